@@ -1,0 +1,65 @@
+# Everything is built under $(BUILD). mk/*.mk hold the rules of the parts that need their own.
+VERSION := 0.1.0
+BUILD ?= build
+PREFIX ?= /usr/local
+CFLAGS ?= -O2 -g
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
+PYTHON ?= /usr/bin/python3
+JOBS ?= $(shell nproc)
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+.SECONDEXPANSION:
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+
+# make V=1 shows the commands.
+Q := $(if $(V),,@)
+step = @mkdir -p $(@D)$(if $(V),,; printf '  %-6s %s\n' $(1) $@)
+sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
+WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter -Wshadow -Wmissing-prototypes -Wvla
+INCLUDES := -D_GNU_SOURCE -DTRACER_VERSION='"$(VERSION)"' -Ilib -Ilib/include -Ibpf -I. \
+	-I$(BUILD)/gen
+ALL_CFLAGS = -std=gnu11 -fPIC -fno-semantic-interposition -ffunction-sections -pthread \
+	$(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) $(SANITIZE)
+ALL_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections $(LDFLAGS) $(SANITIZE)
+
+# What mk/*.mk add to: libraries (each program keeps those it uses), headers to generate before
+# anything is compiled, further objects, and further things for `make` and the tests to build.
+LIBS := -lbpf -ldw -lelf -lzstd -ljansson -lsystemd -lseccomp -ltraceevent -lm
+GENERATED :=
+PRODUCTS := $(BUILD)/tracectl $(BUILD)/tracerd
+TEST_PRODUCTS :=
+LIB_OBJECTS := $(call objects,$(call sources,lib))
+CLI_OBJECTS := $(call objects,$(call sources,cli))
+DAEMON_OBJECTS := $(call objects,$(call sources,daemon))
+PUBLIC_OBJECTS := $(call objects,$(call sources,lib/base lib/format lib/model lib/reader))
+
+include $(sort $(wildcard mk/*.mk))
+
+.PHONY: all clean
+all: $(PRODUCTS)
+
+clean:
+	rm -rf $(BUILD)
+
+$(BUILD)/obj/daemon/%.o: INCLUDES += -Idaemon
+$(BUILD)/obj/cli/%.o: INCLUDES += -Icli
+$(BUILD)/obj/%.o: %.c | $(GENERATED)
+	$(call step,CC)
+	$(Q)$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/libinternal.a: $(LIB_OBJECTS)
+	$(call step,AR)
+	$(Q)rm -f $@ && $(AR) qcsT $@ $^
+
+$(BUILD)/tracectl: $(CLI_OBJECTS) $(BUILD)/libinternal.a
+$(BUILD)/tracerd: $(DAEMON_OBJECTS) $(BUILD)/libinternal.a
+$(BUILD)/tracectl $(BUILD)/tracerd:
+	$(call step,LD)
+	$(Q)$(CC) $(ALL_LDFLAGS) $^ $(LIBS) -o $@
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,48 @@
+/* What travels through the rings and the queue, shared by bpf/ and daemon/. */
+#pragma once
+
+#include "format/events.h"
+
+/*
+ * A record of a kind below EVENT_KIND_LIMIT is this header, then its struct event_*, then the bytes
+ * of its TEXT, DATA and STRING fields, whose values are RECORD_SPAN()s. The writer turns it into an
+ * event with no further code, and fills in its first STACK field from stack_capture().
+ */
+struct record {
+	__u64 time;
+	__u32 pid, tid; /* In the daemon's pid namespace. */
+	__u16 kind;
+	__u16 cpu;
+	__u32 size; /* With this header; a multiple of 8. */
+};
+
+#define RECORD_NO_CPU 0xffff
+#define RECORD_SPAN(offset, size) ((__u64)(offset) << 32 | (size)) /* From the header's start. */
+
+/*
+ * Kinds that only a handler in the writer understands, and that never reach the disk. A feature
+ * takes its own from the range that starts at its RAW_*_FIRST.
+ */
+enum raw_kind {
+	RAW_WATERMARK = EVENT_KIND_LIMIT, /* Everything older than this is in the queue. */
+	RAW_TRACEPOINT,
+	RAW_SAMPLE,
+	RAW_STACK_FIRST = 72,
+	RAW_SYSCALL_FIRST = 80,
+	RAW_SCHED_FIRST = 88,
+	RAW_CALL_FIRST = 96,
+	RAW_HEAP_FIRST = 104,
+	RAW_PT_FIRST = 112,
+	RAW_INSN_FIRST = 120,
+	RECORD_KIND_LIMIT = 128,
+};
+
+/*
+ * stack_capture() writes these, with the time and tid of the record that they belong to and before
+ * it: the kernel's frames, the user registers, and the user stack from the bottom up.
+ */
+enum {
+	RAW_STACK_KERNEL = RAW_STACK_FIRST,
+	RAW_STACK_REGS,
+	RAW_STACK_MEMORY,
+};

@@ -1,0 +1,61 @@
+/* A command of tracectl, and the options that commands, views and record's plugins declare. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "base/registry.h"
+
+#define EXIT_USAGE 2
+
+struct command {
+	const char *name;
+	const char *summary;
+	/* argv[0] is the command's name. Returns the exit status. */
+	int (*run)(int argc, char **argv);
+};
+
+REGISTRY_DECLARE(commands, struct command);
+
+/* --socket, else $TRACER_SOCKET, else the default. */
+const char *cli_socket_path(void);
+/* Prints "tracectl: " and the message on one line of stderr. Consumes err. Returns 1. */
+int cli_fail(struct tracer_error *err);
+/* The same, and points to the command's --help. Returns EXIT_USAGE. */
+int cli_usage_error(const char *command, struct tracer_error *err);
+
+enum option_type {
+	OPTION_FLAG,	 /* true */
+	OPTION_STRING,	 /* A string. */
+	OPTION_NUMBER,	 /* An integer. */
+	OPTION_SIZE,	 /* Bytes. */
+	OPTION_DURATION, /* Nanoseconds. */
+	OPTION_NUMBERS,	 /* 1,3-5: an array of integers. Repeating the option appends. */
+	OPTION_LIST,	 /* a,b: an array of strings. Repeating the option appends. */
+	OPTION_REPEATED, /* An array with one string each time that the option is given. */
+};
+
+/* Tables of these end with a zeroed row. */
+struct option_spec {
+	const char *name; /* The long form. With _ for -, also the key of its value. */
+	char letter;	  /* The short form, or 0. */
+	enum option_type type;
+	const char *argument; /* Its name in --help. */
+	const char *help;
+	const char *implied; /* If set, the argument is optional (--name=X) and this by default. */
+};
+
+struct usage {
+	const char *command;  /* "record" */
+	const char *synopsis; /* What follows "tracectl COMMAND". */
+	const char *about;
+	const char *examples;			 /* Lines, ready to print. */
+	const struct option_spec *const *tables; /* Ends with NULL. */
+};
+
+/*
+ * Parses into a new object. "arguments" is an array of the words that are not options; where "--"
+ * came, *rest (if rest is not NULL) points at the words after it, and is NULL otherwise. For --help
+ * it prints the usage, and for a mistake the error; it then gives NULL and sets *status.
+ */
+json_t *options_parse(const struct usage *usage, int argc, char **argv, char ***rest, int *status);

@@ -1,0 +1,45 @@
+/*
+ * One message of the control protocol: a JSON object in a SOCK_SEQPACKET packet, with named
+ * descriptors. Client, daemon, collector and writer all talk this way.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "base/util.h"
+
+#define PROTOCOL_VERSION 1
+#define MESSAGE_SIZE_LIMIT (64 * KIB)
+#define MESSAGE_FD_LIMIT 250
+
+/* A zeroed message is empty. It owns its body and its descriptors. */
+struct message {
+	json_t *body; /* "version", "type", and "fds", which names the descriptors in order. */
+	int fds[MESSAGE_FD_LIMIT];
+	size_t fd_count;
+};
+
+#define scoped_message scoped(message_deinit) struct message
+
+/* Starts a message. fields is an object, which it consumes, or NULL. */
+struct tracer_error *message_init(struct message *message, const char *type, json_t *fields);
+void message_deinit(struct message *message);
+const char *message_type(const struct message *message); /* "" for an empty message. */
+
+/* Adds a duplicate of fd. Several may have one name. */
+struct tracer_error *message_add_fd(struct message *message, const char *name, int fd);
+/* Borrows the index'th descriptor of that name, or gives -1. */
+int message_fd(const struct message *message, const char *name, size_t index);
+
+/* On a socket that does not block, both fail with EAGAIN. Sending raises no SIGPIPE. */
+struct tracer_error *message_send(int socket, const struct message *message);
+/* Leaves the message empty when the peer has gone. */
+struct tracer_error *message_receive(int socket, struct message *ret);
+
+/* Sends a message without descriptors. Consumes fields. */
+struct tracer_error *message_post(int socket, const char *type, json_t *fields);
+/* Sends {"type": "error", "errno", "message"}, if the peer is still there. Consumes err. */
+void message_post_error(int socket, struct tracer_error *err);
+/* The error that a message of type "error" carries, else NULL. */
+struct tracer_error *message_error(const struct message *message);

@@ -1,0 +1,4 @@
+/* Kinds 32-35: function calls. */
+#pragma once
+
+#define CALL_EVENTS(X)

@@ -1,0 +1,4 @@
+/* Kinds 56-63: exact instruction traces. */
+#pragma once
+
+#define INSN_EVENTS(X)

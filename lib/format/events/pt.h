@@ -1,0 +1,4 @@
+/* Kinds 48-55: Intel PT. */
+#pragma once
+
+#define PT_EVENTS(X)

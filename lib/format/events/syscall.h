@@ -1,0 +1,19 @@
+/* Kinds 20-23: system calls. */
+#pragma once
+
+/* clang-format off */
+#define SYSCALL_EVENTS(X) \
+	/* Entry and exit in one. The event's time is the exit. */ \
+	X(20, syscall, F(KEY, nr) F(UINT, duration_ns) F(INT, ret) F(ADDR, arg0) F(ADDR, arg1) \
+		       F(ADDR, arg2) F(ADDR, arg3) F(ADDR, arg4) F(ADDR, arg5) F(UINT, flags) \
+		       F(TEXT, path))
+/* clang-format on */
+
+/* Added to nr for a call through the 32-bit entry, which has a table of its own. */
+#define SYSCALL_NR_32BIT 1024
+
+enum syscall_flag {
+	SYSCALL_BEGAN_EARLIER = 1, /* Before the attach, from which duration_ns counts. */
+	SYSCALL_UNFINISHED = 2,	   /* Still in progress at the end; ret means nothing. */
+	SYSCALL_NO_RETURN = 4,	   /* The thread ended inside it; ret means nothing. */
+};

@@ -1,0 +1,78 @@
+/* What frames point into, and the interface through which they get their names. */
+#pragma once
+
+#include "base/bytes.h"
+
+#define BUILD_ID_MAX_SIZE 32
+#define NAME_SIZE_LIMIT (128 * 1024) /* Longer names and paths are cut. */
+#define INLINE_DEPTH_LIMIT 64
+#define STACK_DEPTH_LIMIT 8192
+#define FRAME_CODE_MAX_SIZE 15
+
+/*
+ * A mapped file, or a region such as "[vdso]", "[kernel]" or "[anon]". Counted; any thread may take
+ * or drop a reference. The identity does not change after object_create().
+ */
+struct object {
+	uint32_t references;
+	uint32_t build_id_size;
+	unsigned char build_id[BUILD_ID_MAX_SIZE];
+	uint64_t device, inode, generation;
+	/* For whoever opens and parses the file; release runs with the last reference. */
+	void *user;
+	void (*release)(struct object *object);
+	char path[];
+};
+
+/* NULL when memory runs out. */
+struct object *object_create(struct bytes path, struct bytes build_id);
+struct object *object_get(struct object *object);
+void object_put(struct object *object); /* Accepts NULL. */
+
+enum frame_flag {
+	FRAME_RETURN = 1, /* A return address: the instruction before it is the one to name. */
+	FRAME_KERNEL = 2,
+	FRAME_DATA = 4,	     /* A variable, not code. */
+	FRAME_TRUNCATED = 8, /* Stands for the missing callers; the offset is a cut_reason. */
+};
+
+enum cut_reason {
+	CUT_UNKNOWN,
+	CUT_NO_UNWIND_INFO, /* No table covers the address, and no frame pointer leads on. */
+	CUT_STACK_LIMIT,    /* The stack is larger than what is copied. */
+	CUT_DEPTH_LIMIT,
+	CUT_UNREADABLE, /* A page of the stack was not resident, or the buffer was full. */
+	CUT_NO_OBJECT,	/* The file could not be opened or parsed. */
+	CUT_32BIT,
+	CUT_DAMAGED, /* The part of the trace that defined the stack is damaged. */
+	CUT_REASON_COUNT,
+};
+
+struct frame_key {
+	uint64_t offset; /* In the object's file; an address where there is no file. */
+	uint32_t flags;
+};
+
+struct source_name {
+	const char *function; /* Demangled. NULL if unknown, as is file. */
+	const char *file;
+	uint32_t line;
+};
+
+struct frame_description {
+	uint64_t address;		 /* The offset as objdump numbers it. */
+	uint64_t function_address;	 /* Where the outermost function starts, likewise; or 0. */
+	struct bytes code;		 /* The instruction, unless FRAME_RETURN or FRAME_DATA. */
+	const struct source_name *names; /* Innermost inlined function first. */
+	uint32_t name_count;
+};
+
+/* Takes the description of keys[index], and copies it. */
+typedef void frame_described_fn(void *receiver, size_t index,
+				const struct frame_description *description);
+
+struct namer {
+	/* Calls described() at most once for each key, in any order. The rest stay unnamed. */
+	void (*describe)(struct namer *namer, struct object *object, const struct frame_key *keys,
+			 size_t count, frame_described_fn *described, void *receiver);
+};

@@ -1,0 +1,86 @@
+/* Tasks, processes and mappings as of the last event applied. Writer and reader each keep one. */
+#pragma once
+
+#include "base/error.h"
+#include "base/map.h"
+#include "base/vec.h"
+#include "format/event.h"
+#include "format/object.h"
+
+#define COMM_SIZE 16
+
+struct mapping {
+	uint64_t start, end, offset;
+	uint32_t prot, flags;
+	struct object *object; /* Never NULL. Anonymous memory is "[anon]", "[heap]", "[stack]". */
+};
+
+/* One program in one process: an exec starts a new one. */
+struct process {
+	uint32_t pid, parent_pid, exec_count;
+	uint32_t index;	   /* Dense and never reused, to index arrays with. */
+	uint32_t threads;  /* Those still followed. */
+	uint64_t revision; /* Changes whenever the mappings do. */
+	char *argv;	   /* Each argument is followed by a NUL. */
+	size_t argv_size;
+	void *mappings; /* See model/mappings.h. Emptied at the event after the last exit. */
+};
+
+struct task {
+	uint32_t pid, tid;
+	uint32_t index;		    /* Dense and never reused; a reused tid is another task. */
+	uint32_t cpu, previous_cpu; /* Of its last two switch_in events, or TRACER_NO_CPU. */
+	uint64_t start_ns;
+	char comm[COMM_SIZE];
+	struct process *process; /* Never NULL. */
+	/* The state it is in, and the one that the latest change ended. */
+	enum task_state state, previous_state;
+	uint64_t state_since, previous_since;
+};
+
+struct model {
+	struct map tasks;     /* Live ones by tid. */
+	struct map processes; /* Live ones by pid. */
+	/* With keep_history, every task and process ever seen, by index. Else the dead are freed.
+	 */
+	bool keep_history;
+	VEC(struct task *) all_tasks;
+	VEC(struct process *) all_processes;
+	/* Private. */
+	struct map objects;
+	struct task *last_task, *exited;
+	uint32_t task_count, process_count;
+	uint64_t revision;
+};
+
+/* The kinds that change a model. */
+#define MODEL_KINDS                                                              \
+	(KIND_BIT(EVENT_task) | KIND_BIT(EVENT_command) | KIND_BIT(EVENT_fork) | \
+	 KIND_BIT(EVENT_exec) | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_comm) |    \
+	 KIND_BIT(EVENT_drop) | KIND_BIT(EVENT_mapping) | KIND_BIT(EVENT_mmap) | \
+	 KIND_BIT(EVENT_switch_in) | KIND_BIT(EVENT_switch_out) | KIND_BIT(EVENT_wakeup))
+
+/* A zeroed model is empty. */
+void model_deinit(struct model *model);
+
+/* Updates the model and sets event->task, which is made up if nothing announced it. */
+struct tracer_error *model_apply(struct model *model, struct tracer_event *event);
+
+static inline struct task *model_task(const struct model *model, uint32_t tid)
+{
+	return map_get(&model->tasks, tid);
+}
+
+static inline struct process *model_process(const struct model *model, uint32_t pid)
+{
+	return map_get(&model->processes, pid);
+}
+
+/* The mapping that holds addr, or NULL. It lasts until the process's revision changes. */
+const struct mapping *process_mapping(const struct process *process, uint64_t addr);
+/* The first mapping that ends above addr, or NULL: start at 0, go on from each one's end. */
+const struct mapping *process_next_mapping(const struct process *process, uint64_t addr);
+
+struct encoder;
+/* Adds the events from which a reader rebuilds this model, and frees objects nothing maps. */
+struct tracer_error *model_checkpoint(struct model *model, struct encoder *encoder, uint64_t time);

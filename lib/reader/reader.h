@@ -1,0 +1,75 @@
+/* What tracectl uses of a reader beyond tracer.h: the model, and the tables behind ids. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/util.h"
+#include "model/model.h"
+
+DEFINE_GUARD(struct tracer_reader, tracer_reader_close)
+
+/*
+ * The ids in events that a reader returns are its own: dense, equal for equal things in every
+ * segment, and valid until the close. 0 is the empty string, and the empty stack.
+ */
+struct frame_name {
+	uint32_t function, file; /* Strings; 0 if unknown. */
+	uint32_t line;
+};
+
+struct frame {
+	uint64_t offset, address, function_address; /* See struct frame_description. */
+	uint32_t object;			    /* Its path, a string. */
+	uint32_t build_id;			    /* In hexadecimal, a string. */
+	uint32_t flags;				    /* enum frame_flag */
+	uint8_t code_size;
+	uint8_t code[FRAME_CODE_MAX_SIZE];
+	uint32_t name_count;	   /* At least 1. */
+	struct frame_name names[]; /* Innermost inlined function first. */
+};
+
+struct stack_node {
+	uint32_t frame;	  /* The innermost. */
+	uint32_t callers; /* A stack with a lower id; 0 at the root. */
+};
+
+const char *reader_string(const struct tracer_reader *reader, uint32_t id);
+const struct frame *reader_frame(const struct tracer_reader *reader, uint32_t id);
+struct stack_node reader_stack(const struct tracer_reader *reader, uint32_t id);
+/* The function's name, "[unknown]" or "[truncated]". */
+const char *reader_function(const struct tracer_reader *reader, const struct frame *frame,
+			    uint32_t name_index);
+
+/* It keeps its history: tasks and processes stay valid until the next seek or filter. */
+const struct model *reader_model(const struct tracer_reader *reader);
+
+/* Narrows the filter to these kinds (KIND_BIT); the fields of the others are not even decoded. */
+void reader_want(struct tracer_reader *reader, uint64_t kinds);
+
+/*
+ * tracer_reader_next() for an analysis that follows state across the window's edges: every event
+ * of a wanted kind, from the checkpoint before from_ns to the end of the trace, whatever its task
+ * or time. EVENT_CHECKPOINT events come only where reading starts or resumes after damage.
+ */
+struct tracer_error *reader_next_unfiltered(struct tracer_reader *reader,
+					    const struct tracer_event **ret);
+/* Whether the filter's pids, tids and comm let the task through; whether its cpus do the cpu. */
+bool reader_selects_task(const struct tracer_reader *reader, const struct task *task);
+bool reader_selects_cpu(const struct tracer_reader *reader, uint32_t cpu);
+
+/* The filter's range, cut to the trace's. */
+uint64_t reader_from_ns(const struct tracer_reader *reader);
+uint64_t reader_to_ns(const struct tracer_reader *reader);
+
+/* Goes back to from_ns for another pass. Fails on a pipe that has been read. */
+struct tracer_error *reader_rewind(struct tracer_reader *reader);
+bool reader_is_stream(const struct tracer_reader *reader);
+/* Bytes read so far and in all (0 for a pipe), for a progress bar. */
+void reader_progress(const struct tracer_reader *reader, uint64_t *done, uint64_t *total);
+/* Calls fn before each chunk is read, which on a pipe may wait. */
+void reader_on_chunk(struct tracer_reader *reader, void (*fn)(void *arg), void *arg);
+
+/* Asks namer about each frame when it is first used; names that it gives replace the file's. */
+void reader_set_namer(struct tracer_reader *reader, struct namer *namer);
+
+/* Appends what encoder_attach() stored under key. ENOENT if it is absent or damaged. */
+struct tracer_error *reader_attachment(struct tracer_reader *reader, uint64_t key, struct buf *out);
