@@ -26,6 +26,14 @@ struct message {
 struct tracer_error *message_init(struct message *message, const char *type, json_t *fields);
 void message_deinit(struct message *message);
 const char *message_type(const struct message *message); /* "" for an empty message. */
+bool message_is(const struct message *message, const char *type);
+/* A field of the body; "" or 0 if it is absent or has another type. */
+const char *message_string(const struct message *message, const char *key);
+uint64_t message_number(const struct message *message, const char *key);
+/* Moves the contents to the result, and leaves the message empty. */
+struct message message_take(struct message *message);
+/* At most limit bytes of text as a JSON string; if it is not UTF-8, ? replaces non-ASCII bytes. */
+json_t *message_text(const char *text, size_t limit);
 
 /* Adds a duplicate of fd. Several may have one name. */
 struct tracer_error *message_add_fd(struct message *message, const char *name, int fd);
@@ -41,5 +49,7 @@ struct tracer_error *message_receive(int socket, struct message *ret);
 struct tracer_error *message_post(int socket, const char *type, json_t *fields);
 /* Sends {"type": "error", "errno", "message"}, if the peer is still there. Consumes err. */
 void message_post_error(int socket, struct tracer_error *err);
+/* The fields of such a message. Consumes err. */
+json_t *message_error_fields(struct tracer_error *err);
 /* The error that a message of type "error" carries, else NULL. */
 struct tracer_error *message_error(const struct message *message);
