@@ -1,0 +1,107 @@
+"""A QEMU guest with systemd and no network, driven through a serial port."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import tarfile
+import tempfile
+from pathlib import Path
+
+from harness import BUILD
+
+CACHE = Path(os.environ.get("VM_CACHE", BUILD / "vm"))
+KERNELS = ("6.1", "6.12")
+EXCHANGE_SIZE = 1 << 30
+
+
+class Guest:
+    """Files travel as a tar archive on a second disk, which both sides read uncached."""
+
+    def __init__(self, kernel, directory, port):
+        self.kernel = kernel
+        self.directory = directory
+        self.port = port
+
+    def console(self):
+        return (self.directory / "console").read_text(errors="replace")
+
+    def read_line(self):
+        try:
+            line = self.port.readline()
+        except TimeoutError:
+            line = None
+        assert line, f"the guest does not answer; its console says:\n{self.console()[-6000:]}"
+        return line
+
+    def run(self, script, status=0):
+        """Runs bash as root, to the first failure. It must give this status, unless None."""
+        self.port.write(f"set -eo pipefail\n{script}\0".encode())
+        self.port.flush()
+        code, *sizes = map(int, self.read_line().split())
+        out, err = (self.port.read(size).decode(errors="replace") for size in sizes)
+        assert status in (None, code), f"{script}\ngave {code}:\n{out}{err}"
+        return subprocess.CompletedProcess(script, code, out, err)
+
+    def put(self, directory, *paths):
+        """Copies files or folders of the host into a directory of the guest."""
+        with open(self.directory / "exchange", "r+b") as disk:
+            with tarfile.open(fileobj=disk, mode="w") as archive:
+                for path in paths:
+                    archive.add(path, Path(path).name)
+            blocks = disk.tell() // (1 << 20) + 1
+        self.run(
+            f"mkdir -p {directory}; set +o pipefail\n"
+            f"dd if=/dev/nvme0n2 iflag=direct bs=1M count={blocks} status=none |"
+            f" tar -x --no-same-owner --touch -C {directory}"
+        )
+
+    def get(self, path, directory):
+        """Copies a file of the guest into a directory of the host, and returns its new path."""
+        self.run(
+            f'tar -c -C "$(dirname {path})" "$(basename {path})" |'
+            " dd of=/dev/nvme0n2 bs=1M iflag=fullblock conv=fsync status=none"
+        )
+        copy = Path(directory) / Path(path).name
+        with tarfile.open(self.directory / "exchange", "r:") as archive:
+            copy.write_bytes(archive.extractfile(archive.next()).read())
+        return copy
+
+
+def qemu_command(kernel, directory, port):
+    # With QEMU's default vendor, the kernel offers no conversion from the TSC.
+    return [
+        *"qemu-system-x86_64 -accel tcg -cpu qemu64,vendor=GenuineIntel -smp 2 -m 1536".split(),
+        *"-nodefaults -display none -nic none -no-reboot".split(),
+        *("-kernel", CACHE / kernel / "vmlinuz"),
+        "-append",
+        "root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet panic=-1 mitigations=off"
+        " tsc=reliable no_timer_check cryptomgr.notests",
+        *("-drive", f"file={CACHE}/root.img,format=raw,if=none,id=root,snapshot=on"),
+        *("-drive", f"file={directory}/exchange,format=raw,if=none,id=exchange,cache=unsafe"),
+        *("-device", "nvme,serial=guest"),
+        *("-device", "nvme-ns,drive=root,nsid=1", "-device", "nvme-ns,drive=exchange,nsid=2"),
+        *("-serial", f"file:{directory}/console"),
+        *("-chardev", f"socket,id=agent,fd={port}", "-serial", "chardev:agent"),
+    ]
+
+
+@contextlib.contextmanager
+def boot(kernel, timeout=240):
+    """A fresh guest; whatever it writes to its disk is thrown away."""
+    ours, theirs = socket.socketpair()
+    ours.settimeout(timeout)
+    with ours, theirs, tempfile.TemporaryDirectory() as name:
+        directory = Path(name)
+        with open(directory / "exchange", "wb") as disk:
+            disk.truncate(EXCHANGE_SIZE)
+        (directory / "console").touch()
+        command = qemu_command(kernel, directory, theirs.fileno())
+        with subprocess.Popen(command, pass_fds=[theirs.fileno()]) as qemu:
+            try:
+                theirs.close()
+                guest = Guest(kernel, directory, ours.makefile("rwb"))
+                guest.read_line()
+                yield guest
+            finally:
+                qemu.kill()
