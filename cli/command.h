@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/registry.h"
+#include "base/util.h"
 
 #define EXIT_USAGE 2
 
@@ -23,6 +24,10 @@ const char *cli_socket_path(void);
 int cli_fail(struct tracer_error *err);
 /* The same, and points to the command's --help. Returns EXIT_USAGE. */
 int cli_usage_error(const char *command, struct tracer_error *err);
+/* Prints "tracectl: warning: " and the text, made safe, on one line of stderr. */
+void cli_warn(const char *fmt, ...) __attribute__((format(printf, 1, 2)));
+
+#define scoped_json scoped(json_decrefp) json_t
 
 enum option_type {
 	OPTION_FLAG,	 /* true */
@@ -59,3 +64,22 @@ struct usage {
  * it prints the usage, and for a mistake the error; it then gives NULL and sets *status.
  */
 json_t *options_parse(const struct usage *usage, int argc, char **argv, char ***rest, int *status);
+/* The first word that is neither an option of these tables nor its value, or NULL. */
+const char *options_first_argument(const struct option_spec *const *tables, int argc, char **argv);
+
+/* An option's value by its key. A string is as it was typed, and need not be valid UTF-8. */
+static inline const char *option_string(const json_t *options, const char *key, const char *absent)
+{
+	return json_string_value(json_object_get(options, key)) ?: absent;
+}
+
+static inline uint64_t option_number(const json_t *options, const char *key, uint64_t absent)
+{
+	const json_t *value = json_object_get(options, key);
+	return value ? (uint64_t)json_integer_value(value) : absent;
+}
+
+static inline bool option_given(const json_t *options, const char *key)
+{
+	return json_object_get(options, key) != NULL;
+}
