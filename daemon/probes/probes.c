@@ -1,0 +1,360 @@
+#include "probes/probes.h"
+
+#include <bpf/libbpf.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/map.h"
+#include "probes/uprobe.h"
+#include "probes/worker.h"
+
+#define WARNING_LIMIT 10
+#define EVERY_PROCESS 0
+
+/* A file that has been asked about. It stays open only if it has sites. */
+struct probed_file {
+	int fd;
+	bool everywhere;
+	probe_plan plan;
+};
+
+struct probed_process {
+	VEC(struct probed_file *) files;
+	uprobe_links links;
+};
+
+/* A mapping, fork or exit event, with its path as its heap. */
+struct job {
+	struct tracer_event event;
+	char path[];
+};
+
+struct probes {
+	struct collector *collector;
+	struct probe_spec spec;
+	bool multi;
+	int channel;
+	unsigned warnings;
+	struct worker attacher, detacher;
+	/* These belong to the attacher's thread, or to the caller while that one is idle. */
+	struct map files;     /* By what fstat() says. */
+	struct map aliases;   /* The same files by what mapping records say, which can differ. */
+	struct map processes; /* By pid. */
+	/* Atomic. */
+	size_t count;
+	struct tracer_error *failure;
+};
+
+static void probes_fail(struct probes *probes, struct tracer_error *err)
+{
+	struct tracer_error *none = NULL;
+	if (err && !__atomic_compare_exchange_n(&probes->failure, &none, err, false,
+						__ATOMIC_RELEASE, __ATOMIC_RELAXED))
+		tracer_error_destroy(err);
+}
+
+static uint64_t file_key(uint64_t device, uint64_t inode, uint64_t version)
+{
+	return hash_number(hash_number(hash_number(device) ^ inode) ^ version);
+}
+
+/* Borrows fd. */
+static struct tracer_error *file_plan(struct probes *probes, int fd, struct probed_file **ret)
+{
+	struct stat status;
+	if (fstat(fd, &status) < 0)
+		return tracer_error_create(errno, "stat");
+	uint64_t key = file_key(status.st_dev, status.st_ino, (uint64_t)status.st_mtim.tv_nsec);
+	struct map_entry *entry = map_insert(&probes->files, key);
+	if (entry && entry->pointer) {
+		*ret = entry->pointer;
+		return NULL;
+	}
+	struct probed_file *file = entry ? calloc(1, sizeof(*file)) : NULL;
+	if (!file)
+		return tracer_error_nomem();
+	*ret = entry->pointer = file;
+	file->fd = -1;
+	TRY(probe_plan_request(probes->channel, fd, &file->plan));
+	if (file->plan.count && (file->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
+		return tracer_error_create(errno, "keep the file open");
+	return NULL;
+}
+
+static int program_attach(struct probes *probes, const struct probed_file *file, unsigned program,
+			  uint32_t pid, uprobe_links *links, size_t *refused)
+{
+	scoped_free uint64_t *offsets = calloc(2 * file->plan.count, sizeof(*offsets));
+	if (!offsets)
+		return ENOMEM;
+	uint64_t *cookies = offsets + file->plan.count;
+	struct uprobe_request request = {
+		.multi = probes->multi,
+		.program_fd = bpf_program__fd(probes->spec.programs[program].program),
+		.file_fd = file->fd,
+		.on_return = probes->spec.programs[program].on_return,
+		.pid = pid,
+		.offsets = offsets,
+		.cookies = cookies,
+	};
+	vec_for_each(&file->plan, site) {
+		if (site->program != program)
+			continue;
+		offsets[request.count] = site->offset;
+		cookies[request.count++] = site->cookie;
+	}
+	return uprobe_attach(request, links, refused);
+}
+
+static struct probed_process *process_get(struct probes *probes, uint32_t pid)
+{
+	struct map_entry *entry = map_insert(&probes->processes, pid);
+	if (entry && !entry->pointer)
+		entry->pointer = calloc(1, sizeof(struct probed_process));
+	return entry ? entry->pointer : NULL;
+}
+
+static struct tracer_error *file_attach(struct probes *probes, struct probed_file *file,
+					uint32_t pid)
+{
+	if (file->fd < 0 || file->everywhere || (pid && kill((pid_t)pid, 0) < 0 && errno == ESRCH))
+		return NULL;
+	struct probed_process *process = process_get(probes, pid);
+	if (!process)
+		return tracer_error_nomem();
+	/* A link outlives an exec, and applies again if the new program maps the file. */
+	vec_for_each(&process->files, known)
+		if (*known == file)
+			return NULL;
+	if (!vec_push(&process->files, file))
+		return tracer_error_nomem();
+	file->everywhere = pid == EVERY_PROCESS;
+
+	size_t refused = 0;
+	for (unsigned i = 0; i < PROBE_PROGRAM_LIMIT && probes->spec.programs[i].program; i++) {
+		int errnum = program_attach(probes, file, i, pid, &process->links, &refused);
+		if (errnum == ESRCH)
+			return NULL;
+		if (errnum)
+			return tracer_error_create(errnum, "attach uprobes to process %u", pid);
+	}
+	__atomic_fetch_add(&probes->count, file->plan.count - refused, __ATOMIC_RELAXED);
+	if (refused)
+		return tracer_error_create(-EOPNOTSUPP, "the kernel cannot probe %zu of %zu places",
+					   refused, file->plan.count);
+	return NULL;
+}
+
+/* Opens nothing but a regular file: opening a device can have effects. */
+static int regular_open(const char *path)
+{
+	struct stat status;
+	scoped_fd handle = open(path, O_PATH | O_CLOEXEC);
+	if (handle < 0 || fstat(handle, &status) < 0 || !S_ISREG(status.st_mode))
+		return -1;
+	char self[32];
+	snprintf(self, sizeof(self), "/proc/self/fd/%d", handle);
+	return open(self, O_RDONLY | O_CLOEXEC);
+}
+
+/* The mapping may have been split or joined since its record, so it is found by its inode. */
+static int mapping_open(uint32_t pid, const struct event_mapping *mapping)
+{
+	char path[96];
+	snprintf(path, sizeof(path), "/proc/%u/maps", pid);
+	scoped_file *maps = fopen(path, "re");
+	scoped_free char *line = NULL;
+	size_t capacity = 0;
+	while (maps && getline(&line, &capacity, maps) > 0) {
+		char *rest, *field = line;
+		uint64_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, NULL, 16);
+		for (int i = 0; i < 4 && field; i++)
+			field = strchr(field + 1, ' ');
+		if (!field || end <= mapping->start || start >= mapping->start + mapping->size ||
+		    strtoull(field, NULL, 10) != mapping->inode)
+			continue;
+		snprintf(path, sizeof(path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, start,
+			 end);
+		return regular_open(path);
+	}
+	return -1;
+}
+
+static struct tracer_error *mapping_probe(struct probes *probes, const struct tracer_event *event)
+{
+	const struct event_mapping *mapping = &event->mapping;
+	uint64_t key = file_key(mapping->device, mapping->inode, mapping->generation);
+	struct probed_file *file = map_get(&probes->aliases, key);
+	if (!file) {
+		scoped_fd fd = mapping_open(event->pid, mapping);
+		if (fd < 0)
+			return NULL; /* It is no longer mapped. */
+		TRY(file_plan(probes, fd, &file));
+		struct map_entry *alias = map_insert(&probes->aliases, key);
+		if (alias)
+			alias->pointer = file;
+	}
+	const struct recording *recording = collector_recording(probes->collector);
+	bool wide = recording->all || recording->cgroup_fd >= 0;
+	return file_attach(probes, file,
+			   wide && !recording->restricted ? EVERY_PROCESS : event->pid);
+}
+
+static void process_destroy(void *unused, void *job, bool cancelled)
+{
+	struct probed_process *process = job;
+	if (!process)
+		return;
+	vec_for_each(&process->links, link)
+		close(*link);
+	vec_deinit(&process->links);
+	vec_deinit(&process->files);
+	free(process);
+}
+
+static void job_run(void *arg, void *item, bool cancelled)
+{
+	struct probes *probes = arg;
+	scoped_free struct job *job = item;
+	const struct tracer_event *event = &job->event;
+	if (cancelled)
+		return;
+	if (event->kind == EVENT_mapping) {
+		struct tracer_error *err = mapping_probe(probes, event);
+		if (err)
+			probes_fail(probes, tracer_error_wrap(err, "%s", job->path));
+	} else if (event->kind == EVENT_fork) {
+		struct probed_process *parent = map_get(&probes->processes, event->fork.parent_pid);
+		for (size_t i = 0; parent && i < parent->files.count; i++)
+			probes_fail(probes,
+				    file_attach(probes, parent->files.items[i], event->pid));
+	} else {
+		struct probed_process *process = map_get(&probes->processes, event->pid);
+		if (process && worker_add(&probes->detacher, process))
+			map_remove(&probes->processes, event->pid);
+	}
+}
+
+struct tracer_error *probes_create(struct collector *collector, const struct probe_spec *spec,
+				   struct probes **ret)
+{
+	scoped_free struct probes *probes = calloc(1, sizeof(*probes));
+	if (!probes)
+		return tracer_error_nomem();
+	*probes = (struct probes){
+		.collector = collector,
+		.spec = *spec,
+		.multi = uprobe_multi_works(),
+		.attacher = { .run = job_run, .arg = probes },
+		.detacher = { .run = process_destroy },
+	};
+	TRY(collector_channel(collector, spec->name, &probes->channel));
+	for (unsigned i = 0; i < PROBE_PROGRAM_LIMIT && spec->programs[i].program; i++) {
+		bpf_program__set_autoload(spec->programs[i].program, true);
+		if (probes->multi)
+			bpf_program__set_expected_attach_type(spec->programs[i].program,
+							      ATTACH_UPROBE_MULTI);
+	}
+	*ret = take_ptr(probes);
+	return NULL;
+}
+
+static bool event_matters(const struct tracer_event *event)
+{
+	if (event->kind == EVENT_mapping)
+		return (event->mapping.prot & PROT_EXEC) && event->mapping.inode;
+	return event->pid && event->pid == event->tid &&
+	       (event->kind == EVENT_fork || event->kind == EVENT_exit ||
+		event->kind == EVENT_drop);
+}
+
+void probes_observe(struct probes *probes, const struct tracer_event *event)
+{
+	if (!event_matters(event))
+		return;
+	struct bytes path =
+		event_bytes(event, event->kind == EVENT_mapping ? event->mapping.path : 0);
+	struct job *job = malloc(sizeof(*job) + path.size + 1);
+	if (job) {
+		job->event = *event;
+		bytes_to_string(path, job->path, path.size + 1);
+	}
+	if (!job || !worker_add(&probes->attacher, job)) {
+		free(job);
+		probes_fail(probes, tracer_error_nomem());
+	}
+}
+
+static struct tracer_error *request_file_probe(struct probes *probes, int fd)
+{
+	const struct recording *recording = collector_recording(probes->collector);
+	struct probed_file *file = NULL;
+	TRY(file_plan(probes, fd, &file));
+	bool probed = false;
+	map_for_each(&probes->processes, entry) {
+		const struct probed_process *process = entry->pointer;
+		for (size_t i = 0; process && i < process->files.count; i++)
+			probed |= process->files.items[i] == file;
+	}
+	/* A second link would report each hit twice. */
+	if (probes->spec.file_wide && !recording->restricted && !probed)
+		return file_attach(probes, file, EVERY_PROCESS);
+	vec_for_each(&recording->pids, pid)
+		TRY(file_attach(probes, file, *pid));
+	return NULL;
+}
+
+struct tracer_error *probes_settle(struct probes *probes)
+{
+	const struct message *request = &collector_recording(probes->collector)->request;
+	worker_wait(&probes->attacher);
+	for (size_t i = 0; message_fd(request, probes->spec.name, i) >= 0; i++)
+		probes_fail(probes,
+			    request_file_probe(probes, message_fd(request, probes->spec.name, i)));
+	if (probes->spec.strict && probes->failure &&
+	    tracer_error_errno(probes->failure) != EOPNOTSUPP)
+		return take_ptr(probes->failure);
+	probes_drain(probes);
+	return NULL;
+}
+
+size_t probes_count(const struct probes *probes)
+{
+	return __atomic_load_n(&probes->count, __ATOMIC_RELAXED);
+}
+
+void probes_drain(struct probes *probes)
+{
+	struct tracer_error *err = __atomic_exchange_n(&probes->failure, NULL, __ATOMIC_ACQUIRE);
+	if (err && probes->warnings++ < WARNING_LIMIT)
+		collector_warn(probes->collector, "some %s probes are missing: %s",
+			       probes->spec.name, tracer_error_message(err));
+	tracer_error_destroy(err);
+}
+
+void probes_destroy(struct probes *probes)
+{
+	if (!probes)
+		return;
+	worker_deinit(&probes->attacher);
+	map_for_each(&probes->processes, entry)
+		process_destroy(NULL, entry->pointer, false);
+	worker_deinit(&probes->detacher);
+	map_for_each(&probes->files, entry) {
+		struct probed_file *file = entry->pointer;
+		if (!file)
+			continue;
+		close_if_open(&file->fd);
+		vec_deinit(&file->plan);
+		free(file);
+	}
+	map_deinit(&probes->files);
+	map_deinit(&probes->aliases);
+	map_deinit(&probes->processes);
+	tracer_error_destroy(probes->failure);
+	free(probes);
+}
