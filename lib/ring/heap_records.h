@@ -1,0 +1,73 @@
+/* What the preload library and BPF both send the writer about the heap, and how both sample it. */
+#pragma once
+
+#include "records.h"
+
+#define HEAP_DEFAULT_INTERVAL (512ULL << 10)
+#define HEAP_INTERVAL_LIMIT (1ULL << 40)
+#define HEAP_DEPTH_LIMIT 2048
+
+/* The path of the user ring, and the mean number of bytes between samples. */
+#define HEAP_RING_VARIABLE "TRACER_HEAP_RING"
+#define HEAP_INTERVAL_VARIABLE "TRACER_HEAP_INTERVAL"
+
+enum {
+	RAW_HEAP_ALLOC = RAW_HEAP_FIRST, /* Stamped after the allocator has returned. */
+	RAW_HEAP_FREE,			 /* Stamped before the allocator can reuse the block. */
+	RAW_HEAP_RESIZE,		 /* The free with which realloc begins. */
+	RAW_HEAP_RESTORE,		 /* The thread's last RAW_HEAP_RESIZE failed. */
+	RAW_HEAP_START,			 /* value is how much memory the process had. */
+	RAW_CONTROL,
+	RAW_MEMORY_SAMPLE,
+};
+
+/* Every RAW_HEAP_* but the first. value is the block's address. */
+struct heap_record {
+	struct record header;
+	__u64 value;
+};
+
+struct heap_alloc_record {
+	struct record header;
+	__u64 addr, size;
+	/*
+	 * 0 from BPF, which captures the stack. The library sends a hash, and the frames, innermost
+	 * first, only when the process has not sent them before.
+	 */
+	__u64 stack_key;
+	__u64 frames[];
+};
+
+/* A frame is a return address, unless it has one of these. */
+#define HEAP_FRAME_INTERRUPTED (1ULL << 62) /* Where a signal arrived. */
+#define HEAP_FRAME_CUT (1ULL << 63)	    /* With an enum cut_reason. */
+
+/* What BPF saw of a control call (ring/control_call.h). */
+struct control_record {
+	struct record header;
+	__u64 op, argument;
+	char text[]; /* Of a mark, whose argument is then its size. */
+};
+
+/*
+ * Bytes until the next sample: exponentially distributed with the given mean, and at least 1. It is
+ * -ln(uniform) in fixed point, since BPF has no floats and the library links no libm.
+ */
+static inline __u64 heap_sample_distance(__u64 interval, __u32 random)
+{
+	const __u64 ln2 = 45426; /* Times 2^16, as is bits. */
+	__u64 x = (__u64)random | 1, bits = 1 << 16;
+	for (unsigned shift = 16; shift; shift /= 2) {
+		__u64 step = (((x >> (32 - shift)) - 1) >> 63) * shift;
+		x <<= step;
+		bits += step << 16;
+	}
+	/* x / 2^31 is now in [1, 2), and each squaring gives one more bit of its logarithm. */
+	for (int bit = 15; bit >= 0; bit--) {
+		x = x * x >> 31;
+		__u64 carry = x >> 32;
+		x >>= carry;
+		bits -= carry << bit;
+	}
+	return (interval * (bits * ln2 >> 16) >> 16) + 1;
+}

@@ -1,0 +1,73 @@
+/*
+ * What every hook does around the real allocator. A block that is not sampled costs a subtraction
+ * when it is allocated and one byte's load when it is freed. Nothing here takes a lock.
+ */
+#pragma once
+
+#include <dlfcn.h>
+
+#include "preload.h"
+#include "ring/heap_records.h"
+
+#define FILTER_BITS 16
+
+struct heap_thread {
+	uint64_t credit; /* Bytes until the next sample. 0 sends every call the slow way. */
+	/* One entry point may call another, as operator new does malloc; a block counts once. */
+	const void *allocated, *freeing;
+};
+
+extern __thread struct heap_thread heap_thread __attribute__((visibility("hidden")));
+/* Nonzero where a sampled block may have this hash; everywhere if all blocks are recorded. */
+extern uint8_t heap_filter[1 << FILTER_BITS] __attribute__((visibility("hidden")));
+
+void heap_send_alloc(const void *block, size_t size, void *const *frame);
+/* kind is RAW_HEAP_FREE or RAW_HEAP_RESIZE. True if it was sent. */
+bool heap_send_free(const void *block, unsigned kind);
+void heap_send_restore(const void *block);
+void heap_code_unloaded(void);
+
+static inline size_t heap_hash(const void *block)
+{
+	return (uintptr_t)block * 0x9e3779b97f4a7c15ULL >> (64 - FILTER_BITS);
+}
+
+static inline void *heap_allocated(void *block, size_t size, void *const *frame)
+{
+	if (unlikely(!block) || block == heap_thread.allocated)
+		return block;
+	if (likely(size < heap_thread.credit))
+		heap_thread.credit -= size;
+	else
+		heap_send_alloc(block, size, frame);
+	heap_thread.allocated = block;
+	return block;
+}
+
+static inline bool heap_freeing(const void *block, unsigned kind)
+{
+	bool sent = unlikely(__atomic_load_n(&heap_filter[heap_hash(block)], __ATOMIC_RELAXED)) &&
+		    block && block != heap_thread.freeing && heap_send_free(block, kind);
+	heap_thread.freeing = block;
+	return sent;
+}
+
+/* These are macros so that the frame is the exported function's. `call` may throw. */
+#define HEAP_ALLOCATE(size, call) \
+	(heap_thread.allocated = NULL, heap_allocated((call), (size), __builtin_frame_address(0)))
+
+#define HEAP_FREE(block, call) \
+	(heap_freeing((block), RAW_HEAP_FREE), (call), (void)(heap_thread.freeing = NULL))
+
+/* The definition that this library's hides, looked up at the first call; NULL if there is none. */
+void *next_find(void **cache, const char *name);
+
+#define NEXT_NAMED(function, name)                                           \
+	({                                                                   \
+		static void *cache_;                                         \
+		void *next_ = __atomic_load_n(&cache_, __ATOMIC_RELAXED);    \
+		(__typeof__(&function))(likely((uintptr_t)next_ > 1) ? next_ \
+					: next_			     ? NULL  \
+								     : next_find(&cache_, name)); \
+	})
+#define NEXT(function) NEXT_NAMED(function, #function)

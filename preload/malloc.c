@@ -1,0 +1,137 @@
+/* The C allocation functions, in front of whichever allocator comes next: glibc's or jemalloc. */
+#include <malloc.h>
+#include <string.h>
+
+#include "heap.h"
+
+#define NEXT_ABSENT ((void *)1)
+#define MALLOCX_ALIGNMENT(flags) ((size_t)1 << ((flags)&0x3f))
+#define MALLOCX_ZERO 0x40
+
+/* jemalloc's own interface. */
+void *mallocx(size_t size, int flags);
+void *rallocx(void *block, size_t size, int flags);
+void dallocx(void *block, int flags);
+void sdallocx(void *block, size_t size, int flags);
+
+/* Since glibc 2.34, dlsym() allocates only when it fails, which it does not for malloc itself. */
+void *next_find(void **cache, const char *name)
+{
+	KEEP_ERRNO;
+	void *next = dlsym(RTLD_NEXT, name);
+	if (!next)
+		dlerror();
+	__atomic_store_n(cache, next ?: NEXT_ABSENT, __ATOMIC_RELAXED);
+	return next;
+}
+
+static inline __typeof__(&free) next_free(void)
+{
+	return NEXT(free);
+}
+
+EXPORT void *malloc(size_t size)
+{
+	next_free(); /* dlsym() frees its last message, so inside free would be too late. */
+	return HEAP_ALLOCATE(size, NEXT(malloc)(size));
+}
+
+EXPORT void free(void *block)
+{
+	HEAP_FREE(block, next_free()(block));
+}
+
+EXPORT void *calloc(size_t count, size_t size)
+{
+	return HEAP_ALLOCATE(count * size, NEXT(calloc)(count, size));
+}
+
+static inline void *resize_end(void *old, bool sent, void *block, size_t size)
+{
+	heap_thread.freeing = NULL;
+	if (!block && size && sent)
+		heap_send_restore(old);
+	return block;
+}
+
+EXPORT void *realloc(void *old, size_t size)
+{
+	bool sent = heap_freeing(old, RAW_HEAP_RESIZE);
+	return HEAP_ALLOCATE(size, resize_end(old, sent, NEXT(realloc)(old, size), size));
+}
+
+EXPORT void *memalign(size_t alignment, size_t size)
+{
+	return HEAP_ALLOCATE(size, NEXT(memalign)(alignment, size));
+}
+
+EXPORT void *aligned_alloc(size_t alignment, size_t size)
+{
+	return HEAP_ALLOCATE(size, NEXT(aligned_alloc)(alignment, size));
+}
+
+EXPORT int posix_memalign(void **ret, size_t alignment, size_t size)
+{
+	int errnum;
+	HEAP_ALLOCATE(size, (errnum = NEXT(posix_memalign)(ret, alignment, size)) ? NULL : *ret);
+	return errnum;
+}
+
+EXPORT void *valloc(size_t size)
+{
+	return HEAP_ALLOCATE(size, NEXT(valloc)(size));
+}
+
+EXPORT void *pvalloc(size_t size)
+{
+	return HEAP_ALLOCATE(size, NEXT(pvalloc)(size));
+}
+
+/* Programs test for the next four by weak reference, so each must also work without jemalloc. */
+static void *mallocx_emulate(size_t size, int flags)
+{
+	void *block = memalign(MALLOCX_ALIGNMENT(flags), size);
+	return block && (flags & MALLOCX_ZERO) ? memset(block, 0, malloc_usable_size(block))
+					       : block;
+}
+
+static void *rallocx_emulate(void *old, size_t size, int flags)
+{
+	void *block = mallocx_emulate(size, flags);
+	if (block) {
+		memcpy(block, old, MIN(size, malloc_usable_size(old)));
+		free(old);
+	}
+	return block;
+}
+
+EXPORT void *mallocx(size_t size, int flags)
+{
+	return HEAP_ALLOCATE(size, (NEXT(mallocx) ?: mallocx_emulate)(size, flags));
+}
+
+EXPORT void *rallocx(void *old, size_t size, int flags)
+{
+	__typeof__(&rallocx) next = NEXT(rallocx) ?: rallocx_emulate;
+	bool sent = heap_freeing(old, RAW_HEAP_RESIZE);
+	return HEAP_ALLOCATE(size, resize_end(old, sent, next(old, size, flags), size));
+}
+
+EXPORT void dallocx(void *block, int flags)
+{
+	__typeof__(&dallocx) next = NEXT(dallocx);
+	HEAP_FREE(block, next ? next(block, flags) : free(block));
+}
+
+EXPORT void sdallocx(void *block, size_t size, int flags)
+{
+	__typeof__(&sdallocx) next = NEXT(sdallocx);
+	HEAP_FREE(block, next ? next(block, size, flags) : free(block));
+}
+
+EXPORT int dlclose(void *handle)
+{
+	int result = NEXT(dlclose)(handle);
+	heap_code_unloaded();
+	return result;
+}
