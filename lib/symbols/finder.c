@@ -1,0 +1,86 @@
+#include "symbols/finder.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <linux/openat2.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/io.h"
+#include "base/util.h"
+
+bool object_is_perf_map(const struct object *object)
+{
+	return !fnmatch("/tmp/perf-[0-9]*.map", object->path, FNM_PATHNAME);
+}
+
+bool path_has_file(const char *path)
+{
+	static const char *const anonymous[] = { "//", "/dev/zero", "/anon_hugepage", "/SYSV" };
+	for (size_t i = 0; i < ARRAY_SIZE(anonymous); i++)
+		if (!strncmp(path, anonymous[i], strlen(anonymous[i])))
+			return false;
+	return path[0] == '/' || !strcmp(path, VDSO_OBJECT) || !strcmp(path, VDSO32_OBJECT);
+}
+
+int reopen_regular(int path_fd)
+{
+	if (path_fd < 0)
+		return path_fd;
+	scoped_fd held = path_fd;
+	struct stat status;
+	if (fstat(held, &status) < 0)
+		return -errno;
+	if (!S_ISREG(status.st_mode))
+		return -ENOEXEC;
+	char link[64];
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", held);
+	/* O_NONBLOCK, so as not to wait for the holder of a lease. */
+	int fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	return fd < 0 ? -errno : fd;
+}
+
+int open_regular(const char *path)
+{
+	int fd = open(path, O_PATH | O_CLOEXEC);
+	return fd < 0 ? -errno : reopen_regular(fd);
+}
+
+int open_regular_in(int root_fd, const char *path, int flags)
+{
+	struct open_how how = {
+		.flags = (unsigned)(O_PATH | O_CLOEXEC | flags),
+		.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
+	};
+	/* A rename anywhere on the machine makes a walk through ".." fail with EAGAIN. */
+	for (int tries = 0; tries < 8; tries++) {
+		int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+		if (fd >= 0)
+			return reopen_regular(fd);
+		if (errno != EAGAIN)
+			break;
+	}
+	return -errno;
+}
+
+int open_bytes(struct bytes bytes)
+{
+	scoped_fd fd = memfd_create("tracer-object", MFD_CLOEXEC);
+	if (fd < 0)
+		return -errno;
+	int failure = write_all(fd, bytes.data, bytes.size);
+	return failure ? -failure : take_fd(fd);
+}
+
+int open_own_vdso(void)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes it as a number. */
+	const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+	if (!header)
+		return -ENOENT;
+	size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+	return open_bytes((struct bytes){ (const unsigned char *)header, size });
+}

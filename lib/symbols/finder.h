@@ -1,0 +1,54 @@
+/* Where the files behind objects come from: this machine's paths, or a recording's collector. */
+#pragma once
+
+#include "format/object.h"
+
+#define KERNEL_OBJECT "[kernel]"
+#define VDSO_OBJECT "[vdso]"
+#define VDSO32_OBJECT "[vdso32]"
+#define FRAME_ADDRESS_KEY 16
+#define SYSTEM_DEBUG_DIR "/usr/lib/debug"
+
+/* Each function gives a descriptor of a regular file, which the caller closes, or -errno. */
+struct finder {
+	/*
+	 * The object's own file: kallsyms for KERNEL_OBJECT, and a perf map for what
+	 * object_is_perf_map(). The caller checks the build id.
+	 */
+	int (*open_object)(struct finder *finder, const struct object *object);
+	/* An absolute path, in the file system where the object was found. */
+	int (*open_path)(struct finder *finder, const struct object *object, const char *path);
+	/* The debug file with this build id, from a server. May be NULL. */
+	int (*download)(struct finder *finder, struct bytes build_id);
+	/* Searched before SYSTEM_DEBUG_DIR. Ends with NULL; may be NULL. */
+	const char *const *debug_dirs;
+};
+
+static inline struct bytes object_build_id(const struct object *object)
+{
+	return (struct bytes){ object->build_id, object->build_id_size };
+}
+
+/* Generated code has no file. Its frames belong to "/tmp/perf-PID.map", and hold addresses. */
+bool object_is_perf_map(const struct object *object);
+/* Whether a mapping's path is that of a file or a vDSO, not of anonymous memory. */
+bool path_has_file(const char *path);
+
+static inline bool object_has_file(const struct object *object)
+{
+	return path_has_file(object->path) || !strcmp(object->path, KERNEL_OBJECT);
+}
+
+/*
+ * Opens for reading what the O_PATH descriptor refers to, if it is a regular file: opening a FIFO
+ * or a device could block, or act. Consumes path_fd, and passes a negative one on.
+ */
+int reopen_regular(int path_fd);
+/* The same for a path. */
+int open_regular(const char *path);
+/* The same, with root_fd as the root that neither ".." nor a symbolic link can leave. */
+int open_regular_in(int root_fd, const char *path, int flags);
+/* A copy of the vDSO that every 64-bit process on this kernel maps. */
+int open_own_vdso(void);
+/* An anonymous file that holds these bytes. */
+int open_bytes(struct bytes bytes);

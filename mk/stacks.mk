@@ -1,0 +1,2 @@
+# libiberty demangles, and liblzma opens MiniDebugInfo. libdebuginfod is loaded only when asked for.
+LIBS += -liberty -llzma
