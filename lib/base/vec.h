@@ -30,9 +30,8 @@ bool vec_extend(void *items, size_t *count, size_t *capacity, size_t wanted, siz
 #define vec_sort(v, compare) \
 	((v)->count ? qsort((v)->items, (v)->count, sizeof(*(v)->items), compare) : (void)0)
 
-#define vec_for_each(v, item)                                                                  \
-	for (__typeof__((v)->items) item = (v)->items; item && item < (v)->items + (v)->count; \
-	     item++)
+#define vec_for_each(v, item) \
+	for (__auto_type item = (v)->items; item && item < (v)->items + (v)->count; item++)
 
 /* A guard for a local array: `scoped_vec VEC(int) numbers = { 0 };`. */
 #define scoped_vec __attribute__((cleanup(vec_release)))

@@ -6,6 +6,7 @@
 
 #define TRACE_VERSION 1
 #define TRACE_MAGIC "\x89TRACE\r\n"
+#define TRACE_MAGIC_SIZE 8
 #define TRACE_HEADER_SIZE 16
 
 #define CHUNK_SYNC \
@@ -15,6 +16,19 @@
 #define CHUNK_SYNC_SIZE 8
 #define CHUNK_HEADER_SIZE 64
 #define CHUNK_SIZE_LIMIT (16u << 20) /* Of a payload, before and after compression. */
+
+#define SEGMENT_ID_LIMIT (1u << 23) /* Of each table that a segment defines. */
+
+/* An event's head is its kind, shifted, and what else about it is stored. */
+enum {
+	HEAD_TASK = 1,
+	HEAD_CPU = 2,
+	HEAD_FLAGS = 4,
+	HEAD_KIND_SHIFT = 3,
+};
+
+/* A kind with a FIELD_KEY remembers the last event for each of this many keys. */
+#define KEY_CONTEXTS 512
 
 enum chunk_type {
 	CHUNK_SEGMENT = 1, /* Opens a segment: facts about the recording. */
@@ -27,8 +41,8 @@ enum chunk_type {
 
 struct chunk_header {
 	uint32_t type;
-	uint32_t segment;
-	uint32_t sequence; /* In the segment, from 0. */
+	uint32_t segment;  /* ATTACHMENT: the number of its pieces. */
+	uint32_t sequence; /* In the segment, from 0. ATTACHMENT: which piece this is. */
 	uint32_t stored_size, raw_size;
 	uint64_t first_time, last_time;
 	uint64_t lost;	/* Events dropped from the recording's start to this chunk's end. */

@@ -11,7 +11,7 @@
 #include "format/event.h"
 #include "format/object.h"
 
-#define EVENT_BYTES_LIMIT (4u << 20) /* Of one TEXT or DATA field. */
+#define EVENT_BYTES_LIMIT (4u << 20) /* Of the TEXT and DATA fields of one event, together. */
 
 struct encoder;
 

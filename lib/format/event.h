@@ -69,3 +69,20 @@ uint32_t event_kind_find(struct bytes name);
 /* A set of kinds is a 64-bit mask. */
 #define KIND_BIT(kind) (1ULL << (kind))
 #define ALL_KINDS (~0ULL)
+
+/* A kind's fields by how they are handled, as masks with bit n for field n. */
+struct kind_layout {
+	uint32_t field_count;
+	bool keyed;
+	uint32_t deltas, zigzags, strings, stacks, spans;
+};
+
+struct kind_layout event_kind_layout(uint32_t kind);
+
+/* Removes the lowest bit from a mask that is not 0, and returns its number. */
+static inline unsigned mask_pop(uint32_t *mask)
+{
+	unsigned bit = (unsigned)__builtin_ctz(*mask);
+	*mask &= *mask - 1;
+	return bit;
+}

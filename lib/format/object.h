@@ -6,7 +6,8 @@
 #define BUILD_ID_MAX_SIZE 32
 #define NAME_SIZE_LIMIT (128 * 1024) /* Longer names and paths are cut. */
 #define INLINE_DEPTH_LIMIT 64
-#define STACK_DEPTH_LIMIT 8192
+#define STACK_DEPTH_LIMIT 8192			   /* Where an unwinder cuts a stack. */
+#define STORED_DEPTH_LIMIT (2 * STACK_DEPTH_LIMIT) /* What a file may hold. */
 #define FRAME_CODE_MAX_SIZE 15
 
 /*
