@@ -8,9 +8,11 @@
 #include "format/object.h"
 
 #define COMM_SIZE 16
+#define MAPPING_PAGE_SIZE 4096
 
 struct mapping {
 	uint64_t start, end, offset;
+	uint64_t since; /* The time of the event that announced it. */
 	uint32_t prot, flags;
 	struct object *object; /* Never NULL. Anonymous memory is "[anon]", "[heap]", "[stack]". */
 };
@@ -23,7 +25,7 @@ struct process {
 	uint64_t revision; /* Changes whenever the mappings do. */
 	char *argv;	   /* Each argument is followed by a NUL. */
 	size_t argv_size;
-	void *mappings; /* See model/mappings.h. Emptied at the event after the last exit. */
+	void *mappings; /* Emptied at the event after the last exit. */
 };
 
 struct task {
@@ -47,17 +49,17 @@ struct model {
 	VEC(struct task *) all_tasks;
 	VEC(struct process *) all_processes;
 	/* Private. */
-	struct map objects;
+	void *objects;
 	struct task *last_task, *exited;
 	uint32_t task_count, process_count;
 	uint64_t revision;
 };
 
 /* The kinds that change a model. */
-#define MODEL_KINDS                                                              \
-	(KIND_BIT(EVENT_task) | KIND_BIT(EVENT_command) | KIND_BIT(EVENT_fork) | \
-	 KIND_BIT(EVENT_exec) | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_comm) |    \
-	 KIND_BIT(EVENT_drop) | KIND_BIT(EVENT_mapping) | KIND_BIT(EVENT_mmap) | \
+#define MODEL_KINDS                                                                \
+	(KIND_BIT(EVENT_thread) | KIND_BIT(EVENT_command) | KIND_BIT(EVENT_fork) | \
+	 KIND_BIT(EVENT_exec) | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_comm) |      \
+	 KIND_BIT(EVENT_drop) | KIND_BIT(EVENT_mapping) | KIND_BIT(EVENT_mmap) |   \
 	 KIND_BIT(EVENT_switch_in) | KIND_BIT(EVENT_switch_out) | KIND_BIT(EVENT_wakeup))
 
 /* A zeroed model is empty. */
