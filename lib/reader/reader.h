@@ -42,7 +42,10 @@ const char *reader_function(const struct tracer_reader *reader, const struct fra
 /* It keeps its history: tasks and processes stay valid until the next seek or filter. */
 const struct model *reader_model(const struct tracer_reader *reader);
 
-/* Narrows the filter to these kinds (KIND_BIT); the fields of the others are not even decoded. */
+/*
+ * Narrows the filter to these kinds (KIND_BIT), in place of the last call's; the fields of the
+ * others are not even decoded. Widen it only before the first event, or after a rewind.
+ */
 void reader_want(struct tracer_reader *reader, uint64_t kinds);
 
 /*
@@ -67,6 +70,10 @@ bool reader_is_stream(const struct tracer_reader *reader);
 void reader_progress(const struct tracer_reader *reader, uint64_t *done, uint64_t *total);
 /* Calls fn before each chunk is read, which on a pipe may wait. */
 void reader_on_chunk(struct tracer_reader *reader, void (*fn)(void *arg), void *arg);
+
+/* Calls fn for each lost and note event that reading passes, whatever the filter. */
+void reader_on_notice(struct tracer_reader *reader,
+		      void (*fn)(void *arg, const struct tracer_event *event), void *arg);
 
 /* Asks namer about each frame when it is first used; names that it gives replace the file's. */
 void reader_set_namer(struct tracer_reader *reader, struct namer *namer);

@@ -1,0 +1,52 @@
+/*
+ * Translates a segment's ids of strings, frames and stacks into ones that hold for the whole trace.
+ * It does so on first use, so that a reading which wants no stacks keeps none.
+ */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/intern.h"
+#include "reader/reader.h"
+
+struct definition {
+	uint32_t start, size;
+	uint32_t translation;
+	bool defined;
+};
+
+/* Definitions as the file gives them, indexed by the segment's id. */
+struct definitions {
+	struct buf data;
+	VEC(struct definition) rows;
+};
+
+struct local_stack {
+	uint32_t callers, frame;
+	uint32_t depth; /* 0 if undefined. */
+	uint32_t translation;
+};
+
+/* A zeroed one is empty. */
+struct dictionary {
+	struct intern strings, frames;
+	struct map stack_ids;
+	VEC(struct stack_node) stacks;
+	struct namer *namer;
+	struct map objects; /* For the namer, by path and build id. */
+
+	struct definitions local_strings, local_names, local_objects, local_frames;
+	VEC(struct local_stack) local_stacks;
+	VEC(uint32_t) path;
+
+	bool out_of_memory;
+	bool saw_undefined;
+};
+
+void dictionary_begin_segment(struct dictionary *dictionary);
+/* These set cur->failed if the chunk is malformed. */
+void dictionary_read_frames(struct dictionary *dictionary, struct cursor *cur);
+void dictionary_read_strings_and_stacks(struct dictionary *dictionary, struct cursor *cur);
+
+uint32_t dictionary_string(struct dictionary *dictionary, uint64_t local);
+uint32_t dictionary_stack(struct dictionary *dictionary, uint64_t local);
+void dictionary_deinit(struct dictionary *dictionary);

@@ -1,0 +1,272 @@
+/* Opening a trace, and the walk through its chunks and events. */
+#include <fcntl.h>
+#include <inttypes.h>
+
+#include "reader/state.h"
+
+#define NOTICE_KINDS (KIND_BIT(EVENT_lost) | KIND_BIT(EVENT_note))
+
+static const char *keep_text(struct tracer_reader *reader, struct bytes text)
+{
+	uint32_t id = intern_add(&reader->info_text, text.data, text.size);
+	return id ? (const char *)intern_get(&reader->info_text, id).data : NULL;
+}
+
+static struct tracer_error *read_info(struct tracer_reader *reader, struct cursor *cur)
+{
+	if (reader->info.count)
+		return NULL;
+	for (uint64_t count = cursor_varint(cur); count; count--) {
+		struct bytes key = cursor_sized(cur), value = cursor_sized(cur);
+		if (cur->failed)
+			break;
+		struct info_pair pair = { keep_text(reader, key), keep_text(reader, value) };
+		if (!pair.key || !pair.value || !vec_push(&reader->info, pair))
+			return tracer_error_nomem();
+	}
+	return NULL;
+}
+
+/* Notices missing chunks and new segments from the numbering. */
+static void follow_sequence(struct tracer_reader *reader, const struct found_chunk *chunk)
+{
+	const struct chunk_header *last = &reader->chunk.header, *next = &chunk->header;
+	bool opens = next->type == CHUNK_SEGMENT;
+	bool follows =
+		opens ? next->segment == last->segment + 1 && next->first_time == last->last_time
+		      : next->segment == last->segment && next->sequence == last->sequence + 1;
+	if (last->type ? !follows || last->type == CHUNK_END : !opens)
+		input_mark_damage(&reader->input, chunk->offset);
+	if (opens || !last->type || next->segment != last->segment) {
+		dictionary_begin_segment(&reader->dictionary);
+		reader->needs_checkpoint = !last->type || reader->input.damaged;
+	}
+	reader->chunk = *chunk;
+}
+
+static struct tracer_error *read_chunk(struct tracer_reader *reader,
+				       const struct found_chunk *chunk)
+{
+	const struct chunk_header *header = &chunk->header, *last = &reader->chunk.header;
+	if (header->type == CHUNK_ATTACHMENT)
+		return reader->input.stream ? attachment_keep(reader, chunk) : NULL;
+	/* A stretch of the file that is there twice must not be counted twice. */
+	if (last->type && (header->first_time < last->last_time ||
+			   ((uint64_t)header->segment << 32 | header->sequence) <=
+				   ((uint64_t)last->segment << 32 | last->sequence))) {
+		input_mark_damage(&reader->input, chunk->offset);
+		return NULL;
+	}
+	follow_sequence(reader, chunk);
+	bool intact;
+	reader->payload.size = 0;
+	TRY(input_load(&reader->input, chunk, &reader->payload, &intact));
+	if (!intact)
+		return NULL;
+
+	struct cursor cur = cursor_of(buf_bytes(&reader->payload));
+	if (header->type == CHUNK_SEGMENT) {
+		TRY(read_info(reader, &cur));
+	} else if (header->type == CHUNK_FRAMES) {
+		dictionary_read_frames(&reader->dictionary, &cur);
+	} else if (header->type == CHUNK_EVENTS) {
+		dictionary_read_strings_and_stacks(&reader->dictionary, &cur);
+		TRY(column_reader_open(&reader->columns, &cur, header));
+	}
+	if (cur.failed)
+		input_mark_damage(&reader->input, chunk->offset);
+	return reader->dictionary.out_of_memory ? tracer_error_nomem() : NULL;
+}
+
+/* Sets *more unless the input has ended. */
+static struct tracer_error *next_chunk(struct tracer_reader *reader, bool *more)
+{
+	if (reader->columns.failed || reader->dictionary.saw_undefined)
+		input_mark_damage(&reader->input, reader->chunk.offset);
+	reader->columns.failed = reader->dictionary.saw_undefined = false;
+	if (reader->on_chunk)
+		reader->on_chunk(reader->chunk_arg);
+	struct found_chunk chunk;
+	TRY(input_next(&reader->input, &chunk));
+	*more = chunk.header.type;
+	return *more ? read_chunk(reader, &chunk) : NULL;
+}
+
+static struct tracer_error *translate_ids(struct tracer_reader *reader, struct tracer_event *event)
+{
+	const struct kind_layout *layout = &reader->columns.kinds[event->kind].history.layout;
+	for (uint32_t mask = layout->strings; mask;) {
+		__u64 *field = &event->fields[mask_pop(&mask)];
+		*field = dictionary_string(&reader->dictionary, *field);
+	}
+	for (uint32_t mask = layout->stacks; mask;) {
+		__u64 *field = &event->fields[mask_pop(&mask)];
+		*field = dictionary_stack(&reader->dictionary, *field);
+	}
+	return unlikely(reader->dictionary.out_of_memory) ? tracer_error_nomem() : NULL;
+}
+
+struct tracer_error *reader_next_unfiltered(struct tracer_reader *reader,
+					    const struct tracer_event **ret)
+{
+	struct tracer_event *event = &reader->event;
+	uint64_t wanted = reader->wanted & reader->filter.kinds;
+	uint64_t decoded = wanted | MODEL_KINDS | NOTICE_KINDS;
+	reader->has_read = true;
+	for (bool more = true; more;) {
+		if (!column_reader_next(&reader->columns, decoded, event)) {
+			TRY(next_chunk(reader, &more));
+			continue;
+		}
+		if (unlikely(event->flags & EVENT_CHECKPOINT) && !reader->needs_checkpoint)
+			continue;
+		TRY(model_apply(&reader->model, event));
+		uint64_t bit = KIND_BIT(event->kind);
+		if ((wanted | NOTICE_KINDS) & bit)
+			TRY(translate_ids(reader, event));
+		if (unlikely(NOTICE_KINDS & bit) && reader->on_notice)
+			reader->on_notice(reader->notice_arg, event);
+		if (wanted & bit) {
+			*ret = event;
+			return NULL;
+		}
+	}
+	*ret = NULL;
+	return NULL;
+}
+
+struct tracer_error *tracer_reader_next(struct tracer_reader *reader,
+					const struct tracer_event **ret)
+{
+	const struct filter *filter = &reader->filter;
+	const struct tracer_event *event = NULL;
+	while (reader->event.time <= filter->to) {
+		TRY(reader_next_unfiltered(reader, &event));
+		if (!event)
+			break;
+		if (event->time >= reader->floor && event->time <= filter->to &&
+		    (!filter_is_narrow(filter) ||
+		     (filter_selects_cpu(filter, event->cpu) &&
+		      filter_selects_task(filter, event->pid, event->tid,
+					  tracer_event_comm(event)))))
+			break;
+		event = NULL;
+	}
+	*ret = event;
+	return NULL;
+}
+
+struct tracer_error *tracer_reader_seek(struct tracer_reader *reader, uint64_t time_ns)
+{
+	struct input *input = &reader->input;
+	time_ns = MAX(time_ns, reader->filter.from);
+	if (input->stream && reader->has_read && time_ns <= reader->event.time)
+		return tracer_error_create(-ESPIPE,
+					   "a pipe can be read only once: save it to a file");
+	reader->floor = time_ns;
+	if (input->stream)
+		return NULL;
+
+	/* Events at exactly a segment's time may lie at the end of the one before. */
+	input->position = TRACE_HEADER_SIZE;
+	vec_for_each(&input->segments, segment)
+		if (segment->value < time_ns)
+			input->position = segment->offset;
+	model_deinit(&reader->model);
+	reader->columns.left = 0;
+	reader->chunk.header.type = 0;
+	reader->event.time = 0;
+	return NULL;
+}
+
+struct tracer_error *reader_rewind(struct tracer_reader *reader)
+{
+	return tracer_reader_seek(reader, 0);
+}
+
+struct tracer_error *tracer_reader_filter(struct tracer_reader *reader,
+					  const struct tracer_filter *filter)
+{
+	struct filter copy;
+	TRY(filter_init(&copy, filter));
+	filter_deinit(&reader->filter);
+	reader->filter = copy;
+	reader->wanted = ALL_KINDS;
+	return reader_rewind(reader);
+}
+
+static struct tracer_error *reader_create(int fd, struct tracer_reader **ret)
+{
+	scoped(tracer_reader_close_pointee) struct tracer_reader *reader =
+		calloc(1, sizeof(*reader));
+	if (!reader) {
+		close(fd);
+		return tracer_error_nomem();
+	}
+	reader->model.keep_history = true;
+	TRY(input_init(&reader->input, fd));
+	bool more;
+	if (reader->input.stream)
+		TRY(next_chunk(reader, &more));
+	/* Every segment opens with the facts, so a damaged first one does not lose them. */
+	for (size_t i = 0; i < reader->input.segments.count && !reader->info.count; i++) {
+		reader->input.position = reader->input.segments.items[i].offset;
+		reader->chunk.header.type = 0;
+		TRY(next_chunk(reader, &more));
+	}
+	if (!reader->input.seen_any)
+		return tracer_error_create(-ENODATA,
+					   "the trace ends, or is damaged, before its first event");
+	TRY(tracer_reader_filter(reader, NULL));
+	*ret = take_ptr(reader);
+	return NULL;
+}
+
+struct tracer_error *tracer_reader_open_fd(int fd, struct tracer_reader **ret)
+{
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	return copy < 0 ? tracer_error_create(errno, "duplicate descriptor %d", fd)
+			: reader_create(copy, ret);
+}
+
+struct tracer_error *tracer_reader_open(const char *path, struct tracer_reader **ret)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	if (fd < 0)
+		return tracer_error_create(errno, "open %s", path);
+	struct tracer_error *err = reader_create(fd, ret);
+	return err ? tracer_error_wrap(err, "%s", path) : NULL;
+}
+
+void tracer_reader_close(struct tracer_reader *reader)
+{
+	if (!reader)
+		return;
+	input_deinit(&reader->input);
+	dictionary_deinit(&reader->dictionary);
+	model_deinit(&reader->model);
+	intern_deinit(&reader->info_text);
+	vec_deinit(&reader->info);
+	filter_deinit(&reader->filter);
+	buf_deinit(&reader->payload);
+	column_reader_deinit(&reader->columns);
+	attachments_deinit(reader);
+	free(reader);
+}
+
+const char *tracer_reader_warning(struct tracer_reader *reader)
+{
+	const struct input *input = &reader->input;
+	bool unfinished = !input->finished && (!input->stream || input->at_end);
+	const char *cut = "unfinished (still being written, cut short, or its recorder was killed)";
+	if (input->damaged)
+		snprintf(reader->warning, sizeof(reader->warning),
+			 "the trace is damaged from byte %" PRIu64 "%s%s: figures cover only "
+			 "what could be read",
+			 input->first_damage, unfinished ? " and " : "", unfinished ? cut : "");
+	else if (unfinished)
+		snprintf(reader->warning, sizeof(reader->warning),
+			 "the trace is %s: figures cover its first %.1f s", cut,
+			 (double)(input->end_time - input->start_time) / SEC);
+	return input->damaged || unfinished ? reader->warning : NULL;
+}

@@ -1,0 +1,40 @@
+/* The inside of a reader, for the files of this folder. */
+#pragma once
+
+#include "format/columns.h"
+#include "reader/dictionary.h"
+#include "reader/filter.h"
+#include "reader/input.h"
+
+struct info_pair {
+	const char *key, *value;
+};
+
+struct tracer_reader {
+	struct input input;
+	struct dictionary dictionary;
+	struct model model;
+	struct intern info_text;
+	VEC(struct info_pair) info;
+
+	struct filter filter;
+	uint64_t wanted;
+	uint64_t floor; /* Of the last seek. */
+
+	struct buf payload;
+	struct column_reader columns;
+	struct found_chunk chunk; /* The last one of a segment; type 0 before the first. */
+	struct tracer_event event;
+	bool needs_checkpoint; /* This segment's says what the model does not know. */
+	bool has_read;
+	struct map streamed_attachments; /* By key: struct buf. */
+
+	void (*on_chunk)(void *arg);
+	void (*on_notice)(void *arg, const struct tracer_event *event);
+	void *chunk_arg, *notice_arg;
+	char warning[256];
+};
+
+/* Keeps a piece of an attachment that a pipe will not bring again. */
+struct tracer_error *attachment_keep(struct tracer_reader *reader, const struct found_chunk *chunk);
+void attachments_deinit(struct tracer_reader *reader);
