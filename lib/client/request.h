@@ -5,7 +5,7 @@
 
 #define DEFAULT_SOCKET_PATH "/run/tracer/tracer.sock"
 #define TARGET_LIMIT 200
-#define RECORDING_NAME_LIMIT 64
+#define RECORDING_NAME_LIMIT 32
 #define RING_MIN_SIZE (64 * KIB)
 
 /* Whether an array of event names holds this one. */

@@ -1,0 +1,105 @@
+/* The first steps of a recording's process: shed the supervisor, then find and check targets. */
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "client/procfs.h"
+#include "server/access.h"
+#include "server/server.h"
+
+static int compare_fds(const void *a, const void *b)
+{
+	return *(const int *)a - *(const int *)b;
+}
+
+static void close_other_fds(const struct recording *recording)
+{
+	int kept[MESSAGE_FD_LIMIT + 1];
+	size_t count = recording->request.fd_count;
+	memcpy(kept, recording->request.fds, count * sizeof(int));
+	kept[count++] = recording->control_fd;
+	qsort(kept, count, sizeof(int), compare_fds);
+	int first = STDERR_FILENO + 1;
+	for (size_t i = 0; i < count; first = kept[i++] + 1)
+		if (kept[i] > first)
+			close_range((unsigned)first, (unsigned)kept[i] - 1, 0);
+	close_range((unsigned)first, ~0U, 0);
+}
+
+/* systemd signals every process of the service; the supervisor alone says when to stop. */
+static void reset_signals(void)
+{
+	signal(SIGTERM, SIG_IGN);
+	signal(SIGINT, SIG_IGN);
+	signal(SIGHUP, SIG_IGN);
+	signal(SIGTTOU, SIG_IGN);
+	sigset_t none;
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static struct tracer_error *pidfd_resolve(int fd, uint32_t *ret)
+{
+	*ret = procfs_pidfd_pid(fd);
+	if (*ret)
+		return NULL;
+	return tracer_error_create(-ESRCH, "a target has ended, or is outside tracerd's pid "
+					   "namespace; check it with ps");
+}
+
+/* Our number for the thread of pidfd's process that the client's pid namespace calls tid. */
+static struct tracer_error *thread_resolve(int pidfd, uint32_t tid, pid_t client, uint32_t *ret)
+{
+	uint32_t pid;
+	TRY(pidfd_resolve(pidfd, &pid));
+	size_t level = 0;
+	while (procfs_status_id((uint32_t)client, "NSpid", level + 1))
+		level++;
+	scoped_vec struct id_list threads = { 0 };
+	TRY(procfs_threads(pid, &threads));
+	vec_for_each(&threads.ids, id) {
+		if (tid && tid == (level ? procfs_status_id(*id, "NSpid", level) : *id)) {
+			*ret = *id;
+			return NULL;
+		}
+	}
+	return tracer_error_create(-ESRCH, "thread %u has ended; `ps -eL` lists threads", tid);
+}
+
+static struct tracer_error *resolve_targets(struct recording *recording, pid_t client)
+{
+	const struct message *request = &recording->request;
+	const json_t *tids = json_object_get(request->body, "tids");
+	uint32_t id = 0;
+	int fd;
+	for (size_t i = 0; (fd = message_fd(request, "process", i)) >= 0; i++) {
+		TRY(pidfd_resolve(fd, &id));
+		if (!vec_push(&recording->pids, id))
+			return tracer_error_nomem();
+	}
+	for (size_t i = 0; (fd = message_fd(request, "thread", i)) >= 0; i++) {
+		uint32_t tid = (uint32_t)json_integer_value(json_array_get(tids, i));
+		TRY(thread_resolve(fd, tid, client, &id));
+		if (!vec_push(&recording->tids, id))
+			return tracer_error_nomem();
+	}
+	return access_check_targets(recording);
+}
+
+void launch_collector(struct recording *recording, pid_t client_pid)
+{
+	setpgid(0, 0);
+	close_other_fds(recording);
+	reset_signals();
+	prctl(PR_SET_NAME, "tracer-collect");
+	struct tracer_error *err = resolve_targets(recording, client_pid);
+	if (!err)
+		_exit(collector_main(recording));
+	message_post_error(recording->control_fd, err);
+	_exit(EXIT_FAILURE);
+}
+
+__attribute__((weak)) int collector_main(struct recording *recording)
+{
+	message_post_error(recording->control_fd, tracer_error_create(ENOSYS, "collect"));
+	return EXIT_FAILURE;
+}

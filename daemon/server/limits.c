@@ -1,0 +1,95 @@
+/* What one user, and all users together, may hold. Root is held to the machine's limits alone. */
+#include <inttypes.h>
+#include <sys/sysinfo.h>
+
+#include "server/access.h"
+#include "server/server.h"
+
+#define SHARED_CONNECTION_LIMIT 512
+#define SHARED_RECORDING_LIMIT 64
+#define EVENT_LIMIT 64
+/* What two processes, their queue and the default kernel buffers are reckoned at. */
+#define RECORDING_BASE_MEMORY (64 * MIB)
+
+struct tracer_error *limits_admit_connection(const struct server *server, uid_t uid)
+{
+	if (access_is_privileged(uid))
+		return NULL;
+	uint64_t own = 0, shared = 0;
+	list_for_each(&server->connections, connection) {
+		own += connection->client.uid == uid;
+		shared += !access_is_privileged(connection->client.uid);
+	}
+	if (own > server->config.connections_per_user)
+		return tracer_error_create(-EUSERS,
+					   "you are at the limit of %" PRIu64 " connections to "
+					   "tracerd; close one, or raise connections_per_user in "
+					   "tracer.conf",
+					   server->config.connections_per_user);
+	if (shared > SHARED_CONNECTION_LIMIT)
+		return tracer_error_create(-EUSERS,
+					   "tracerd is at its limit of %d connections; try later",
+					   SHARED_CONNECTION_LIMIT);
+	return NULL;
+}
+
+static struct tracer_error *estimate_memory(const struct recording *recording, uint64_t *ret)
+{
+	uint64_t events = json_array_size(json_object_get(recording->options, "events"));
+	if (events > EVENT_LIMIT)
+		return tracer_error_create(-E2BIG, "the limit is %d events a recording",
+					   EVENT_LIMIT);
+	uint64_t machine = (uint64_t)get_phys_pages() * (uint64_t)getpagesize();
+	uint64_t ring = recording_number(recording, "ring", 0);
+	uint64_t per_event = MIN(recording_number(recording, "buffer", 0), machine) *
+			     (uint64_t)get_nprocs_conf();
+	if (ring + per_event >= machine)
+		return tracer_error_create(-ENOMEM,
+					   "--ring and --buffer ask for more than the machine's "
+					   "%" PRIu64 " MiB of memory; lower them",
+					   machine / MIB);
+	*ret = RECORDING_BASE_MEMORY + ring + per_event * MAX(events, 1);
+	return NULL;
+}
+
+static struct tracer_error *check_share(const struct server *server, uid_t uid, uint64_t wanted)
+{
+	const struct config *config = &server->config;
+	uint64_t own = 0, shared = 0, memory = wanted;
+	list_for_each(&server->jobs, job) {
+		/* One that has finished is about to exit, and must not refuse its successor. */
+		if (!job->listed && job->state == JOB_FINISHED)
+			continue;
+		own += job->uid == uid;
+		memory += job->uid == uid ? job->memory : 0;
+		shared += !access_is_privileged(job->uid);
+	}
+	if (own >= config->recordings_per_user)
+		return tracer_error_create(-EUSERS,
+					   "you are at the limit of %" PRIu64 " recordings; end "
+					   "one (tracectl list, tracectl stop), or raise "
+					   "recordings_per_user in tracer.conf",
+					   config->recordings_per_user);
+	if (memory > config->memory_per_user)
+		return tracer_error_create(-ENOMEM,
+					   "your recordings would take %" PRIu64 " MiB of memory, "
+					   "and the limit is %" PRIu64 " MiB; lower --ring or "
+					   "--buffer, or raise memory_per_user in tracer.conf",
+					   memory / MIB, config->memory_per_user / MIB);
+	if (shared >= SHARED_RECORDING_LIMIT)
+		return tracer_error_create(-EUSERS,
+					   "tracerd is at its limit of %d recordings; try later",
+					   SHARED_RECORDING_LIMIT);
+	return NULL;
+}
+
+struct tracer_error *limits_admit_recording(const struct server *server,
+					    const struct recording *recording, uint64_t *ret)
+{
+	uint64_t memory = 0;
+	TRY(estimate_memory(recording, &memory));
+	if (recording->restricted)
+		TRY(check_share(server, recording->client.uid, memory));
+	*ret = memory;
+	return NULL;
+}
