@@ -10,6 +10,7 @@ struct record_session {
 	/* The command after --, or NULL. A plugin may replace it, to run it under another program.
 	 */
 	char **argv;
+	const char *command; /* The first word after --, as it was typed. */
 	const char *program; /* What will be executed: argv[0], found in PATH. */
 	pid_t child;	     /* The command's process, once forked. */
 	int socket;	     /* To the daemon, once connected. */
@@ -24,7 +25,11 @@ struct record_plugin {
 	struct tracer_error *(*prepare)(struct record_session *session, void *state, bool *active);
 	/* In the command's process just before the exec: its environment and descriptors. */
 	void (*in_child)(struct record_session *session, void *state);
-	/* Every source is live and the command released. Must not block; it may fork a worker. */
+	/*
+	 * Every source is live and the command released. Must not block. It may fork a worker, which
+	 * must close the socket (its closing is how the daemon learns that the client has died), and
+	 * starts with most signals blocked.
+	 */
 	struct tracer_error *(*started)(struct record_session *session, void *state);
 	/* Before "stop" is sent, for Ctrl-C. */
 	void (*stopping)(struct record_session *session, void *state);

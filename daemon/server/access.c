@@ -23,8 +23,8 @@ static bool recording_probes(const struct recording *recording)
 
 static bool is_member(const struct credentials *client, gid_t group)
 {
-	vec_for_each(&client->groups, gid)
-		if (*gid == group)
+	for (size_t i = 0; i < client->groups.count; i++)
+		if (client->groups.items[i] == group)
 			return true;
 	return client->gid == group;
 }
@@ -73,8 +73,8 @@ static int try_thread(pid_t tid, bool attach)
 static int try_threads(const struct id_list *threads, bool attach)
 {
 	int verdict = ESRCH;
-	vec_for_each(&threads->ids, tid) {
-		int result = try_thread((pid_t)*tid, attach);
+	for (size_t i = 0; i < threads->ids.count; i++) {
+		int result = try_thread((pid_t)threads->ids.items[i], attach);
 		if (result && result != ESRCH)
 			return result;
 		verdict = result ? verdict : 0;
@@ -128,9 +128,9 @@ struct tracer_error *access_check_targets(const struct recording *recording)
 {
 	if (!recording->restricted)
 		return NULL;
-	vec_for_each(&recording->pids, pid)
-		TRY(check_target(recording, *pid));
-	vec_for_each(&recording->tids, tid)
-		TRY(check_target(recording, *tid));
+	for (size_t i = 0; i < recording->pids.count; i++)
+		TRY(check_target(recording, recording->pids.items[i]));
+	for (size_t i = 0; i < recording->tids.count; i++)
+		TRY(check_target(recording, recording->tids.items[i]));
 	return NULL;
 }

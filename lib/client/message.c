@@ -96,7 +96,7 @@ struct tracer_error *message_send(int socket, const struct message *message)
 {
 	scoped_free char *text = json_dumps(message->body, JSON_COMPACT);
 	if (!text)
-		return tracer_error_nomem();
+		return tracer_error_create(-EILSEQ, "an option's value is not UTF-8");
 	struct iovec data = { text, strlen(text) };
 	if (data.iov_len > MESSAGE_SIZE_LIMIT)
 		return too_long();

@@ -1,0 +1,264 @@
+/* tracectl record: checks the options, and gathers the request. record/run.c takes it from there. */
+#include "client/client.h"
+#include "client/request.h"
+#include "record/run.h"
+#include "record/targets.h"
+#include "text/safe.h"
+
+#define COMMAND_LINE_LIMIT 4096
+
+static const struct option_spec target_options[] = {
+	{ "pid", 'p', OPTION_NUMBERS, "PID[,PID]", "running processes, with all their threads", 0 },
+	{ "tid", 't', OPTION_NUMBERS, "TID[,TID]", "single threads", 0 },
+	{ "all", 'a', OPTION_FLAG, NULL, "the whole system", 0 },
+	{ "cgroup", 0, OPTION_STRING, "PATH", "a cgroup and those below it", 0 },
+	{ "unit", 0, OPTION_STRING, "NAME", "a systemd unit", 0 },
+	{ "no-children", 0, OPTION_FLAG, NULL, "do not follow new child processes", 0 },
+	{ 0 },
+};
+
+static const struct option_spec recording_options[] = {
+	{ "output", 'o', OPTION_STRING, "FILE", "where the trace goes (trace.trc); - is stdout", 0 },
+	{ "duration", 'd', OPTION_DURATION, "TIME", "end after this long, such as 5s", 0 },
+	{ "events", 'e', OPTION_LIST, "LIST",
+	  "what to record (cpu,syscalls,sched,mmap,faults); +NAME adds", 0 },
+	{ "frequency", 'F', OPTION_NUMBER, "HZ", "samples a second (999)", 0 },
+	{ "period", 'c', OPTION_NUMBER, "COUNT", "sample once in this many events instead", 0 },
+	{ "cpus", 'C', OPTION_NUMBERS, "CPUS", "only these CPUs, such as 0,2-3", 0 },
+	{ "max-size", 0, OPTION_SIZE, "SIZE", "end when the trace is this large", 0 },
+	{ "buffer", 0, OPTION_SIZE, "SIZE", "kernel buffer for each CPU; raise it after losses", 0 },
+	{ "ring", 0, OPTION_SIZE, "SIZE", "keep only the newest SIZE, in memory", 0 },
+	{ "detach", 0, OPTION_STRING, "NAME", "leave the recording to the daemon, and return", 0 },
+	{ 0 },
+};
+
+static json_t *parse_options(int argc, char **argv, char ***rest, int *status)
+{
+	scoped_free const struct option_spec **tables =
+		calloc(registry_size(record_plugins) + 3, sizeof(const struct option_spec *));
+	if (!tables) {
+		*status = cli_fail(tracer_error_nomem());
+		return NULL;
+	}
+	size_t count = 0;
+	tables[count++] = target_options;
+	tables[count++] = recording_options;
+	registry_for_each(record_plugins, plugin)
+		if (plugin->options)
+			tables[count++] = plugin->options;
+	const struct usage usage = {
+		.command = "record",
+		.synopsis = "[OPTION...] -p PID | -t TID | -a | --cgroup PATH | --unit NAME | "
+			    "-- COMMAND...",
+		.about = "Records until Ctrl-C, -d, or the targets' exit. `tracectl events` lists "
+			 "what -e accepts.",
+		.examples = "  tracectl record -p 1234 -d 5s\n"
+			    "  tracectl record -e syscalls -o make.trc -- make -j4\n"
+			    "  tracectl record --unit nginx -F 99 --ring 64M --detach web\n",
+		.tables = tables,
+	};
+	return options_parse(&usage, argc, argv, rest, status);
+}
+
+static struct tracer_error *check_amounts(const json_t *options)
+{
+	for (const struct option_spec *spec = recording_options; spec->name; spec++) {
+		const char *key = strcmp(spec->name, "max-size") ? spec->name : "max_size";
+		const json_t *value = json_object_get(options, key);
+		if (json_is_integer(value) && json_integer_value(value) <= 0)
+			return tracer_error_create(-EINVAL, "--%s must be above 0 and below 2^63",
+						   spec->name);
+	}
+	if (option_given(options, "frequency") && option_given(options, "period"))
+		return tracer_error_create(-EINVAL, "choose one of -F and -c");
+	return option_given(options, "ring") ? ring_size_check(option_number(options, "ring", 0))
+					     : NULL;
+}
+
+static struct tracer_error *check_usage(struct record_session *session)
+{
+	json_t *options = session->options;
+	const char *word =
+		json_string_value(json_array_get(json_object_get(options, "arguments"), 0));
+	if (word)
+		return tracer_error_create(-EINVAL, "unexpected \"%s\"; a command goes after --",
+					   word);
+	json_object_del(options, "arguments");
+	if (session->argv && !*session->argv)
+		return tracer_error_create(-EINVAL, "no command follows --");
+	TRY(targets_check(session));
+	TRY(check_amounts(options));
+	const char *name = option_string(options, "detach", NULL);
+	if (name)
+		TRY(recording_name_check(name));
+	if (name && !strcmp(option_string(options, "output", ""), "-"))
+		return tracer_error_create(-EINVAL, "--detach keeps no stdout; name a file with -o");
+	return events_resolve(options);
+}
+
+static struct tracer_error *prepare_plugins(struct run *run)
+{
+	registry_for_each(record_plugins, plugin) {
+		scoped_free void *state = calloc(1, plugin->state_size ?: 1);
+		if (!state || !vec_push(&run->plugins, (struct plugin_use){ plugin, state, false }))
+			return tracer_error_nomem();
+		struct plugin_use *use = &run->plugins.items[run->plugins.count - 1];
+		use->state = take_ptr(state);
+		if (plugin->prepare)
+			TRY(plugin->prepare(&run->session, use->state, &use->active));
+	}
+	return NULL;
+}
+
+static struct tracer_error *find_program(struct run *run)
+{
+	free(take_ptr(run->found_program));
+	TRY(program_find(run->session.argv[0], &run->found_program));
+	run->session.program = run->found_program;
+	return NULL;
+}
+
+static json_t *join_command_line(char **argv)
+{
+	scoped(buf_deinit) struct buf line = { 0 };
+	text_put(&line, "tracectl");
+	for (; *argv && line.size < COMMAND_LINE_LIMIT; argv++)
+		buf_printf(&line, " %.*s", COMMAND_LINE_LIMIT, *argv);
+	return message_text(text_string(&line), COMMAND_LINE_LIMIT);
+}
+
+/* Everything that can be checked without starting anything. EINVAL is bad usage. */
+static struct tracer_error *run_prepare(struct run *run, char **argv)
+{
+	struct record_session *session = &run->session;
+	TRY(check_usage(session));
+	TRY(message_init(&session->request, "record",
+			 json_pack("{s:O}", "options", session->options)));
+	if (json_object_set_new(session->options, "command_line", join_command_line(argv)))
+		return tracer_error_nomem();
+	if (!session->argv)
+		return prepare_plugins(run);
+
+	session->command = session->argv[0];
+	if (json_object_set_new(session->options, "from_exec", json_true()))
+		return tracer_error_nomem();
+	TRY(find_program(run));
+	TRY(prepare_plugins(run));
+	bool wrapped = session->argv[0] != session->command;
+	return wrapped && session->program == run->found_program ? find_program(run) : NULL;
+}
+
+static struct tracer_error *run_open_output(struct run *run)
+{
+	json_t *options = run->session.options;
+	bool optional = option_given(options, "ring") && option_given(options, "detach");
+	const char *path = option_string(options, "output", optional ? NULL : DEFAULT_TRACE_PATH);
+	if (!path)
+		return NULL;
+	TRY(output_open(&run->output, path));
+	/* The daemon only shows this name, to someone who may be in another directory. */
+	scoped_free char *directory = *path != '/' && run->output.named ? getcwd(NULL, 0) : NULL;
+	scoped(buf_deinit) struct buf shown = { 0 };
+	buf_printf(&shown, "%s%s%s", directory ?: "", directory ? "/" : "", path);
+	if (json_object_set_new(options, "output", message_text(text_string(&shown), PATH_MAX)))
+		return tracer_error_nomem();
+	return message_add_fd(&run->session.request, "output", run->output.fd);
+}
+
+static struct tracer_error *run_connect(struct run *run)
+{
+	struct tracer_error *err = client_connect(cli_socket_path(), &run->session.socket);
+	if (!err || tracer_error_errno(err) != ENOENT)
+		return err;
+	if (option_given(run->session.options, "detach"))
+		return tracer_error_wrap(err, "--detach needs the daemon");
+	tracer_error_destroy(err);
+	if (geteuid())
+		return tracer_error_create(-EPERM,
+					   "no permission to record, and no daemon listens on %s; "
+					   "use sudo, or start it: sudo systemctl start tracer",
+					   cli_socket_path());
+	return client_start_private(&run->session.socket);
+}
+
+static void before_exec(void *arg)
+{
+	struct run *run = arg;
+	run->session.child = getpid();
+	vec_for_each(&run->plugins, use)
+		if (use->active && use->plugin->in_child)
+			use->plugin->in_child(&run->session, use->state);
+}
+
+static struct tracer_error *run_start_command(struct run *run)
+{
+	struct record_session *session = &run->session;
+	const struct child_spec spec = {
+		.program = session->program,
+		.argv = &session->argv,
+		.mask = &run->original_mask,
+		.socket = session->socket,
+		.stdout_taken = output_is_stdout(&run->output),
+		.before_exec = before_exec,
+		.arg = run,
+	};
+	TRY(child_start(&run->child, &spec));
+	session->child = run->child.pid;
+	return NULL;
+}
+
+static struct tracer_error *run_request(struct run *run)
+{
+	struct record_session *session = &run->session;
+	/* Opening a FIFO waits for its reader, so Ctrl-C must still work here. */
+	TRY(run_open_output(run));
+	TRY(run_catch_signals(run));
+	TRY(run_connect(run));
+	if (session->argv)
+		TRY(run_start_command(run));
+	TRY(targets_add(session));
+	TRY(client_send(session->socket, &session->request));
+	run->hint = targets_hint(session);
+	return NULL;
+}
+
+static void run_deinit(struct run *run)
+{
+	close_if_open(&run->session.socket);
+	child_cancel(&run->child);
+	vec_for_each(&run->plugins, use) {
+		if (use->active && use->plugin->deinit)
+			use->plugin->deinit(&run->session, use->state);
+		free(use->state);
+	}
+	vec_deinit(&run->plugins);
+	output_close(&run->output);
+	message_deinit(&run->session.request);
+	json_decref(run->session.options);
+	close_if_open(&run->signal_fd);
+	free(run->found_program);
+	free(run->hint);
+}
+
+static int record_run(int argc, char **argv)
+{
+	scoped(run_deinit) struct run run = {
+		.session.socket = -1, .output = OUTPUT_INIT, .child.gate = -1, .signal_fd = -1
+	};
+	int status;
+	run.session.options = parse_options(argc, argv, &run.session.argv, &status);
+	if (!run.session.options)
+		return status;
+	struct tracer_error *err = run_prepare(&run, argv);
+	if (err && tracer_error_errno(err) == EINVAL)
+		return cli_usage_error("record", err);
+	err = err ?: run_request(&run);
+	return err ? cli_fail(err) : run_follow(&run);
+}
+
+static const struct command record_command = {
+	.name = "record",
+	.summary = "record a process, a command, a unit or the whole system",
+	.run = record_run,
+};
+REGISTER(commands, record_command);

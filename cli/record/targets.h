@@ -1,0 +1,11 @@
+/* What `record` is to record. */
+#pragma once
+
+#include "record/plugin.h"
+
+/* There must be one kind of target. Every error is bad usage. */
+struct tracer_error *targets_check(const struct record_session *session);
+/* Adds their descriptors to the request, and a description to the options as "target". */
+struct tracer_error *targets_add(struct record_session *session);
+/* A sentence on the running children of -p targets, for the caller to free; NULL if none. */
+char *targets_hint(const struct record_session *session);
