@@ -18,10 +18,14 @@ static const char usage[] =
 	"  --help\n";
 
 static const struct option options[] = {
-	{ "socket", required_argument, NULL, 's' }, { "config", required_argument, NULL, 'c' },
-	{ "state-dir", required_argument, NULL, 'd' }, { "check-config", no_argument, NULL, 'k' },
-	{ "private", no_argument, NULL, 'p' },	    { "version", no_argument, NULL, 'v' },
-	{ "help", no_argument, NULL, 'h' },	    { 0 },
+	{ "socket", required_argument, NULL, 's' },
+	{ "config", required_argument, NULL, 'c' },
+	{ "state-dir", required_argument, NULL, 'd' },
+	{ "check-config", no_argument, NULL, 'k' },
+	{ "private", no_argument, NULL, 'p' },
+	{ "version", no_argument, NULL, 'v' },
+	{ "help", no_argument, NULL, 'h' },
+	{ 0 },
 };
 
 /* Gives -1 to go on, or else the exit status. */

@@ -1,4 +1,5 @@
-/* tracectl record: checks the options, and gathers the request. record/run.c takes it from there. */
+/* tracectl record: checks the options, and gathers the request. record/run.c takes it from there.
+ */
 #include "client/client.h"
 #include "client/request.h"
 #include "record/run.h"
@@ -18,7 +19,8 @@ static const struct option_spec target_options[] = {
 };
 
 static const struct option_spec recording_options[] = {
-	{ "output", 'o', OPTION_STRING, "FILE", "where the trace goes (trace.trc); - is stdout", 0 },
+	{ "output", 'o', OPTION_STRING, "FILE", "where the trace goes (trace.trc); - is stdout",
+	  0 },
 	{ "duration", 'd', OPTION_DURATION, "TIME", "end after this long, such as 5s", 0 },
 	{ "events", 'e', OPTION_LIST, "LIST",
 	  "what to record (cpu,syscalls,sched,mmap,faults); +NAME adds", 0 },
@@ -26,7 +28,8 @@ static const struct option_spec recording_options[] = {
 	{ "period", 'c', OPTION_NUMBER, "COUNT", "sample once in this many events instead", 0 },
 	{ "cpus", 'C', OPTION_NUMBERS, "CPUS", "only these CPUs, such as 0,2-3", 0 },
 	{ "max-size", 0, OPTION_SIZE, "SIZE", "end when the trace is this large", 0 },
-	{ "buffer", 0, OPTION_SIZE, "SIZE", "kernel buffer for each CPU; raise it after losses", 0 },
+	{ "buffer", 0, OPTION_SIZE, "SIZE", "kernel buffer for each CPU; raise it after losses",
+	  0 },
 	{ "ring", 0, OPTION_SIZE, "SIZE", "keep only the newest SIZE, in memory", 0 },
 	{ "detach", 0, OPTION_STRING, "NAME", "leave the recording to the daemon, and return", 0 },
 	{ 0 },
@@ -92,7 +95,8 @@ static struct tracer_error *check_usage(struct record_session *session)
 	if (name)
 		TRY(recording_name_check(name));
 	if (name && !strcmp(option_string(options, "output", ""), "-"))
-		return tracer_error_create(-EINVAL, "--detach keeps no stdout; name a file with -o");
+		return tracer_error_create(-EINVAL,
+					   "--detach keeps no stdout; name a file with -o");
 	return events_resolve(options);
 }
 

@@ -1,6 +1,7 @@
 #include "record/child.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -40,7 +41,8 @@ struct tracer_error *program_find(const char *name, char **ret)
 		next += size;
 		if (!*next)
 			return tracer_error_create(
-				-ENOENT, "%s: command not found; check PATH, or give its path", name);
+				-ENOENT, "%s: command not found; check PATH, or give its path",
+				name);
 	}
 }
 

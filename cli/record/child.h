@@ -16,7 +16,7 @@ struct child_spec {
 	const char *program;
 	char **const *argv;   /* Read after before_exec. */
 	const sigset_t *mask; /* The signal mask to run with. */
-	int socket; /* To the daemon, which may check under Yama that it can attach. */
+	int socket;	      /* To the daemon, which may check under Yama that it can attach. */
 	bool stdout_taken;    /* The trace goes there, so the command's output goes to stderr. */
 	void (*before_exec)(void *arg);
 	void *arg;

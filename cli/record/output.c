@@ -56,7 +56,8 @@ struct tracer_error *output_open(struct output *output, const char *path)
 	bool exists = !stat(path, &st);
 	if (!strcmp(path, "-"))
 		output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	else if (exists ? S_ISREG(st.st_mode) && !is_descriptor_link(path) : errno == ENOENT && *path)
+	else if (exists ? S_ISREG(st.st_mode) && !is_descriptor_link(path)
+			: errno == ENOENT && *path)
 		return open_temporary(output);
 	else
 		output->fd = open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
@@ -98,7 +99,8 @@ bool output_is_stdout(const struct output *output)
 {
 	struct stat ours, standard;
 	return !fstat(output->fd, &ours) && !fstat(STDOUT_FILENO, &standard) &&
-	       !S_ISCHR(ours.st_mode) && ours.st_dev == standard.st_dev && ours.st_ino == standard.st_ino;
+	       !S_ISCHR(ours.st_mode) && ours.st_dev == standard.st_dev &&
+	       ours.st_ino == standard.st_ino;
 }
 
 const char *output_name(const struct output *output)

@@ -25,8 +25,8 @@ static uint64_t id_at(const json_t *ids, size_t index)
 struct tracer_error *targets_check(const struct record_session *session)
 {
 	const json_t *options = session->options;
-	size_t tasks = json_array_size(ids_of(session, "pid")) +
-		       json_array_size(ids_of(session, "tid"));
+	size_t tasks =
+		json_array_size(ids_of(session, "pid")) + json_array_size(ids_of(session, "tid"));
 	int kinds = !!tasks + option_given(options, "all") + option_given(options, "cgroup") +
 		    option_given(options, "unit") + !!session->argv;
 	if (!kinds)
@@ -158,7 +158,9 @@ char *targets_hint(const struct record_session *session)
 	scoped(buf_deinit) struct buf text = { 0 };
 	describe_ids(&text, "pid", children);
 	char *hint;
-	int size = asprintf(&hint, "Children that already run (%s) are left out; add them to -p, "
-	"or use --unit or --cgroup.", text_string(&text));
+	int size = asprintf(&hint,
+			    "Children that already run (%s) are left out; add them to -p, "
+			    "or use --unit or --cgroup.",
+			    text_string(&text));
 	return size < 0 ? NULL : hint;
 }

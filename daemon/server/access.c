@@ -34,10 +34,10 @@ struct tracer_error *access_check_system_wide(const struct recording *recording,
 	if (!recording->restricted)
 		return NULL;
 	if (!is_member(&recording->client, group))
-		return tracer_error_create(-EPERM,
-					   "no permission: -a, --cgroup and --unit are for root and "
-					   "the system_wide_group of tracer.conf; use sudo, or -p "
-					   "with a process of your own");
+		return tracer_error_create(
+			-EPERM, "no permission: -a, --cgroup and --unit are for root and "
+				"the system_wide_group of tracer.conf; use sudo, or -p "
+				"with a process of your own");
 	if (recording_probes(recording))
 		return tracer_error_create(-EPERM, "no permission: only root may probe the whole "
 						   "system or a cgroup; use sudo, or -p");

@@ -263,8 +263,8 @@ struct tracer_error *config_load(const char *path, struct config *ret)
 	scoped(buf_deinit) struct buf text = { 0 };
 	TRY(read_file_at(AT_FDCWD, path, CONFIG_SIZE_LIMIT, &text));
 	if (memchr(text.data, 0, text.size))
-		return tracer_error_create(-EINVAL, "%s has NUL bytes, as UTF-16 does; save it as UTF-8",
-					   path);
+		return tracer_error_create(
+			-EINVAL, "%s has NUL bytes, as UTF-16 does; save it as UTF-8", path);
 
 	json_auto_t *daemon = json_object(), *recordings = json_object();
 	struct parser parser = {

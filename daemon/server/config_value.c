@@ -27,7 +27,8 @@ struct tracer_error *value_string(const char *text, json_t **ret)
 {
 	json_t *string = json_string(text);
 	if (!string)
-		return tracer_error_create(-EINVAL, "the value is not UTF-8; save the file as such");
+		return tracer_error_create(-EINVAL,
+					   "the value is not UTF-8; save the file as such");
 	*ret = string;
 	return NULL;
 }
@@ -38,7 +39,8 @@ static struct tracer_error *value_positive(struct tracer_error *(*parse)(const c
 	uint64_t n;
 	TRY(parse(text, &n));
 	if (!n || n > INT64_MAX)
-		return tracer_error_create(-EINVAL, "\"%s\" is too %s", text, n ? "large" : "small");
+		return tracer_error_create(-EINVAL, "\"%s\" is too %s", text,
+					   n ? "large" : "small");
 	*ret = json_integer((json_int_t)n);
 	return NULL;
 }

@@ -75,8 +75,10 @@ void job_answer(struct job *job, struct connection *connection)
 	bool finished = job->state == JOB_FINISHED;
 	if (finished && connection->role == ROLE_SNAPSHOT && job->trace_fd < 0)
 		connection_fail(connection,
-				tracer_error_create(-ESRCH, "%s has ended, and its trace is in its "
-							    "own file", job->name));
+				tracer_error_create(-ESRCH,
+						    "%s has ended, and its trace is in its "
+						    "own file",
+						    job->name));
 	else
 		connection_finish(connection, finished ? "finished" : "error",
 				  json_copy(job->outcome),
@@ -98,7 +100,8 @@ static void job_end(struct job *job, enum job_state state, json_t *outcome)
 		server_log(state == JOB_FAILED ? LOG_WARNING : LOG_INFO,
 			   "recording %s of uid %u has ended: %s", job->name, job->uid,
 			   json_string_value(json_object_get(
-				   outcome, state == JOB_FAILED ? "message" : "reason")) ?: "");
+				   outcome, state == JOB_FAILED ? "message" : "reason"))
+				   ?: "");
 	}
 
 	/* A ring's contents, and a failure, stay listed until someone has taken note of them. */
@@ -137,11 +140,13 @@ static int on_deadline(sd_event_source *source, uint64_t usec, void *arg)
 	struct job *job = arg;
 	kill(-job->pid, SIGKILL);
 	if (job->state == JOB_STARTING)
-		job_fail(job, tracer_error_create(-ETIMEDOUT, "the recording did not start in time"));
+		job_fail(job,
+			 tracer_error_create(-ETIMEDOUT, "the recording did not start in time"));
 	else if (!job_has_ended(job))
-		job_fail(job, tracer_error_create(-ETIMEDOUT,
-						  "the recording did not end in time, and its trace "
-						  "is unfinished; is its output being read?"));
+		job_fail(job,
+			 tracer_error_create(-ETIMEDOUT,
+					     "the recording did not end in time, and its trace "
+					     "is unfinished; is its output being read?"));
 	return 0;
 }
 
@@ -182,7 +187,8 @@ static void job_relay(struct job *job, const struct message *message)
 		} else if (connection->role == ROLE_OWNER && !message_number(message, "ticket")) {
 			heard = true;
 			if (job->detached && message_is(message, "started"))
-				connection_finish(connection, "started", json_copy(message->body), -1);
+				connection_finish(connection, "started", json_copy(message->body),
+						  -1);
 			else
 				connection_offer(connection, message);
 		}

@@ -62,7 +62,8 @@ static struct tracer_error *socket_inherit(int count, int *ret)
 {
 	if (count != 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_SEQPACKET, 1, NULL, 0) <= 0)
 		return tracer_error_create(
-			-EINVAL, "tracer.socket must have one ListenSequentialPacket= and no other");
+			-EINVAL,
+			"tracer.socket must have one ListenSequentialPacket= and no other");
 	if (fcntl(SD_LISTEN_FDS_START, F_SETFL, O_NONBLOCK) < 0)
 		return tracer_error_create(errno, "set up the inherited socket");
 	*ret = SD_LISTEN_FDS_START;

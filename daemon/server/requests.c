@@ -44,7 +44,8 @@ static struct tracer_error *check_targets(const struct server *server,
 					  const struct recording *recording)
 {
 	const struct message *request = &recording->request;
-	bool tasks = message_fd(request, "process", 0) >= 0 || message_fd(request, "thread", 0) >= 0;
+	bool tasks =
+		message_fd(request, "process", 0) >= 0 || message_fd(request, "thread", 0) >= 0;
 	if (tasks + recording->all + (recording->cgroup_fd >= 0) != 1)
 		return tracer_error_create(-EINVAL, "a recording has one kind of target: tasks, a "
 						    "cgroup or the whole system");
@@ -148,7 +149,8 @@ static json_t *job_describe(const struct job *job)
 		(json_int_t)job->uid, "state", states[job->state], "ring",
 		(json_int_t)job_option(job, "ring"), "declared", !!job->declaration, "target",
 		short_text(job->options, "target"), "output", short_text(job->options, "output"),
-		"reason", short_text(job->outcome, job->state == JOB_FAILED ? "message" : "reason"));
+		"reason",
+		short_text(job->outcome, job->state == JOB_FAILED ? "message" : "reason"));
 	static const char *const totals[] = { "elapsed_ns", "events", "bytes", "lost" };
 	const json_t *latest = job->state == JOB_FINISHED ? job->outcome : job->progress;
 	for (size_t i = 0; i < ARRAY_SIZE(totals); i++)
@@ -174,13 +176,12 @@ static struct tracer_error *handle_status(struct connection *connection, struct 
 	json_int_t count = 0;
 	list_for_each(&server->jobs, job)
 		count += may_see(connection, job);
-	json_t *status = json_pack("{s:s, s:i, s:I, s:I, s:b, s:I, s:I}", "release", TRACER_VERSION,
-				   "pid", getpid(), "uptime_ns",
-				   (json_int_t)(now_ns() - server->start_time), "recordings", count,
-				   "restricted", !access_is_privileged(connection->client.uid),
-				   "recordings_per_user",
-				   (json_int_t)server->config.recordings_per_user,
-				   "memory_per_user", (json_int_t)server->config.memory_per_user);
+	json_t *status = json_pack(
+		"{s:s, s:i, s:I, s:I, s:b, s:I, s:I}", "release", TRACER_VERSION, "pid", getpid(),
+		"uptime_ns", (json_int_t)(now_ns() - server->start_time), "recordings", count,
+		"restricted", !access_is_privileged(connection->client.uid), "recordings_per_user",
+		(json_int_t)server->config.recordings_per_user, "memory_per_user",
+		(json_int_t)server->config.memory_per_user);
 	connection_finish(connection, "status", status, -1);
 	return NULL;
 }
@@ -222,8 +223,8 @@ static struct tracer_error *handle_stop(struct connection *connection, struct me
 	TRY(find_job(connection, request, &job));
 	bool keep = json_is_true(json_object_get(request->body, "keep"));
 	if (keep && job->trace_fd < 0 && job->state != JOB_FAILED)
-		return tracer_error_create(
-			-EINVAL, "%s has a file of its own; stop it without -o", job->name);
+		return tracer_error_create(-EINVAL, "%s has a file of its own; stop it without -o",
+					   job->name);
 	connection->wants_trace = keep;
 	connection_attach(connection, job, ROLE_STOP);
 	job->paused = true;

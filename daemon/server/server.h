@@ -65,7 +65,7 @@ struct job {
 	json_t *options;
 	bool detached, listed;
 	enum job_state state;
-	uint64_t memory;	      /* What it counts for against its user's limit. */
+	uint64_t memory;	    /* What it counts for against its user's limit. */
 	json_t *progress, *outcome; /* The last "progress"; "finished" or "error". */
 
 	pid_t pid; /* The collector, which leads a process group; 0 once it is reaped. */
@@ -75,13 +75,13 @@ struct job {
 
 	/* Of a recording that tracer.conf declares. */
 	json_t *declaration; /* NULL for any other. */
-	bool paused; /* By `tracectl stop`, until the next reload. */
+	bool paused;	     /* By `tracectl stop`, until the next reload. */
 	uint64_t retry_time, prune_at_bytes;
 };
 
 /* The present item may be destroyed in the loop. */
-#define list_for_each(head, item)                                            \
-	for (__typeof__(LIST_FIRST(head)) item = LIST_FIRST(head), item##_next; \
+#define list_for_each(head, item)                                                 \
+	for (__typeof__(&*LIST_FIRST(head)) item = LIST_FIRST(head), item##_next; \
 	     item && (item##_next = LIST_NEXT(item, link), true); item = item##_next)
 
 /* server.c */

@@ -83,7 +83,8 @@ struct tracer_error *client_receive(int socket, struct message *ret)
 	TRY(message_receive(socket, &reply));
 	if (!reply.body)
 		return tracer_error_create(
-			-ECONNRESET, "tracerd went away; `journalctl -u tracer` or dmesg may say why");
+			-ECONNRESET,
+			"tracerd went away; `journalctl -u tracer` or dmesg may say why");
 	TRY(message_error(&reply));
 	*ret = message_take(&reply);
 	return NULL;

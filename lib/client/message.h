@@ -5,6 +5,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "base/util.h"
