@@ -1,0 +1,406 @@
+#include "exact/packer.h"
+
+#include <linux/time.h>
+
+#define FLUSH_INTERVAL_NS 100000000
+/* The kernel moves pages without a system call too: to swap them, or to make huge ones. */
+#define FRAME_LIFETIME_NS 100000000
+#define PAGEMAP_PRESENT (1ULL << 63)
+#define PAGEMAP_FRAME_MASK ((1ULL << 55) - 1)
+#define SHAPE_SIZE_LIMIT (BLOCK_INSN_LIMIT * (SHAPE_CODE_LIMIT + 2) + BLOCK_SLOT_LIMIT * 3)
+
+uint64_t packer_now(void)
+{
+	long now[2] = { 0 };
+	raw_syscall(__NR_clock_gettime, CLOCK_MONOTONIC, (long)now, 0, 0);
+	return (uint64_t)now[0] * 1000000000 + (uint64_t)now[1];
+}
+
+static unsigned char *put_varint(unsigned char *out, uint64_t n)
+{
+	for (; n >= 0x80; n >>= 7)
+		*out++ = (unsigned char)(n | 0x80);
+	*out++ = (unsigned char)n;
+	return out;
+}
+
+/* Valgrind's memcpy moves a word at a time at best, and runs are a megabyte. */
+static unsigned char *put_bytes(unsigned char *out, struct bytes bytes)
+{
+	__asm__ volatile("rep movsb" : "+D"(out), "+S"(bytes.data), "+c"(bytes.size) : : "memory");
+	return out;
+}
+
+static void record_write(struct packer *packer, unsigned kind, const struct bytes *parts,
+			 size_t count)
+{
+	size_t size = sizeof(struct record) + 7;
+	for (size_t i = 0; i < count; i++)
+		size += parts[i].size;
+	size &= ~(size_t)7;
+	unsigned cpu = RECORD_NO_CPU;
+	raw_syscall(__NR_getcpu, (long)&cpu, 0, 0, 0);
+
+	struct record *record = user_ring_begin(&packer->producer, (uint32_t)size);
+	if (!record) {
+		packer->insns_left = 0; /* Only a recording that is over refuses. */
+		return;
+	}
+	packer->flush_time = packer_now();
+	((uint64_t *)record)[size / 8 - 1] = 0;
+	*record = (struct record){ packer->flush_time, packer->pid,   packer->tid,
+				   (uint16_t)kind,     (uint16_t)cpu, (uint32_t)size };
+	unsigned char *out = (unsigned char *)(record + 1);
+	for (size_t i = 0; i < count; i++)
+		out = put_bytes(out, parts[i]);
+	user_ring_commit(&packer->producer, record);
+}
+
+static void run_begin(struct packer *packer)
+{
+	packer->run++;
+	packer->block_count = 0;
+	packer->instructions = packer->accesses_since_page = packer->last_frame = 0;
+	for (unsigned i = 0; i < PACK_STREAM_COUNT; i++)
+		packer->ends[i] = packer->streams[i];
+	for (unsigned i = 0; i < RUN_PAGE_SLOTS && packer->pagemap_fd >= 0; i++)
+		packer->run_pages[i][0] = packer->run_pages[i][1] = ~0ULL;
+}
+
+void packer_flush(struct packer *packer)
+{
+	if (!packer->instructions)
+		return;
+	struct event_insn_run run = { .start = packer->start,
+				      .instructions = packer->instructions,
+				      .every = packer->every };
+	__u64 *fields[] = { &run.blocks,    &run.steps,	 &run.tags,
+			    &run.addresses, &run.values, &run.pages };
+	struct bytes parts[1 + PACK_STREAM_COUNT] = { { (unsigned char *)&run, sizeof(run) } };
+	size_t offset = sizeof(struct record) + sizeof(run);
+	for (unsigned i = 0; i < PACK_STREAM_COUNT; i++) {
+		size_t size = (size_t)(packer->ends[i] - packer->streams[i]);
+		parts[1 + i] = (struct bytes){ packer->streams[i], size };
+		*fields[i] = RECORD_SPAN(offset, size);
+		offset += size;
+	}
+	record_write(packer, RAW_INSN_RUN, parts, 1 + PACK_STREAM_COUNT);
+	if (packer->flush_time - packer->generation_time > FRAME_LIFETIME_NS) {
+		packer->generation_time = packer->flush_time;
+		packer_forget_frames(packer);
+	}
+	packer->start = RUN_CONTINUES;
+	run_begin(packer);
+}
+
+void packer_send(struct packer *packer, unsigned kind, const struct bytes *parts, size_t count)
+{
+	packer_flush(packer);
+	record_write(packer, kind, parts, count);
+}
+
+void packer_tick(struct packer *packer)
+{
+	if (packer->instructions && packer_now() - packer->flush_time > FLUSH_INTERVAL_NS)
+		packer_flush(packer);
+}
+
+void packer_restart(struct packer *packer, uint32_t pid)
+{
+	packer->pid = packer->tid = pid;
+	packer->start = RUN_CONTINUES;
+	packer->life++;
+	packer->until_sample = packer->every;
+	packer_forget_frames(packer);
+	run_begin(packer);
+}
+
+void packer_switch(struct packer *packer, uint32_t tid, enum run_start start)
+{
+	if (tid == packer->tid && start == RUN_CONTINUES)
+		return;
+	packer_flush(packer);
+	packer->tid = tid;
+	packer->start = start;
+}
+
+static bool is_repeated(const struct shape_insn *insn)
+{
+	unsigned opcode = insn->code[insn->size - 1];
+	bool rep = false;
+	for (unsigned i = 0; i + 1 < insn->size; i++) {
+		unsigned prefix = insn->code[i];
+		rep |= prefix == 0xf2 || prefix == 0xf3;
+		if (prefix < 0xf2 && (prefix & 0xf0) != 0x40 && (prefix & 0xfc) != 0x64)
+			return false;
+	}
+	return rep && opcode >= 0xa4 && opcode <= 0xaf && (opcode & 0xfe) != 0xa8;
+}
+
+/* Borrows both arrays. */
+static struct pack_block *block_create(struct packer *packer, const struct shape_insn *insns,
+				       uint32_t insn_count, const struct slot *slots,
+				       uint32_t slot_count)
+{
+	const struct slot *last = slot_count ? &slots[slot_count - 1] : NULL;
+	size_t pair_count = last ? last->pair + SLOT_PAIRS((size_t)last->size) : 0;
+	struct pack_block *block = packer->allocate(sizeof(*block) + pair_count * 16);
+	block->insn_count = (uint16_t)insn_count;
+	block->slot_count = (uint16_t)slot_count;
+	block->pair_count = (uint16_t)pair_count;
+	block->id = packer->next_id++;
+	block->insns = insns;
+	block->slots = slots;
+	bool repeated = is_repeated(&insns[insn_count - 1]);
+	block->repeats = repeated && last && last->insn == insn_count - 1;
+	block->empty_round = repeated && !last && insn_count == 1;
+	return block;
+}
+
+struct pack_block *packer_block(struct packer *packer, const struct shape *shape)
+{
+	size_t insns_size = shape->insn_count * sizeof(*shape->insns);
+	size_t slots_size = shape->slot_count * sizeof(*shape->slots);
+	char *copy = packer->allocate(insns_size + slots_size);
+	return block_create(packer, memcpy(copy, shape->insns, insns_size), shape->insn_count,
+			    memcpy(copy + insns_size, shape->slots, slots_size), shape->slot_count);
+}
+
+struct pack_block *packer_prefix(struct packer *packer, struct pack_block *block,
+				 uint32_t insn_count, uint32_t slot_count)
+{
+	if (insn_count == block->insn_count && slot_count == block->slot_count)
+		return block;
+	struct pack_block *prefix = block->prefixes;
+	while (prefix && (prefix->insn_count != insn_count || prefix->slot_count != slot_count))
+		prefix = prefix->next_prefix;
+	if (prefix)
+		return prefix;
+	prefix = block_create(packer, block->insns, insn_count, block->slots, slot_count);
+	prefix->next_prefix = block->prefixes;
+	block->prefixes = prefix;
+	return prefix;
+}
+
+static unsigned char *put_description(unsigned char *out, const struct pack_block *block)
+{
+	unsigned char shape[SHAPE_SIZE_LIMIT], *end = shape;
+	const struct slot *slot = block->slots;
+	for (unsigned i = 0; i < block->insn_count; i++) {
+		*end++ = block->insns[i].size;
+		end = put_bytes(end, (struct bytes){ block->insns[i].code, block->insns[i].size });
+		for (; slot < block->slots + block->slot_count && slot->insn == i; slot++)
+			end = put_varint(end,
+					 (uint64_t)slot->size << SLOT_SIZE_SHIFT | slot->flags);
+		*end++ = 0;
+	}
+	out = put_varint(out, block->insns[0].ip);
+	out = put_varint(out, (uint64_t)(end - shape));
+	return put_bytes(out, (struct bytes){ shape, (size_t)(end - shape) });
+}
+
+static bool run_full(const struct packer *packer)
+{
+	size_t size = 0;
+	for (unsigned i = 0; i < PACK_STREAM_COUNT; i++)
+		size += (size_t)(packer->ends[i] - packer->streams[i]);
+	return size >= PACK_RUN_SIZE || packer->block_count == RUN_BLOCK_LIMIT;
+}
+
+/* Gives the block a place in the run, which may have to be a new one. */
+static void block_enter(struct packer *packer, struct pack_block *block)
+{
+	if (run_full(packer))
+		packer_flush(packer);
+	bool describe = block->described != packer->life;
+	unsigned char *out = put_varint(packer->ends[PACK_BLOCKS], block->id * 2ULL + describe);
+	packer->ends[PACK_BLOCKS] = describe ? put_description(out, block) : out;
+	block->described = packer->life;
+	block->run = packer->run;
+	block->index = (uint16_t)packer->block_count++;
+	for (unsigned i = 0; i < block->pair_count * 2u; i++)
+		block->last[i] = 0;
+}
+
+static uint64_t frame_find(struct packer *packer, uint64_t page, bool write)
+{
+	struct page_frame *known = &packer->frames[page % PACK_FRAME_CACHE];
+	if (known->page == page && known->generation == packer->generation &&
+	    known->written >= write)
+		return known->frame;
+	uint64_t entry = 0;
+	raw_syscall(__NR_pread64, packer->pagemap_fd, (long)&entry, sizeof(entry),
+		    (long)(page * sizeof(entry)));
+	uint64_t frame = entry & PAGEMAP_PRESENT ? entry & PAGEMAP_FRAME_MASK : 0;
+	*known = (struct page_frame){ page, frame, packer->generation, write };
+	return frame;
+}
+
+/* distance counts the accesses since the last one that came here. */
+static __attribute__((noinline)) void page_add(struct packer *packer, uint64_t page, bool write,
+					       uint64_t distance)
+{
+	uint64_t frame = frame_find(packer, page, write);
+	unsigned char *out = put_varint(packer->ends[PACK_PAGES], distance);
+	packer->ends[PACK_PAGES] = put_varint(out, zigzag_encode(frame - packer->last_frame));
+	packer->last_frame = frame;
+	packer->run_pages[page % RUN_PAGE_SLOTS][0] = page;
+	packer->run_pages[page % RUN_PAGE_SLOTS][1] = write ? page : ~0ULL;
+}
+
+static inline uint64_t pages_add(struct packer *packer, const struct pack_block *block,
+				 const uint64_t *words, uint64_t distance)
+{
+	const struct slot *end = block->slots + block->slot_count;
+	for (const struct slot *slot = block->slots; slot < end; slot++) {
+		uint64_t page = words[2 * (size_t)slot->pair] >> RUN_PAGE_SHIFT;
+		bool write = slot->flags & SLOT_WRITE;
+		distance++;
+		if (__builtin_expect(packer->run_pages[page % RUN_PAGE_SLOTS][write] != page, 0)) {
+			page_add(packer, page, write, distance);
+			distance = 0;
+		}
+	}
+	return distance;
+}
+
+/* Lengths have no pattern that a processor could predict, so this stores 8 bytes and keeps some. */
+static inline size_t put_difference(unsigned char *out, uint64_t word, uint64_t *last)
+{
+	uint64_t n = zigzag_encode(word - *last);
+	*last = word;
+	__builtin_memcpy(out, &n, sizeof(n));
+	return (size_t)((63 ^ __builtin_clzll(n | 1)) >> 3) + (n != 0);
+}
+
+/* The hot loop. It stops at a block that needs more: one new to the run, or an empty round. */
+static const uint64_t *steps_pack(struct packer *packer, const uint64_t *step, const uint64_t *end,
+				  bool forced)
+{
+	unsigned char *steps = packer->ends[PACK_STEPS], *tags = packer->ends[PACK_TAGS];
+	unsigned char *addresses = packer->ends[PACK_ADDRESSES];
+	unsigned char *values = packer->ends[PACK_VALUES];
+	uint64_t instructions = 0, distance = packer->accesses_since_page;
+	const struct pack_block *previous = packer->previous;
+	const uint32_t run = packer->run;
+	const bool with_pages = packer->pagemap_fd >= 0;
+	while (step < end) {
+		struct pack_block *block = (struct pack_block *)*step;
+		if (__builtin_expect(block->run != run || block->empty_round, 0) && !forced)
+			break;
+		step++;
+		previous = block;
+		instructions += block->insn_count;
+		__builtin_memcpy(steps, &block->index, sizeof(block->index));
+		steps += sizeof(block->index);
+		if (with_pages)
+			distance = pages_add(packer, block, step, distance);
+		const uint64_t *next = step + 2 * (size_t)block->pair_count;
+		for (uint64_t *last = block->last; step < next; step += 2, last += 2) {
+			size_t address_length = put_difference(addresses, step[0], &last[0]);
+			size_t value_length = put_difference(values, step[1], &last[1]);
+			addresses += address_length;
+			values += value_length;
+			*tags++ = (unsigned char)(address_length | value_length << 4);
+		}
+	}
+	packer->ends[PACK_STEPS] = steps;
+	packer->ends[PACK_TAGS] = tags;
+	packer->ends[PACK_ADDRESSES] = addresses;
+	packer->ends[PACK_VALUES] = values;
+	packer->accesses_since_page = distance;
+	packer->previous = previous;
+	packer->instructions += instructions;
+	return step;
+}
+
+static const uint64_t *step_end(const uint64_t *step)
+{
+	return step + 1 + 2 * (size_t)((const struct pack_block *)*step)->pair_count;
+}
+
+/* Returns how many instructions it added. */
+static uint64_t step_pack(struct packer *packer, const uint64_t *step)
+{
+	struct pack_block *block = (struct pack_block *)*step;
+	if (block->run != packer->run)
+		block_enter(packer, block);
+	steps_pack(packer, step, step_end(step), true);
+	return block->insn_count;
+}
+
+void packer_add_sample(struct packer *packer, struct pack_block *block, uint32_t slot,
+		       const uint64_t *words)
+{
+	if (!words[0])
+		return;
+	if (!block->singles)
+		block->singles = packer->allocate(block->slot_count * sizeof(*block->singles));
+	const struct slot *from = &block->slots[slot];
+	if (!block->singles[slot]) {
+		struct slot *only = packer->allocate(sizeof(*only));
+		*only = (struct slot){ .size = from->size, .flags = from->flags };
+		block->singles[slot] = block_create(packer, &block->insns[from->insn], 1, only, 1);
+	}
+	uint64_t step[PACK_STEP_LIMIT / 8];
+	step[0] = (uint64_t)block->singles[slot];
+	for (unsigned i = 1; i <= 2u * block->singles[slot]->pair_count; i++)
+		step[i] = 0;
+	memcpy(&step[1], words, sizeof(*words) + from->size);
+	if (run_full(packer))
+		packer_flush(packer);
+	step_pack(packer, step);
+}
+
+static void steps_sample(struct packer *packer, const uint64_t *step, const uint64_t *end)
+{
+	for (; step < end && packer->insns_left; step = step_end(step)) {
+		struct pack_block *block = (struct pack_block *)*step;
+		uint64_t count = block->insn_count;
+		count = count < packer->insns_left ? count : packer->insns_left;
+		packer->insns_left -= count;
+		for (uint32_t i = 0; i < block->slot_count && block->slots[i].insn < count; i++) {
+			const uint64_t *words = &step[1 + 2 * (size_t)block->slots[i].pair];
+			if (words[0] && !--packer->until_sample) {
+				packer->until_sample = packer->every;
+				packer_add_sample(packer, block, i, words);
+			}
+		}
+	}
+}
+
+/* Valgrind ends a repeated instruction with a round that does nothing. A processor has none. */
+static bool is_extra_round(const struct packer *packer, const struct pack_block *block)
+{
+	const struct pack_block *previous = packer->previous;
+	return block->empty_round && previous && previous->repeats &&
+	       previous->insns[previous->insn_count - 1].ip == block->insns[0].ip;
+}
+
+void packer_add(struct packer *packer, const uint64_t *step, const uint64_t *end)
+{
+	if (packer->every > 1)
+		return steps_sample(packer, step, end);
+	if (run_full(packer))
+		packer_flush(packer);
+	while (step < end && packer->insns_left) {
+		uint64_t before = packer->instructions;
+		const uint64_t *stopped = steps_pack(packer, step, end, false);
+		uint64_t added = packer->instructions - before;
+		if (stopped == step) {
+			const struct pack_block *block = (const struct pack_block *)*step;
+			added = is_extra_round(packer, block) ? 0 : step_pack(packer, step);
+			packer->previous = block;
+			stopped = step_end(step);
+		}
+		step = stopped;
+		if (added >= packer->insns_left) {
+			/* Readers stop at the run's count, whatever steps follow. */
+			packer->instructions -= added - packer->insns_left;
+			packer->insns_left = 0;
+			packer_flush(packer);
+		} else {
+			packer->insns_left -= added;
+		}
+	}
+}

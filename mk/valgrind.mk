@@ -1,0 +1,25 @@
+# The Valgrind tool: a static program without libc, linked against Valgrind's core.
+valgrind_setting = $(shell pkg-config --variable=$(1) valgrind)
+TOOL := $(BUILD)/tracer-insn-amd64-linux
+TOOL_OBJECTS := $(patsubst %.c,$(BUILD)/obj/tool/%.o,$(call sources,valgrind) lib/exact/packer.c)
+TOOL_INCLUDES := -isystem $(call valgrind_setting,includedir) -DVGA_amd64=1 -DVGO_linux=1 \
+	-DVGP_amd64_linux=1 -DVGPV_amd64_linux_vanilla=1
+TOOL_CFLAGS = -std=gnu11 -O2 -g -fno-pie -fno-stack-protector -fno-strict-aliasing -fno-builtin \
+	-U_FORTIFY_SOURCE $(WARNINGS) $(INCLUDES) $(TOOL_INCLUDES)
+# See valgrind/wrappers.c.
+TOOL_WRAPPED := vgPlain_di_notify_mmap vgModuleLocal_read_debuginfo_dwarf3 vgPlain_getenv \
+	do_minimal_initial_iropt_BB
+
+PRODUCTS += $(TOOL)
+INSTALL_HELPERS += $(TOOL)
+
+$(BUILD)/obj/tool/%.o: %.c
+	$(call step,CC)
+	$(Q)$(CC) $(TOOL_CFLAGS) -MMD -MP -c $< -o $@
+
+$(TOOL): $(TOOL_OBJECTS)
+	$(call step,LD)
+	$(Q)$(CC) -static -no-pie -nodefaultlibs -nostartfiles -u _start -Wl,-z,noexecstack \
+		-Wl,-Ttext-segment=$(call valgrind_setting,valt_load_address) \
+		$(TOOL_WRAPPED:%=-Wl,--wrap=%) $^ $(shell pkg-config --libs valgrind) \
+		-lgcc-sup-amd64-linux -o $@

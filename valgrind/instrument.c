@@ -1,0 +1,367 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/* Adds the code that writes a block's step, inline: a call for each access would cost far more. */
+#include "tool.h"
+
+#include <pub_tool_debuginfo.h>
+#include <pub_tool_seqmatch.h>
+
+#define SHADOW_OFFSET ((Int)sizeof(VexGuestAMD64State))
+#define COUNTDOWN_OFFSET (SHADOW_OFFSET + (Int)offsetof(struct sample_state, countdown))
+#define BLOCK_OFFSET (SHADOW_OFFSET + (Int)offsetof(struct sample_state, block))
+#define WORDS_OFFSET (SHADOW_OFFSET + (Int)sizeof(struct sample_state))
+#define MENTION_LIMIT (4 * BLOCK_INSN_LIMIT)
+
+/* A constant that will stand for the block's start, up to here, once there is a block. */
+struct mention {
+	IRConst *constant;
+	uint32_t insn_count, slot_count; /* 0 instructions for all of it. */
+};
+
+struct translation {
+	IRSB *out;
+	struct shape shape;
+	IRExpr *base; /* The cursor at the block's start; with sampling, the countdown. */
+	/* Whether nothing has been added since the last commit(). */
+	Bool committed;
+	Int header_stmt;   /* A no-op in that commit, for if the block goes on. */
+	Bool no_accesses;  /* Those of this instruction are Valgrind's own. */
+	IRExpr *last_load; /* The address that this instruction has read. */
+	uint32_t mention_count;
+	struct mention mentions[MENTION_LIMIT];
+};
+
+static IRExpr *word(ULong n)
+{
+	return IRExpr_Const(IRConst_U64(n));
+}
+
+static void add(struct translation *t, IRStmt *stmt)
+{
+	addStmtToIRSB(t->out, stmt);
+}
+
+/* The code must stay flat, so every operation gets a temporary. */
+static IRExpr *value(struct translation *t, IRExpr *expr)
+{
+	IRTemp temp = newIRTemp(t->out->tyenv, typeOfIRExpr(t->out->tyenv, expr));
+	add(t, IRStmt_WrTmp(temp, expr));
+	return IRExpr_RdTmp(temp);
+}
+
+static IRExpr *plus(struct translation *t, IRExpr *base, Long offset)
+{
+	return offset ? value(t, IRExpr_Binop(Iop_Add64, base, word((ULong)offset))) : base;
+}
+
+static IRExpr *load_global(struct translation *t, const void *variable)
+{
+	return value(t, IRExpr_Load(Iend_LE, Ity_I64, word((ULong)variable)));
+}
+
+static IRDirty *add_call(struct translation *t, IRExpr *guard, void *function, IRExpr **args)
+{
+	IRDirty *call = unsafeIRDirty_0_N(0, "tracer", VG_(fnptr_to_fnentry)(function), args);
+	if (guard)
+		call->guard = guard;
+	call->mFx = Ifx_Modify;
+	call->mAddr = word((ULong)&steps_cursor);
+	call->mSize = sizeof(steps_cursor);
+	add(t, IRStmt_Dirty(call));
+	return call;
+}
+
+static IRExpr *mention(struct translation *t, uint32_t insn_count, uint32_t slot_count)
+{
+	tl_assert(t->mention_count < MENTION_LIMIT);
+	IRConst *constant = IRConst_U64(0);
+	t->mentions[t->mention_count++] = (struct mention){ constant, insn_count, slot_count };
+	return IRExpr_Const(constant);
+}
+
+static void step_open(struct translation *t)
+{
+	IRExpr *cursor = load_global(t, &steps_cursor);
+	IRExpr *full = value(t, IRExpr_Binop(Iop_CmpLE64U, word((ULong)steps_limit), cursor));
+	add_call(t, full, steps_drain, mkIRExprVec_0());
+	t->base = load_global(t, &steps_cursor);
+	add(t, IRStmt_Store(Iend_LE, t->base, mention(t, 0, 0)));
+}
+
+/* The previous block's words are still in place, so its samples can be taken now. */
+static void sampling_open(struct translation *t)
+{
+	IRExpr *countdown = value(t, IRExpr_Get(COUNTDOWN_OFFSET, Ity_I64));
+	IRExpr *due = value(t, IRExpr_Binop(Iop_CmpLE64S, countdown, word(0)));
+	IRDirty *call = add_call(t, due, steps_take_samples, mkIRExprVec_0());
+	call->nFxState = 1;
+	call->fxState[0].fx = Ifx_Modify;
+	call->fxState[0].offset = COUNTDOWN_OFFSET;
+	call->fxState[0].size = sizeof(VexGuestAMD64State);
+	call->fxState[0].nRepeats = call->fxState[0].repeatLen = 0;
+	t->base = value(t, IRExpr_Get(COUNTDOWN_OFFSET, Ity_I64));
+}
+
+/* Records that the block has run up to here, ahead of a way out of it. */
+static void commit(struct translation *t)
+{
+	const struct shape *shape = &t->shape;
+	if (t->committed || !t->base)
+		return;
+	t->committed = True;
+	if (tool.sampling) {
+		add(t, IRStmt_Put(COUNTDOWN_OFFSET, plus(t, t->base, -(Long)shape->slot_count)));
+		add(t, IRStmt_Put(BLOCK_OFFSET, mention(t, shape->insn_count, shape->slot_count)));
+		return;
+	}
+	t->header_stmt = t->out->stmts_used;
+	add(t, IRStmt_NoOp());
+	IRExpr *end = plus(t, t->base, 8 + 16 * (Long)shape->pair_count);
+	add(t, IRStmt_Store(Iend_LE, word((ULong)&steps_cursor), end));
+}
+
+/* The block goes on past a way out, which so leaves a prefix of it. */
+static void reopen(struct translation *t)
+{
+	if (t->committed && !tool.sampling) {
+		IRExpr *prefix = mention(t, t->shape.insn_count, t->shape.slot_count);
+		t->out->stmts[t->header_stmt] = IRStmt_Store(Iend_LE, t->base, prefix);
+		add(t, IRStmt_Store(Iend_LE, t->base, mention(t, 0, 0)));
+		add(t, IRStmt_Store(Iend_LE, word((ULong)&steps_cursor), t->base));
+	}
+	t->committed = False;
+}
+
+/* Stores into the newest slot: its address is at offset 0, and its value at 8. */
+static void slot_store(struct translation *t, Int offset, IRExpr *data)
+{
+	offset += 16 * t->shape.slots[t->shape.slot_count - 1].pair;
+	if (!tool.sampling)
+		add(t, IRStmt_Store(Iend_LE, plus(t, t->base, 8 + offset), data));
+	else if (2 * t->shape.pair_count <= SHADOW_WORDS)
+		add(t, IRStmt_Put(WORDS_OFFSET + offset, data));
+	else
+		add(t, IRStmt_Store(Iend_LE, word((ULong)steps_buffer + (ULong)offset), data));
+}
+
+static void slot_open(struct translation *t, IRExpr *address, IRExpr *guard, Int size, Bool write)
+{
+	if (!t->base)
+		sampling_open(t);
+	reopen(t);
+	Bool fits = shape_add_slot(&t->shape, (uint64_t)size, write ? SLOT_WRITE : 0);
+	tl_assert(fits);
+	slot_store(t, 0, guard ? value(t, IRExpr_ITE(guard, address, word(0))) : address);
+}
+
+static Int size_of(const struct translation *t, IRExpr *data)
+{
+	return sizeofIRType(typeOfIRExpr(t->out->tyenv, data));
+}
+
+/* high, if there is one, is the second half of the value. */
+static void access_add(struct translation *t, IRExpr *address, IRExpr *guard, IRExpr *data,
+		       IRExpr *high, Bool write)
+{
+	if (t->no_accesses)
+		return;
+	slot_open(t, address, guard, size_of(t, data) * (high ? 2 : 1), write);
+	slot_store(t, 8, data);
+	if (high)
+		slot_store(t, 8 + size_of(t, data), high);
+}
+
+/* For the memory of one of Valgrind's helpers: x87 numbers and saved state. */
+static void helper_access_add(struct translation *t, const IRDirty *call, Bool write)
+{
+	slot_open(t, call->mAddr, call->guard, call->mSize, write);
+	IRExpr *source = value(t, IRExpr_ITE(call->guard, call->mAddr, word((ULong)steps_buffer)));
+	for (Int done = 0; done < call->mSize;) {
+		IRType type = call->mSize - done >= 8 ? Ity_I64 : Ity_I8;
+		IRExpr *part = value(t, IRExpr_Load(Iend_LE, type, plus(t, source, done)));
+		slot_store(t, 8 + done, part);
+		done += sizeofIRType(type);
+	}
+}
+
+static IRExpr *widen(struct translation *t, IRExpr *data)
+{
+	static const IROp by_size[] = { [1] = Iop_8Uto64, [2] = Iop_16Uto64, [4] = Iop_32Uto64 };
+	Int size = size_of(t, data);
+	return size == 8 ? data : value(t, IRExpr_Unop(by_size[size], data));
+}
+
+static IRExpr *difference(struct translation *t, IRExpr *a, IRExpr *b)
+{
+	return value(t, IRExpr_Binop(Iop_Xor64, widen(t, a), widen(t, b)));
+}
+
+/* Valgrind does a locked operation as a load and then a swap. A failed swap writes the old value.
+ */
+static void swap_add(struct translation *t, const IRCAS *swap)
+{
+	IRExpr *old = IRExpr_RdTmp(swap->oldLo);
+	IRExpr *old_high = swap->dataHi ? IRExpr_RdTmp(swap->oldHi) : NULL;
+	if (!t->last_load || !eqIRAtom(t->last_load, swap->addr))
+		access_add(t, swap->addr, NULL, old, old_high, False);
+
+	IRExpr *unequal = difference(t, old, swap->expdLo);
+	if (old_high)
+		unequal = value(
+			t, IRExpr_Binop(Iop_Or64, unequal, difference(t, old_high, swap->expdHi)));
+	IRExpr *swapped = value(t, IRExpr_Binop(Iop_CmpEQ64, unequal, word(0)));
+	IRExpr *high = old_high ? value(t, IRExpr_ITE(swapped, swap->dataHi, old_high)) : NULL;
+	access_add(t, swap->addr, NULL, value(t, IRExpr_ITE(swapped, swap->dataLo, old)), high,
+		   True);
+}
+
+/* Valgrind does bt, bts, btr and btc on a register by way of the stack. */
+static Bool is_register_bit_test(const UChar *code, UInt size)
+{
+	return size >= 3 && size <= 5 && code[size - 3] == 0x0f &&
+	       (code[size - 2] & 0xe7) == 0xa3 && code[size - 1] >= 0xc0 &&
+	       (size == 3 || (code[size - 4] & 0xf0) == 0x40 || *code == 0x66);
+}
+
+/* A request to Valgrind is several instructions under one mark, none longer than 4 bytes. */
+static void insn_add(struct translation *t, Addr ip, UInt size)
+{
+	if (size && !tool.sampling)
+		reopen(t);
+	for (UInt done = 0, part; done < size; done += part) {
+		part = size > SHAPE_CODE_LIMIT && size - done > 4 ? 4 : size - done;
+		struct bytes code = { (const UChar *)ip + done, part };
+		Bool fits = shape_add_insn(&t->shape, ip + done, code);
+		tl_assert(fits);
+	}
+	t->no_accesses = is_register_bit_test((const UChar *)ip, size);
+	t->last_load = NULL;
+}
+
+/* Whether leaving this way means that the present instruction did not run. */
+static Bool is_fault(IRJumpKind kind)
+{
+	return kind == Ijk_NoDecode || kind == Ijk_SigILL || kind == Ijk_SigSEGV ||
+	       kind == Ijk_SigBUS || kind == Ijk_SigFPE;
+}
+
+static void before_stmt(struct translation *t, const IRStmt *stmt)
+{
+	if (stmt->tag == Ist_Exit && !is_fault(stmt->Ist.Exit.jk)) {
+		commit(t);
+	} else if (stmt->tag == Ist_Dirty) {
+		const IRDirty *call = stmt->Ist.Dirty.details;
+		if (call->mFx == Ifx_Read || call->mFx == Ifx_Modify)
+			helper_access_add(t, call, False);
+	}
+}
+
+static void after_stmt(struct translation *t, const IRStmt *stmt)
+{
+	if (stmt->tag == Ist_IMark) {
+		insn_add(t, stmt->Ist.IMark.addr, stmt->Ist.IMark.len);
+	} else if (stmt->tag == Ist_WrTmp && stmt->Ist.WrTmp.data->tag == Iex_Load) {
+		t->last_load = stmt->Ist.WrTmp.data->Iex.Load.addr;
+		access_add(t, t->last_load, NULL, IRExpr_RdTmp(stmt->Ist.WrTmp.tmp), NULL, False);
+	} else if (stmt->tag == Ist_Store) {
+		access_add(t, stmt->Ist.Store.addr, NULL, stmt->Ist.Store.data, NULL, True);
+	} else if (stmt->tag == Ist_LoadG) {
+		const IRLoadG *load = stmt->Ist.LoadG.details;
+		access_add(t, load->addr, load->guard, IRExpr_RdTmp(load->dst), NULL, False);
+	} else if (stmt->tag == Ist_StoreG) {
+		const IRStoreG *store = stmt->Ist.StoreG.details;
+		access_add(t, store->addr, store->guard, store->data, NULL, True);
+	} else if (stmt->tag == Ist_CAS) {
+		swap_add(t, stmt->Ist.CAS.details);
+	} else if (stmt->tag == Ist_Dirty) {
+		const IRDirty *call = stmt->Ist.Dirty.details;
+		if (call->mFx == Ifx_Write || call->mFx == Ifx_Modify)
+			helper_access_add(t, call, True);
+	}
+}
+
+static Bool is_pin(const IRStmt *stmt)
+{
+	return stmt->tag == Ist_Store && stmt->Ist.Store.addr->tag == Iex_Const &&
+	       stmt->Ist.Store.addr->Iex.Const.con->Ico.U64 == PIN_ADDRESS;
+}
+
+/* A C++ function's parameters, and a symbol's version, need not be given. */
+static Bool starts_chosen_function(Addr ip)
+{
+	const HChar *name;
+	if (!tool.within || !VG_(get_fnname_if_entry)(VG_(current_DiEpoch)(), ip, &name))
+		return False;
+	SizeT length = VG_(strlen)(tool.within);
+	return VG_(string_match)(tool.within, name) ||
+	       (!VG_(strncmp)(name, tool.within, length) &&
+		(name[length] == '(' || name[length] == '@'));
+}
+
+static IRExpr *stack_pointer(struct translation *t)
+{
+	return value(t, IRExpr_Get(offsetof(VexGuestAMD64State, guest_RSP), Ity_I64));
+}
+
+static void block_open(struct translation *t, Addr ip)
+{
+	if (starts_chosen_function(ip))
+		add_call(t, NULL, steps_enter_function, mkIRExprVec_1(stack_pointer(t)));
+	if (!tool.sampling)
+		step_open(t);
+}
+
+static void block_close(struct translation *t, const IRSB *in)
+{
+	if (!is_fault(in->jumpkind))
+		commit(t);
+	if (tool.within && in->next->tag != Iex_Const) {
+		IRExpr *sp = stack_pointer(t);
+		IRExpr *limit = load_global(t, &leave_above_sp);
+		add_call(t, value(t, IRExpr_Binop(Iop_CmpLT64U, limit, sp)), steps_leave_function,
+			 mkIRExprVec_1(sp));
+	}
+	/* Without an instruction it can only fault, and a null pointer says that nothing ran. */
+	if (!t->shape.insn_count || !t->mention_count)
+		return;
+	struct pack_block *block = packer_block(&tool.packer, &t->shape);
+	for (const struct mention *m = t->mentions; m < t->mentions + t->mention_count; m++) {
+		struct pack_block *part =
+			m->insn_count
+				? packer_prefix(&tool.packer, block, m->insn_count, m->slot_count)
+				: block;
+		m->constant->Ico.U64 = tool.sampling ? steps_register_sampled(part) : (ULong)part;
+	}
+}
+
+IRSB *instrument(VgCallbackClosure *closure, IRSB *in, const VexGuestLayout *layout,
+		 const VexGuestExtents *extents, const VexArchInfo *host, IRType guest_word,
+		 IRType host_word)
+{
+	static struct translation translation;
+	struct translation *t = &translation;
+	t->out = deepCopyIRSBExceptStmts(in);
+	t->base = NULL;
+	t->committed = False;
+	t->mention_count = 0;
+	shape_clear(&t->shape);
+
+	/* What precedes the first mark is Valgrind's check for changed code. */
+	Bool open = False;
+	for (Int i = 0; i < in->stmts_used; i++) {
+		IRStmt *stmt = in->stmts[i];
+		if (is_pin(stmt))
+			continue;
+		if (open)
+			before_stmt(t, stmt);
+		add(t, stmt);
+		if (!open && stmt->tag == Ist_IMark && !tool.finished) {
+			block_open(t, stmt->Ist.IMark.addr);
+			open = True;
+		}
+		if (open)
+			after_stmt(t, stmt);
+	}
+	if (open)
+		block_close(t, in);
+	return t->out;
+}
