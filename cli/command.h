@@ -24,6 +24,8 @@ const char *cli_socket_path(void);
 int cli_fail(struct tracer_error *err);
 /* The same, and points to the command's --help. Returns EXIT_USAGE. */
 int cli_usage_error(const char *command, struct tracer_error *err);
+/* The exit status for err, which may be NULL: EINVAL is bad usage, and a closed pipe no failure. */
+int cli_status(const char *command, struct tracer_error *err);
 /* Prints "tracectl: warning: " and the text, made safe, on one line of stderr. */
 void cli_warn(const char *fmt, ...) __attribute__((format(printf, 1, 2)));
 
@@ -83,3 +85,6 @@ static inline bool option_given(const json_t *options, const char *key)
 {
 	return json_object_get(options, key) != NULL;
 }
+
+/* Reads a string option such as 2.5 or 2.5%, and leaves *ret alone if it is absent. */
+struct tracer_error *option_percent(const json_t *options, const char *key, double *ret);

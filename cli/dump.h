@@ -14,7 +14,7 @@ struct dump {
 	/* Private. */
 	struct buf below;
 	uint64_t lines_left;
-	int write_errno;
+	struct tracer_error *error;
 };
 
 /* REGISTER(dump_printers, ...). Several may take one kind, or have one name. */
@@ -61,3 +61,19 @@ void dump_close(struct dump *dump, char bracket);
 #define dump_stack(dump, key, stack) dump_cell(dump, key, CELL_STACK, cell_number(stack))
 #define dump_string(dump, key, string) dump_cell(dump, key, CELL_TEXT, cell_text(string))
 #define dump_null(dump, key) dump_cell(dump, key, CELL_ID, cell_null())
+
+/* Registers a printer of one line an event, whose fields(dump, event) adds what follows the kind.
+ */
+#define DUMP_FIELDS_PRINTER(kind, fields)                                                    \
+	static struct tracer_error *kind##_print(struct dump *dump, void *state,             \
+						 const struct tracer_event *event)           \
+	{                                                                                    \
+		dump_begin(dump, event, #kind);                                              \
+		fields(dump, event);                                                         \
+		dump_end(dump);                                                              \
+		return NULL;                                                                 \
+	}                                                                                    \
+	static const struct dump_printer kind##_printer = { .name = #kind,                   \
+							    .kinds = KIND_BIT(EVENT_##kind), \
+							    .print = kind##_print };         \
+	REGISTER(dump_printers, kind##_printer)

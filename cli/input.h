@@ -4,6 +4,7 @@
 #include "command.h"
 #include "reader/reader.h"
 
+struct inspector;
 struct losses;
 
 struct input {
@@ -13,7 +14,8 @@ struct input {
 	bool flushes_stdout;	      /* Before each wait for more of a pipe. */
 	/* Private. */
 	struct losses *losses;
-	struct namer *namer;
+	struct inspector *inspector;
+	uint64_t position;
 	bool started;
 };
 

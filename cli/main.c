@@ -44,6 +44,15 @@ int cli_usage_error(const char *command, struct tracer_error *err)
 	return EXIT_USAGE;
 }
 
+int cli_status(const char *command, struct tracer_error *err)
+{
+	if (!err || tracer_error_errno(err) == EPIPE) {
+		tracer_error_destroy(err);
+		return 0;
+	}
+	return tracer_error_errno(err) == EINVAL ? cli_usage_error(command, err) : cli_fail(err);
+}
+
 void cli_warn(const char *fmt, ...)
 {
 	scoped_free char *text = NULL;

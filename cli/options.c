@@ -1,5 +1,6 @@
 /* Tables of options, parsed by getopt_long() into a JSON object, and printed as --help. */
 #include <getopt.h>
+#include <math.h>
 
 #include "base/parse.h"
 #include "base/vec.h"
@@ -248,5 +249,18 @@ const char *options_first_argument(const struct option_spec *const *tables, int 
 		if (code == WORD)
 			return optarg;
 	tracer_error_destroy(err);
+	return NULL;
+}
+
+struct tracer_error *option_percent(const json_t *options, const char *key, double *ret)
+{
+	const char *text = option_string(options, key, NULL);
+	if (!text)
+		return NULL;
+	char *end;
+	double percent = strtod(text, &end);
+	if (end == text || end[strspn(end, " %")] || !isfinite(percent) || percent < 0)
+		return tracer_error_create(-EINVAL, "'%s' is no percentage, such as 2.5", text);
+	*ret = percent;
 	return NULL;
 }

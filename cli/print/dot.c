@@ -1,0 +1,64 @@
+#include "print/dot.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "text/safe.h"
+#include "text/units.h"
+
+#define NAME_WIDTH 60
+
+static void dot_put_name(struct buf *out, const char *name)
+{
+	scoped(buf_deinit) struct buf shown = { 0 };
+	text_put_fitted(&shown, bytes_of_string(name), NAME_WIDTH);
+	for (size_t i = 0; i < shown.size; i++) {
+		if (strchr("\"\\", shown.data[i]))
+			text_put(out, "\\");
+		buf_put(out, &shown.data[i], 1);
+		/* Graphviz reads entities in labels. */
+		if (shown.data[i] == '&')
+			text_put(out, "amp;");
+	}
+	text_put(out, "\\n");
+}
+
+static void dot_put_node(struct buf *out, const struct rows *rows, size_t row, uint64_t total)
+{
+	double self = percent_of(rows_get(rows, row, "self").number, total);
+	double cumul = percent_of(rows_get(rows, row, "cumul").number, total);
+	buf_printf(out, "\tn%" PRIu64 " [label=\"", rows_get(rows, row, "id").number);
+	dot_put_name(out, rows_get(rows, row, "title").text);
+	dot_put_name(out, basename(rows_get(rows, row, "object").text));
+	buf_printf(out, "self %.1f%%, cumul %.1f%%\", fontsize=%.0f, fillcolor=\"0.05 %.2f 1\"];\n",
+		   self, cumul, 10 + 2 * sqrt(self), 0.05 + 0.07 * sqrt(self));
+}
+
+static void dot_put_edge(struct buf *out, const struct rows *rows, size_t row, uint64_t total)
+{
+	double share = percent_of(rows_get(rows, row, "cumul").number, total);
+	buf_printf(out,
+		   "\tn%" PRIu64 " -> n%" PRIu64
+		   " [label=\" %.1f%%\", weight=%.0f, penwidth=%.1f%s];\n",
+		   rows_get(rows, row, "caller_id").number, rows_get(rows, row, "id").number, share,
+		   1 + share, 1 + share / 20,
+		   rows_get(rows, row, "indirect").number ? ", style=dashed" : "");
+}
+
+void dot_put(const struct tracer_reader *reader, const struct rows *rows, struct buf *out)
+{
+	uint64_t total = rows_get_fact(rows, "samples").number;
+	buf_printf(out,
+		   "digraph profile {\n\tlabel=\"%s samples; a dashed call goes through functions "
+		   "that are left out\";\n"
+		   "\tnode [shape=box, style=filled, fontname=\"sans-serif\"];\n"
+		   "\tedge [fontname=\"sans-serif\", fontsize=10];\n",
+		   human_count(total).text);
+	for (size_t row = 0; row < rows->count; row++) {
+		if (rows_get(rows, row, "caller_id").null)
+			dot_put_node(out, rows, row, total);
+		else
+			dot_put_edge(out, rows, row, total);
+	}
+	text_put(out, "}\n");
+}

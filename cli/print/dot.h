@@ -1,0 +1,7 @@
+#pragma once
+
+#include "analysis/rows.h"
+#include "reader/reader.h"
+
+/* The rows of profile_graph() in Graphviz's language. */
+void dot_put(const struct tracer_reader *reader, const struct rows *rows, struct buf *out);

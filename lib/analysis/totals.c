@@ -1,0 +1,125 @@
+#include "analysis/totals.h"
+
+#include "analysis/walk.h"
+#include "syscall/table.h"
+
+struct thread_usage {
+	bool selected, has_first;
+	struct event_usage first;
+};
+
+struct totals_walk {
+	struct tracer_reader *reader;
+	struct totals *totals;
+	VEC(struct thread_usage) threads; /* By task index. */
+	struct map counter_indexes;
+	struct map pids;
+};
+
+static void totals_walk_deinit(struct totals_walk *walk)
+{
+	vec_deinit(&walk->threads);
+	map_deinit(&walk->counter_indexes);
+	map_deinit(&walk->pids);
+}
+
+void totals_deinit(struct totals *totals)
+{
+	vec_deinit(&totals->counters);
+}
+
+static struct tracer_error *counter_add(struct totals_walk *walk, uint64_t name, bool sampled,
+					uint64_t amount)
+{
+	struct totals *totals = walk->totals;
+	struct map_entry *index = map_insert(&walk->counter_indexes, name << 1 | sampled);
+	struct counter_total counter = { (uint32_t)name, sampled };
+	if (!index || (!index->value && !vec_push(&totals->counters, counter)))
+		return tracer_error_nomem();
+	index->value = index->value ?: totals->counters.count;
+	totals->counters.items[index->value - 1].value += amount;
+	return NULL;
+}
+
+static void usage_add(struct totals *totals, struct thread_usage *thread,
+		      const struct event_usage *usage)
+{
+	if (!usage->last) {
+		thread->first = *usage;
+		thread->has_first = true;
+		return;
+	}
+	if (!thread->has_first)
+		return;
+#define ADD_GROWTH(field) \
+	totals->usage.field += usage->field - MIN(usage->field, thread->first.field)
+	ADD_GROWTH(cpu_ns);
+	ADD_GROWTH(user_ns);
+	ADD_GROWTH(system_ns);
+	ADD_GROWTH(minor_faults);
+	ADD_GROWTH(major_faults);
+	ADD_GROWTH(voluntary_switches);
+	ADD_GROWTH(involuntary_switches);
+	thread->has_first = false;
+	totals->usage_threads++;
+}
+
+static struct tracer_error *thread_follow(struct totals_walk *walk,
+					  const struct tracer_event *event)
+{
+	if (!vec_ensure(&walk->threads, (size_t)event->task->index + 1))
+		return tracer_error_nomem();
+	struct thread_usage *thread = &walk->threads.items[event->task->index];
+	if (!thread->selected && !map_insert(&walk->pids, event->pid))
+		return tracer_error_nomem();
+	walk->totals->threads += !thread->selected;
+	thread->selected = true;
+	/* A thread starts from zero at its birth. */
+	thread->has_first |= event->kind == EVENT_fork;
+	if (event->kind == EVENT_usage)
+		usage_add(walk->totals, thread, &event->usage);
+	return NULL;
+}
+
+static struct tracer_error *totals_add(void *arg, const struct tracer_event *event)
+{
+	struct totals_walk *walk = arg;
+	struct totals *totals = walk->totals;
+	totals->counts[event->kind]++;
+	totals->kinds |= KIND_BIT(event->kind);
+	if (event->task)
+		TRY(thread_follow(walk, event));
+
+	switch (event->kind) {
+	case EVENT_sample:
+		return counter_add(walk, event->sample.event, true, event->sample.period);
+	case EVENT_tracepoint:
+		return counter_add(walk, event->tracepoint.event, false, 1);
+	case EVENT_fault:
+		totals->major_faults += event->fault.major != 0;
+		return NULL;
+	case EVENT_syscall:
+		totals->syscall_errors +=
+			syscall_failed(event->syscall.ret) &&
+			!(event->syscall.flags & (SYSCALL_UNFINISHED | SYSCALL_NO_RETURN));
+		return NULL;
+	default:
+		return NULL;
+	}
+}
+
+struct tracer_error *totals_read(struct tracer_reader *reader, struct totals *totals)
+{
+	scoped(totals_walk_deinit) struct totals_walk walk = { reader, totals };
+	TRY(events_for_each(reader, ALL_KINDS, totals_add, &walk));
+	totals->processes = walk.pids.count;
+	totals->duration_ns =
+		reader_to_ns(reader) - MIN(reader_from_ns(reader), reader_to_ns(reader));
+	/* The kernel's totals cannot be split by CPU, or by a part of the time. */
+	if (!reader_selects_cpu(reader, TRACER_NO_CPU) ||
+	    totals->duration_ns < tracer_reader_end_ns(reader) - tracer_reader_start_ns(reader)) {
+		totals->usage = (struct event_usage){ 0 };
+		totals->usage_threads = 0;
+	}
+	return NULL;
+}

@@ -1,0 +1,32 @@
+/* Counts over everything that passes the filter, for `stat` and the summary. */
+#pragma once
+
+#include "analysis/rows.h"
+#include "reader/reader.h"
+
+struct counter_total {
+	uint32_t name; /* A string. */
+	bool sampled;  /* Else it is a tracepoint, whose value is exact. */
+	uint64_t value;
+};
+
+struct totals {
+	uint64_t duration_ns;
+	uint64_t kinds; /* Those that occur. */
+	uint64_t counts[EVENT_KIND_LIMIT];
+	uint64_t major_faults, syscall_errors;
+	uint64_t threads, processes;
+	/* What the kernel counted, over those threads that have a first and a last reading. */
+	struct event_usage usage;
+	uint64_t usage_threads;
+	VEC(struct counter_total) counters;
+};
+
+#define scoped_totals scoped(totals_deinit) struct totals
+
+/* totals starts zeroed. */
+struct tracer_error *totals_read(struct tracer_reader *reader, struct totals *totals);
+void totals_deinit(struct totals *totals);
+
+/* A row for each counter, with its ratio to another or to time. */
+struct tracer_error *totals_stat(struct tracer_reader *reader, struct rows *rows);
