@@ -167,7 +167,7 @@ static void block_send(const void *block, unsigned kind)
 	struct heap_record *record = (void *)user_ring_begin(&producer, sizeof(*record));
 	if (!record)
 		return;
-	record->value = (uintptr_t)block;
+	record->value = (uintptr_t)block | (block == heap_thread.allocated ? HEAP_TEMPORARY : 0);
 	record_commit(&producer, &record->header, kind, sizeof(*record));
 }
 

@@ -85,7 +85,7 @@ static struct tracer_error *file_plan(struct probes *probes, int fd, struct prob
 	return NULL;
 }
 
-static int program_attach(struct probes *probes, const struct probed_file *file, unsigned program,
+static int program_attach(struct probes *probes, struct probed_file *file, unsigned program,
 			  uint32_t pid, uprobe_links *links, size_t *refused)
 {
 	scoped_free uint64_t *offsets = calloc(2 * file->plan.count, sizeof(*offsets));
@@ -303,8 +303,8 @@ static struct tracer_error *request_file_probe(struct probes *probes, int fd)
 	/* A second link would report each hit twice. */
 	if (probes->spec.file_wide && !recording->restricted && !probed)
 		return file_attach(probes, file, EVERY_PROCESS);
-	vec_for_each(&recording->pids, pid)
-		TRY(file_attach(probes, file, *pid));
+	for (size_t i = 0; i < recording->pids.count; i++)
+		TRY(file_attach(probes, file, recording->pids.items[i]));
 	return NULL;
 }
 

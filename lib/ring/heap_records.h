@@ -27,6 +27,9 @@ struct heap_record {
 	__u64 value;
 };
 
+/* In the value of a free: no other block was allocated by the thread since this one. */
+#define HEAP_TEMPORARY (1ULL << 63)
+
 struct heap_alloc_record {
 	struct record header;
 	__u64 addr, size;

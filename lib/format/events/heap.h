@@ -8,9 +8,12 @@
 	 * 1 - exp(-size / interval); with an interval of 1 every block is. \
 	 */ \
 	X(36, alloc, F(STACK, stack) F(ADDR, addr) F(UINT, size) F(UINT, interval)) \
-	/* Only addr is set, unless the block's alloc is in an earlier segment. */ \
-	X(37, free, F(ADDR, addr) F(STACK, stack) F(UINT, size) F(UINT, interval) \
-		    F(UINT, lifetime_ns) F(UINT, alloc_cpu)) \
+	/* \
+	 * temporary: it was the last block that this thread allocated. The fields after that are 0 \
+	 * unless the block's alloc is in an earlier segment. \
+	 */ \
+	X(37, free, F(ADDR, addr) F(UINT, temporary) F(STACK, stack) F(UINT, size) \
+		    F(UINT, interval) F(UINT, lifetime_ns) F(UINT, alloc_cpu)) \
 	/* In a checkpoint: a stack's estimated live blocks, or with addr and size, a large one. */ \
 	X(38, heap_live, F(STACK, stack) F(UINT, allocs) F(UINT, bytes) F(ADDR, addr) F(UINT, size)) \
 	/* A process's heap is followed from here; it had prior_bytes of private memory already. */ \
@@ -42,7 +45,8 @@ enum memory_flag {
 	MEMORY_CLOBBERED = 16,	 /* The registers no longer hold the address. */
 	MEMORY_NO_CODE = 32,	 /* Which instruction ran last cannot be told. */
 	MEMORY_CONTENDED = 64,	 /* Another core held the line modified. */
-	MEMORY_SAME_SAMPLE = 128 /* A further operand of the previous event's instruction. */
+	MEMORY_SAME_SAMPLE = 128, /* A further operand of the previous event's instruction. */
+	MEMORY_STACK = 256, /* In the mapping that the stack pointer was in. */
 };
 
 /* Where the data came from. */
