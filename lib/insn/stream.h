@@ -108,6 +108,7 @@ REGISTRY_DECLARE(insn_engines, struct insn_engine);
 /*
  * These two copy what they are given, and their results last as long as the stream; NULL when
  * memory runs out. A NULL name is "[unknown]". Equal blocks are one block, but cache them.
+ * Unlike the rest, they may be called from any thread.
  */
 const struct insn_function *insn_stream_function(struct insn_stream *stream, const char *name,
 						 const char *object);
