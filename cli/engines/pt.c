@@ -1,0 +1,3 @@
+#include "pt/engine.h"
+
+REGISTER(insn_engines, pt_engine);

@@ -1,0 +1,159 @@
+#include "pt/blocks.h"
+
+#include "insn/table.h"
+
+#define FIRST_SLOTS 4096
+#define IMAGE_LIMIT 256
+/* Of code and of libipt's block cache, which is four times as large and filled as it is used. */
+#define SECTION_CACHE_SIZE (4 * GIB)
+
+struct tracer_error *pt_blocks_init(struct pt_blocks *blocks)
+{
+	blocks->mask = FIRST_SLOTS - 1;
+	blocks->slots = calloc(FIRST_SLOTS, sizeof(*blocks->slots));
+	blocks->sections = pt_iscache_alloc(NULL);
+	if (!blocks->slots || pt_iscache_set_limit(blocks->sections, SECTION_CACHE_SIZE) < 0)
+		return tracer_error_nomem();
+	return NULL;
+}
+
+static void free_images(struct pt_blocks *blocks)
+{
+	map_for_each(&blocks->images, entry)
+		pt_image_free(entry->pointer);
+	map_deinit(&blocks->images);
+}
+
+void pt_blocks_deinit(struct pt_blocks *blocks)
+{
+	free_images(blocks);
+	pt_iscache_free(blocks->sections);
+	free(blocks->slots);
+}
+
+static struct pt_region kernel_region(const struct pt_blocks *blocks)
+{
+	return (struct pt_region){ .end = UINT64_MAX, .object = blocks->sideband->kernel };
+}
+
+static bool add_sections(struct pt_blocks *blocks, struct pt_image *image, struct pt_region region)
+{
+	if (!region.object)
+		return true;
+	vec_for_each(&region.object->code.ranges, range) {
+		uint64_t first = MAX(range->offset, region.offset);
+		uint64_t end = MIN(range->offset + range->code.size,
+				   region.offset + (region.end - region.start));
+		if (first >= end)
+			continue;
+		const unsigned char *code = range->code.data + (first - range->offset);
+		int section =
+			pt_iscache_add_file(blocks->sections, blocks->file->path,
+					    (uint64_t)(code - blocks->file->mapped), end - first,
+					    region.start + first - region.offset);
+		if (section < 0 || pt_image_add_cached(image, blocks->sections, section, NULL) < 0)
+			return false;
+	}
+	return true;
+}
+
+DEFINE_GUARD(struct pt_image, pt_image_free)
+
+struct pt_image *pt_blocks_image(struct pt_blocks *blocks, const struct pt_space *space)
+{
+	struct pt_image *known = map_get(&blocks->images, (uintptr_t)space);
+	if (known)
+		return known;
+	if (blocks->images.count == IMAGE_LIMIT)
+		free_images(blocks);
+	scoped(pt_image_free_pointee) struct pt_image *image = pt_image_alloc(NULL);
+	if (!image || !add_sections(blocks, image, kernel_region(blocks)))
+		return NULL;
+	for (size_t i = 0; space && i < space->regions.count; i++)
+		if (!add_sections(blocks, image, space->regions.items[i]))
+			return NULL;
+	struct map_entry *entry = map_insert(&blocks->images, (uintptr_t)space);
+	return entry ? entry->pointer = take_ptr(image) : NULL;
+}
+
+static const struct insn_function *function_of(struct pt_blocks *blocks,
+					       const struct pt_object *object,
+					       const struct code_symbol *symbol)
+{
+	scoped_free char *name =
+		symbol ? strndup((const char *)symbol->name.data, symbol->name.size) : NULL;
+	return symbol && !name ? NULL : insn_stream_function(blocks->stream, name, object->path);
+}
+
+static const struct insn_block *read_block(struct pt_blocks *blocks, struct pt_region region,
+					   const struct pt_block *block)
+{
+	scoped_free struct insn *insns = calloc(block->ninsn, sizeof(*insns));
+	if (!insns || !region.object)
+		return NULL;
+	const struct code_symbol *previous = NULL;
+	uint64_t ip = block->ip;
+	for (struct insn *insn = insns; insn < insns + block->ninsn; ip += insn++->size) {
+		uint64_t offset = ip - region.start + region.offset;
+		const struct code_symbol *symbol = pt_code_symbol(&region.object->code, offset);
+		struct bytes code = pt_code_at(&region.object->code, offset);
+		if (block->truncated && ip == block->end_ip)
+			code = (struct bytes){ block->raw, block->size };
+		insn->ip = ip;
+		insn->mode32 = block->mode == ptem_32bit;
+		insn->function = insn > insns && symbol == previous
+					 ? insn[-1].function
+					 : function_of(blocks, region.object, symbol);
+		if (!insn->function || !insn_decode(insn, code))
+			return NULL;
+		insn->entry = symbol && offset == symbol->offset;
+		previous = symbol;
+	}
+	if (insns[block->ninsn - 1].ip != block->end_ip)
+		return NULL;
+	return insn_stream_block(blocks->stream, insns, block->ninsn);
+}
+
+static bool grow(struct pt_blocks *blocks)
+{
+	size_t old_count = blocks->mask + 1;
+	struct known_block *slots = calloc(2 * old_count, sizeof(*slots));
+	if (!slots)
+		return false;
+	scoped_free struct known_block *old = blocks->slots;
+	blocks->slots = slots;
+	blocks->mask = 2 * old_count - 1;
+	for (size_t i = 0; i < old_count; i++)
+		if (old[i].block)
+			*pt_blocks_slot(blocks, old[i].ip, old[i].shape) = old[i];
+	return true;
+}
+
+struct known_block *pt_blocks_add(struct pt_blocks *blocks, const struct pt_space *space,
+				  const struct pt_block *block)
+{
+	const struct pt_region *region = pt_space_region(space, block->ip);
+	const struct insn_block *read =
+		read_block(blocks, region ? *region : kernel_region(blocks), block);
+	if (!read || (++blocks->count > blocks->mask / 4 && !grow(blocks)))
+		return NULL;
+	const struct insn *first = read->insns, *last = &read->insns[read->count - 1];
+	struct known_block *slot = pt_blocks_slot(blocks, block->ip, pt_block_shape(block));
+	*slot = (struct known_block){
+		.ip = block->ip,
+		.shape = pt_block_shape(block),
+		.block = read,
+		.enters = first->entry ? first->function : NULL,
+		.leaves = last->flow == INSN_CALL ? NULL : last->function,
+	};
+	return slot;
+}
+
+struct tracer_error *pt_blocks_report(struct pt_blocks *blocks)
+{
+	for (struct known_block *slot = blocks->slots; slot <= blocks->slots + blocks->mask; slot++)
+		if (slot->times || slot->calls)
+			TRY(insn_stream_count(blocks->stream, slot->block, slot->block->count,
+					      slot->times, slot->calls));
+	return NULL;
+}

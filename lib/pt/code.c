@@ -1,0 +1,55 @@
+#include "pt/code.h"
+
+#include "base/cursor.h"
+#include "base/util.h"
+#include "pt/search.h"
+
+struct tracer_error *pt_code_parse(struct bytes attachment, struct pt_code *ret)
+{
+	scoped(pt_code_deinit) struct pt_code code = { 0 };
+	struct cursor cur = cursor_of(attachment);
+	for (uint64_t left = cursor_varint(&cur); left && !cur.failed; left--) {
+		struct code_range range = { .offset = cursor_varint(&cur) };
+		cursor_varint(&cur); /* Its address in the file's own numbering. */
+		range.code = cursor_sized(&cur);
+		if (!vec_push(&code.ranges, range))
+			return tracer_error_nomem();
+	}
+	struct code_symbol symbol = { 0 };
+	for (uint64_t left = cursor_varint(&cur); left && !cur.failed; left--) {
+		symbol.offset += cursor_varint(&cur);
+		symbol.size = cursor_varint(&cur);
+		symbol.name = cursor_sized(&cur);
+		if (!vec_push(&code.symbols, symbol))
+			return tracer_error_nomem();
+	}
+	if (cur.failed)
+		return tracer_error_create(-EBADMSG, "stored code is damaged at %zu", cur.pos);
+	*ret = code;
+	code = (struct pt_code){ 0 };
+	return NULL;
+}
+
+void pt_code_deinit(struct pt_code *code)
+{
+	vec_deinit(&code->ranges);
+	vec_deinit(&code->symbols);
+}
+
+struct bytes pt_code_at(const struct pt_code *code, uint64_t offset)
+{
+	if (!code->ranges.count)
+		return bytes_of_string("");
+	const struct code_range *range = item_at(&code->ranges, offset, offset);
+	struct cursor cur = cursor_of(range->code);
+	cursor_take(&cur, offset - range->offset);
+	return cursor_take(&cur, cur.failed ? 0 : cursor_left(&cur));
+}
+
+const struct code_symbol *pt_code_symbol(const struct pt_code *code, uint64_t offset)
+{
+	if (!code->symbols.count)
+		return NULL;
+	const struct code_symbol *symbol = item_at(&code->symbols, offset, offset);
+	return offset - symbol->offset < symbol->size ? symbol : NULL;
+}

@@ -1,0 +1,138 @@
+#include "pt/packets.h"
+
+#include <intel-pt.h>
+
+#include "base/util.h"
+
+#define PSB_BYTES "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82"
+#define PSB_SIZE 16
+#define PSB_HEADER_LIMIT 1024 /* With padding, real ones have under 100 bytes. */
+
+DEFINE_GUARD(struct pt_packet_decoder, pt_pkt_free_decoder)
+DEFINE_GUARD(struct pt_encoder, pt_free_encoder)
+
+static struct pt_config config_of(const unsigned char *data, size_t size)
+{
+	return (struct pt_config){ .size = sizeof(struct pt_config),
+				   .begin = (uint8_t *)data,
+				   .end = (uint8_t *)data + size };
+}
+
+static struct pt_packet_decoder *packets_open(const unsigned char *data, size_t size)
+{
+	struct pt_config config = config_of(data, size);
+	struct pt_packet_decoder *decoder = pt_pkt_alloc_decoder(&config);
+	if (decoder)
+		pt_pkt_sync_set(decoder, 0);
+	return decoder;
+}
+
+/* An IP packet holds only the low bytes that differ from the last one's. */
+static uint64_t expand_ip(uint64_t last, const struct pt_packet_ip *packet)
+{
+	switch (packet->ipc) {
+	case pt_ipc_update_16:
+		return (last & ~0xffffULL) | packet->ip;
+	case pt_ipc_update_32:
+		return (last & ~0xffffffffULL) | packet->ip;
+	case pt_ipc_update_48:
+		return (last & ~0xffffffffffffULL) | packet->ip;
+	case pt_ipc_sext_48:
+		return (uint64_t)((int64_t)(packet->ip << 16) >> 16);
+	case pt_ipc_full:
+		return packet->ip;
+	default:
+		return last;
+	}
+}
+
+/* 0, or libipt's error: -pte_eos if more bytes are needed. */
+static int parse_header(struct bytes header, struct psb *psb)
+{
+	scoped(pt_pkt_free_decoder_pointee) struct pt_packet_decoder *decoder =
+		packets_open(header.data, MIN(header.size, PSB_HEADER_LIMIT));
+	for (;;) {
+		struct pt_packet packet;
+		int status = pt_pkt_next(decoder, &packet, sizeof(packet));
+		if (status < 0)
+			return header.size > PSB_HEADER_LIMIT ? -pte_bad_packet : status;
+		if (packet.type == ppt_psbend || packet.type == ppt_ovf)
+			return 0;
+		if (packet.type == ppt_tsc)
+			psb->tsc = packet.payload.tsc.tsc;
+		else if (packet.type == ppt_fup)
+			psb->ip = expand_ip(0, &packet.payload.ip);
+	}
+}
+
+bool psb_find(struct bytes trace, size_t from, struct psb *ret)
+{
+	const unsigned char *found, *end = trace.data + trace.size;
+	while (from < trace.size &&
+	       (found = memmem(trace.data + from, trace.size - from, PSB_BYTES, PSB_SIZE))) {
+		/* The previous packet can end in the same two bytes. */
+		while (end - found >= PSB_SIZE + 2 && !memcmp(found + PSB_SIZE, PSB_BYTES, 2))
+			found += 2;
+		*ret = (struct psb){ .offset = (size_t)(found - trace.data) };
+		int status = parse_header((struct bytes){ found, (size_t)(end - found) }, ret);
+		if (!status || status == -pte_eos)
+			return !status;
+		from = ret->offset + PSB_SIZE;
+	}
+	*ret = (struct psb){ .offset = MAX(from, trace.size - MIN(trace.size, PSB_SIZE)) };
+	return false;
+}
+
+/* Writes a PSB that ends at `end`, and that leaves a decoder as the packet would. */
+static unsigned char *write_before(unsigned char *end, struct pt_packet packet,
+				   struct pt_packet mode, uint64_t tsc)
+{
+	unsigned char forged[PSB_FORGE_ROOM];
+	struct pt_config config = config_of(forged, sizeof(forged));
+	scoped(pt_free_encoder_pointee) struct pt_encoder *encoder = pt_alloc_encoder(&config);
+	bool enables = packet.type == ppt_tip_pge;
+	packet.type = enables ? ppt_tip_pge : ppt_fup;
+	pt_enc_next(encoder, &(struct pt_packet){ .type = ppt_psb });
+	if (tsc)
+		pt_enc_next(encoder,
+			    &(struct pt_packet){ .type = ppt_tsc, .payload.tsc = { tsc } });
+	if (enables)
+		pt_enc_next(encoder, &(struct pt_packet){ .type = ppt_psbend });
+	pt_enc_next(encoder, &mode);
+	pt_enc_next(encoder, &packet);
+	if (!enables)
+		pt_enc_next(encoder, &(struct pt_packet){ .type = ppt_psbend });
+	uint64_t size;
+	return pt_enc_get_offset(encoder, &size) < 0 ? NULL : memcpy(end - size, forged, size);
+}
+
+unsigned char *psb_forge(unsigned char *trace, size_t size, size_t from, uint64_t tsc)
+{
+	scoped(pt_pkt_free_decoder_pointee) struct pt_packet_decoder *decoder =
+		packets_open(trace, size);
+	struct pt_packet packet, mode = { .type = ppt_mode, .payload.mode.bits.exec.csl = 1 };
+	uint64_t ip = 0;
+	size_t offset = 0;
+	for (; pt_pkt_next(decoder, &packet, sizeof(packet)) >= 0; offset += packet.size) {
+		bool ahead = offset && offset >= from;
+		if (packet.type == ppt_psb && ahead)
+			return trace + offset;
+		if (packet.type == ppt_psb || packet.type == ppt_ovf)
+			ip = 0;
+		else if (packet.type == ppt_tsc && ahead)
+			tsc = packet.payload.tsc.tsc;
+		else if (packet.type == ppt_mode && packet.payload.mode.leaf == pt_mol_exec)
+			mode = packet;
+		bool arrives = packet.type == ppt_tip || packet.type == ppt_tip_pge;
+		if (!arrives && packet.type != ppt_fup && packet.type != ppt_tip_pgd)
+			continue;
+		ip = expand_ip(ip, &packet.payload.ip);
+		if (arrives && ahead && packet.payload.ip.ipc != pt_ipc_suppressed) {
+			packet.payload.ip = (struct pt_packet_ip){ pt_ipc_full, ip };
+			return write_before(trace + offset + packet.size, packet, mode, tsc);
+		}
+	}
+	struct psb psb;
+	bool found = psb_find((struct bytes){ trace, size }, MAX(offset, 1), &psb);
+	return found ? trace + psb.offset : NULL;
+}

@@ -1,0 +1,279 @@
+#include "pt/sideband.h"
+
+#include <sys/mman.h>
+
+#include "base/util.h"
+#include "pt/clock.h"
+#include "pt/search.h"
+
+#define TSC_PACKET_BITS 56
+
+struct turn {
+	uint64_t time; /* With in_tsc, a TSC value until pt_sideband_finish(). */
+	uint32_t tid;
+	bool out, in_tsc;
+};
+
+typedef VEC(struct turn) turn_list;
+typedef VEC(struct pt_context) context_list;
+
+/* The zeroed thing that the map has, or now gets, under the key. NULL when memory runs out. */
+static void *entry_of(struct map *map, uint64_t key, size_t size)
+{
+	struct map_entry *entry = map_insert(map, key);
+	if (entry && !entry->pointer && !(entry->pointer = calloc(1, size))) {
+		map_remove(map, key);
+		return NULL;
+	}
+	return entry ? entry->pointer : NULL;
+}
+
+static struct pt_object *object_of(struct pt_sideband *sideband, struct bytes path,
+				   struct bytes build_id, const uint64_t identity[3])
+{
+	scoped(buf_deinit) struct buf key = { 0 };
+	buf_put(&key, path.data, path.size);
+	buf_put(&key, "", 1);
+	buf_put(&key, identity, 3 * sizeof(*identity));
+	buf_put(&key, build_id.data, MIN(build_id.size, BUILD_ID_MAX_SIZE));
+	uint32_t id = key.failed ? 0 : intern_add(&sideband->object_keys, key.data, key.size);
+	if (!id || !vec_ensure(&sideband->objects, id))
+		return NULL;
+	struct pt_object **slot = &sideband->objects.items[id - 1];
+	if (!*slot && (*slot = calloc(1, sizeof(**slot))))
+		(*slot)->path = (const char *)intern_get(&sideband->object_keys, id).data;
+	return *slot;
+}
+
+static bool add_object(struct pt_sideband *sideband, const struct tracer_event *event)
+{
+	const struct event_pt_object *stored = &event->pt_object;
+	struct pt_object *object = object_of(
+		sideband, event_bytes(event, stored->path), event_bytes(event, stored->build_id),
+		(uint64_t[]){ stored->device, stored->inode, stored->generation });
+	if (!object)
+		return false;
+	object->key = stored->key;
+	if (!strcmp(object->path, "[kernel]"))
+		sideband->kernel = object;
+	return true;
+}
+
+const struct pt_region *pt_space_region(const struct pt_space *space, uint64_t ip)
+{
+	if (!space || !space->regions.count)
+		return NULL;
+	const struct pt_region *region = item_at(&space->regions, start, ip);
+	return ip >= region->start && ip < region->end ? region : NULL;
+}
+
+static bool overlap(const struct pt_region *a, const struct pt_region *b)
+{
+	return a->start < b->end && b->start < a->end;
+}
+
+/* Starts a space with what the region leaves of the newest one. */
+static bool split_space(struct pt_process *process, const struct pt_region *region, uint64_t time)
+{
+	if (!vec_push(&process->spaces, (struct pt_space){ .since = time }))
+		return false;
+	struct pt_space *space = &process->spaces.items[process->spaces.count - 1];
+	vec_for_each(&space[-1].regions, old) {
+		struct pt_region below = *old, above = *old;
+		below.end = MIN(old->end, region->start);
+		above.start = MAX(old->start, region->end);
+		above.offset += above.start - old->start;
+		if ((below.start < below.end && !vec_push(&space->regions, below)) ||
+		    (above.start < above.end && !vec_push(&space->regions, above)))
+			return false;
+	}
+	return true;
+}
+
+static bool add_region(struct pt_process *process, struct pt_region region, uint64_t time)
+{
+	struct pt_space *space = &process->spaces.items[process->spaces.count - 1];
+	size_t at = count_up_to(&space->regions, start, region.end - 1);
+	const struct pt_region *old = at ? &space->regions.items[at - 1] : NULL;
+	if (old && overlap(old, &region)) {
+		if (old->object == region.object && old->start <= region.start &&
+		    old->end >= region.end &&
+		    old->start - old->offset == region.start - region.offset)
+			return true;
+		return split_space(process, &region, time) && add_region(process, region, time);
+	}
+	if (!vec_push(&space->regions, region))
+		return false;
+	struct pt_region *slot = &space->regions.items[at];
+	memmove(slot + 1, slot, (space->regions.count - 1 - at) * sizeof(*slot));
+	*slot = region;
+	return true;
+}
+
+static bool add_mapping(struct pt_sideband *sideband, struct pt_process *process,
+			const struct mapping *mapping, uint64_t time)
+{
+	/* No code is stored for anonymous memory, and a JIT can map it without end. */
+	if (!mapping || !(mapping->prot & PROT_EXEC) || !strcmp(mapping->object->path, "[anon]"))
+		return true;
+	const struct object *file = mapping->object;
+	struct pt_region region = {
+		.start = mapping->start,
+		.end = mapping->end,
+		.offset = mapping->offset,
+		.object = object_of(sideband, bytes_of_string(file->path),
+				    (struct bytes){ file->build_id, file->build_id_size },
+				    (uint64_t[]){ file->device, file->inode, file->generation }),
+	};
+	return region.object && add_region(process, region, time);
+}
+
+static struct pt_process *process_of(struct pt_sideband *sideband, const struct process *now)
+{
+	struct pt_process *process = entry_of(&sideband->processes, now->index, sizeof(*process));
+	if (!process || process->spaces.count)
+		return process;
+	if (!vec_ensure(&process->spaces, 1))
+		return NULL;
+	for (const struct mapping *mapping = process_next_mapping(now, 0); mapping;
+	     mapping = process_next_mapping(now, mapping->end))
+		if (!add_mapping(sideband, process, mapping, 0))
+			return NULL;
+	return process;
+}
+
+static bool add_thread(struct pt_sideband *sideband, const struct tracer_event *event)
+{
+	const struct task *task = event->task;
+	struct pt_process *process = process_of(sideband, task->process);
+	context_list *contexts = entry_of(&sideband->threads, task->tid, sizeof(*contexts));
+	if (!process || !contexts)
+		return false;
+	if (event->kind == EVENT_mapping &&
+	    !add_mapping(sideband, process, process_mapping(task->process, event->mapping.start),
+			 event->time))
+		return false;
+	sideband->nobody.task.index = MAX(sideband->nobody.task.index, task->index + 1);
+	const struct pt_context *last =
+		contexts->count ? &contexts->items[contexts->count - 1] : NULL;
+	if (last && last->process == process && last->task.index == task->index &&
+	    !strcmp(last->task.comm, task->comm))
+		return true;
+	/* Data that is drained after its thread's exit makes the model invent a task. */
+	if (last && event->kind == EVENT_pt_data)
+		return true;
+	struct pt_context context = { event->time, *task, process };
+	context.task.process = &sideband->no_process;
+	return vec_push(contexts, context);
+}
+
+static bool add_turn(struct pt_sideband *sideband, const struct tracer_event *event)
+{
+	turn_list *turns = entry_of(&sideband->cpus, event->cpu, sizeof(*turns));
+	bool in_tsc = event->pt_switch.tsc && sideband->clocks.count;
+	return turns && vec_push(turns, (struct turn){ in_tsc ? event->pt_switch.tsc : event->time,
+						       event->tid, event->pt_switch.out, in_tsc });
+}
+
+struct tracer_error *pt_sideband_add(struct pt_sideband *sideband, const struct tracer_event *event)
+{
+	/* A thread's last switch follows its exit too. */
+	bool gone = event->kind == EVENT_pt_switch && map_find(&sideband->threads, event->tid);
+	bool added = !event->task || gone || add_thread(sideband, event);
+	if (event->kind == EVENT_pt_config)
+		sideband->config = event->pt_config;
+	else if (event->kind == EVENT_pt_clock && event->pt_clock.shift < 64)
+		added &= vec_push(&sideband->clocks,
+				  (struct pt_clock){ event->time, event->pt_clock });
+	else if (event->kind == EVENT_pt_switch)
+		added &= add_turn(sideband, event);
+	else if (event->kind == EVENT_pt_object)
+		added &= add_object(sideband, event);
+	return added ? NULL : tracer_error_nomem();
+}
+
+uint64_t pt_sideband_time(const struct pt_sideband *sideband, uint64_t tsc, uint64_t reference)
+{
+	if (!sideband->clocks.count || !tsc)
+		return 0;
+	if (reference) {
+		int unknown = 64 - TSC_PACKET_BITS;
+		tsc = reference + (uint64_t)((int64_t)((tsc - reference) << unknown) >> unknown);
+	}
+	uint64_t estimate = pt_clock_time(&sideband->clocks.items->rate, tsc);
+	return pt_clock_time(&item_at(&sideband->clocks, since, estimate)->rate, tsc);
+}
+
+void pt_sideband_finish(struct pt_sideband *sideband)
+{
+	sideband->nobody.task.process = &sideband->no_process;
+	map_for_each(&sideband->cpus, entry) {
+		uint64_t latest = 0;
+		vec_for_each((turn_list *)entry->pointer, turn) {
+			if (turn->in_tsc)
+				turn->time = pt_sideband_time(sideband, turn->time, 0);
+			turn->time = latest = MAX(latest, turn->time);
+		}
+	}
+}
+
+uint32_t pt_sideband_running(const struct pt_sideband *sideband, uint32_t cpu, uint64_t time)
+{
+	const turn_list *turns = map_get(&sideband->cpus, cpu);
+	if (!turns || !turns->count)
+		return 0;
+	const struct turn *turn = item_at(turns, time, time);
+	/* The kernel starts PT for a thread before it records the switch to it. */
+	if (turn->out && turn->time <= time && turn + 1 < turns->items + turns->count)
+		turn++;
+	return turn->tid;
+}
+
+const struct pt_context *pt_sideband_context(const struct pt_sideband *sideband, uint32_t tid,
+					     uint64_t time)
+{
+	const context_list *contexts = map_get(&sideband->threads, tid);
+	return contexts && contexts->count ? item_at(contexts, since, time) : &sideband->nobody;
+}
+
+const struct pt_space *pt_context_space(const struct pt_context *context, uint64_t time)
+{
+	return context->process ? item_at(&context->process->spaces, since, time) : NULL;
+}
+
+bool pt_sideband_all(const struct pt_sideband *sideband,
+		     bool (*condition)(void *arg, const struct task *task), void *arg)
+{
+	map_for_each(&sideband->threads, entry)
+		vec_for_each((context_list *)entry->pointer, context)
+			if (!condition(arg, &context->task))
+				return false;
+	return condition(arg, &sideband->nobody.task);
+}
+
+static void free_lists(struct map *map)
+{
+	map_for_each(map, entry) {
+		vec_release(entry->pointer);
+		free(entry->pointer);
+	}
+	map_deinit(map);
+}
+
+void pt_sideband_deinit(struct pt_sideband *sideband)
+{
+	map_for_each(&sideband->processes, entry)
+		vec_for_each(&((struct pt_process *)entry->pointer)->spaces, space)
+			vec_deinit(&space->regions);
+	free_lists(&sideband->processes);
+	free_lists(&sideband->threads);
+	free_lists(&sideband->cpus);
+	vec_for_each(&sideband->objects, object) {
+		if (*object)
+			pt_code_deinit(&(*object)->code);
+		free(*object);
+	}
+	vec_deinit(&sideband->objects);
+	vec_deinit(&sideband->clocks);
+	intern_deinit(&sideband->object_keys);
+}
