@@ -91,6 +91,7 @@ static void job_end(struct job *job, enum job_state state, json_t *outcome)
 	job->state = state;
 	job->outcome = outcome;
 	json_object_del(outcome, "fds");
+	json_object_set(outcome, "output", json_object_get(job->options, "output"));
 	job_close_control(job);
 	close_if_open(&job->cgroup_fd);
 	if (state == JOB_FAILED)

@@ -1,0 +1,17 @@
+/* What `snapshot` and `stop` share: a request about a named recording, and saving its trace. */
+#pragma once
+
+#include "client/message.h"
+#include "command.h"
+#include "record/output.h"
+
+extern const struct option_spec named_options[];
+
+/* Parses a command line of one NAME, and runs act. Gives the exit status. */
+int named_run(const struct usage *usage, int argc, char **argv,
+	      struct tracer_error *(*act)(const json_t *options));
+const char *named_name(const json_t *options);
+struct tracer_error *named_request(struct message *request, const char *type,
+				   const json_t *options);
+/* Copies the trace in fd, unless that is -1, to the output; then commits that and says so. */
+struct tracer_error *named_save(struct output *output, int fd, uint64_t size);
