@@ -7,7 +7,8 @@
 static const struct usage snapshot_usage = {
 	.command = "snapshot",
 	.synopsis = "NAME [-o FILE]",
-	.about = "Saves what a ring holds, up to now, as a trace (trace.trc). The recording goes on.",
+	.about = "Saves what a ring holds, up to now, as a trace (trace.trc). The recording goes "
+		 "on.",
 	.examples = "  tracectl record -p 1234 --ring 64M --detach web\n"
 		    "  tracectl snapshot web -o slow.trc\n",
 	.tables = (const struct option_spec *const[]){ named_options, NULL },

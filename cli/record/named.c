@@ -12,7 +12,8 @@
 
 const struct option_spec named_options[] = {
 	{ "output", 'o', OPTION_STRING, "FILE", "where the ring's trace goes; - is stdout", 0 },
-	{ "user", 0, OPTION_STRING, "USER", "for root: whose recording, if several have the name", 0 },
+	{ "user", 0, OPTION_STRING, "USER", "for root: whose recording, if several have the name",
+	  0 },
 	{ 0 },
 };
 
@@ -48,7 +49,8 @@ static struct tracer_error *find_user(const char *user, uint64_t *ret)
 	if (!err && *ret < UINT32_MAX)
 		return NULL;
 	tracer_error_destroy(err);
-	return tracer_error_create(-ENOENT, "there is no user %s; `tracectl list` shows owners", user);
+	return tracer_error_create(-ENOENT, "there is no user %s; `tracectl list` shows owners",
+				   user);
 }
 
 struct tracer_error *named_request(struct message *request, const char *type, const json_t *options)
@@ -74,10 +76,11 @@ static struct tracer_error *copy_trace(int from, const struct output *output, ui
 	for (ssize_t got; (got = pread(from, block, COPY_BLOCK_SIZE, size)); size += got) {
 		int errnum = got < 0 ? errno : write_all(output->fd, block, (size_t)got);
 		if (errnum)
-			return tracer_error_create(-errnum,
-						   "cannot write to %s: %s; the daemon still has the "
-						   "trace, so try another -o",
-						   output_name(output), strerror(errnum));
+			return tracer_error_create(
+				-errnum,
+				"cannot write to %s: %s; the daemon still has the "
+				"trace, so try another -o",
+				output_name(output), strerror(errnum));
 	}
 	*ret = (uint64_t)size;
 	return NULL;

@@ -132,9 +132,11 @@ static bool ring_message(struct writer *writer, void *state, const struct messag
 	if (!message_is(message, "snapshot"))
 		return false;
 	uint64_t ticket = message_number(message, "ticket");
-	if (!enqueue(state, message_fd(message, "output", 0), (struct snapshot){ .ticket = ticket }))
+	if (!enqueue(state, message_fd(message, "output", 0),
+		     (struct snapshot){ .ticket = ticket }))
 		reply(writer, ticket, 0,
-		      tracer_error_create(-EBUSY, "%d snapshots are under way; try again after them",
+		      tracer_error_create(-EBUSY,
+					  "%d snapshots are under way; try again after them",
 					  SNAPSHOT_LIMIT));
 	return true;
 }
@@ -144,7 +146,8 @@ static void ring_poll(struct writer *writer, void *state)
 	struct ring *ring = state;
 	while (ring->flushed < ring->requested) {
 		struct snapshot *next = snapshot_at(ring, ring->flushed);
-		if (!next->fed && (feeders_ready(writer) || now_ns() - next->time > FEEDER_PATIENCE)) {
+		if (!next->fed &&
+		    (feeders_ready(writer) || now_ns() - next->time > FEEDER_PATIENCE)) {
 			next->fed = true;
 			next->time = now_ns();
 		}

@@ -94,7 +94,9 @@ static struct stored_segment *segment_copy(const struct stored_segment *segment)
 	struct stored_segment *copy = malloc(sizeof(*copy));
 	if (!copy)
 		return NULL;
-	*copy = (struct stored_segment){ 1, segment->first, segment->last, segment->first_size, {} };
+	*copy = (struct stored_segment){
+		1, segment->first, segment->last, segment->first_size, {}
+	};
 	buf_put(&copy->data, segment->data.data, segment->data.size);
 	if (copy->data.failed)
 		segment_put(take_ptr(copy));

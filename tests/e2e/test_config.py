@@ -1,0 +1,164 @@
+"""tracer.conf, and the recordings that it declares."""
+
+import contextlib
+import json
+import signal
+
+import pytest
+from harness import TRACERD, daemon, needs_root, run, tell, tracectl, wait_until
+from service import call_numbers, cgroup_of_our_own, counted_calls, is_complete, listed, obedient
+from service import one_line, write_config
+
+SAMPLE = """\
+[daemon]
+recordings_per_user = 4
+
+[recording web]
+unit = nginx
+events = cpu,sched
+frequency = 99
+rotate_time = 1h
+budget = 2G
+"""
+WEB = {
+    "unit": "nginx",
+    "events": ["cpu", "sched"],
+    "frequency": 99,
+    "rotate_time": 3600 * 10**9,
+    "rotate_size": 64 << 20,
+    "budget": 2 << 30,
+}
+
+
+def check(directory, text, **kwargs):
+    return run(TRACERD, "--check-config", "--config", write_config(directory, text), **kwargs)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SAMPLE,
+        "\ufeff" + SAMPLE.replace("\n", "\r\n"),
+        SAMPLE.replace("\n", "\r").rstrip(),
+        SAMPLE.upper().replace("WEB", "web").replace("NGINX", "nginx"),
+        "  " + SAMPLE.replace("\n", " \t\n\t").replace("[", "[ ").replace("]", " ]"),
+        SAMPLE.replace(",", " , ").replace("2G", "2 GiB").replace("_", "-"),
+        SAMPLE.replace(" = ", ' = "').replace("\n", '"\n').replace(']"', "]").replace('\n"', "\n"),
+        "# Ours\n; too\n" + SAMPLE.replace("\n", " # why\n"),
+    ],
+    ids=["plain", "windows", "cr", "capitals", "indented", "spaced", "quoted", "comments"],
+)
+def test_reads_the_same_however_it_was_saved(tmp_path, text):
+    name, options = check(tmp_path, text).stdout.splitlines()[1].split(": ", 1)
+    assert (name, json.loads(options)) == ("web", WEB)
+
+
+@pytest.mark.parametrize(
+    "old, new, error",
+    [
+        ("99", "fast", ":7: frequency: "),
+        ("99", "0", ":7: frequency: "),
+        ("99", "", ":7: frequency: no value"),
+        ("frequency", "frequence", ":7: frequence: unknown key"),
+        ("frequency = 99", "budget = 1G", ":9: budget: set twice"),
+        ("frequency = 99", "frequency 99", ":7: expected"),
+        ("frequency = 99", "ring = 64M", ":4: [recording web]: a ring"),
+        ("frequency = 99", "all = yes", ":4: [recording web]: give exactly one"),
+        ("frequency = 99", "rotate_size = 3G", ":4: [recording web]: budget is less"),
+        ("2G", "2", ":9: budget: "),
+        ("2G", "2G\n[recording empty]", ":10: [recording empty]: give exactly one"),
+        ("2G", "2G\n[recording web]", ":10: [recording web]: this name is declared twice"),
+        ("web", "../web", ":4: [recording ../web]: "),
+        ("[daemon]", "[demon]", ":1: [demon]: expected"),
+        ("[daemon]", "", ":2: recordings_per_user: put it under"),
+        ("recordings_per_user = 4", "system_wide_group = no-such", ":2: system_wide_group: there"),
+        ("nginx", "x" * 5000, ":5: longer than"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_errors_name_file_line_and_key(tmp_path, old, new, error):
+    assert f"tracer.conf{error}" in one_line(check(tmp_path, SAMPLE.replace(old, new), status=1))
+
+
+def test_unreadable_files(tmp_path):
+    assert "save it as UTF-8" in one_line(check(tmp_path, SAMPLE.encode("utf-16"), status=1))
+    missing = run(TRACERD, "--check-config", "--config", tmp_path / "none", status=1)
+    assert "No such file" in one_line(missing)
+
+
+@contextlib.contextmanager
+def always_on(directory, settings):
+    """A daemon that records a cgroup as "always", and a target in that cgroup."""
+    with cgroup_of_our_own() as cgroup, obedient() as target:
+        (cgroup / "cgroup.procs").write_text(str(target.pid))
+        text = f"[recording always]\ncgroup = {cgroup}\nevents = syscalls\n{settings}\n"
+        config = write_config(directory, text)
+        with daemon(directory, "--config", config) as server:
+            server.config, server.cgroup = config, cgroup
+            wait_for_state(server, "recording")
+            yield server, target
+            server.terminate()
+            assert server.wait() == 0
+
+
+def wait_for_state(server, state):
+    wait_until(lambda: listed(server).get("always", {}).get("state") == state, state)
+
+
+def files(directory):
+    return sorted((directory / "state/always").glob("always-*.trc"))
+
+
+@needs_root
+def test_rotation_by_time_loses_nothing(tmp_path):
+    with always_on(tmp_path, "rotate_time = 100ms") as (_, target):
+        wait_until(lambda: tell(target, "calls 10") and len(files(tmp_path)) >= 4, "four files")
+        made = int(tell(target, "calls 10"))
+    assert all(map(is_complete, files(tmp_path)))
+    numbers = [number for trace in files(tmp_path) for number in call_numbers(trace)]
+    assert numbers == list(range(1, made + 1))
+
+
+@needs_root
+def test_rotation_by_size_stays_within_budget(tmp_path):
+    seen = set()
+    with always_on(tmp_path, "rotate_size = 32K\nbudget = 400K") as (_, target):
+        kept = tmp_path / "state/always/incident.trc"
+        kept.write_text("renamed to keep it")
+        while len(seen) < 3 or seen == set(files(tmp_path)):
+            before = files(tmp_path)[-1]
+            made = int(tell(target, "calls 5000"))
+            wait_until(lambda: files(tmp_path)[-1] != before, "the next file")
+            seen |= set(files(tmp_path))
+    assert 0 < sum(trace.stat().st_size for trace in files(tmp_path)) <= 400 << 10
+    numbers = [number for trace in files(tmp_path) for number in call_numbers(trace)]
+    assert numbers[0] > 1 and numbers == list(range(numbers[0], made + 1))
+    assert kept.exists()
+
+
+@needs_root
+def test_declared_ring_through_reload_stop_and_the_cgroups_end(tmp_path, trace):
+    with always_on(tmp_path, "ring = 1M") as (server, target):
+        tell(target, "calls 8")
+        server.send_signal(signal.SIGHUP)
+        tracectl("snapshot", "always", "-o", trace, env=server.env)
+        assert counted_calls(trace) == 8 and not files(tmp_path)
+
+        tracectl("stop", "always", env=server.env)
+        server.config.write_text(server.config.read_text().replace("1M", "2M"))
+        server.send_signal(signal.SIGHUP)
+        wait_for_state(server, "recording")
+        assert listed(server)["always"]["ring"] == 2 << 20
+
+        tell(target, "calls 5")
+        tell(target, "crash")
+        target.wait()
+        server.cgroup.rmdir()
+        wait_until(lambda: len(files(tmp_path)) == 2, "the ring to be saved")
+        server.cgroup.mkdir()
+        wait_for_state(server, "recording")
+
+        server.config.write_text("")
+        server.send_signal(signal.SIGHUP)
+        wait_until(lambda: not listed(server), "the recording to go")
+    assert [counted_calls(saved) for saved in files(tmp_path)] == [8, 5, 0]
