@@ -26,7 +26,7 @@ struct record_plugin {
 	/* In the command's process just before the exec: its environment and descriptors. */
 	void (*in_child)(struct record_session *session, void *state);
 	/*
-	 * Every source is live and the command released. Must not block. It may fork a worker,
+	 * Every source is live; the command is still held. Must not block. It may fork a worker,
 	 * which must close the socket (its closing is how the daemon learns that the client has
 	 * died), and starts with most signals blocked.
 	 */

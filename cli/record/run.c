@@ -106,13 +106,13 @@ static void announce(const struct run *run)
 
 static struct tracer_error *on_started(struct run *run)
 {
+	vec_for_each(&run->plugins, use)
+		if (use->active && use->plugin->started)
+			TRY(use->plugin->started(&run->session, use->state));
 	TRY(output_commit(&run->output));
 	run->started = true;
 	announce(run);
 	child_release(&run->child);
-	vec_for_each(&run->plugins, use)
-		if (use->active && use->plugin->started)
-			TRY(use->plugin->started(&run->session, use->state));
 	if (run_name(run)) {
 		run->child.pid = 0;
 		run_end(run);
