@@ -17,13 +17,35 @@ bool object_is_perf_map(const struct object *object)
 	return !fnmatch("/tmp/perf-[0-9]*.map", object->path, FNM_PATHNAME);
 }
 
+struct object *perf_map_object(uint32_t pid)
+{
+	char path[64];
+	snprintf(path, sizeof(path), "/tmp/perf-%u.map", pid);
+	return object_create(bytes_of_string(path), bytes_of_string(""));
+}
+
+bool path_is_anonymous(const char *path)
+{
+	/* The last is .NET's, which maps its code twice so that no page is writable and executable.
+	 */
+	static const char *const prefixes[] = { "[anon",
+						"[heap]",
+						"//anon",
+						"/dev/zero",
+						"/anon_hugepage",
+						"/SYSV",
+						"/memfd:doublemapper" };
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (!strncmp(path, prefixes[i], strlen(prefixes[i])))
+			return true;
+	return !path[0];
+}
+
 bool path_has_file(const char *path)
 {
-	static const char *const anonymous[] = { "//", "/dev/zero", "/anon_hugepage", "/SYSV" };
-	for (size_t i = 0; i < ARRAY_SIZE(anonymous); i++)
-		if (!strncmp(path, anonymous[i], strlen(anonymous[i])))
-			return false;
-	return path[0] == '/' || !strcmp(path, VDSO_OBJECT) || !strcmp(path, VDSO32_OBJECT);
+	if (path[0] == '/')
+		return !path_is_anonymous(path);
+	return !strcmp(path, VDSO_OBJECT) || !strcmp(path, VDSO32_OBJECT);
 }
 
 int reopen_regular(int path_fd)

@@ -31,7 +31,11 @@ static inline struct bytes object_build_id(const struct object *object)
 
 /* Generated code has no file. Its frames belong to "/tmp/perf-PID.map", and hold addresses. */
 bool object_is_perf_map(const struct object *object);
-/* Whether a mapping's path is that of a file or a vDSO, not of anonymous memory. */
+/* NULL when memory runs out. */
+struct object *perf_map_object(uint32_t pid);
+/* Whether a mapping's path stands for plain memory, where a JIT compiler would put its code. */
+bool path_is_anonymous(const char *path);
+/* Whether it is that of a file or a vDSO. */
 bool path_has_file(const char *path);
 
 static inline bool object_has_file(const struct object *object)

@@ -18,5 +18,5 @@ struct rule_cache {
 /* False if the object's file cannot be read. The result lasts until rule_cache_trim(). */
 bool rule_cache_find(struct rule_cache *cache, struct object *object, uint64_t offset,
 		     struct code_rule *ret);
-/* Drops the objects that nothing else refers to, or all. */
+/* Drops the objects that were not asked for since the last trim, or all. */
 void rule_cache_trim(struct rule_cache *cache, bool all);

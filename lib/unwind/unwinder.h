@@ -60,7 +60,7 @@ struct unwound_frame unwinder_frame(struct unwinder *unwinder, const struct proc
 /* The frame of a global variable's address; its object is NULL if no ELF object holds it. */
 struct unwound_frame unwinder_data_frame(const struct process *process, uint64_t address);
 
-/* Forgets the objects that nothing else refers to. */
+/* Forgets the objects that no walk has passed since the last call. Call it as a segment begins. */
 void unwinder_trim(struct unwinder *unwinder);
 
 /* The id of the stack that has these frames, innermost first, called from the stack `callers`. */
