@@ -55,17 +55,32 @@ void progress_draw(const struct message *message)
 	line_drawn = true;
 }
 
+/* Why the recording ended, or NULL where the user knows. */
+static const char *word_reason(const char *reason)
+{
+	if (!strcmp(reason, "exited"))
+		return "the target ended";
+	if (!strcmp(reason, "max-size"))
+		return "--max-size was reached";
+	return *reason && strcmp(reason, "stopped") != 0 && strcmp(reason, "duration") != 0 ? reason
+											    : NULL;
+}
+
 void progress_conclude(const struct message *finished, const char *destination)
 {
 	scoped(buf_deinit) struct buf line = { 0 };
 	put_totals(&line, finished);
-	const char *reason = message_string(finished, "reason");
-	if (*reason)
+	const char *reason = word_reason(message_string(finished, "reason"));
+	if (reason)
 		buf_printf(&line, " (%s)", reason);
-	if (destination)
-		progress_say("Wrote %s: %s.", destination, text_string(&line));
+	uint64_t ring = message_number(finished, "ring");
+	if (!destination)
+		progress_say("Ended: %s. The ring was discarded.", text_string(&line));
+	else if (ring && message_number(finished, "bytes") > ring)
+		progress_say("Wrote %s: the newest %s of %s.", destination, human_size(ring).text,
+			     text_string(&line));
 	else
-		progress_say("Ended: %s.", text_string(&line));
+		progress_say("Wrote %s: %s.", destination, text_string(&line));
 	if (message_number(finished, "lost"))
 		cli_warn("events were lost; `tracectl report` says which, and what to change");
 }

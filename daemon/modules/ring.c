@@ -113,7 +113,7 @@ static bool enqueue(struct ring *ring, int fd, struct snapshot snapshot)
 	snapshot.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	if (snapshot.fd < 0)
 		return false;
-	snapshot.time = now_ns();
+	snapshot.time = snapshot.time ?: now_ns();
 	registry_for_each(ring_feeders, feeder)
 		feeder->request(ring->writer);
 	snapshot.fed = feeders_ready(ring->writer);
@@ -132,8 +132,9 @@ static bool ring_message(struct writer *writer, void *state, const struct messag
 	if (!message_is(message, "snapshot"))
 		return false;
 	uint64_t ticket = message_number(message, "ticket");
-	if (!enqueue(state, message_fd(message, "output", 0),
-		     (struct snapshot){ .ticket = ticket }))
+	if (!enqueue(
+		    state, message_fd(message, "output", 0),
+		    (struct snapshot){ .ticket = ticket, .time = message_number(message, "time") }))
 		reply(writer, ticket, 0,
 		      tracer_error_create(-EBUSY,
 					  "%d snapshots are under way; try again after them",

@@ -214,6 +214,9 @@ static char *next_line(char *line, int capacity, void *arg)
 		return NULL;
 	}
 	snprintf(line, (size_t)capacity, "%.*s", (int)size, parser->next);
+	/* Text pasted from a page has no-break spaces, which look like any other. */
+	for (char *space = line; (space = strstr(space, "\xc2\xa0"));)
+		space[0] = space[1] = ' ';
 	parser->next += size;
 	parser->next += *parser->next == '\r';
 	parser->next += *parser->next == '\n';

@@ -73,7 +73,11 @@ static struct tracer_error *describe(const struct job *job, json_t *options)
 	json_t *target = unit	  ? json_sprintf("unit %s", unit)
 			 : cgroup ? json_sprintf("cgroup %s", cgroup)
 				  : json_string("the whole system");
-	if (json_object_set_new(options, "target", target) ||
+	scoped_free char *directory = NULL;
+	if (asprintf(&directory, "%s/%s/", job->server->state_dir, job->name) < 0)
+		directory = NULL;
+	if (json_object_set_new(options, "target", target) || !directory ||
+	    json_object_set_new(options, "output", message_text(directory, PATH_MAX)) ||
 	    json_object_set_new(options, "command_line",
 				json_sprintf("tracer.conf [recording %s]", job->name)))
 		return tracer_error_nomem();

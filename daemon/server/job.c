@@ -91,6 +91,7 @@ static void job_end(struct job *job, enum job_state state, json_t *outcome)
 	job->state = state;
 	job->outcome = outcome;
 	json_object_del(outcome, "fds");
+	json_object_set(outcome, "ring", json_object_get(job->options, "ring"));
 	json_object_set(outcome, "output", json_object_get(job->options, "output"));
 	job_close_control(job);
 	close_if_open(&job->cgroup_fd);
@@ -131,9 +132,9 @@ void job_stop(struct job *job, const char *reason)
 	if (job->state >= JOB_STOPPING)
 		return;
 	job->state = JOB_STOPPING;
+	job->stop_reason = reason;
 	/* If this fails the collector has died, and its exit ends the job. */
-	tracer_error_destroy(
-		message_post(job->control_fd, "stop", json_pack("{s:s}", "reason", reason)));
+	tracer_error_destroy(message_post(job->control_fd, "stop", NULL));
 }
 
 static int on_deadline(sd_event_source *source, uint64_t usec, void *arg)
@@ -202,6 +203,8 @@ static void job_relay(struct job *job, const struct message *message)
 static void job_handle(struct job *job, const struct message *message)
 {
 	if (message_is(message, "finished")) {
+		if (job->stop_reason && !strcmp(message_string(message, "reason"), "stopped"))
+			json_object_set_new(message->body, "reason", json_string(job->stop_reason));
 		job_end(job, JOB_FINISHED, json_incref(message->body));
 		return;
 	}

@@ -1,31 +1,19 @@
 /* The first steps of a recording's process: shed the supervisor, then find and check targets. */
 #include <signal.h>
-#include <sys/prctl.h>
 
 #include "client/procfs.h"
+#include "descriptors.h"
 #include "server/access.h"
 #include "server/server.h"
 
-static int compare_fds(const void *a, const void *b)
+static struct tracer_error *close_other_fds(const struct recording *recording)
 {
-	return *(const int *)a - *(const int *)b;
+	int kept[MESSAGE_FD_LIMIT + 1] = { recording->control_fd };
+	memcpy(kept + 1, recording->request.fds, recording->request.fd_count * sizeof(int));
+	return close_fds_except(kept, recording->request.fd_count + 1);
 }
 
-static void close_other_fds(const struct recording *recording)
-{
-	int kept[MESSAGE_FD_LIMIT + 1];
-	size_t count = recording->request.fd_count;
-	memcpy(kept, recording->request.fds, count * sizeof(int));
-	kept[count++] = recording->control_fd;
-	qsort(kept, count, sizeof(int), compare_fds);
-	int first = STDERR_FILENO + 1;
-	for (size_t i = 0; i < count; first = kept[i++] + 1)
-		if (kept[i] > first)
-			close_range((unsigned)first, (unsigned)kept[i] - 1, 0);
-	close_range((unsigned)first, ~0U, 0);
-}
-
-/* systemd signals every process of the service; the supervisor alone says when to stop. */
+/* systemd may signal every process of the service, and that must not kill a recording. */
 static void reset_signals(void)
 {
 	signal(SIGTERM, SIG_IGN);
@@ -88,10 +76,9 @@ static struct tracer_error *resolve_targets(struct recording *recording, pid_t c
 void launch_collector(struct recording *recording, pid_t client_pid)
 {
 	setpgid(0, 0);
-	close_other_fds(recording);
 	reset_signals();
-	prctl(PR_SET_NAME, "tracer-collect");
-	struct tracer_error *err = resolve_targets(recording, client_pid);
+	struct tracer_error *err =
+		close_other_fds(recording) ?: resolve_targets(recording, client_pid);
 	if (!err)
 		_exit(collector_main(recording));
 	message_post_error(recording->control_fd, err);

@@ -235,7 +235,7 @@ static struct tracer_error *handle_stop(struct connection *connection, struct me
 		return NULL;
 	}
 	job_limit_stop(job);
-	job_stop(job, "stopped by request");
+	job_stop(job, NULL);
 	return NULL;
 }
 
@@ -250,7 +250,7 @@ static const struct {
 struct tracer_error *request_handle(struct connection *connection, struct message *request)
 {
 	if (connection->role == ROLE_OWNER && message_is(request, "stop")) {
-		job_stop(connection->job, "stopped by request");
+		job_stop(connection->job, NULL);
 		return NULL;
 	}
 	if (connection->role != ROLE_NONE)

@@ -1,11 +1,12 @@
 #include "server/server.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
+
+#include "text/safe.h"
 
 void server_log(int priority, const char *fmt, ...)
 {
@@ -15,13 +16,12 @@ void server_log(int priority, const char *fmt, ...)
 	vsnprintf(line, sizeof(line), fmt, ap);
 	va_end(ap);
 	/* Clients and their targets choose some of the text, and must not forge a line. */
-	for (char *c = line; *c; c++)
-		if (!isprint((unsigned char)*c))
-			*c = '?';
+	scoped(buf_deinit) struct buf safe = { 0 };
+	text_put_terminal(&safe, bytes_of_string(line));
 	if (getenv("JOURNAL_STREAM"))
-		fprintf(stderr, "<%d>%s\n", priority, line);
+		fprintf(stderr, "<%d>%s\n", priority, text_string(&safe));
 	else
-		fprintf(stderr, "tracerd: %s\n", line);
+		fprintf(stderr, "tracerd: %s\n", text_string(&safe));
 }
 
 void server_log_error(struct tracer_error *err)

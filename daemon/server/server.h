@@ -65,6 +65,7 @@ struct job {
 	json_t *options;
 	bool detached, listed;
 	enum job_state state;
+	const char *stop_reason;    /* Static; NULL if a client asked. */
 	uint64_t memory;	    /* What it counts for against its user's limit. */
 	json_t *progress, *outcome; /* The last "progress"; "finished" or "error". */
 
@@ -125,6 +126,7 @@ struct job *job_create(struct server *server, const char *name, uid_t uid, json_
 struct job *job_find(const struct server *server, uid_t uid, const char *name);
 /* client_pid is whose pid namespace the request's thread ids are of. */
 struct tracer_error *job_launch(struct job *job, struct recording *recording, pid_t client_pid);
+/* reason is NULL for a client's request. */
 void job_stop(struct job *job, const char *reason);
 /* Kills the job if it is still there after the configured time. */
 void job_limit_stop(struct job *job);

@@ -42,7 +42,7 @@ def check(directory, text, **kwargs):
         SAMPLE.replace("\n", "\r").rstrip(),
         SAMPLE.upper().replace("WEB", "web").replace("NGINX", "nginx"),
         "  " + SAMPLE.replace("\n", " \t\n\t").replace("[", "[ ").replace("]", " ]"),
-        SAMPLE.replace(",", " , ").replace("2G", "2 GiB").replace("_", "-"),
+        SAMPLE.replace(",", "\xa0, ").replace("2G", "2 GiB").replace("_", "-"),
         SAMPLE.replace(" = ", ' = "').replace("\n", '"\n').replace(']"', "]").replace('\n"', "\n"),
         "# Ours\n; too\n" + SAMPLE.replace("\n", " # why\n"),
     ],
