@@ -121,9 +121,7 @@ struct tracer_error *frame_writer_add(struct frame_writer *writer, struct namer 
 			writer->object_count++;
 		}
 		if (!writer->frames.rows.items[i].size)
-			encode_frame(
-				writer, &frames[i], i,
-				&(struct frame_description){ .address = frames[i].key.offset });
+			encode_frame(writer, &frames[i], i, &(struct frame_description){ 0 });
 	}
 	if (writer->failed || writer->names.data.failed || writer->objects.data.failed ||
 	    writer->frames.data.failed)

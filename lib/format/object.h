@@ -34,6 +34,7 @@ enum frame_flag {
 	FRAME_RETURN = 1, /* A return address: the instruction before it is the one to name. */
 	FRAME_KERNEL = 2,
 	FRAME_DATA = 4,	     /* A variable, not code. */
+	FRAME_ADDRESS = 16,  /* Only towards a namer: the offset is the frame's recorded address. */
 	FRAME_TRUNCATED = 8, /* Stands for the missing callers; the offset is a cut_reason. */
 };
 

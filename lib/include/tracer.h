@@ -12,6 +12,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "tracer_insn.h"
+#include "tracer_preload.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif

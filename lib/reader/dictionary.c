@@ -182,9 +182,12 @@ static void name_object(struct dictionary *dictionary, struct frame *frame, uint
 		dictionary->out_of_memory = true;
 		return;
 	}
-	dictionary->namer->describe(dictionary->namer, entry->pointer,
-				    &(struct frame_key){ frame->offset, frame->flags }, 1,
-				    frame_renamed, &(struct renaming){ dictionary, frame });
+	/* A debug file alone cannot turn an offset into an address, so it gets the recorded one. */
+	struct frame_key key = { frame->offset, frame->flags };
+	if (frame->address)
+		key = (struct frame_key){ frame->address, frame->flags | FRAME_ADDRESS };
+	dictionary->namer->describe(dictionary->namer, entry->pointer, &key, 1, frame_renamed,
+				    &(struct renaming){ dictionary, frame });
 }
 
 static uint32_t add_frame(struct dictionary *dictionary, struct frame *frame)
