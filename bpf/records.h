@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /* What travels through the rings and the queue, shared by bpf/ and daemon/. */
 #pragma once
 
@@ -13,7 +14,7 @@ struct record {
 	__u32 pid, tid; /* In the daemon's pid namespace. */
 	__u16 kind;
 	__u16 cpu;
-	__u32 size; /* With this header; a multiple of 8. */
+	__u32 size; /* With this header. In the queue, a multiple of 8. */
 };
 
 #define RECORD_NO_CPU 0xffff
@@ -24,9 +25,8 @@ struct record {
  * takes its own from the range that starts at its RAW_*_FIRST.
  */
 enum raw_kind {
-	RAW_WATERMARK = EVENT_KIND_LIMIT, /* Everything older than this is in the queue. */
-	RAW_TRACEPOINT,
-	RAW_SAMPLE,
+	RAW_TRACEPOINT = EVENT_KIND_LIMIT,
+	RAW_TRACEPOINT_FORMAT,
 	RAW_STACK_FIRST = 72,
 	RAW_SYSCALL_FIRST = 80,
 	RAW_SCHED_FIRST = 88,
@@ -35,14 +35,4 @@ enum raw_kind {
 	RAW_PT_FIRST = 112,
 	RAW_INSN_FIRST = 120,
 	RECORD_KIND_LIMIT = 128,
-};
-
-/*
- * stack_capture() writes these, with the time and tid of the record that they belong to and before
- * it: the kernel's frames, the user registers, and the user stack from the bottom up.
- */
-enum {
-	RAW_STACK_KERNEL = RAW_STACK_FIRST,
-	RAW_STACK_REGS,
-	RAW_STACK_MEMORY,
 };

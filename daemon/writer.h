@@ -52,6 +52,9 @@ void writer_handle(struct writer *writer, unsigned kind, record_handler_fn *fn, 
 typedef bool event_observer_fn(struct writer *writer, void *state, struct tracer_event *event);
 void writer_observe(struct writer *writer, uint64_t kinds, event_observer_fn *fn, void *state);
 
+/* The same before the model has: a dropped event changes nothing, and event->task is not set. */
+void writer_screen(struct writer *writer, uint64_t kinds, event_observer_fn *fn, void *state);
+
 /* Who turns what stack_capture() wrote for a record into a stack's id, and who names frames. */
 typedef uint32_t stack_provider_fn(struct writer *writer, void *state, const struct record *record);
 void writer_provide_stacks(struct writer *writer, stack_provider_fn *fn, void *state,

@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * The fields of the kernel's structures that several programs use. CO-RE finds each one by name
+ * when the program loads, so the build needs no BTF. One program's own go in its file.
+ */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+#define PAGE_SIZE 4096
+#define PF_EXITING 0x00000004
+#define PF_KTHREAD 0x00200000
+#define TASK_UNINTERRUPTIBLE 2
+#define TS_COMPAT 2
+#define KERNEL_COMM_SIZE 16
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct pt_regs {
+	unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
+	unsigned long orig_ax, ip, cs, flags, sp, ss;
+};
+
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+
+typedef struct {
+	__u32 val;
+} kuid_t;
+
+typedef struct {
+	__u32 val;
+} kgid_t;
+
+struct user_namespace {
+	struct user_namespace *parent;
+	int level;
+	kuid_t owner;
+};
+
+struct cred {
+	kuid_t uid, suid, euid;
+	kgid_t gid, sgid, egid;
+	struct user_namespace *user_ns;
+};
+
+struct mm_struct {
+	unsigned long start_stack, arg_start, arg_end, env_end;
+};
+
+struct thread_info {
+	__u32 status;
+};
+
+struct thread_struct {
+	unsigned long fsbase;
+};
+
+struct sched_entity {
+	__u64 sum_exec_runtime;
+};
+
+struct task_struct {
+	struct thread_info thread_info;
+	unsigned int __state, flags;
+	int exit_state, exit_code;
+	unsigned int in_execve : 1;
+	int pid, tgid;
+	struct sched_entity se;
+	struct mm_struct *mm;
+	struct task_struct *real_parent, *group_leader;
+	struct pid *thread_pid;
+	const struct cred *real_cred;
+	struct css_set *cgroups;
+	struct signal_struct *signal;
+	__u64 utime, stime, start_time;
+	unsigned long nvcsw, nivcsw, min_flt, maj_flt;
+	char comm[KERNEL_COMM_SIZE];
+	struct thread_struct thread;
+};
+
+struct bpf_iter_meta {
+	struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
+};
+
+#pragma clang attribute pop

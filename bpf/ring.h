@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Writing records. Safe in every context, NMI included, and while preempted. */
+#pragma once
+
+#include "kernel.h"
+#include "settings.h"
+#include "target_state.h"
+
+#define RESERVE_ATTEMPTS 4
+
+struct ring_map {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(key_size, sizeof(__u32));
+	/* The collector sets both. */
+	__uint(value_size, sizeof(struct ring_header));
+	__uint(max_entries, 1);
+};
+
+struct doorbell_map {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, PAGE_SIZE);
+};
+
+/* The births and deaths of tasks have a ring of their own, so that nothing crowds them out. */
+extern struct ring_map cpu_rings SEC(".maps"), process_ring SEC(".maps");
+extern struct doorbell_map doorbell SEC(".maps");
+
+extern const volatile struct settings settings;
+extern __u64 ring_secret;
+extern __u64 lost_records[RECORD_KIND_LIMIT];
+
+/* What record_begin() leaves for record_commit(). */
+struct ticket {
+	__u64 seal;
+	bool wake;
+};
+
+static __always_inline void record_count_lost(__u32 kind)
+{
+	__sync_fetch_and_add(&lost_records[kind % RECORD_KIND_LIMIT], 1);
+}
+
+static __always_inline void *ring_reserve(struct ring_header *ring, __u64 mask, int attempts,
+					  struct ticket *ticket, __u32 kind, __u64 size)
+{
+	__u64 slot_size = (sizeof(__u64) + size + 7) & ~7ULL;
+	__u64 head = *(volatile __u64 *)&ring->head;
+	for (int i = 0; i < attempts; i++) {
+		__u64 used = head - *(volatile __u64 *)&ring->tail;
+		if (used + slot_size > mask + 1 && (__s64)used >= 0)
+			break;
+		__u64 seen = __sync_val_compare_and_swap(&ring->head, head, head + slot_size);
+		if (seen != head) {
+			head = seen;
+			continue;
+		}
+		/* The collector is woken each time that another eighth of the ring fills. */
+		ticket->wake = (used ^ (used + slot_size)) > mask >> 3;
+		ticket->seal = ring_seal(ring_secret, head, slot_size);
+		struct ring_slot *slot = (void *)(ring + 1) + (head & mask & ~7ULL);
+		slot->record.kind = kind;
+		slot->record.size = size;
+		return &slot->record;
+	}
+	record_count_lost(kind);
+	return NULL;
+}
+
+static __always_inline void record_fill(struct record *record, const struct target *target,
+					__u32 cpu, __u64 time)
+{
+	record->time = time;
+	record->pid = target->pid;
+	record->tid = target->tid;
+	record->cpu = cpu;
+}
+
+/*
+ * Room for a record of `size` bytes, header included, at most RING_SLOT_LIMIT - 16. The header is
+ * filled in; the rest is not zeroed. Its size may be lowered afterwards. NULL, and a counted loss,
+ * if the ring is full. Every path must then commit or discard it, or the ring stops for good.
+ */
+static __always_inline void *record_begin(struct ticket *ticket, const struct target *target,
+					  __u32 kind, __u64 time, __u64 size)
+{
+	__u32 cpu = bpf_get_smp_processor_id();
+	if (settings.some_cpus && !(settings.cpus[cpu % CPU_LIMIT / 8] & 1 << cpu % 8))
+		return NULL;
+	__u32 key = cpu;
+	struct ring_header *ring = bpf_map_lookup_elem(&cpu_rings, &key);
+	if (!ring)
+		return NULL;
+	struct record *record =
+		ring_reserve(ring, settings.ring_mask, RESERVE_ATTEMPTS, ticket, kind, size);
+	if (record)
+		record_fill(record, target, cpu, time);
+	return record;
+}
+
+/* The same in the ring that all CPUs share, whose records sources observe. */
+static __always_inline void *process_record_begin(struct ticket *ticket,
+						  const struct target *target, __u32 kind,
+						  __u64 time, __u64 size)
+{
+	__u32 key = 0;
+	struct ring_header *ring = bpf_map_lookup_elem(&process_ring, &key);
+	if (!ring)
+		return NULL;
+	struct record *record =
+		ring_reserve(ring, PROCESS_RING_SIZE - 1, 4 * RESERVE_ATTEMPTS, ticket, kind, size);
+	if (record)
+		record_fill(record, target, bpf_get_smp_processor_id(), time);
+	return record;
+}
+
+/* Makes the collector start a round now. */
+static __always_inline void collector_wake(void)
+{
+	__u64 nothing = 0;
+	bpf_ringbuf_output(&doorbell, &nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);
+}
+
+static __always_inline void record_commit(const struct ticket *ticket, void *record)
+{
+	/* x86 keeps stores in order, so only the compiler needs holding back. */
+	barrier();
+	((volatile __u64 *)record)[-1] = ticket->seal;
+	if (ticket->wake)
+		collector_wake();
+}
+
+static __always_inline void record_discard(const struct ticket *ticket, void *record)
+{
+	((struct record *)record)->size = 0;
+	record_commit(ticket, record);
+}
+
+/* A record type: the header, an event's fields, and what else is listed. */
+#define RECORD_OF(name, ...)               \
+	struct {                           \
+		struct record header;      \
+		struct event_##name event; \
+		__VA_ARGS__                \
+	}
+
+/* The value of a TEXT or DATA field whose bytes are in this member of the record. */
+#define SPAN_OF(record, member, size) \
+	RECORD_SPAN(__builtin_offsetof(typeof(*(record)), member), (size))

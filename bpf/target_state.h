@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What is kept for each thread that is followed. It starts as zeros. */
+#pragma once
+
+#include <linux/types.h>
+
+enum target_status {
+	TARGET_NEW,	/* Not filled in yet. */
+	TARGET_DORMANT, /* Silent until its exec. */
+	TARGET_LIVE,
+	TARGET_GONE, /* It has exited, or was dropped. */
+};
+
+struct target {
+	__u32 status;
+	__u32 pid, tid; /* In the collector's pid namespace. */
+	__u32 tid_before_exec;
+	__u64 since;	 /* When following began. */
+	__u64 exec_time; /* When the exec in progress left the old program. */
+	__u8 born;	 /* Followed from its fork, not from the middle of its life. */
+
+	__u8 made_syscall; /* An entry or an exit has been seen. */
+	__u32 syscall_nr;
+	__u64 syscall_start; /* 0 outside a syscall that is recorded. */
+	__u64 syscall_args[6];
+};

@@ -1,0 +1,177 @@
+/* Perf events that are open on every CPU. */
+#include <bpf/bpf.h>
+#include <sys/ioctl.h>
+
+#include "collector/state.h"
+
+static void member_close(struct perf_member *member)
+{
+	close_if_open(&member->link);
+	perf_ring_close(&member->ring);
+	member->lost = 0;
+}
+
+static struct tracer_error *member_open(struct collector *collector, struct perf_group *group,
+					uint32_t cpu)
+{
+	struct perf_group_spec *spec = &group->spec;
+	struct perf_member *member = &group->members[cpu];
+	if (!collector->online[cpu] || !(spec->every_cpu || collector->chosen[cpu]))
+		return NULL;
+	member->ring.fd = perf_open(&spec->attr, -1, (int)cpu, -1);
+	if (member->ring.fd < 0)
+		return tracer_error_create(errno, "open %s on CPU %u", spec->name, cpu);
+	if (spec->ring_size) {
+		TRY(perf_ring_map(&member->ring, spec->ring_size));
+		TRY(collector_watch(collector, member->ring.fd));
+	}
+	if (spec->program_fd) {
+		LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = spec->cookie);
+		member->link = bpf_link_create(spec->program_fd, member->ring.fd, BPF_PERF_EVENT,
+					       &options);
+		if (member->link < 0)
+			return tracer_error_create(errno, "filter %s", spec->name);
+	}
+	if (ioctl(member->ring.fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
+		return tracer_error_create(errno, "enable %s on CPU %u", spec->name, cpu);
+	return NULL;
+}
+
+static void group_close(struct collector *collector, struct perf_group *group)
+{
+	for (uint32_t cpu = 0; cpu < collector->cpu_count; cpu++)
+		member_close(&group->members[cpu]);
+	free(group->members);
+}
+
+struct tracer_error *collector_open_perf(struct collector *collector,
+					 const struct perf_group_spec *spec)
+{
+	struct perf_group group = { *spec, calloc(collector->cpu_count, sizeof(*group.members)) };
+	if (!group.members ||
+	    !vec_reserve(&collector->perf_groups, collector->perf_groups.count + 1)) {
+		free(group.members);
+		return tracer_error_nomem();
+	}
+	for (uint32_t cpu = 0; cpu < collector->cpu_count; cpu++)
+		group.members[cpu].ring.fd = group.members[cpu].link = -1;
+	struct perf_event_attr *attr = &group.spec.attr;
+	attr->disabled = 1;
+	attr->use_clockid = 1;
+	attr->clockid = CLOCK_MONOTONIC;
+	attr->sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+	attr->read_format = PERF_FORMAT_LOST;
+	if (spec->ring_size && !attr->wakeup_watermark) {
+		attr->watermark = 1;
+		attr->wakeup_watermark = (uint32_t)(spec->ring_size / 4);
+	}
+	for (uint32_t cpu = 0; cpu < collector->cpu_count; cpu++) {
+		struct tracer_error *err = member_open(collector, &group, cpu);
+		if (err) {
+			group_close(collector, &group);
+			return err;
+		}
+	}
+	collector->perf_groups.items[collector->perf_groups.count++] = group;
+	return NULL;
+}
+
+/*
+ * The kernel writes a LOST record only before the next record that fits, so the last losses would
+ * go unseen: its running total is asked for instead.
+ */
+static void count_losses(struct collector *collector, struct perf_group *group,
+			 struct perf_member *member)
+{
+	uint64_t values[2];
+	if (!member->ring.page || read(member->ring.fd, values, sizeof(values)) != sizeof(values) ||
+	    values[1] <= member->lost)
+		return;
+	collector_lost(collector, group->spec.name, BUFFER_FULL_CURE, values[1] - member->lost);
+	member->lost = values[1];
+	if (group->spec.on_lost)
+		group->spec.on_lost(collector, group->spec.arg);
+}
+
+struct reading {
+	struct collector *collector;
+	struct perf_group *group;
+	uint32_t cpu;
+	bool saw_loss;
+};
+
+static bool take_record(void *arg, const struct perf_event_header *header, struct bytes body)
+{
+	struct reading *reading = arg;
+	struct perf_group_spec *spec = &reading->group->spec;
+	if (header->type != PERF_RECORD_LOST)
+		return spec->on_record(reading->collector, spec->arg, reading->cpu, header, body);
+	reading->saw_loss = true;
+	return true;
+}
+
+static bool member_drain(struct collector *collector, struct perf_group *group, uint32_t cpu)
+{
+	struct perf_ring *ring = &group->members[cpu].ring;
+	if (!ring->page)
+		return true;
+	struct reading reading = { collector, group, cpu };
+	bool crowded = ring->head - ring->page->data_tail > ring->page->data_size / 2;
+	bool emptied = perf_ring_read(ring, take_record, &reading);
+	if (crowded || reading.saw_loss)
+		count_losses(collector, group, &group->members[cpu]);
+	return emptied;
+}
+
+void perf_groups_look(struct collector *collector)
+{
+	vec_for_each(&collector->perf_groups, group)
+		for (uint32_t cpu = 0; cpu < collector->cpu_count; cpu++)
+			perf_ring_look(&group->members[cpu].ring);
+}
+
+bool perf_groups_drain(struct collector *collector)
+{
+	bool emptied = true;
+	vec_for_each(&collector->perf_groups, group)
+		for (uint32_t cpu = 0; cpu < collector->cpu_count; cpu++)
+			emptied &= member_drain(collector, group, cpu);
+	return emptied;
+}
+
+void perf_groups_reopen(struct collector *collector, uint32_t cpu)
+{
+	vec_for_each(&collector->perf_groups, group) {
+		struct perf_member *member = &group->members[cpu];
+		perf_ring_look(&member->ring);
+		member_drain(collector, group, cpu);
+		count_losses(collector, group, member);
+		member_close(member);
+		struct tracer_error *err = member_open(collector, group, cpu);
+		if (err)
+			collector_warn(collector, "%s", tracer_error_message(err));
+		tracer_error_destroy(err);
+		/* It missed what happened between the CPU's return and now. */
+		if (group->spec.on_lost)
+			group->spec.on_lost(collector, group->spec.arg);
+	}
+}
+
+void perf_groups_stop(struct collector *collector)
+{
+	vec_for_each(&collector->perf_groups, group) {
+		for (uint32_t cpu = 0; cpu < collector->cpu_count; cpu++) {
+			struct perf_member *member = &group->members[cpu];
+			if (member->ring.fd >= 0)
+				ioctl(member->ring.fd, PERF_EVENT_IOC_DISABLE, 0);
+			count_losses(collector, group, member);
+		}
+	}
+}
+
+void perf_groups_close(struct collector *collector)
+{
+	vec_for_each(&collector->perf_groups, group)
+		group_close(collector, group);
+	vec_deinit(&collector->perf_groups);
+}

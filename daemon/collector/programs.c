@@ -1,0 +1,231 @@
+/* Loading and attaching the BPF programs, and marking the first targets. */
+#include <bpf/bpf.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "base/buf.h"
+#include "base/cursor.h"
+#include "collector/state.h"
+#include "tracer.skel.h"
+
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
+static int print_if_debugging(enum libbpf_print_level level, const char *fmt, va_list ap)
+{
+	return level == LIBBPF_WARN && getenv("TRACER_DEBUG") ? vfprintf(stderr, fmt, ap) : 0;
+}
+
+static struct tracer_error *identify_cgroup(int fd, __u64 *ret)
+{
+	struct statfs filesystem;
+	struct stat status;
+	if (fstatfs(fd, &filesystem) < 0 || fstat(fd, &status) < 0)
+		return tracer_error_create(errno, "examine the cgroup");
+	if (filesystem.f_type != CGROUP2_SUPER_MAGIC || !S_ISDIR(status.st_mode))
+		return tracer_error_create(-EINVAL, "that is no cgroup v2 directory: see `findmnt "
+						    "-t cgroup2` for where they are");
+	*ret = status.st_ino;
+	return NULL;
+}
+
+static struct tracer_error *fill_settings(struct collector *collector, struct settings *settings)
+{
+	const struct recording *recording = collector->recording;
+	settings->all = recording->all;
+	settings->no_children = recording_flag(recording, "no_children");
+	settings->from_exec = recording_flag(recording, "from_exec");
+	settings->restricted = recording->restricted;
+	/* Only the configuration lets such a client have a whole system or cgroup. */
+	settings->own_tasks_only =
+		recording->restricted && !recording->all && recording->cgroup_fd < 0;
+	settings->client_uid = recording->client.uid;
+	settings->client_gid = recording->client.gid;
+	for (uint32_t cpu = 0; cpu < collector->cpu_count; cpu++) {
+		settings->some_cpus |= !collector->chosen[cpu];
+		settings->cpus[cpu / 8] |= collector->chosen[cpu] << cpu % 8;
+	}
+	return recording->cgroup_fd < 0
+		       ? NULL
+		       : identify_cgroup(recording->cgroup_fd, &settings->cgroup_id);
+}
+
+struct tracer_error *programs_open(struct collector *collector)
+{
+	if (access(KERNEL_BTF, R_OK) < 0)
+		return tracer_error_create(
+			-ENOTSUP, "this kernel has no BTF (" KERNEL_BTF "): boot one built "
+				  "with CONFIG_DEBUG_INFO_BTF=y, as distributions' are");
+	libbpf_set_print(print_if_debugging);
+	struct tracer_bpf *bpf = collector->bpf = tracer_bpf__open();
+	if (!bpf)
+		return tracer_error_create(errno, "open the BPF programs");
+	TRY(fill_settings(collector, &bpf->rodata->settings));
+
+	struct bpf_program *program;
+	bpf_object__for_each_program(program, bpf->obj)
+		bpf_program__set_autoload(program, false);
+	struct bpf_program *always[] = {
+		bpf->progs.learn_collector, bpf->progs.mark_targets, bpf->progs.last_usage,
+		bpf->progs.on_fork,	    bpf->progs.on_rename,    bpf->progs.on_exec,
+		bpf->progs.on_signal,	    bpf->progs.on_exit,
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(always); i++)
+		bpf_program__set_autoload(always[i], true);
+	bpf_program__set_autoload(bpf->progs.cpu_hotplug, true);
+	bpf_program__set_autoload(bpf->progs.on_cgroup_move, bpf->rodata->settings.cgroup_id);
+	bpf_program__set_autoload(bpf->progs.on_cgroup_switch, bpf->rodata->settings.cgroup_id);
+
+	const struct recording *recording = collector->recording;
+	bpf_map__set_max_entries(bpf->maps.wanted,
+				 (uint32_t)(recording->pids.count + recording->tids.count + 1));
+	return bpf_rings_size(collector);
+}
+
+static struct tracer_error *attach(struct collector *collector, struct bpf_program *program)
+{
+	if (!vec_reserve(&collector->links, collector->links.count + 1))
+		return tracer_error_nomem();
+	struct bpf_link *link = bpf_program__attach(program);
+	if (!link)
+		return tracer_error_create(errno, "attach to %s",
+					   bpf_program__section_name(program));
+	collector->links.items[collector->links.count++] = link;
+	return NULL;
+}
+
+static struct tracer_error *want(struct collector *collector, const uint32_t *ids, size_t count,
+				 uint32_t as)
+{
+	int map = bpf_map__fd(collector->bpf->maps.wanted);
+	for (size_t i = 0; i < count; i++) {
+		uint32_t value = 0;
+		bpf_map_lookup_elem(map, &ids[i], &value);
+		value |= as;
+		if (bpf_map_update_elem(map, &ids[i], &value, BPF_ANY) < 0)
+			return tracer_error_create(errno, "list target %u", ids[i]);
+	}
+	return NULL;
+}
+
+static struct tracer_error *load_error(int errnum)
+{
+	if (errnum == EPERM)
+		return tracer_error_create(
+			-EPERM, "the kernel refuses BPF to tracerd: run it as root, outside "
+				"any container, with kernel lockdown off");
+	if (errnum == ENOMEM)
+		return tracer_error_create(-ENOMEM,
+					   "no memory for the buffers: try a smaller --buffer");
+	return tracer_error_create(
+		-errnum,
+		"this kernel rejects the BPF programs (%s): it must be Linux 6.1 "
+		"or later; TRACER_DEBUG=1 for tracerd shows the details",
+		strerror(errnum));
+}
+
+struct tracer_error *programs_load(struct collector *collector)
+{
+	struct tracer_bpf *bpf = collector->bpf;
+	const struct recording *recording = collector->recording;
+	if (tracer_bpf__load(bpf))
+		return load_error(errno);
+	TRY(bpf_rings_map(collector));
+	LIBBPF_OPTS(bpf_test_run_opts, run);
+	if (bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.learn_collector), &run) < 0)
+		return tracer_error_create(errno, "identify the pid namespace");
+	TRY(want(collector, recording->pids.items, recording->pids.count, WANTED_PROCESS));
+	TRY(want(collector, recording->tids.items, recording->tids.count, WANTED_THREAD));
+
+	struct bpf_program *program;
+	bpf_object__for_each_program(program, bpf->obj)
+		if (bpf_program__autoload(program) && program != bpf->progs.on_exit &&
+		    bpf_program__expected_attach_type(program) == BPF_TRACE_RAW_TP)
+			TRY(attach(collector, program));
+	/* It ends a target, so the others on its tracepoint must run first. */
+	return attach(collector, bpf->progs.on_exit);
+}
+
+static struct tracer_error *send_records(struct collector *collector, struct bytes output)
+{
+	for (struct cursor cur = cursor_of(output); cursor_left(&cur);) {
+		struct record header;
+		cursor_read(&cur, sizeof(header), &header);
+		struct bytes body = cursor_take(&cur, header.size - sizeof(header));
+		if (cur.failed)
+			return tracer_error_create(-EBADMSG, "an iterator wrote part of a record");
+		struct record *record = collector_reserve_wait(collector, header.kind, body.size);
+		if (!record) {
+			collector_lost(collector, "thread", "the writer stalled: use a faster disk",
+				       1);
+			continue;
+		}
+		header.size = record->size;
+		*record = header;
+		memcpy(record + 1, body.data, body.size);
+		targets_observe(collector, record);
+	}
+	return NULL;
+}
+
+DEFINE_GUARD(struct bpf_link, bpf_link__destroy)
+
+struct tracer_error *collector_iterate(struct collector *collector, struct bpf_program *program)
+{
+	scoped(bpf_link__destroy_pointee) struct bpf_link *link =
+		bpf_program__attach_iter(program, NULL);
+	scoped_fd fd = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
+	scoped(buf_deinit) struct buf output = { 0 };
+	for (ssize_t got = -1; fd >= 0 && got;) {
+		if (!buf_reserve(&output, 64 * KIB))
+			return tracer_error_nomem();
+		got = read(fd, output.data + output.size, output.capacity - output.size);
+		if (got > 0)
+			output.size += (size_t)got;
+		else if (got < 0 && errno != EAGAIN && errno != EINTR)
+			close_if_open(&fd);
+	}
+	if (fd < 0)
+		return tracer_error_create(errno, "go through the tasks");
+	return send_records(collector, buf_bytes(&output));
+}
+
+struct tracer_error *programs_mark_targets(struct collector *collector)
+{
+	collector->start_time = now_ns();
+	__atomic_store_n(&collector->bpf->bss->attach_time, collector->start_time,
+			 __ATOMIC_SEQ_CST);
+	return collector_iterate(collector, collector->bpf->progs.mark_targets);
+}
+
+void programs_count_missed_runs(struct collector *collector)
+{
+	uint64_t total = 0;
+	struct bpf_program *program;
+	bpf_object__for_each_program(program, collector->bpf->obj) {
+		struct bpf_prog_info info = { 0 };
+		uint32_t size = sizeof(info);
+		if (bpf_program__autoload(program) &&
+		    !bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size))
+			total += info.recursion_misses;
+	}
+	if (total <= collector->missed_runs)
+		return;
+	collector_lost(collector, "hook",
+		       "the kernel skipped a hook that interrupted another; the events may have "
+		       "been other processes'",
+		       total - collector->missed_runs);
+	collector->missed_runs = total;
+}
+
+void programs_detach(struct collector *collector)
+{
+	vec_for_each(&collector->links, link)
+		bpf_link__destroy(*link);
+	vec_deinit(&collector->links);
+}
+
+struct tracer_bpf *collector_bpf(const struct collector *collector)
+{
+	return collector->bpf;
+}

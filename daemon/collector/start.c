@@ -1,0 +1,153 @@
+/* From a request to a live recording, and the release of all that took. */
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include "collector/state.h"
+#include "tracer.skel.h"
+
+/* Ahead of ordinary work, so that a busy machine does not overflow the rings. */
+#define DRAIN_NICE (-10)
+
+static struct tracer_error *check_events(const struct recording *recording)
+{
+	size_t index;
+	json_t *item;
+	json_array_foreach(json_object_get(recording->options, "events"), index, item) {
+		const char *name = json_string_value(item) ?: "";
+		bool claimed = false;
+		registry_for_each(sources, ops)
+			claimed |= ops->claims && ops->claims(name);
+		if (!claimed)
+			return tracer_error_create(
+				-EINVAL, "no event is called '%s': `tracectl events` lists them",
+				name);
+	}
+	return NULL;
+}
+
+static struct tracer_error *prepare_sources(struct collector *collector)
+{
+	if (!vec_reserve(&collector->sources, registry_size(sources)))
+		return tracer_error_nomem();
+	registry_for_each(sources, ops) {
+		void *state = calloc(1, ops->state_size + 1);
+		if (!state)
+			return tracer_error_nomem();
+		struct source *source = &collector->sources.items[collector->sources.count++];
+		*source = (struct source){ ops, state };
+		TRY(ops->prepare(collector, state, &source->active));
+	}
+	return NULL;
+}
+
+static struct tracer_error *launch_writer(struct collector *collector)
+{
+	TRY(writer_launch(collector->recording, &collector->queue, &collector->channels,
+			  &collector->writer_fd, &collector->writer_pid));
+	vec_for_each(&collector->channels, channel)
+		close_if_open(&channel->fd);
+	/* Whoever reads a pipe must see its end when the writer closes it. */
+	int output = message_fd(&collector->recording->request, "output", 0);
+	scoped_fd nothing = open("/", O_PATH | O_CLOEXEC);
+	if (output >= 0 && dup3(nothing, output, O_CLOEXEC) < 0)
+		return tracer_error_create(errno, "let go of the output");
+	return NULL;
+}
+
+static struct tracer_error *await_writer(struct collector *collector)
+{
+	for (;;) {
+		scoped_message message = { 0 };
+		TRY(message_receive(collector->writer_fd, &message));
+		TRY(message_error(&message));
+		if (!message.body)
+			return tracer_error_create(-EPIPE, "the writer died as it started");
+		if (!strcmp(message_type(&message), "ready"))
+			return NULL;
+		tracer_error_destroy(message_send(collector->recording->control_fd, &message));
+	}
+}
+
+struct tracer_error *collector_start(struct collector *collector)
+{
+	collector->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (collector->epoll_fd < 0)
+		return tracer_error_create(errno, "create an epoll set");
+	if (!vec_reserve(&collector->losses, 1))
+		return tracer_error_nomem();
+	TRY(check_events(collector->recording));
+	TRY(cpus_init(collector));
+	TRY(queue_init(&collector->queue));
+	TRY(programs_open(collector));
+	TRY(prepare_sources(collector));
+	/* Before any BPF or perf descriptor exists; the writer sets itself up meanwhile. */
+	TRY(launch_writer(collector));
+	TRY(programs_load(collector));
+	for_each_active_source(collector, source)
+		if (source->ops->start)
+			TRY(source->ops->start(collector, source->state));
+	TRY(await_writer(collector));
+
+	setpriority(PRIO_PROCESS, 0, DRAIN_NICE);
+	TRY(programs_mark_targets(collector));
+	for_each_active_source(collector, source)
+		if (source->ops->attached)
+			TRY(source->ops->attached(collector, source->state));
+	return NULL;
+}
+
+void collector_deinit(struct collector *collector)
+{
+	programs_detach(collector);
+	perf_groups_close(collector);
+	vec_for_each(&collector->sources, source) {
+		if (source->active && source->ops->deinit)
+			source->ops->deinit(collector, source->state);
+		free(source->state);
+	}
+	vec_deinit(&collector->sources);
+	ring_buffer__free(collector->doorbell);
+	tracer_bpf__destroy(collector->bpf);
+	free(collector->cpu_rings);
+	targets_deinit(collector);
+	vec_deinit(&collector->losses);
+	vec_for_each(&collector->channels, channel)
+		close_if_open(&channel->fd);
+	vec_deinit(&collector->channels);
+	queue_deinit(&collector->queue);
+	close_if_open(&collector->writer_fd);
+	close_if_open(&collector->epoll_fd);
+}
+
+const struct recording *collector_recording(const struct collector *collector)
+{
+	return collector->recording;
+}
+
+uint64_t collector_start_time(const struct collector *collector)
+{
+	return collector->start_time;
+}
+
+struct tracer_error *collector_channel(struct collector *collector, const char *name, int *ret)
+{
+	int ends[2];
+	if (!vec_reserve(&collector->channels, collector->channels.count + 1))
+		return tracer_error_nomem();
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return tracer_error_create(errno, "create the %s channel", name);
+	collector->channels.items[collector->channels.count++] = (struct channel){ name, ends[1] };
+	*ret = ends[0];
+	return NULL;
+}
+
+struct tracer_error *collector_watch(struct collector *collector, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.fd = fd };
+	if (epoll_ctl(collector->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
+		return tracer_error_create(errno, "watch a descriptor");
+	return NULL;
+}

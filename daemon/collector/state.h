@@ -1,0 +1,113 @@
+/* The inside of a collector, for the files of this folder. */
+#pragma once
+
+#include "base/map.h"
+#include "collector.h"
+#include "perf_ring.h"
+#include "queue.h"
+#include "settings.h"
+#include "writer/launch.h"
+
+struct source {
+	const struct source_ops *ops;
+	void *state;
+	bool active;
+};
+
+/* The collector's end of one of bpf/ring.h's rings. */
+struct bpf_ring {
+	struct ring_header *header;
+	uint64_t mask;
+	uint64_t last_time; /* Of the last record taken. */
+};
+
+struct perf_group {
+	struct perf_group_spec spec;
+	struct perf_member {
+		struct perf_ring ring;
+		int link;
+		uint64_t lost; /* Counted so far. */
+	} * members;	       /* By CPU. */
+};
+
+struct pending_loss {
+	const char *what, *cure;
+	uint64_t count;
+};
+
+struct collector {
+	struct recording *recording;
+	VEC(struct source) sources;
+	int epoll_fd;
+
+	uint32_t cpu_count;
+	bool online[CPU_LIMIT], chosen[CPU_LIMIT];
+	uint64_t replug_steps, replug_time;
+	size_t buffer_size;
+
+	struct tracer_bpf *bpf;
+	struct ring_buffer *doorbell;
+	VEC(struct bpf_link *) links;
+	struct bpf_ring *cpu_rings, process_ring;
+	uint64_t lost_records[RECORD_KIND_LIMIT], missed_runs; /* Counted so far. */
+	VEC(struct perf_group) perf_groups;
+
+	struct map processes; /* By pid: struct followed. */
+	struct map threads;   /* From tid to pid. */
+
+	struct queue queue;
+	VEC(struct pending_loss) losses;
+	uint64_t start_time, watermark;
+	uint64_t published_head, published_time;
+	uint32_t first_cpu;
+	bool stalled; /* A wait for room has timed out, and there has been none since. */
+
+	channel_list channels; /* The writer's ends, until it has started. */
+	int writer_fd;
+	pid_t writer_pid;
+};
+
+#define for_each_active_source(collector, source)   \
+	vec_for_each(&(collector)->sources, source) \
+		if (source->active)
+
+/* cpus.c */
+struct tracer_error *cpus_init(struct collector *collector);
+void cpus_follow_hotplug(struct collector *collector, uint64_t now);
+
+/* programs.c */
+struct tracer_error *programs_open(struct collector *collector);
+struct tracer_error *programs_load(struct collector *collector);
+struct tracer_error *programs_mark_targets(struct collector *collector);
+void programs_count_missed_runs(struct collector *collector);
+void programs_detach(struct collector *collector);
+
+/* bpf_rings.c */
+struct tracer_error *bpf_rings_size(struct collector *collector);
+struct tracer_error *bpf_rings_map(struct collector *collector);
+/* Empties the ring into the queue. False if something stays behind. */
+bool bpf_ring_drain(struct collector *collector, struct bpf_ring *ring);
+void bpf_rings_count_losses(struct collector *collector);
+
+/* perf_groups.c */
+void perf_groups_look(struct collector *collector);
+bool perf_groups_drain(struct collector *collector);
+void perf_groups_reopen(struct collector *collector, uint32_t cpu);
+void perf_groups_stop(struct collector *collector);
+void perf_groups_close(struct collector *collector);
+
+/* targets.c */
+/* Follows a process record, and shows it to the sources. */
+void targets_observe(struct collector *collector, const struct record *record);
+void targets_forget_dead(struct collector *collector, uint64_t now);
+/* Whether a task that the request names by its id is still followed. */
+bool targets_remain(const struct collector *collector);
+void targets_deinit(struct collector *collector);
+
+/* drain.c */
+/* One round. *emptied says whether every ring is now empty. */
+struct tracer_error *drain_round(struct collector *collector, bool urgent, bool *emptied);
+
+/* start.c */
+struct tracer_error *collector_start(struct collector *collector);
+void collector_deinit(struct collector *collector);

@@ -1,0 +1,120 @@
+/* The collector's own view of the targets, for the records that BPF cannot filter. */
+#include "collector/state.h"
+#include "record.h"
+
+/* A dead process's last mappings may still be in a ring. */
+#define LINGER_TIME (2 * SEC)
+
+#define OBSERVED_KINDS                                                          \
+	(KIND_BIT(EVENT_thread) | KIND_BIT(EVENT_fork) | KIND_BIT(EVENT_exec) | \
+	 KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_drop) | KIND_BIT(EVENT_mapping))
+
+struct followed {
+	uint32_t threads;
+	uint64_t since, until;
+};
+
+static void thread_leaves(struct collector *collector, uint32_t tid, uint64_t time)
+{
+	struct map_entry *thread = map_find(&collector->threads, tid);
+	if (!thread)
+		return;
+	struct followed *process = map_get(&collector->processes, thread->value);
+	if (process && !--process->threads)
+		process->until = time;
+	map_remove(&collector->threads, tid);
+}
+
+static void thread_arrives(struct collector *collector, const struct tracer_event *event)
+{
+	struct map_entry *thread = map_find(&collector->threads, event->tid);
+	if (thread && thread->value == event->pid)
+		return;
+	thread_leaves(collector, event->tid, event->time);
+	struct map_entry *entry = map_insert(&collector->processes, event->pid);
+	if (entry && !entry->pointer && !(entry->pointer = calloc(1, sizeof(struct followed))))
+		map_remove(&collector->processes, event->pid);
+	struct followed *process = map_get(&collector->processes, event->pid);
+	if (!process || !(thread = map_insert(&collector->threads, event->tid))) {
+		collector_lost(collector, "mapping", "the collector ran out of memory", 1);
+		return;
+	}
+	thread->value = event->pid;
+	if (!process->threads++) {
+		process->since = event->time;
+		process->until = UINT64_MAX;
+	}
+}
+
+void targets_observe(struct collector *collector, const struct record *record)
+{
+	struct tracer_event event;
+	if (record->kind >= EVENT_KIND_LIMIT || !(OBSERVED_KINDS & KIND_BIT(record->kind)))
+		return;
+	/* A source may queue much while it looks at this, and the writer then free the original. */
+	uint64_t copy[RING_SLOT_LIMIT / sizeof(uint64_t)];
+	if (record->size > sizeof(copy) ||
+	    !record_to_event(memcpy(copy, record, record->size), &event))
+		return;
+	if (event.kind == EVENT_exit || event.kind == EVENT_drop)
+		thread_leaves(collector, event.tid, event.time);
+	else if (event.kind != EVENT_mapping)
+		thread_arrives(collector, &event);
+	if (event.kind == EVENT_exec && event.exec.old_tid != event.tid)
+		thread_leaves(collector, (uint32_t)event.exec.old_tid, event.time);
+	for_each_active_source(collector, source)
+		if (source->ops->observe)
+			source->ops->observe(collector, source->state, &event);
+}
+
+bool collector_is_target(const struct collector *collector, uint32_t pid, uint64_t time)
+{
+	const struct followed *process = map_get(&collector->processes, pid);
+	return process && time >= process->since && time <= process->until;
+}
+
+void collector_each_process(struct collector *collector,
+			    void (*fn)(struct collector *collector, uint32_t pid, uint32_t tid))
+{
+	scoped(map_deinit) struct map seen = { 0 };
+	map_for_each(&collector->threads, thread) {
+		struct map_entry *entry = map_insert(&seen, thread->value);
+		if (!entry || !entry->value++)
+			fn(collector, (uint32_t)thread->value, (uint32_t)thread->key);
+	}
+}
+
+void targets_forget_dead(struct collector *collector, uint64_t now)
+{
+	scoped_vec VEC(uint64_t) dead = { 0 };
+	map_for_each(&collector->processes, entry) {
+		const struct followed *process = entry->pointer;
+		if (!process->threads && process->until + LINGER_TIME < now &&
+		    !vec_push(&dead, entry->key))
+			break;
+	}
+	vec_for_each(&dead, pid) {
+		free(map_get(&collector->processes, *pid));
+		map_remove(&collector->processes, *pid);
+	}
+}
+
+bool targets_remain(const struct collector *collector)
+{
+	const struct recording *recording = collector->recording;
+	vec_for_each(&recording->pids, pid)
+		if (collector_is_target(collector, *pid, UINT64_MAX))
+			return true;
+	vec_for_each(&recording->tids, tid)
+		if (map_find(&collector->threads, *tid))
+			return true;
+	return false;
+}
+
+void targets_deinit(struct collector *collector)
+{
+	map_for_each(&collector->processes, entry)
+		free(entry->pointer);
+	map_deinit(&collector->processes);
+	map_deinit(&collector->threads);
+}

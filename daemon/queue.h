@@ -1,0 +1,54 @@
+/*
+ * The shared memory through which records pass from the collector to the writer. It is bounded:
+ * when it is full, records stay in the kernel's rings, which count what they then drop. The
+ * collector trusts nothing that the writer stores.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/util.h"
+#include "records.h"
+
+#define QUEUE_SIZE (64 * MIB)
+
+struct queue_shared {
+	uint64_t head;		    /* Bytes ever published. */
+	uint64_t watermark;	    /* Every record up to this time is before the head. */
+	_Alignas(64) uint64_t tail; /* Bytes ever released. */
+	uint64_t handled;	    /* The watermark that the writer has reached. */
+	/* A record of size 0 says that the next one is at the start. */
+	_Alignas(64) unsigned char data[QUEUE_SIZE + sizeof(struct record)];
+};
+
+struct queue {
+	struct queue_shared *shared;
+	int doorbell;  /* An eventfd that the writer polls. */
+	uint64_t head; /* The collector's: bytes ever reserved. */
+	bool refused;
+	uint64_t limit; /* The head may go this far without another look at the tail. */
+};
+
+struct tracer_error *queue_init(struct queue *queue);
+void queue_deinit(struct queue *queue);
+
+bool queue_make_room(struct queue *queue, size_t size);
+
+static inline struct record *queue_at(const struct queue *queue, uint64_t position)
+{
+	return (struct record *)(queue->shared->data + position % QUEUE_SIZE);
+}
+
+/* size is a multiple of 8. NULL if the queue is full. */
+static inline struct record *queue_reserve(struct queue *queue, size_t size)
+{
+	if (unlikely(queue->head + size > queue->limit) && !queue_make_room(queue, size))
+		return NULL;
+	queue->head += size;
+	return queue_at(queue, queue->head - size);
+}
+
+/* Whether the last reservation was refused, though the writer has handled all that it may. */
+bool queue_is_stuck(const struct queue *queue);
+
+/* Shows the writer what has been reserved, and wakes it. */
+void queue_publish(struct queue *queue, uint64_t watermark);

@@ -1,0 +1,20 @@
+/* How a collector starts its writer. */
+#pragma once
+
+#include "queue.h"
+#include "recording.h"
+
+struct channel {
+	const char *name;
+	int fd;
+};
+
+typedef VEC(struct channel) channel_list;
+
+/*
+ * Forks the writer, which sends "ready" or "error" on *socket. It takes "begin" {time} and "end"
+ * {time, reason, whole}, and sends "stop" {reason} to ask for the end. Its other messages are for
+ * the daemon.
+ */
+struct tracer_error *writer_launch(struct recording *recording, struct queue *queue,
+				   const channel_list *channels, int *socket, pid_t *pid);

@@ -1,0 +1,158 @@
+#include "writer/merge.h"
+
+#include <string.h>
+
+#define BLOCK_SIZE (120 * KIB) /* Below malloc's threshold for mmap. */
+
+/* Holds pushed records. */
+struct block {
+	struct block *next;
+	size_t runs, size, capacity;
+	uint64_t data[];
+};
+
+static bool precedes(const struct run *a, const struct run *b)
+{
+	return a->time != b->time ? a->time < b->time : a->arrival < b->arrival;
+}
+
+static void sift_down(struct merge *merge)
+{
+	struct run *heap = merge->heap.items, moving = heap[0];
+	size_t i = 0;
+	for (size_t child = 1; child < merge->heap.count; i = child, child = 2 * i + 1) {
+		child += child + 1 < merge->heap.count && precedes(&heap[child + 1], &heap[child]);
+		if (!precedes(&heap[child], &moving))
+			break;
+		heap[i] = heap[child];
+	}
+	heap[i] = moving;
+}
+
+static void add_run(struct merge *merge, struct run run)
+{
+	if (run.next == run.end)
+		return;
+	run.time = ((const struct record *)run.next)->time;
+	run.arrival = merge->arrivals++;
+	if (!vec_push(&merge->heap, run)) {
+		merge->failed = true;
+		return;
+	}
+	if (run.block)
+		run.block->runs++;
+	struct run *heap = merge->heap.items;
+	size_t i = merge->heap.count - 1;
+	for (; i && precedes(&run, &heap[(i - 1) / 2]); i = (i - 1) / 2)
+		heap[i] = heap[(i - 1) / 2];
+	heap[i] = run;
+}
+
+void merge_scan(struct merge *merge, const struct queue *queue, uint64_t head)
+{
+	while (merge->scanned < head) {
+		const unsigned char *start = (const void *)queue_at(queue, merge->scanned),
+				    *end = start;
+		uint64_t to_wrap = QUEUE_SIZE - merge->scanned % QUEUE_SIZE;
+		const unsigned char *limit = start + MIN(head - merge->scanned, to_wrap);
+		for (uint64_t time = 0; end < limit;) {
+			const struct record *record = (const void *)end;
+			if (!record->size || record->time < time)
+				break;
+			time = record->time;
+			end += record->size;
+		}
+		merge->scanned += end == start ? to_wrap : (size_t)(end - start);
+		add_run(merge,
+			(struct run){ .next = start, .end = end, .end_position = merge->scanned });
+	}
+}
+
+static void close_open_run(struct merge *merge)
+{
+	add_run(merge, merge->open);
+	merge->open.next = merge->open.end;
+}
+
+static bool start_block(struct merge *merge, size_t size)
+{
+	size_t capacity = MAX(size, BLOCK_SIZE);
+	struct block *block = malloc(sizeof(*block) + capacity);
+	if (!block)
+		return false;
+	close_open_run(merge);
+	*block = (struct block){ .next = merge->blocks, .capacity = capacity };
+	merge->blocks = merge->filling = merge->open.block = block;
+	merge->open.next = merge->open.end = (const unsigned char *)block->data;
+	return true;
+}
+
+void merge_push(struct merge *merge, const struct record *record)
+{
+	size_t size = ALIGN_UP(record->size, 8);
+	if ((!merge->filling || size > merge->filling->capacity - merge->filling->size) &&
+	    !start_block(merge, size)) {
+		merge->failed = true;
+		return;
+	}
+	if (record->time < merge->open_time)
+		close_open_run(merge);
+	struct record *copy = memcpy((void *)merge->open.end, record, record->size);
+	copy->size = (uint32_t)size;
+	merge->filling->size += size;
+	merge->open.end += size;
+	merge->open_time = record->time;
+}
+
+void merge_until(struct merge *merge, uint64_t time,
+		 void (*fn)(void *arg, const struct record *record), void *arg)
+{
+	for (;;) {
+		if (unlikely(merge->open.next != merge->open.end))
+			close_open_run(merge);
+		struct run *first = merge->heap.items;
+		if (!merge->heap.count || first->time > time)
+			return;
+		const struct record *record = (const void *)first->next;
+		first->next += record->size;
+		if (likely(first->next < first->end)) {
+			first->time = ((const struct record *)first->next)->time;
+		} else {
+			if (first->block)
+				first->block->runs--;
+			*first = first[--merge->heap.count];
+		}
+		if (merge->heap.count > 1 &&
+		    (precedes(&first[1], first) ||
+		     (merge->heap.count > 2 && precedes(&first[2], first))))
+			sift_down(merge);
+		fn(arg, record);
+	}
+}
+
+uint64_t merge_release(struct merge *merge)
+{
+	for (struct block **link = &merge->blocks, *block; (block = *link);) {
+		if (block->runs || block == merge->filling) {
+			link = &block->next;
+		} else {
+			*link = block->next;
+			free(block);
+		}
+	}
+	uint64_t position = merge->scanned;
+	vec_for_each(&merge->heap, run)
+		if (!run->block)
+			position =
+				MIN(position, run->end_position - (size_t)(run->end - run->next));
+	return position;
+}
+
+void merge_deinit(struct merge *merge)
+{
+	for (struct block *block = merge->blocks, *next; block; block = next) {
+		next = block->next;
+		free(block);
+	}
+	vec_deinit(&merge->heap);
+}

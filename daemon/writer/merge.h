@@ -1,0 +1,39 @@
+/*
+ * Puts records in time order. Each ring's are nearly in order already, so they are left where they
+ * are, cut into runs whose times never fall, and merged. Equal times keep their order of arrival.
+ */
+#pragma once
+
+#include "base/vec.h"
+#include "queue.h"
+
+struct block;
+
+struct run {
+	uint64_t time; /* Of the next record. */
+	uint64_t arrival;
+	const unsigned char *next, *end;
+	uint64_t end_position; /* In the queue, if block is NULL. */
+	struct block *block;
+};
+
+/* A zeroed one is empty. */
+struct merge {
+	VEC(struct run) heap;
+	uint64_t arrivals;
+	uint64_t scanned; /* The queue's position up to which records are in runs. */
+	struct run open;  /* Of pushed records; it may still grow. */
+	uint64_t open_time;
+	struct block *filling, *blocks;
+	bool failed;
+};
+
+/* Takes in what the collector has published up to head. */
+void merge_scan(struct merge *merge, const struct queue *queue, uint64_t head);
+void merge_push(struct merge *merge, const struct record *record);
+/* Calls fn for each record up to the time, in order. fn may push. */
+void merge_until(struct merge *merge, uint64_t time,
+		 void (*fn)(void *arg, const struct record *record), void *arg);
+/* Frees the records that fn has had, and returns the queue's position before which none waits. */
+uint64_t merge_release(struct merge *merge);
+void merge_deinit(struct merge *merge);

@@ -1,0 +1,27 @@
+# All of bpf/ links into one object, because libbpf parses the kernel's BTF anew for each object.
+# The file that defines the shared maps goes first: libbpf 1.1's linker misplaces a map that it
+# meets as an extern before its definition.
+BPF_SOURCES := bpf/shared.bpf.c $(filter-out bpf/shared.bpf.c,$(sort $(wildcard bpf/*.bpf.c)))
+BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/obj/%.o)
+# The headers that define the types of the programs' global variables.
+SKELETON_HEADERS += settings.h syscall_rules.h
+BPF_CFLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter \
+	-Wno-missing-field-initializers \
+	-D__TARGET_ARCH_x86 -Ibpf -Ilib -idirafter /usr/include/x86_64-linux-gnu \
+	-fdebug-prefix-map=$(CURDIR)=.
+SKELETON := $(BUILD)/gen/tracer.skel.h
+
+$(BUILD)/obj/bpf/%.bpf.o: bpf/%.bpf.c
+	$(call step,BPF)
+	$(Q)$(CLANG) $(BPF_CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/gen/tracer.bpf.o: $(BPF_OBJECTS)
+	$(call step,BPFLD)
+	$(Q)$(BPFTOOL) gen object $@ $^
+
+$(SKELETON): $(BUILD)/gen/tracer.bpf.o
+	$(call step,GEN)
+	$(Q)printf '#include "%s"\n' $(SKELETON_HEADERS) > $@
+	$(Q)$(BPFTOOL) gen skeleton $< name tracer_bpf >> $@
+
+$(DAEMON_OBJECTS): | $(SKELETON)
