@@ -2,37 +2,79 @@
 /* Copies the current task's stacks for the writer to unwind. */
 #pragma once
 
+#include "stack_limits.h"
 #include "stack_records.h"
 #include "target.h"
 
-#define STACK_SPAN_LIMIT (8 << 20)   /* How far above the stack pointer its top may be. */
-#define STACK_COPY_LIMIT (256 << 10) /* Of resident bytes. */
-#define STACK_BLIND_LIMIT (32 << 10) /* Where the top is unknown. */
+#define RED_ZONE_SIZE 128
+#define BLIND_SHARE 16 /* Of the limit, for a stack whose top is unknown. */
+#define HOLE_SHARE 8   /* Of a page, for the fault that finds it missing. */
+#define PF_FORKNOEXEC 0x00000040
+#define GO_HEAP_HIGH_HALF 0xc0
+/* In a ucontext_t, which the kernel aligns to 16 under at most 16 KiB of vector registers. */
+#define CONTEXT_STACK_OFFSET 16
+#define CONTEXT_SP_OFFSET 160
+#define CONTEXT_ALIGNMENT 16
+#define CONTEXT_PLACES 1024
+
+/* --stack-size; 0 takes only the registers. */
+extern const volatile __u32 stack_copy_limit;
 
 enum stack_part {
 	STACK_KERNEL = 1,
 	STACK_USER = 2,
 };
 
+struct task_struct___stack {
+	unsigned long sas_ss_sp, sas_ss_size;
+} __attribute__((preserve_access_index));
+
+struct mm_struct___stack {
+	unsigned long end_code;
+} __attribute__((preserve_access_index));
+
+struct stack_span {
+	__u64 sp, top; /* top is 0 if unknown. */
+};
+
 struct stack_copy {
 	struct target *target;
-	__u64 time, next, end, copied;
-	bool blind;
+	__u64 time, next, spent;
+	struct stack_span span;
+	struct stack_span interrupted; /* Follows an alternate signal stack; else zero. */
 };
+
+static __always_inline __u64 stack_span_start(const struct stack_span *span)
+{
+	return (span->sp - RED_ZONE_SIZE) & ~7ULL;
+}
+
+static __always_inline long stack_copy_next_span(struct stack_copy *copy)
+{
+	copy->span = copy->interrupted;
+	copy->interrupted.sp = 0;
+	copy->next = stack_span_start(&copy->span);
+	return !copy->span.sp;
+}
 
 static long stack_copy_page(__u32 index, struct stack_copy *copy)
 {
+	__u64 end = copy->span.top ?: copy->span.sp + stack_copy_limit / BLIND_SHARE;
 	__u64 address = copy->next, size = PAGE_SIZE - address % PAGE_SIZE;
-	if (address >= copy->end || copy->copied >= STACK_COPY_LIMIT)
+	if (copy->spent >= stack_copy_limit)
 		return 1;
+	if (address >= end)
+		return stack_copy_next_span(copy);
 	copy->next += size;
-	if (size > copy->end - address)
-		size = copy->end - address;
+	if (size > end - address)
+		size = (end - address + 7) & ~7ULL;
 	barrier_var(size);
 	__u8 probe;
 	/* A page that was never touched is a hole in a large frame, not the stack's end. */
-	if (size > PAGE_SIZE || bpf_probe_read_user(&probe, 1, (void *)address))
-		return copy->blind;
+	if (size > PAGE_SIZE || bpf_probe_read_user(&probe, 1, (void *)address)) {
+		copy->spent += PAGE_SIZE / HOLE_SHARE;
+		return 0;
+	}
 
 	struct ticket ticket;
 	struct raw_stack_memory *record = record_begin(&ticket, copy->target, RAW_STACK_MEMORY,
@@ -43,37 +85,91 @@ static long stack_copy_page(__u32 index, struct stack_copy *copy)
 	if (bpf_probe_read_user(record->bytes, size, (void *)address))
 		record->header.size = 0;
 	record_commit(&ticket, record);
-	copy->copied += size;
+	copy->spent += size;
 	return 0;
 }
 
+/* Go keeps the running goroutine in %r14, and that starts with the bounds of its stack. */
+static __always_inline __u64 goroutine_top(__u64 sp, __u64 r14)
+{
+	__u64 bounds[2];
+	if (bpf_probe_read_user(bounds, sizeof(bounds), (void *)r14) || sp < bounds[0] ||
+	    bounds[1] - sp > STACK_SPAN_LIMIT)
+		return 0;
+	return bounds[1];
+}
+
 /* The main thread's stack ends at start_stack; another's at its thread control block. */
-static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp)
+static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp, __u64 r14)
 {
 	__u64 top = task->mm->start_stack + sizeof(__u64), block = task->thread.fsbase;
 	if (top - sp <= STACK_SPAN_LIMIT)
 		return top;
-	return block - sp <= STACK_SPAN_LIMIT ? block : 0;
+	/* A fork leaves the stack of whichever thread called it. */
+	bool on_threads_stack = task->pid != task->tgid || task->flags & PF_FORKNOEXEC;
+	if (on_threads_stack && block - sp <= STACK_SPAN_LIMIT && sp >> 32 != GO_HEAP_HIGH_HALF)
+		return block;
+	return goroutine_top(sp, r14);
 }
 
-static __always_inline void stack_capture_user(struct target *target, __u64 time)
+struct context_search {
+	__u64 base, size; /* Of the alternate stack. */
+	__u64 sp;	  /* Of the code that the signal interrupted, once found. */
+};
+
+/* The signal's context says which alternate stack it is on, and is known by that. */
+static long context_try(__u32 index, struct context_search *search)
+{
+	__u64 top = (search->base + search->size) & ~(CONTEXT_ALIGNMENT - 1ULL);
+	void *context = (void *)top - CONTEXT_SP_OFFSET - (index + 1) * CONTEXT_ALIGNMENT;
+	__u64 stack[3];
+	if (bpf_probe_read_user(stack, sizeof(stack), context + CONTEXT_STACK_OFFSET) ||
+	    stack[0] != search->base || stack[2] != search->size)
+		return 0;
+	bpf_probe_read_user(&search->sp, sizeof(search->sp), context + CONTEXT_SP_OFFSET);
+	return 1;
+}
+
+static __always_inline void stack_copy_plan(struct stack_copy *copy, struct task_struct *task,
+					    __u64 sp, __u64 r14)
+{
+	struct task_struct___stack *signals = (void *)task;
+	struct context_search search = { signals->sas_ss_sp, signals->sas_ss_size, 0 };
+	bool on_alternate = sp - search.base < search.size;
+	if (on_alternate)
+		bpf_loop(CONTEXT_PLACES, context_try, &search, 0);
+	struct stack_span usual = { on_alternate ? search.sp : sp, 0 };
+	usual.top = stack_top(task, usual.sp, r14);
+	if (on_alternate) {
+		copy->span = (struct stack_span){ sp, search.base + search.size };
+		copy->interrupted = usual;
+	} else {
+		copy->span = usual;
+	}
+	copy->next = stack_span_start(&copy->span);
+}
+
+/* False if the task has a user stack and the ring has no room for its registers. */
+static __always_inline bool stack_capture_user(struct target *target, __u64 time)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	if (!task->mm || task->flags & PF_KTHREAD)
-		return;
+	/* In the middle of an exec, the registers are of a program that is no longer mapped. */
+	if (!task->mm || task->flags & PF_KTHREAD ||
+	    !((struct mm_struct___stack *)task->mm)->end_code)
+		return true;
 	struct ticket ticket;
 	struct raw_stack_regs *record =
 		record_begin(&ticket, target, RAW_STACK_REGS, time, sizeof(*record));
 	if (!record)
-		return;
+		return false;
 	bpf_probe_read_kernel(&record->r15, 21 * sizeof(__u64), (void *)bpf_task_pt_regs(task));
-	__u64 sp = record->sp, top = stack_top(task, sp);
+	struct stack_copy copy = { .target = target, .time = time };
+	stack_copy_plan(&copy, task, record->sp, record->r14);
 	record->fs_base = task->thread.fsbase;
-	record->top = top;
+	record->top = copy.interrupted.sp ? copy.interrupted.top : copy.span.top;
 	record_commit(&ticket, record);
-
-	struct stack_copy copy = { target, time, sp, top ?: sp + STACK_BLIND_LIMIT, 0, !top };
-	bpf_loop(STACK_SPAN_LIMIT / PAGE_SIZE, stack_copy_page, &copy, 0);
+	bpf_loop(2 * STACK_SPAN_LIMIT / PAGE_SIZE, stack_copy_page, &copy, 0);
+	return true;
 }
 
 static __always_inline void stack_capture_kernel(void *ctx, struct target *target, __u64 time)
@@ -91,8 +187,9 @@ static __always_inline void stack_capture_kernel(void *ctx, struct target *targe
 /* Call it just before writing the record, with that record's time. parts is enum stack_part. */
 static __always_inline void stack_capture(void *ctx, struct target *target, __u64 time, int parts)
 {
+	/* Kernel frames alone would pass for the whole stack of a kernel thread. */
+	if (parts & STACK_USER && !stack_capture_user(target, time))
+		return;
 	if (parts & STACK_KERNEL)
 		stack_capture_kernel(ctx, target, time);
-	if (parts & STACK_USER)
-		stack_capture_user(target, time);
 }

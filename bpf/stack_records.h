@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
  * stack_capture() writes these, with the time and tid of the record that they belong to and before
- * it: the kernel's frames, the user registers, and the user stack from the bottom up.
+ * it: the user registers, then the user stack from the bottom up; and the kernel's frames.
  */
 #pragma once
 

@@ -24,8 +24,8 @@ static uint64_t path_field(struct buf *heap, const char *path)
 			    bytes_of_string(*path && strcmp(path, "//anon") ? path : "[anon]"));
 }
 
-static bool take_mapping(struct collector *collector, void *arg, uint32_t cpu,
-			 const struct perf_event_header *header, struct bytes body)
+static bool take_mapping(struct collector *collector, uint32_t cpu,
+			 const struct perf_event_header *header, struct bytes body, bool with_code)
 {
 	struct tracer_event event = { .kind = EVENT_mapping, .cpu = cpu };
 	if (header->type != PERF_RECORD_MMAP2)
@@ -55,12 +55,27 @@ static bool take_mapping(struct collector *collector, void *arg, uint32_t cpu,
 	}
 	mapping->prot = cursor_u32(&cur);
 	mapping->flags = cursor_u32(&cur);
+	if (mapping->prot & PROT_EXEC && !with_code)
+		return true;
 	/* For memory with no file, perf gives the address as the offset, and /proc gives 0. */
 	if (!mapping->inode && !(uint32_t)mapping->build_id)
 		mapping->offset = 0;
 	mapping->path = path_field(&heap, (const char *)cur.data + cur.pos);
 	event.heap = heap.data;
 	return collector_emit(collector, &event, false);
+}
+
+static bool take_code(struct collector *collector, void *arg, uint32_t cpu,
+		      const struct perf_event_header *header, struct bytes body)
+{
+	return take_mapping(collector, cpu, header, body, true);
+}
+
+/* An event cannot ask for data without code. */
+static bool take_data(struct collector *collector, void *arg, uint32_t cpu,
+		      const struct perf_event_header *header, struct bytes body)
+{
+	return take_mapping(collector, cpu, header, body, false);
 }
 
 /* /proc writes a newline in a path as \012. */
@@ -184,7 +199,6 @@ static struct tracer_error *mappings_start(struct collector *collector, void *st
 			.config = PERF_COUNT_SW_DUMMY,
 			.mmap = 1,
 			.mmap2 = 1,
-			.mmap_data = 1,
 			.build_id = 1,
 			.sample_id_all = 1,
 			/* At once, while the process is there to open its files through. */
@@ -193,10 +207,15 @@ static struct tracer_error *mappings_start(struct collector *collector, void *st
 		},
 		.every_cpu = true,
 		.ring_size = RING_SIZE,
-		.on_record = take_mapping,
+		.on_record = take_code,
 		.on_lost = mappings_lost,
 		.arg = state,
 	};
+	TRY(collector_open_perf(collector, &spec));
+	/* Data can wait for the next round: a wake-up at every mmap would preempt the target. */
+	spec.attr.mmap_data = 1;
+	spec.attr.wakeup_watermark = RING_SIZE / 4;
+	spec.on_record = take_data;
 	return collector_open_perf(collector, &spec);
 }
 

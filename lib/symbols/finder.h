@@ -6,7 +6,6 @@
 #define KERNEL_OBJECT "[kernel]"
 #define VDSO_OBJECT "[vdso]"
 #define VDSO32_OBJECT "[vdso32]"
-#define FRAME_ADDRESS_KEY 16
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"
 
 /* Each function gives a descriptor of a regular file, which the caller closes, or -errno. */

@@ -286,7 +286,7 @@ static bool image_locate(struct image *image, struct frame_key key, uint64_t *ad
 			 uint64_t *named)
 {
 	uint64_t back = key.flags & FRAME_RETURN ? 1 : 0;
-	if (key.flags & FRAME_ADDRESS_KEY)
+	if (key.flags & FRAME_ADDRESS)
 		*named = key.offset - back;
 	else if (key.flags & FRAME_DATA)
 		*named = key.offset +

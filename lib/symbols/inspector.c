@@ -2,7 +2,7 @@
 
 #include "base/intern.h"
 #include "symbols/inspection.h"
-#include "symbols/worker.h"
+#include "symbols/subprocess.h"
 
 #define DEFAULT_CPU_LIMIT_NS (10 * SEC)
 #define DEFAULT_WAIT_NS (30 * SEC)
@@ -22,7 +22,7 @@ struct inspector {
 	struct inspector_options options;
 	struct local_finder local;
 	struct inspection inspection;
-	struct worker worker;
+	struct subprocess worker;
 	struct buf identity, request, reply;
 	struct intern troubled; /* Identities. */
 	VEC(uint8_t) troubles;	/* By their ids. */
@@ -83,9 +83,9 @@ static bool inspector_call(struct inspector *inspector, const struct object *obj
 	bool used = inspector->worker.fd >= 0;
 	struct bytes request = buf_bytes(&inspector->request);
 	uint64_t start = now_ns();
-	if (!worker_call(&inspector->worker, request, &inspector->reply) &&
+	if (!subprocess_call(&inspector->worker, request, &inspector->reply) &&
 	    !(used && now_ns() - start < SEC &&
-	      worker_call(&inspector->worker, request, &inspector->reply))) {
+	      subprocess_call(&inspector->worker, request, &inspector->reply))) {
 		inspector_blame(inspector, object, at_worst,
 				bytes_of_string("reading it crashed or took too long"));
 		return false;
@@ -220,7 +220,7 @@ static struct tracer_error *inspector_start(struct inspector *inspector,
 	inspector->options = *options;
 	inspector->inspection.finder = finder;
 	inspector->inspection.only_debug_files = options->only_debug_files;
-	struct worker_spec spec = {
+	struct subprocess_spec spec = {
 		.serve = inspection_serve,
 		.arg = &inspector->inspection,
 		.confine = options->confine,
@@ -228,7 +228,7 @@ static struct tracer_error *inspector_start(struct inspector *inspector,
 		.cpu_limit_ns = options->cpu_limit_ns ?: DEFAULT_CPU_LIMIT_NS,
 		.wait_ns = (options->wait_ns ?: DEFAULT_WAIT_NS) + inspector->local.download_ns,
 	};
-	return worker_init(&inspector->worker, &spec);
+	return subprocess_init(&inspector->worker, &spec);
 }
 
 struct tracer_error *inspector_create(const struct inspector_options *options,
@@ -260,7 +260,7 @@ void inspector_destroy(struct inspector *inspector)
 	if (!inspector)
 		return;
 	if (inspector->namer.describe)
-		worker_deinit(&inspector->worker);
+		subprocess_deinit(&inspector->worker);
 	local_finder_deinit(&inspector->local);
 	buf_deinit(&inspector->identity);
 	buf_deinit(&inspector->request);

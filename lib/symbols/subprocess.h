@@ -9,7 +9,7 @@
 #include "base/buf.h"
 #include "base/error.h"
 
-struct worker_spec {
+struct subprocess_spec {
 	/* Runs in the worker, on its copy of arg. */
 	void (*serve)(void *arg, struct bytes request, struct buf *reply);
 	void *arg;
@@ -18,14 +18,14 @@ struct worker_spec {
 	uint64_t cpu_limit_ns, wait_ns;
 };
 
-struct worker {
+struct subprocess {
 	pid_t keeper;
 	int keeper_fd, fd;
 	uint64_t wait_ns;
 };
 
-struct tracer_error *worker_init(struct worker *worker, const struct worker_spec *spec);
-void worker_deinit(struct worker *worker);
+struct tracer_error *subprocess_init(struct subprocess *worker, const struct subprocess_spec *spec);
+void subprocess_deinit(struct subprocess *worker);
 
 /* Replaces the contents of reply. False if no answer came; the next call gets a new worker. */
-bool worker_call(struct worker *worker, struct bytes request, struct buf *reply);
+bool subprocess_call(struct subprocess *worker, struct bytes request, struct buf *reply);

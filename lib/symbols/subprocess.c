@@ -1,4 +1,4 @@
-#include "symbols/worker.h"
+#include "symbols/subprocess.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
@@ -55,7 +55,7 @@ static bool stream_receive(int fd, struct buf *body, uint64_t deadline)
 	return true;
 }
 
-__attribute__((noreturn)) static void worker_main(const struct worker_spec *spec, int fd)
+__attribute__((noreturn)) static void worker_main(const struct subprocess_spec *spec, int fd)
 {
 	struct itimerval limit = { .it_value = { (time_t)(spec->cpu_limit_ns / SEC),
 						 (long)(spec->cpu_limit_ns % SEC / USEC) } };
@@ -85,7 +85,7 @@ static void close_all_but(int a, int b)
 	close_range((unsigned)next, ~0u, 0);
 }
 
-static void keeper_detach(const struct worker_spec *spec, int fd)
+static void keeper_detach(const struct subprocess_spec *spec, int fd)
 {
 	close_all_but(fd, spec->keep_fd);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
@@ -100,7 +100,7 @@ static void keeper_detach(const struct worker_spec *spec, int fd)
 }
 
 /* Each byte that arrives asks for a new worker, and is answered with a socket to it. */
-__attribute__((noreturn)) static void keeper_main(const struct worker_spec *spec, int fd)
+__attribute__((noreturn)) static void keeper_main(const struct subprocess_spec *spec, int fd)
 {
 	keeper_detach(spec, fd);
 	pid_t child = 0;
@@ -127,9 +127,9 @@ __attribute__((noreturn)) static void keeper_main(const struct worker_spec *spec
 	_exit(0);
 }
 
-struct tracer_error *worker_init(struct worker *worker, const struct worker_spec *spec)
+struct tracer_error *subprocess_init(struct subprocess *worker, const struct subprocess_spec *spec)
 {
-	*worker = (struct worker){ .keeper_fd = -1, .fd = -1, .wait_ns = spec->wait_ns };
+	*worker = (struct subprocess){ .keeper_fd = -1, .fd = -1, .wait_ns = spec->wait_ns };
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return tracer_error_create(errno, "create a socket for the symbol reader");
@@ -143,7 +143,7 @@ struct tracer_error *worker_init(struct worker *worker, const struct worker_spec
 	return NULL;
 }
 
-void worker_deinit(struct worker *worker)
+void subprocess_deinit(struct subprocess *worker)
 {
 	close_if_open(&worker->fd);
 	/* A child that the caller forked since may hold a copy of the descriptor. */
@@ -153,7 +153,7 @@ void worker_deinit(struct worker *worker)
 		TEMP_FAILURE_RETRY(waitpid(worker->keeper, NULL, 0));
 }
 
-bool worker_call(struct worker *worker, struct bytes request, struct buf *reply)
+bool subprocess_call(struct subprocess *worker, struct bytes request, struct buf *reply)
 {
 	char byte = 0;
 	if (worker->fd < 0 && packet_send(worker->keeper_fd, &byte, 1, -1))
