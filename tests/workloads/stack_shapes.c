@@ -1,0 +1,250 @@
+/* stack_shapes SHAPE MS [ARGUMENT...]: spends its time under one kind of stack that is hard to
+ * walk. */
+#include <alloca.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "stack_burn.h"
+
+static long ms;
+static char **arguments;
+
+KEPT static void burn(void)
+{
+	FOR_MS(ms)
+	{
+		spin(200000);
+	}
+}
+
+KEPT static void work(long rounds)
+{
+	spin(rounds);
+}
+
+#define SHARE(name, tenths)            \
+	KEPT static void name(void)    \
+	{                              \
+		work((tenths)*20011L); \
+		NOT_A_TAIL_CALL();     \
+	}
+SHARE(sixty, 6)
+SHARE(thirty, 3)
+SHARE(ten, 1)
+
+KEPT static void shape_split(void)
+{
+	FOR_MS(ms)
+	{
+		sixty();
+		thirty();
+		ten();
+	}
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+KEPT static void recurse(long depth, size_t frame_size)
+{
+	volatile char *frame = alloca(frame_size);
+	for (size_t i = 0; i < frame_size; i += 512)
+		frame[i] = 1;
+	if (depth > 1)
+		recurse(depth - 1, frame_size);
+	else
+		burn();
+	NOT_A_TAIL_CALL();
+}
+
+KEPT static void shape_recursion(void)
+{
+	recurse(atol(arguments[0]), (size_t)atol(arguments[1]));
+	NOT_A_TAIL_CALL();
+}
+
+KEPT static void shape_large_frame(void)
+{
+	char untouched[1 << 20];
+	burn();
+	__asm__ volatile("" ::"r"(untouched));
+}
+
+/* The compiler realigns the stack, and describes the frame with expressions. */
+KEPT static void shape_realigned(void)
+{
+	char aligned[64] __attribute__((aligned(64)));
+	char *more = alloca((size_t)ms);
+	burn();
+	__asm__ volatile("" ::"r"(aligned), "r"(more));
+}
+
+KEPT static void handler(int signal __attribute__((unused)))
+{
+	burn();
+	NOT_A_TAIL_CALL();
+}
+
+KEPT static void interrupted(int flags)
+{
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handler, .sa_flags = flags }, NULL);
+	raise(SIGUSR1);
+	NOT_A_TAIL_CALL();
+}
+
+KEPT static void shape_signal(void)
+{
+	interrupted(0);
+	NOT_A_TAIL_CALL();
+}
+
+KEPT static void shape_alternate_stack(void)
+{
+	static char stack[1 << 17];
+	sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) - 24 }, NULL);
+	interrupted(SA_ONSTACK);
+	NOT_A_TAIL_CALL();
+}
+
+/* Nearly all prologue and epilogue. */
+KEPT static void tiny(void)
+{
+	__asm__ volatile("" ::: "rbx", "rbp", "r12", "r13", "r14", "r15");
+}
+
+KEPT static void shape_entries(void)
+{
+	FOR_MS(ms)
+	{
+		for (int i = 0; i < 100000; i++)
+			tiny();
+	}
+}
+
+KEPT static void shape_vdso(void)
+{
+	struct timespec now;
+	FOR_MS(ms)
+	{
+		for (int i = 0; i < 10000; i++)
+			clock_gettime(CLOCK_MONOTONIC, &now);
+	}
+}
+
+KEPT static void shape_plt(void)
+{
+	FOR_MS(ms)
+	{
+		for (int i = 0; i < 100000; i++)
+			sched_getcpu();
+	}
+}
+
+KEPT static void shape_kernel(void)
+{
+	static char sink[1 << 20];
+	int fd = open("/dev/zero", O_RDONLY);
+	FOR_MS(ms)
+	{
+		if (read(fd, sink, sizeof(sink)) < 0)
+			exit(1);
+	}
+}
+
+KEPT static void shape_fiber(void)
+{
+	static char stack[1 << 16];
+	static ucontext_t fiber, caller;
+	getcontext(&fiber);
+	fiber.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) };
+	fiber.uc_link = &caller;
+	makecontext(&fiber, burn, 0);
+	swapcontext(&caller, &fiber);
+}
+
+/* Runs outer() of each library in turn, so that they come to lie at the same address. */
+KEPT static void shape_libraries(void)
+{
+	for (char **path = arguments; *path; path++) {
+		void *library = dlopen(*path, RTLD_NOW);
+		if (!library)
+			exit(1);
+		((void (*)(long))dlsym(library, "outer"))(ms);
+		dlclose(library);
+	}
+}
+
+KEPT static void *survivor(void *main_thread)
+{
+	pthread_join((pthread_t)main_thread, NULL);
+	puts("ready");
+	fflush(stdout);
+	getchar();
+	burn();
+	shape_libraries();
+	puts("done");
+	exit(0);
+}
+
+static void shape_main_exits(void)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, survivor, (void *)pthread_self());
+	pthread_exit(NULL);
+}
+
+static void shape_exec(void)
+{
+	burn();
+	execv(arguments[0], arguments);
+	exit(1);
+}
+
+/* Code with a frame pointer and no table, which calls burn(). The caller removes the map. */
+KEPT static void shape_generated(void)
+{
+	/* push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret */
+	static const char code[] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
+	char path[64], *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+				    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	memcpy(page, code, sizeof(code));
+	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+	FILE *map = fopen(path, "w");
+	fprintf(map, "%lx 100 replaced\nnonsense\n%lx 8 %s\n", (long)page, (long)page,
+		arguments[0]);
+	fclose(map);
+	puts(path);
+	((void (*)(void (*)(void)))page)(burn);
+	NOT_A_TAIL_CALL();
+}
+
+int main(int argc, char **argv)
+{
+#define SHAPE(name)                 \
+	{                           \
+#name, shape_##name \
+	}
+	static const struct {
+		const char *name;
+		void (*run)(void);
+	} shapes[] = { SHAPE(split),	  SHAPE(recursion), SHAPE(large_frame),
+		       SHAPE(realigned),  SHAPE(signal),    SHAPE(alternate_stack),
+		       SHAPE(entries),	  SHAPE(vdso),	    SHAPE(plt),
+		       SHAPE(kernel),	  SHAPE(fiber),	    SHAPE(libraries),
+		       SHAPE(main_exits), SHAPE(exec),	    SHAPE(generated) };
+	for (size_t i = 0; argc > 2 && i < sizeof(shapes) / sizeof(*shapes); i++) {
+		if (strcmp(argv[1], shapes[i].name))
+			continue;
+		ms = atol(argv[2]);
+		arguments = argv + 3;
+		shapes[i].run();
+		return 0;
+	}
+	return 2;
+}
