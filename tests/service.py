@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from harness import dump, report, running, tracectl, workload
 
+MARKER = "copy_file_range"
+
 
 def obedient(**kwargs):
     return running(workload("obedient"), **kwargs)
@@ -18,14 +20,14 @@ def obedient(**kwargs):
 def call_numbers(trace):
     """The numbers that the obedient workload gave the calls that are in the trace."""
     events = dump(trace, "--kind", "syscall")
-    return [int(str(event["args"][0]), 0) for event in events if event["name"] == "getppid"]
+    return [int(str(event["args"][1]), 0) for event in events if event["name"] == MARKER]
 
 
 def counted_calls(trace):
     """The same calls' count; 0 while the trace cannot be read yet."""
     done = tracectl("report", "syscalls", "-i", trace, "--json", status=None)
     rows = json.loads(done.stdout)["rows"] if done.returncode == 0 else []
-    return sum(row["calls"] for row in rows if row["name"] == "getppid")
+    return sum(row["calls"] for row in rows if row["name"] == MARKER)
 
 
 def is_complete(trace):

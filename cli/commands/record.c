@@ -163,7 +163,8 @@ static struct tracer_error *run_open_output(struct run *run)
 	/* The daemon only shows this name, to someone who may be in another directory. */
 	scoped_free char *directory = *path != '/' && run->output.named ? getcwd(NULL, 0) : NULL;
 	scoped(buf_deinit) struct buf shown = { 0 };
-	buf_printf(&shown, "%s%s%s", directory ?: "", directory ? "/" : "", path);
+	buf_printf(&shown, "%s%s%s", directory ?: "", directory ? "/" : "",
+		   output_name(&run->output));
 	if (json_object_set_new(options, "output", message_text(text_string(&shown), PATH_MAX)))
 		return tracer_error_nomem();
 	return message_add_fd(&run->session.request, "output", run->output.fd);

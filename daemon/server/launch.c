@@ -84,9 +84,3 @@ void launch_collector(struct recording *recording, pid_t client_pid)
 	message_post_error(recording->control_fd, err);
 	_exit(EXIT_FAILURE);
 }
-
-__attribute__((weak)) int collector_main(struct recording *recording)
-{
-	message_post_error(recording->control_fd, tracer_error_create(ENOSYS, "collect"));
-	return EXIT_FAILURE;
-}

@@ -80,8 +80,8 @@ def test_own_process_is_allowed_without_kernel_addresses_or_strangers(machine):
     assert all(event.get("phys") is None for event in events)
     text = json.dumps(events)
     assert not re.search(r"0xffff(?!ffffff600000)(?!ffffff601000)[0-9a-f]{12}", text)
-    # This process woke the target each time that it wrote to it.
-    assert not re.search(rf'(pid|tid)": {os.getpid()}\b|python|pytest', text)
+    # This process woke the target each time that it wrote. A parent's pid is no secret to it.
+    assert not re.search(rf'(?<!parent_)(pid|tid)": {os.getpid()}\b|python|pytest', text)
 
 
 def test_own_command_is_allowed(machine):

@@ -6,7 +6,12 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { CALLS = 50000, ROUND_TRIPS = 4000, PAGES = 8000, PAGE = 4096 };
+enum {
+	CALLS = 50000,
+	ROUND_TRIPS = 4000,
+	PAGES = 8000,
+	PAGE = 4096
+};
 
 static double now(void)
 {

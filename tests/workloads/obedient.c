@@ -1,7 +1,7 @@
 /*
  * A target that does what each line of its input says, and answers each with one line:
- *   calls N     makes N calls of getppid; the first argument counts up from 1 over all calls, and
- *               the others are random, so that they do not compress. Answers with the count.
+ *   calls N     makes N failing calls of copy_file_range, and answers with the count so far. The
+ *               second argument is that count; the later ones are random, so as not to compress.
  *   thread      goes on in a new thread, and answers with its id
  *   hide        stops being dumpable
  *   child       starts a child that lasts as long as this process, and answers with its pid
@@ -39,7 +39,7 @@ static void *serve(void *is_new_thread)
 		pthread_t thread;
 		if (!strncmp(line, "calls ", 6)) {
 			for (long n = strtol(line + 6, NULL, 10); n > 0; n--)
-				syscall(SYS_getppid, ++calls, random(), random(), random(),
+				syscall(SYS_copy_file_range, -1, ++calls, random(), random(),
 					random(), random());
 			printf("%ld\n", calls);
 		} else if (!strcmp(line, "thread")) {
