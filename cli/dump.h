@@ -28,6 +28,10 @@ struct dump_printer {
 
 	size_t state_size; /* The callbacks' state starts as this many zero bytes. */
 	struct tracer_error *(*start)(struct dump *dump, void *state); /* Optional. */
+	/* Optional: sees each event of any printer's kinds, filtered out or not, before all print.
+	 */
+	struct tracer_error *(*precede)(struct dump *dump, void *state,
+					const struct tracer_event *event);
 	/* Prints any number of lines for an event that passed the filter. */
 	struct tracer_error *(*print)(struct dump *dump, void *state,
 				      const struct tracer_event *event);

@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "base/parse.h"
+#include "base/temporary.h"
 #include "losses.h"
 #include "symbols/inspector.h"
 #include "terminal.h"
@@ -26,27 +27,9 @@ const struct option_spec filter_options[] = {
 	{ "cpu", 'C', OPTION_NUMBERS, "LIST", "only events on these CPUs" },
 	{ "from", 0, OPTION_STRING, "TIME", "start this far in; -2s counts from the end" },
 	{ "to", 0, OPTION_STRING, "TIME", "end this far in; -2s counts from the end" },
-	{ "debug-dir", 0, OPTION_REPEATED, "DIR", "take better names from the debug files there" },
-	{ "debuginfod", 0, OPTION_STRING, "URL", "or from this server ($DEBUGINFOD_URLS)", "" },
-	{ "debuginfod-timeout", 0, OPTION_DURATION, "TIME", "for all downloads together (30s)" },
+	DEBUG_FILE_OPTIONS,
 	{ 0 },
 };
-
-static struct tracer_error *temporary_open(int *ret)
-{
-	const char *directory = getenv("TMPDIR") ?: "/var/tmp";
-	scoped_free char *path = NULL;
-	if (asprintf(&path, "%s/tracectl-XXXXXX", directory) < 0) {
-		path = NULL;
-		return tracer_error_nomem();
-	}
-	int fd = mkostemp(path, O_CLOEXEC);
-	if (fd < 0)
-		return tracer_error_create(errno, "create a file in %s (set TMPDIR)", directory);
-	unlink(path);
-	*ret = fd;
-	return NULL;
-}
 
 /* Makes *fd stand for the file that was just written, from its start. */
 static void descriptor_replace(int *fd, int written)
@@ -184,21 +167,34 @@ static void problem_warn(void *arg, const char *text)
 	cli_warn("%s", text);
 }
 
-static struct tracer_error *input_find_names(struct input *input)
+struct tracer_error *debug_file_options_read(const json_t *options, struct local_options *ret)
 {
-	const json_t *given = json_object_get(input->options, "debug_dir");
-	if (!given && !option_given(input->options, "debuginfod"))
-		return NULL;
-	scoped_free const char **directories = calloc(json_array_size(given) + 1, sizeof(char *));
+	const json_t *given = json_object_get(options, "debug_dir");
+	const char **directories = calloc(json_array_size(given) + 1, sizeof(char *));
 	if (!directories)
 		return tracer_error_nomem();
 	for (size_t i = 0; i < json_array_size(given); i++)
 		directories[i] = json_string_value(json_array_get(given, i));
-	struct local_options local = {
+	*ret = (struct local_options){
 		.debug_dirs = directories,
-		.debuginfod = option_string(input->options, "debuginfod", NULL),
-		.debuginfod_ns = option_number(input->options, "debuginfod_timeout", 0),
+		.debuginfod = option_string(options, "debuginfod", NULL),
+		.debuginfod_ns = option_number(options, "debuginfod_timeout", 0),
 	};
+	return NULL;
+}
+
+void debug_file_options_deinit(struct local_options *local)
+{
+	free((void *)local->debug_dirs);
+}
+
+static struct tracer_error *input_find_names(struct input *input)
+{
+	if (!option_given(input->options, "debug_dir") &&
+	    !option_given(input->options, "debuginfod"))
+		return NULL;
+	scoped(debug_file_options_deinit) struct local_options local = { 0 };
+	TRY(debug_file_options_read(input->options, &local));
 	struct inspector_options options = { .only_debug_files = true, .on_problem = problem_warn };
 	TRY(inspector_create_local(&local, &options, &input->inspector));
 	reader_set_namer(input->reader, inspector_namer(input->inspector));
@@ -263,6 +259,15 @@ struct tracer_error *input_restart(struct input *input)
 	input->started = true;
 	reader_want(input->reader, ALL_KINDS);
 	return NULL;
+}
+
+struct tracer_error *input_refuse_arguments(const json_t *options, size_t allowed)
+{
+	const json_t *word = json_array_get(json_object_get(options, "arguments"), allowed);
+	if (!word)
+		return NULL;
+	return tracer_error_create(-EINVAL, "unexpected '%s'; a trace's name follows -i",
+				   json_string_value(word));
 }
 
 json_t *input_warnings(struct input *input)

@@ -5,6 +5,7 @@
 #include "reader/reader.h"
 
 struct inspector;
+struct local_options;
 struct losses;
 
 struct input {
@@ -24,6 +25,18 @@ struct input {
 extern const struct option_spec input_options[];  /* -i */
 extern const struct option_spec filter_options[]; /* --pid ... --to, and where names come from. */
 
+/* Rows for a table of options; filter_options has them. */
+/* clang-format off */
+#define DEBUG_FILE_OPTIONS \
+	{ "debug-dir", 0, OPTION_REPEATED, "DIR", "take better names from debug files there" }, \
+	{ "debuginfod", 0, OPTION_STRING, "URL", "or from this server ($DEBUGINFOD_URLS)", "" }, \
+	{ "debuginfod-timeout", 0, OPTION_DURATION, "TIME", "for all downloads together (30s)" }
+/* clang-format on */
+
+/* The result borrows from options. */
+struct tracer_error *debug_file_options_read(const json_t *options, struct local_options *ret);
+void debug_file_options_deinit(struct local_options *local);
+
 enum input_access {
 	INPUT_ONE_PASS, /* A pipe is read as it arrives. */
 	INPUT_REWINDS,	/* A pipe is first copied into a temporary file. */
@@ -35,6 +48,9 @@ struct tracer_error *input_open(struct input *input, const json_t *options, cons
 void input_close(struct input *input);
 /* Puts the reader at the start of the range, wanting every kind. Call it before each pass. */
 struct tracer_error *input_restart(struct input *input);
+
+/* Fails if there are more than `allowed` words that are no options. */
+struct tracer_error *input_refuse_arguments(const json_t *options, size_t allowed);
 
 /* What is lost or damaged, what to change, and the recorder's notes: a new array of strings. */
 json_t *input_warnings(struct input *input);

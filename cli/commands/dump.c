@@ -1,6 +1,7 @@
 /* tracectl dump: hands each event to its printer. */
 #include "dump.h"
 
+#include "analysis/walk.h"
 #include "terminal.h"
 #include "text/suggest.h"
 
@@ -100,6 +101,12 @@ static struct tracer_error *dumper_start(struct dumper *dumper, const json_t *na
 
 static struct tracer_error *dumper_print(struct dumper *dumper, const struct tracer_event *event)
 {
+	vec_for_each(&dumper->active, active)
+		if (active->printer->precede)
+			TRY(active->printer->precede(&dumper->dump, active->state, event));
+	if (!reader_selects_event(dumper->dump.reader, event))
+		return NULL;
+
 	if (dumper->generic_kinds & KIND_BIT(event->kind)) {
 		dump_begin(&dumper->dump, event, event_kinds[event->kind].name);
 		dump_fields(&dumper->dump, event, 0);
@@ -126,8 +133,8 @@ static struct tracer_error *dumper_read(struct dumper *dumper)
 	reader_want(dumper->dump.reader, kinds);
 	while (!dumper->dump.done) {
 		const struct tracer_event *event;
-		TRY(tracer_reader_next(dumper->dump.reader, &event));
-		if (!event)
+		TRY(reader_next_unfiltered(dumper->dump.reader, &event));
+		if (!event || event->time > reader_to_ns(dumper->dump.reader))
 			break;
 		TRY(dumper_print(dumper, event));
 	}
@@ -153,10 +160,7 @@ static struct tracer_error *dump_input(struct input *input, const json_t *names)
 
 static struct tracer_error *dump_with(const json_t *options)
 {
-	const json_t *word = json_array_get(json_object_get(options, "arguments"), 0);
-	if (word)
-		return tracer_error_create(-EINVAL, "unexpected '%s'; a trace's name follows -i",
-					   json_string_value(word));
+	TRY(input_refuse_arguments(options, 0));
 	scoped_json *names = json_object();
 	TRY(kinds_choose(options, names));
 

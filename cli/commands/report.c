@@ -97,9 +97,7 @@ static struct tracer_error *arguments_check(const struct view *view, json_t *opt
 {
 	json_t *arguments = json_object_get(options, "arguments");
 	size_t wanted = view && view->argument ? 2 : 1;
-	if (json_array_size(arguments) > wanted)
-		return tracer_error_create(-EINVAL, "unexpected '%s'; a trace's name follows -i",
-					   json_string_value(json_array_get(arguments, wanted)));
+	TRY(input_refuse_arguments(options, wanted));
 	if (wanted == 2 && json_object_set(options, "argument", json_array_get(arguments, 1)))
 		return tracer_error_create(-EINVAL, "%s needs a %s", view->name, view->argument);
 	return NULL;
