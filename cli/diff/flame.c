@@ -1,0 +1,78 @@
+/* The differential flame graph. */
+#include "print/flame.h"
+
+#include <math.h>
+
+#include "diff/sections.h"
+#include "weights.h"
+
+/* Widths are whole numbers, so each side's samples are scaled to this sum. */
+#define SIDE_WIDTH 1e12
+#define FULL_COLOUR_PERCENT 20
+
+struct flame_diff {
+	struct call_tree tree;
+	struct comparison comparison; /* Its items are by node. */
+};
+
+static void flame_diff_deinit(struct flame_diff *flame)
+{
+	call_tree_deinit(&flame->tree);
+	comparison_deinit(&flame->comparison);
+}
+
+static struct tracer_error *side_add(struct flame_diff *flame, struct input *input, enum side side)
+{
+	scoped_weights weights = { 0 };
+	TRY(weights_read(input, MEASURE_CPU, &weights));
+	flame->comparison.totals[side].value = (double)weights.total;
+	call_tree_forget_reader(&flame->tree);
+	map_for_each(&weights.weights, entry) {
+		uint32_t node = CALL_TREE_ROOT;
+		TRY(call_tree_node(&flame->tree, input->reader, (uint32_t)entry->key, &node));
+		if (!vec_ensure(&flame->comparison.items, flame->tree.nodes.count))
+			return tracer_error_nomem();
+		flame->comparison.items.items[node].sides[side].value += (double)entry->value;
+		flame->tree.nodes.items[node].self +=
+			(uint64_t)(SIDE_WIDTH * (double)entry->value / (double)weights.total);
+	}
+	return NULL;
+}
+
+static void callees_add(struct flame_diff *flame)
+{
+	struct compared *items = flame->comparison.items.items;
+	for (size_t node = flame->comparison.items.count; node--;) {
+		for (enum side side = 0; side < SIDE_COUNT; side++) {
+			struct amount *amount = &items[node].sides[side];
+			amount->observations = amount->value;
+			if (node != CALL_TREE_ROOT)
+				items[flame->tree.nodes.items[node].parent].sides[side].value +=
+					amount->value;
+		}
+	}
+}
+
+static void change_describe(void *arg, uint32_t node, struct buf *text,
+			    char colour[FLAME_COLOUR_SIZE])
+{
+	const struct comparison *comparison = arg;
+	struct change change = comparison_judge(comparison, &comparison->items.items[node]);
+	buf_printf(text, "%.2f%% before, %.2f%% after%s", change.normalised[SIDE_OLD],
+		   change.normalised[SIDE_NEW], change.significant ? "" : " (within noise)");
+	double strength = sqrt(fmin(fabs(change.percent) / FULL_COLOUR_PERCENT, 1));
+	snprintf(colour, FLAME_COLOUR_SIZE, "hsl(%d,%d%%,%.0f%%)", change.percent > 0 ? 5 : 215,
+		 change.significant ? 90 : 0, change.significant ? 90 - 25 * strength : 88);
+}
+
+struct tracer_error *diff_flame_print(struct diff *diff, FILE *out)
+{
+	scoped(flame_diff_deinit) struct flame_diff flame = { { LABEL_NAME }, { BASIS_SHARE } };
+	for (enum side side = 0; side < SIDE_COUNT; side++)
+		TRY(side_add(&flame, &diff->inputs[side], side));
+	callees_add(&flame);
+	TRY(call_tree_finish(&flame.tree, SIBLINGS_BY_NAME));
+	const char *title = "Share of CPU samples: red grew, blue shrank, grey is within noise";
+	return flame_print(
+		&(struct flame){ &flame.tree, title, change_describe, &flame.comparison }, out);
+}
