@@ -17,7 +17,7 @@ static const struct usage snapshot_usage = {
 static struct tracer_error *snapshot_save(const json_t *options)
 {
 	scoped(output_close) struct output output = OUTPUT_INIT;
-	TRY(output_open(&output, option_string(options, "output", DEFAULT_TRACE_PATH)));
+	TRY(named_open(&output, option_string(options, "output", DEFAULT_TRACE_PATH)));
 	/* A pipe that nobody reads is to block this process, not the ring's later snapshots. */
 	scoped_fd spool = output.named ? -1 : memfd_create("snapshot", MFD_CLOEXEC);
 	scoped_message request = { 0 };

@@ -25,7 +25,7 @@ static struct tracer_error *stop_call(const json_t *options, bool keep, struct m
 static struct tracer_error *save_ring(const json_t *options, const char *path)
 {
 	scoped(output_close) struct output output = OUTPUT_INIT;
-	TRY(output_open(&output, path));
+	TRY(named_open(&output, path));
 	scoped_message kept = { 0 };
 	TRY(stop_call(options, true, &kept));
 	TRY(named_save(&output, message_fd(&kept, "trace", 0), 0));

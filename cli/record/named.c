@@ -38,6 +38,24 @@ int named_run(const struct usage *usage, int argc, char **argv,
 	return err ? cli_fail(err) : EXIT_SUCCESS;
 }
 
+static char unfinished_file[PATH_MAX];
+
+static void remove_unfinished_file(int number)
+{
+	unlink(unfinished_file);
+	signal(number, SIG_DFL);
+	raise(number);
+}
+
+struct tracer_error *named_open(struct output *output, const char *path)
+{
+	TRY(output_open(output, path));
+	snprintf(unfinished_file, sizeof(unfinished_file), "%s", output->temporary ?: "");
+	signal(SIGINT, remove_unfinished_file);
+	signal(SIGTERM, remove_unfinished_file);
+	return NULL;
+}
+
 static struct tracer_error *find_user(const char *user, uint64_t *ret)
 {
 	const struct passwd *entry = getpwnam(user);

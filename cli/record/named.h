@@ -13,5 +13,7 @@ int named_run(const struct usage *usage, int argc, char **argv,
 const char *named_name(const json_t *options);
 struct tracer_error *named_request(struct message *request, const char *type,
 				   const json_t *options);
+/* output_open(), and Ctrl-C leaves no partial file. */
+struct tracer_error *named_open(struct output *output, const char *path);
 /* Copies the trace in fd, unless that is -1, to the output; then commits that and says so. */
 struct tracer_error *named_save(struct output *output, int fd, uint64_t size);

@@ -128,6 +128,9 @@ static struct tracer_error *on_finished(struct run *run, const struct message *m
 	run_end(run);
 	progress_conclude(message, output_name(&run->output));
 	output_print_hint(&run->output);
+	if (run->child.pid && !run->stopping &&
+	    strcmp(message_string(message, "reason"), "exited") != 0)
+		progress_say("Waiting for %s, which runs on.", run->session.command);
 	return NULL;
 }
 

@@ -8,6 +8,8 @@
 #define SHARED_CONNECTION_LIMIT 512
 #define SHARED_RECORDING_LIMIT 64
 #define EVENT_LIMIT 64
+/* Sampling interrupts every CPU, whatever runs there. */
+#define SHARED_FREQUENCY_LIMIT 10000
 /* What two processes, their queue and the default kernel buffers are reckoned at. */
 #define RECORDING_BASE_MEMORY (64 * MIB)
 
@@ -83,13 +85,31 @@ static struct tracer_error *check_share(const struct server *server, uid_t uid, 
 	return NULL;
 }
 
+static struct tracer_error *check_sampling_rate(const struct recording *recording)
+{
+	bool clocked = recording_wants(recording, "cpu") ||
+		       recording_wants(recording, "cpu-clock") ||
+		       recording_wants(recording, "task-clock");
+	uint64_t least_period = clocked ? SEC / SHARED_FREQUENCY_LIMIT : 0;
+	if (recording_number(recording, "frequency", 0) <= SHARED_FREQUENCY_LIMIT &&
+	    recording_number(recording, "period", UINT64_MAX) >= least_period)
+		return NULL;
+	return tracer_error_create(
+		-EPERM,
+		"only root may sample faster than -F %d, or cpu with -c under %" PRIu64
+		"; sample less often, or use sudo",
+		SHARED_FREQUENCY_LIMIT, SEC / SHARED_FREQUENCY_LIMIT);
+}
+
 struct tracer_error *limits_admit_recording(const struct server *server,
 					    const struct recording *recording, uint64_t *ret)
 {
 	uint64_t memory = 0;
 	TRY(estimate_memory(recording, &memory));
-	if (recording->restricted)
+	if (recording->restricted) {
+		TRY(check_sampling_rate(recording));
 		TRY(check_share(server, recording->client.uid, memory));
+	}
 	*ret = memory;
 	return NULL;
 }

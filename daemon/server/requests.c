@@ -160,12 +160,23 @@ static json_t *job_describe(const struct job *job)
 	return row;
 }
 
+static void clear_texts(json_t *row)
+{
+	json_object_set_new(row, "target", json_null());
+	json_object_set_new(row, "output", json_null());
+	json_object_set_new(row, "reason", json_null());
+}
+
 static struct tracer_error *handle_list(struct connection *connection, struct message *request)
 {
 	json_t *rows = json_array();
 	list_for_each(&connection->server->jobs, job)
 		if (may_see(connection, job))
 			json_array_insert_new(rows, 0, job_describe(job));
+	/* However long users make their texts, root's list must fit a message. */
+	if (json_dumpb(rows, NULL, 0, JSON_COMPACT) > MESSAGE_SIZE_LIMIT - KIB)
+		for (size_t i = 0; i < json_array_size(rows); i++)
+			clear_texts(json_array_get(rows, i));
 	connection_finish(connection, "list", json_pack("{s:o}", "recordings", rows), -1);
 	return NULL;
 }

@@ -23,9 +23,16 @@ from harness import (
 )
 from service import descendants, listed, obedient, proc_text, status_field
 
-ROUNDS = 7
+ROUNDS = 11
 REQUESTS = 40_000
 RING = ("-e", "cpu,sched", "-F", 99, "--ring", "64M")
+HOOKED = {
+    "cpu": "syscall",
+    "syscalls": "syscall",
+    "mmap": "syscall",
+    "sched": "context switch",
+    "faults": "page fault",
+}
 PERF_EVENTS = "cpu-clock/freq=99/,sched:sched_switch,sched:sched_waking"
 
 
@@ -36,9 +43,12 @@ def cpu_ns(pids) -> int:
 
 
 def us_a_request(server, recorders=()) -> float:
+    """After a warm-up: a ring runs for weeks, and opens each object only once."""
+    load = ("redis-benchmark", "-s", server.socket, "-c", 50, "-t", "get", "-q", "-n")
+    run(*load, REQUESTS)
     pids = [server.pid, *recorders]
     before = cpu_ns(pids)
-    run("redis-benchmark", "-s", server.socket, "-c", 50, "-n", REQUESTS, "-t", "get", "-q")
+    run(*load, REQUESTS)
     return (cpu_ns(pids) - before) / REQUESTS / 1000
 
 
@@ -105,19 +115,21 @@ def snapshot_time(directory, tracerd) -> Iterator[Figure]:
 
 
 def bystander_costs(tracerd) -> Iterator[Figure]:
-    def costs():
-        runs = [run(workload("bystander")).stdout.split() for _ in range(3)]
-        return [min(map(float, column)) for column in zip(*runs)]
+    """The operation that each source hooks, in a process that is not its target. Minima."""
 
-    operations = ("syscall", "context switch", "page fault")
+    def fastest(operation: str) -> float:
+        column = ("syscall", "context switch", "page fault").index(operation)
+        return min(float(run(workload("bystander")).stdout.split()[column]) for _ in range(3))
+
     with obedient() as idle_target:
-        for source in ("cpu", "syscalls", "sched", "mmap", "faults"):
-            bare = costs()
-            with detached(tracerd, idle_target.pid, "-e", source, "--ring", "1M"):
-                beside = costs()
-            for operation, ours, peer in zip(operations, beside, bare):
-                what = f"A bystander's {operation} beside -e {source}; no recording"
-                yield Figure(what, "ns", ours, peer)
+        for source, operation in HOOKED.items():
+            bare, beside = [], []
+            for _ in range(4):
+                bare.append(fastest(operation))
+                with detached(tracerd, idle_target.pid, "-e", source, "--ring", "1M"):
+                    beside.append(fastest(operation))
+            what = f"A bystander's {operation} beside -e {source}; no recording"
+            yield Figure(what, "ns", min(beside), min(bare))
 
 
 def idle_cost(tracerd) -> Iterator[Figure]:

@@ -161,6 +161,7 @@ def test_limits_are_for_each_user():
     with machine_with(config) as machine, machine.target(ALICE) as target:
         own = ("-p", target.pid, "--detach")
         assert "memory_per_user" in machine.refusal(ALICE, *ring, "90M", *own, "big")
+        assert "only root" in machine.refusal(ALICE, "record", "-F", 10001, *own, "fast")
         machine.ctl(ALICE, *ring, "1M", *own, "first")
         assert "recordings_per_user" in machine.refusal(ALICE, *ring, "1M", *own, "second")
         machine.ctl(BOB, *ring, "1M", "--", "true")
