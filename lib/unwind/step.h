@@ -53,5 +53,8 @@ enum step step_by_convention(struct walk *walk, struct code_reader *code);
 /* For a PLT stub. */
 enum step step_from_stub(struct walk *walk, struct code_reader *code);
 
+/* Whether a call instruction may end with this byte, which has RULE_CODE_MARGIN before it. */
+bool may_end_call(const unsigned char *last);
+
 /* Evaluates a DWARF expression, in the encoding of symbols/rules.h. */
 bool expression_evaluate(struct walk *walk, struct bytes operations, uint64_t cfa, uint64_t *ret);

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "symbols/rules.h"
 #include "unwind/rule_cache.h"
 #include "unwind/step.h"
 
@@ -14,7 +15,7 @@
 struct site {
 	uint64_t address, revision;
 	uint32_t process; /* Its index plus one. */
-	bool executable, unreadable;
+	bool executable, unreadable, ends_call;
 	struct object *object;
 	uint64_t offset;
 	struct code_rule found;
@@ -69,6 +70,7 @@ static void site_fill(struct unwinder *unwinder, uint64_t address, struct site *
 	    site->object != map_get(&unwinder->perf_maps, unwinder->process->index))
 		site->unreadable = !rule_cache_find(&unwinder->rules, site->object, site->offset,
 						    &site->found);
+	site->ends_call = site->found.code && may_end_call(site->found.code);
 	/* A failure is not remembered here, so that the cache of rules can try again. */
 	if (!site->unreadable)
 		site->process = unwinder->process->index + 1;
@@ -118,23 +120,38 @@ static enum cut_reason why_cut(const struct walk *walk, bool had_rule, bool unre
 								   : CUT_UNREADABLE;
 }
 
+/*
+ * The site of the walk's next frame. A return address that no call precedes was planted, by a
+ * signal, a new fiber or a preempting runtime, and is itself the instruction to look at.
+ */
+static inline const struct site *walk_site(struct unwinder *unwinder, struct walk *walk,
+					   bool *planted)
+{
+	uint64_t ip = walk->registers[walk->machine.ip];
+	const struct site *site = unwinder_site(unwinder, ip - walk->ip_is_return);
+	*planted = walk->ip_is_return && site->found.code && !site->ends_call;
+	if (!*planted)
+		return site;
+	walk->ip_is_return = false;
+	return unwinder_site(unwinder, ip);
+}
+
 /* Adds frames until the outermost, and is then true. */
 static bool unwinder_run(struct unwinder *unwinder, struct walk *walk, size_t *count,
 			 enum cut_reason *reason)
 {
-	*reason = CUT_DEPTH_LIMIT;
-	while (*count < USER_DEPTH_LIMIT) {
-		bool is_return = walk->ip_is_return;
-		const struct site *site =
-			unwinder_site(unwinder, walk->registers[walk->machine.ip] - is_return);
-		if (*count && !site->executable) {
-			*reason = CUT_NO_UNWIND_INFO;
-			return false;
-		}
+	/* Nothing called the routine that a fiber returns to, whatever its table says. */
+	bool may_be_outermost = false;
+	*reason = CUT_NO_UNWIND_INFO;
+	for (*count = 0; *count < USER_DEPTH_LIMIT;) {
+		bool planted, by_table = !walk->followed_frame_pointer;
+		const struct site *site = walk_site(unwinder, walk, &planted);
+		if (*count && !site->executable)
+			return may_be_outermost;
 		struct bytes rule = site->found.rule;
 		bool unreadable = site->unreadable;
-		struct unwound_frame *frame = &unwinder->frames[(*count)++];
-		*frame = site_frame(site, is_return);
+		may_be_outermost = planted && by_table && rule.size && rule.data[0] == RULE_CALL;
+		unwinder->frames[(*count)++] = site_frame(site, walk->ip_is_return);
 		walk->missed = false;
 		enum step step = rule.size ? step_by_rule(walk, rule, &unwinder->reader)
 					   : step_by_convention(walk, &unwinder->reader);
@@ -142,10 +159,8 @@ static bool unwinder_run(struct unwinder *unwinder, struct walk *walk, size_t *c
 			*reason = why_cut(walk, rule.size, unreadable);
 		if (step != STEP_DONE)
 			return step == STEP_OUTERMOST;
-		/* No call leads to a signal's trampoline: the handler returns to its start. */
-		if (!walk->ip_is_return)
-			frame->key.flags = 0;
 	}
+	*reason = CUT_DEPTH_LIMIT;
 	return false;
 }
 
@@ -160,7 +175,6 @@ const struct unwound_frame *unwinder_walk(struct unwinder *unwinder, const struc
 	enum cut_reason reason;
 	walk_init(&walk, snapshot);
 	unwinder->process = process;
-	*count = 0;
 	if (!unwinder_run(unwinder, &walk, count, &reason))
 		unwinder->frames[(*count)++] =
 			(struct unwound_frame){ .key = { reason, FRAME_TRUNCATED } };

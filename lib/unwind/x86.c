@@ -29,6 +29,15 @@ void walk_init(struct walk *walk, const struct stack_snapshot *snapshot)
 		walk->registers[i] = (uint32_t)snapshot->registers[i386_order[i]];
 }
 
+bool may_end_call(const unsigned char *last)
+{
+	/* An indirect call is 0xff, a byte with 2 in its middle three bits, and up to five more. */
+	for (int size = 2; size <= 7; size++)
+		if (last[1 - size] == 0xff && (last[2 - size] >> 3 & 7) == 2)
+			return true;
+	return last[1 - CALL_SIZE] == CALL;
+}
+
 /* Returns to the address in the slot, if it is one of code. */
 static bool return_through(struct walk *walk, uint64_t slot, struct code_reader *code)
 {

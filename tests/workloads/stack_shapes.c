@@ -137,12 +137,15 @@ KEPT static void shape_vdso(void)
 	}
 }
 
+/* Under another name, so that the compiler leaves the call in. */
+long library_labs(long number) __asm__("labs");
+
 KEPT static void shape_plt(void)
 {
 	FOR_MS(ms)
 	{
 		for (int i = 0; i < 100000; i++)
-			sched_getcpu();
+			library_labs(i);
 	}
 }
 
