@@ -23,3 +23,7 @@ $(TOOL): $(TOOL_OBJECTS)
 		-Wl,-Ttext-segment=$(call valgrind_setting,valt_load_address) \
 		$(TOOL_WRAPPED:%=-Wl,--wrap=%) $^ $(shell pkg-config --libs valgrind) \
 		-lgcc-sup-amd64-linux -o $@
+
+# Debian's `valgrind` is a script that changes the program's environment, and then runs this.
+LAUNCHER := $(call valgrind_setting,prefix)/bin/valgrind
+INCLUDES += -DVALGRIND_LAUNCHER='"$(firstword $(wildcard $(LAUNCHER).bin) $(LAUNCHER))"'

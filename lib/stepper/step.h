@@ -1,0 +1,25 @@
+/* One instruction: what it is about to read, and afterwards what it wrote. */
+#pragma once
+
+#include "base/intern.h"
+#include "exact/packer.h"
+#include "stepper/thread.h"
+
+struct step {
+	int memory_fd;
+	struct packer *packer;
+	struct intern shapes;
+	VEC(struct pack_block *) blocks; /* By the shape's id, less 1. */
+
+	/* The instruction that is under way. */
+	bool pending;
+	struct x86_insn insn;
+	struct shape shape;
+	uint64_t words[PACK_STEP_LIMIT / 8];
+};
+
+void step_deinit(struct step *step);
+/* Notes the thread's next instruction. Leaves nothing pending if it is bound to fault. */
+void step_begin(struct step *step, const struct thread *thread);
+/* The pending instruction has run. False when memory runs out. */
+bool step_commit(struct step *step, struct thread *thread);

@@ -1,0 +1,42 @@
+/* Single-steps a running process with ptrace, and writes what it executes to a user ring. */
+#pragma once
+
+#include <signal.h>
+
+#include "base/error.h"
+#include "ring/producer.h"
+
+#define STEPPER_ENTRY_LIMIT 4 /* The processor's breakpoint registers. */
+
+struct stepper_entries {
+	uint64_t addresses[STEPPER_ENTRY_LIMIT];
+	size_t count;
+};
+
+struct stepper_options {
+	uint32_t pid;
+	uint32_t only_tid;		/* Or 0 for every thread, present and future. */
+	struct stepper_entries entries; /* Step only within these functions, if there are any. */
+	uint64_t every, max_insns;
+	uint32_t first_block_id; /* Keeps apart two steppers of one process. */
+	struct user_ring *ring;
+	/* A handler sets it, without SA_RESTART. The caller also sends a signal now and then. */
+	const volatile sig_atomic_t *stop;
+};
+
+/* Whether this process may step that one; the error has the cure. */
+struct tracer_error *stepper_check(uint32_t pid);
+/* Where the functions that match the pattern start, in what the process has mapped now. */
+struct tracer_error *stepper_find_entries(uint32_t pid, const char *pattern,
+					  struct stepper_entries *ret);
+
+struct stepper;
+
+/*
+ * For a process that does nothing else: a stepper waits for any child, changes the caller's CPU,
+ * and must outlive its steps. After stepper_attach(), whether it fails or not, call stepper_run()
+ * with any stepper that it gave: that is what lets the threads go.
+ */
+struct tracer_error *stepper_attach(const struct stepper_options *options, struct stepper **ret);
+/* Steps until *stop, the limit, the ring's closing or the process's end. Frees the stepper. */
+void stepper_run(struct stepper *stepper);
