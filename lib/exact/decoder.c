@@ -14,10 +14,10 @@ struct exact_decoder {
 	/* The run being decoded. */
 	VEC(struct exact_block *) run_blocks;
 	uint64_t insns_left;
-	struct cursor steps, tags, addresses, values, pages;
-	uint64_t page_countdown; /* Accesses up to and with the one that the next frame is for. */
+	struct cursor steps, masks, changes, pages;
+	uint64_t page_pair; /* The pair whose page the next frame is for. */
 	uint64_t last_frame;
-	uint64_t frames[RUN_PAGE_SLOTS];
+	struct map frames; /* By page. */
 
 	struct exact_step step;
 	struct tracer_access accesses[BLOCK_SLOT_LIMIT];
@@ -48,6 +48,7 @@ void exact_decoder_destroy(struct exact_decoder *decoder)
 	if (!decoder)
 		return;
 	blocks_forget(decoder);
+	map_deinit(&decoder->frames);
 	vec_deinit(&decoder->run_blocks);
 	free(decoder);
 }
@@ -68,8 +69,8 @@ static struct exact_block *block_create(const struct shape *shape)
 	block->insn_count = shape->insn_count;
 	block->slot_count = shape->slot_count;
 	block->pair_count = shape->pair_count;
-	block->words = (uint64_t *)(block + 1);
-	block->insns = (struct exact_insn *)((char *)block->words + words_size);
+	block->lanes = (uint16_t *)(block + 1);
+	block->insns = (struct exact_insn *)((char *)block->lanes + words_size);
 	block->slots = (struct slot *)((char *)block->insns + insns_size);
 	memcpy(block->slots, shape->slots, shape->slot_count * sizeof(*block->slots));
 	for (uint32_t i = 0; i < shape->insn_count; i++) {
@@ -110,9 +111,10 @@ static struct tracer_error *block_define(struct exact_decoder *decoder,
 	return NULL;
 }
 
-static void page_countdown_read(struct exact_decoder *decoder)
+static void page_pair_advance(struct exact_decoder *decoder)
 {
-	decoder->page_countdown = cursor_left(&decoder->pages) ? cursor_varint(&decoder->pages) : 0;
+	struct cursor *pages = &decoder->pages;
+	decoder->page_pair = cursor_left(pages) ? decoder->page_pair + cursor_varint(pages) : ~0ULL;
 }
 
 /* Leaves the list empty if the run cannot be decoded. */
@@ -126,7 +128,7 @@ static struct tracer_error *run_list_blocks(struct exact_decoder *decoder, struc
 			decoder->run_blocks.count = 0;
 			break;
 		}
-		memset(block->words, 0, block->pair_count * 2 * sizeof(uint64_t));
+		memset(block->lanes, 0, block->pair_count * 2 * sizeof(uint64_t));
 		if (!vec_push(&decoder->run_blocks, block))
 			return tracer_error_nomem();
 	}
@@ -148,13 +150,13 @@ static struct tracer_error *run_begin(struct exact_decoder *decoder,
 		TRY(run_list_blocks(decoder, event_bytes(event, run->blocks)));
 	decoder->insns_left = run->instructions;
 	decoder->steps = cursor_of(event_bytes(event, run->steps));
-	decoder->tags = cursor_of(event_bytes(event, run->tags));
-	decoder->addresses = cursor_of(event_bytes(event, run->addresses));
-	decoder->values = cursor_of(event_bytes(event, run->values));
+	decoder->masks = cursor_of(event_bytes(event, run->masks));
+	decoder->changes = cursor_of(event_bytes(event, run->changes));
 	decoder->pages = cursor_of(event_bytes(event, run->pages));
-	decoder->last_frame = 0;
-	memset(decoder->frames, 0, sizeof(decoder->frames));
-	page_countdown_read(decoder);
+	decoder->page_pair = decoder->last_frame = 0;
+	map_deinit(&decoder->frames);
+	decoder->frames = (struct map){ 0 };
+	page_pair_advance(decoder);
 	return NULL;
 }
 
@@ -167,67 +169,53 @@ struct tracer_error *exact_decoder_event(struct exact_decoder *decoder,
 	return event->kind == EVENT_insn_run ? run_begin(decoder, event) : NULL;
 }
 
-/* Lengths have no pattern that a processor could predict, so this reads 8 bytes and masks them. */
-static inline uint64_t difference_read(struct cursor *cur, unsigned length)
-{
-	static const uint64_t masks[] = {
-		0,	    0xff,  0xffff, 0xffffff, 0xffffffff, 0xffffffffff, 0xffffffffffff,
-		~0ULL >> 8, ~0ULL,
-	};
-	uint64_t n = 0;
-	if (likely(length <= 8 && cursor_left(cur) >= 8)) {
-		memcpy(&n, cur->data + cur->pos, 8);
-		cur->pos += length;
-		return zigzag_decode(n & masks[length]);
-	}
-	if (length > 8)
-		cur->failed = true;
-	else
-		cursor_read(cur, length, &n);
-	return zigzag_decode(n);
-}
-
 static bool words_read(struct exact_decoder *decoder, const struct exact_block *block)
 {
-	struct bytes tags = cursor_take(&decoder->tags, block->pair_count);
-	struct cursor addresses = decoder->addresses, values = decoder->values;
-	uint64_t *words = block->words;
-	for (size_t i = 0; i < tags.size; i++) {
-		words[2 * i] += difference_read(&addresses, tags.data[i] & 15);
-		words[2 * i + 1] += difference_read(&values, tags.data[i] >> 4);
-	}
-	decoder->addresses.pos = addresses.pos;
-	decoder->values.pos = values.pos;
-	return !decoder->tags.failed && !addresses.failed && !values.failed;
+	struct bytes masks = cursor_take(&decoder->masks, block->pair_count);
+	struct cursor changes = decoder->changes;
+	uint16_t *lanes = block->lanes;
+	for (size_t i = 0; i < masks.size; i++, lanes += PAIR_LANES)
+		for (unsigned mask = masks.data[i]; mask; mask &= mask - 1)
+			lanes[__builtin_ctz(mask)] += cursor_u16(&changes);
+	decoder->changes.pos = changes.pos;
+	return !decoder->masks.failed && !changes.failed;
 }
 
-static uint64_t physical_address(struct exact_decoder *decoder, uint64_t addr)
+/* If memory runs out, the address is unknown. */
+static uint64_t physical_address(struct exact_decoder *decoder, uint64_t addr, uint64_t pair)
 {
-	uint64_t *frame = &decoder->frames[(addr >> RUN_PAGE_SHIFT) % RUN_PAGE_SLOTS];
-	if (unlikely(!--decoder->page_countdown)) {
+	if (unlikely(pair == decoder->page_pair)) {
 		decoder->last_frame += zigzag_decode(cursor_varint(&decoder->pages));
-		*frame = decoder->last_frame;
-		page_countdown_read(decoder);
+		struct map_entry *added = map_insert(&decoder->frames, addr >> RUN_PAGE_SHIFT);
+		if (added)
+			added->value = decoder->last_frame;
+		page_pair_advance(decoder);
 	}
-	return *frame ? *frame << RUN_PAGE_SHIFT | addr % (1u << RUN_PAGE_SHIFT) : 0;
+	const struct map_entry *frame = map_find(&decoder->frames, addr >> RUN_PAGE_SHIFT);
+	if (!frame || !frame->value)
+		return 0;
+	return frame->value << RUN_PAGE_SHIFT | addr % (1u << RUN_PAGE_SHIFT);
 }
 
 static void accesses_list(struct exact_decoder *decoder, struct exact_step *step)
 {
 	const struct exact_block *block = step->block;
 	struct tracer_access *access = decoder->accesses;
+	uint64_t first_pair = decoder->masks.pos - block->pair_count;
 	for (uint32_t i = 0; i < block->slot_count; i++) {
 		struct slot slot = block->slots[i];
-		const uint64_t *words = &block->words[2 * (size_t)slot.pair];
+		const unsigned char *words = (void *)&block->lanes[(size_t)slot.pair * PAIR_LANES];
+		uint64_t addr;
+		memcpy(&addr, words, sizeof(addr));
 		*access = (struct tracer_access){
-			.addr = words[0],
-			.phys = physical_address(decoder, words[0]),
-			.value = slot.flags & SLOT_NO_VALUE ? NULL : (const void *)&words[1],
+			.addr = addr,
+			.phys = physical_address(decoder, addr, first_pair + slot.pair),
+			.value = slot.flags & SLOT_NO_VALUE ? NULL : words + sizeof(addr),
 			.size = slot.size,
 			.insn = slot.insn,
 			.write = slot.flags & SLOT_WRITE,
 		};
-		access += words[0] && slot.insn < step->insn_count;
+		access += addr && slot.insn < step->insn_count;
 	}
 	step->access_count = (uint32_t)(access - decoder->accesses);
 }

@@ -21,7 +21,7 @@ struct exact_block {
 	void *user;    /* The caller's; it starts as NULL. */
 	struct exact_insn *insns;
 	struct slot *slots;
-	uint64_t *words; /* Private. */
+	uint16_t *lanes; /* Private. */
 };
 
 /* The first insn_count instructions of a block ran. It all lasts until the next step. */

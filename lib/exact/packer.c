@@ -1,6 +1,8 @@
 #include "exact/packer.h"
 
-#include <linux/time.h>
+#include <cpuid.h>
+#include <emmintrin.h>
+#include <time.h>
 
 #define FLUSH_INTERVAL_NS 100000000
 /* The kernel moves pages without a system call too: to swap them, or to make huge ones. */
@@ -60,10 +62,10 @@ static void run_begin(struct packer *packer)
 {
 	packer->run++;
 	packer->block_count = 0;
-	packer->instructions = packer->accesses_since_page = packer->last_frame = 0;
+	packer->instructions = packer->last_page_pair = packer->last_frame = 0;
 	for (unsigned i = 0; i < PACK_STREAM_COUNT; i++)
 		packer->ends[i] = packer->streams[i];
-	for (unsigned i = 0; i < RUN_PAGE_SLOTS && packer->pagemap_fd >= 0; i++)
+	for (unsigned i = 0; i < PACK_RUN_PAGES && packer->pagemap_fd >= 0; i++)
 		packer->run_pages[i][0] = packer->run_pages[i][1] = ~0ULL;
 }
 
@@ -74,8 +76,7 @@ void packer_flush(struct packer *packer)
 	struct event_insn_run run = { .start = packer->start,
 				      .instructions = packer->instructions,
 				      .every = packer->every };
-	__u64 *fields[] = { &run.blocks,    &run.steps,	 &run.tags,
-			    &run.addresses, &run.values, &run.pages };
+	__u64 *fields[] = { &run.blocks, &run.steps, &run.masks, &run.changes, &run.pages };
 	struct bytes parts[1 + PACK_STREAM_COUNT] = { { (unsigned char *)&run, sizeof(run) } };
 	size_t offset = sizeof(struct record) + sizeof(run);
 	for (unsigned i = 0; i < PACK_STREAM_COUNT; i++) {
@@ -105,8 +106,24 @@ void packer_tick(struct packer *packer)
 		packer_flush(packer);
 }
 
+static void shuffles_make(struct packer *packer)
+{
+	unsigned unused, features = 0;
+	__get_cpuid(1, &unused, &unused, &features, &unused);
+	packer->can_shuffle = features & bit_SSSE3;
+	for (unsigned mask = 0; mask < 256; mask++) {
+		unsigned char size = 0;
+		for (unsigned char byte = 0; byte < 16; byte++)
+			if (mask >> (byte / 2) & 1)
+				packer->shuffles[mask][size++] = byte;
+		packer->shuffled_sizes[mask] = size;
+	}
+}
+
 void packer_restart(struct packer *packer, uint32_t pid)
 {
+	if (!packer->life)
+		shuffles_make(packer);
 	packer->pid = packer->tid = pid;
 	packer->start = RUN_CONTINUES;
 	packer->life++;
@@ -217,6 +234,7 @@ static void block_enter(struct packer *packer, struct pack_block *block)
 	packer->ends[PACK_BLOCKS] = describe ? put_description(out, block) : out;
 	block->described = packer->life;
 	block->run = packer->run;
+	block->hot_run = block->empty_round ? 0 : packer->run;
 	block->index = (uint16_t)packer->block_count++;
 	for (unsigned i = 0; i < block->pair_count * 2u; i++)
 		block->last[i] = 0;
@@ -236,82 +254,96 @@ static uint64_t frame_find(struct packer *packer, uint64_t page, bool write)
 	return frame;
 }
 
-/* distance counts the accesses since the last one that came here. */
-static __attribute__((noinline)) void page_add(struct packer *packer, uint64_t page, bool write,
-					       uint64_t distance)
-{
-	uint64_t frame = frame_find(packer, page, write);
-	unsigned char *out = put_varint(packer->ends[PACK_PAGES], distance);
-	packer->ends[PACK_PAGES] = put_varint(out, zigzag_encode(frame - packer->last_frame));
-	packer->last_frame = frame;
-	packer->run_pages[page % RUN_PAGE_SLOTS][0] = page;
-	packer->run_pages[page % RUN_PAGE_SLOTS][1] = write ? page : ~0ULL;
-}
-
-static inline uint64_t pages_add(struct packer *packer, const struct pack_block *block,
-				 const uint64_t *words, uint64_t distance)
+/* Adds the frames that the run lacks for a step, whose first pair is the run's pair'th. */
+static __attribute__((noinline)) void pages_add(struct packer *packer,
+						const struct pack_block *block,
+						const uint64_t *words, uint64_t pair)
 {
 	const struct slot *end = block->slots + block->slot_count;
 	for (const struct slot *slot = block->slots; slot < end; slot++) {
 		uint64_t page = words[2 * (size_t)slot->pair] >> RUN_PAGE_SHIFT;
 		bool write = slot->flags & SLOT_WRITE;
-		distance++;
-		if (__builtin_expect(packer->run_pages[page % RUN_PAGE_SLOTS][write] != page, 0)) {
-			page_add(packer, page, write, distance);
-			distance = 0;
-		}
+		uint64_t *present = packer->run_pages[page % PACK_RUN_PAGES];
+		if (__builtin_expect(present[write] == page, 1))
+			continue;
+		present[0] = page;
+		present[1] = write ? page : ~0ULL;
+		uint64_t frame = frame_find(packer, page, write);
+		unsigned char *out = packer->ends[PACK_PAGES];
+		out = put_varint(out, pair + slot->pair - packer->last_page_pair);
+		packer->ends[PACK_PAGES] =
+			put_varint(out, zigzag_encode(frame - packer->last_frame));
+		packer->last_page_pair = pair + slot->pair;
+		packer->last_frame = frame;
 	}
-	return distance;
 }
 
-/* Lengths have no pattern that a processor could predict, so this stores 8 bytes and keeps some. */
-static inline size_t put_difference(unsigned char *out, uint64_t word, uint64_t *last)
+/* Stores 16 bytes, the mask's lanes first. The assembly spares the file a need for SSSE3. */
+static inline void lanes_gather(const struct packer *packer, __m128i lanes, unsigned mask,
+				unsigned char *out, bool can_shuffle)
 {
-	uint64_t n = zigzag_encode(word - *last);
-	*last = word;
-	__builtin_memcpy(out, &n, sizeof(n));
-	return (size_t)((63 ^ __builtin_clzll(n | 1)) >> 3) + (n != 0);
+	if (can_shuffle) {
+		__m128i shuffle = _mm_loadu_si128((const __m128i *)packer->shuffles[mask]);
+		__asm__("pshufb %1, %0" : "+x"(lanes) : "x"(shuffle));
+		_mm_storeu_si128((__m128i *)out, lanes);
+		return;
+	}
+	for (unsigned i = 0; i < packer->shuffled_sizes[mask]; i++)
+		out[i] = ((const unsigned char *)&lanes)[packer->shuffles[mask][i]];
 }
 
-/* The hot loop. It stops at a block that needs more: one new to the run, or an empty round. */
-static const uint64_t *steps_pack(struct packer *packer, const uint64_t *step, const uint64_t *end,
-				  bool forced)
+/*
+ * The hot loop, half the cost of a trace. It has no branch on what changed, which a processor could
+ * not predict. It stops at a block whose hot_run is not the present run.
+ */
+static inline __attribute__((always_inline)) const uint64_t *
+steps_pack_with(struct packer *packer, const uint64_t *step, const uint64_t *end, bool can_shuffle)
 {
-	unsigned char *steps = packer->ends[PACK_STEPS], *tags = packer->ends[PACK_TAGS];
-	unsigned char *addresses = packer->ends[PACK_ADDRESSES];
-	unsigned char *values = packer->ends[PACK_VALUES];
-	uint64_t instructions = 0, distance = packer->accesses_since_page;
-	const struct pack_block *previous = packer->previous;
-	const uint32_t run = packer->run;
-	const bool with_pages = packer->pagemap_fd >= 0;
-	while (step < end) {
-		struct pack_block *block = (struct pack_block *)*step;
-		if (__builtin_expect(block->run != run || block->empty_round, 0) && !forced)
-			break;
+	unsigned char *steps = packer->ends[PACK_STEPS], *masks = packer->ends[PACK_MASKS];
+	unsigned char *changes = packer->ends[PACK_CHANGES];
+	const uint64_t page_bits = packer->pagemap_fd >= 0 ? ~0ULL << RUN_PAGE_SHIFT : 0;
+	uint64_t instructions = packer->instructions;
+	struct pack_block *block;
+	while (step < end && (block = (struct pack_block *)*step)->hot_run == packer->run) {
 		step++;
-		previous = block;
+		packer->previous = block;
 		instructions += block->insn_count;
 		__builtin_memcpy(steps, &block->index, sizeof(block->index));
 		steps += sizeof(block->index);
-		if (with_pages)
-			distance = pages_add(packer, block, step, distance);
-		const uint64_t *next = step + 2 * (size_t)block->pair_count;
-		for (uint64_t *last = block->last; step < next; step += 2, last += 2) {
-			size_t address_length = put_difference(addresses, step[0], &last[0]);
-			size_t value_length = put_difference(values, step[1], &last[1]);
-			addresses += address_length;
-			values += value_length;
-			*tags++ = (unsigned char)(address_length | value_length << 4);
+
+		__m128i moved = _mm_setzero_si128(), *last = (__m128i *)block->last;
+		for (size_t left = block->pair_count; left; left--, last++) {
+			__m128i now = _mm_loadu_si128((const __m128i *)step);
+			__m128i before = _mm_loadu_si128(last);
+			_mm_storeu_si128(last, now);
+			moved |= now ^ before;
+			__m128i same = _mm_cmpeq_epi16(now, before);
+			unsigned mask = (uint8_t)~_mm_movemask_epi8(_mm_packs_epi16(same, same));
+			lanes_gather(packer, _mm_sub_epi16(now, before), mask, changes,
+				     can_shuffle);
+			changes += packer->shuffled_sizes[mask];
+			*masks++ = (unsigned char)mask;
+			step += 2;
+			/* Computed from the count instead, each step would wait for the last's
+			 * loads. */
+			__asm__("" : "+r"(step), "+r"(masks));
 		}
+		if (__builtin_expect(!!((uint64_t)_mm_cvtsi128_si64(moved) & page_bits), 0))
+			pages_add(packer, block, block->last,
+				  (uint64_t)(masks - packer->streams[PACK_MASKS]) -
+					  block->pair_count);
 	}
 	packer->ends[PACK_STEPS] = steps;
-	packer->ends[PACK_TAGS] = tags;
-	packer->ends[PACK_ADDRESSES] = addresses;
-	packer->ends[PACK_VALUES] = values;
-	packer->accesses_since_page = distance;
-	packer->previous = previous;
-	packer->instructions += instructions;
+	packer->ends[PACK_MASKS] = masks;
+	packer->ends[PACK_CHANGES] = changes;
+	packer->instructions = instructions;
 	return step;
+}
+
+static const uint64_t *steps_pack(struct packer *packer, const uint64_t *step, const uint64_t *end)
+{
+	return packer->can_shuffle ? steps_pack_with(packer, step, end, true)
+				   : steps_pack_with(packer, step, end, false);
 }
 
 static const uint64_t *step_end(const uint64_t *step)
@@ -325,7 +357,10 @@ static uint64_t step_pack(struct packer *packer, const uint64_t *step)
 	struct pack_block *block = (struct pack_block *)*step;
 	if (block->run != packer->run)
 		block_enter(packer, block);
-	steps_pack(packer, step, step_end(step), true);
+	uint32_t hot_run = block->hot_run;
+	block->hot_run = packer->run;
+	steps_pack(packer, step, step_end(step));
+	block->hot_run = hot_run;
 	return block->insn_count;
 }
 
@@ -385,7 +420,7 @@ void packer_add(struct packer *packer, const uint64_t *step, const uint64_t *end
 		packer_flush(packer);
 	while (step < end && packer->insns_left) {
 		uint64_t before = packer->instructions;
-		const uint64_t *stopped = steps_pack(packer, step, end, false);
+		const uint64_t *stopped = steps_pack(packer, step, end);
 		uint64_t added = packer->instructions - before;
 		if (stopped == step) {
 			const struct pack_block *block = (const struct pack_block *)*step;

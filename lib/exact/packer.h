@@ -15,28 +15,32 @@
 #define PACK_RUN_SIZE (1u << 20)
 #define PACK_STREAM_SIZE (PACK_RUN_SIZE + 2 * PACK_BATCH_LIMIT)
 #define PACK_FRAME_CACHE 16384
+#define PACK_RUN_PAGES 1024
 
 struct pack_block {
-	uint32_t run;	/* The last that it was in. */
-	uint16_t index; /* Among that run's blocks. */
-	uint16_t insn_count, slot_count, pair_count;
-	uint32_t id;
-	uint32_t described; /* The life of the packer that has described it. */
-	bool repeats;	    /* It ends with a round of a repeated string instruction. */
-	bool empty_round;   /* It is just such an instruction, finding its count to be zero. */
 	const struct shape_insn *insns;
 	const struct slot *slots;
 	struct pack_block *prefixes, *next_prefix;
 	struct pack_block **singles; /* By slot. */
-	uint64_t last[];	     /* Its words when it last ran. */
+	uint32_t id;
+	uint32_t described; /* The life of the packer that has described it. */
+	uint32_t run;	    /* The last that it was in. */
+	bool repeats;	    /* It ends with a round of a repeated string instruction. */
+	bool empty_round;   /* It is just such an instruction, finding its count to be zero. */
+	uint16_t slot_count;
+
+	/* The rest is all that the hot loop touches. */
+	uint32_t hot_run; /* run, unless the block needs a closer look each time. */
+	uint16_t index;	  /* Among that run's blocks. */
+	uint16_t insn_count, pair_count;
+	uint64_t last[]; /* Its words when it last ran. */
 };
 
 enum pack_stream {
 	PACK_BLOCKS,
 	PACK_STEPS,
-	PACK_TAGS,
-	PACK_ADDRESSES,
-	PACK_VALUES,
+	PACK_MASKS,
+	PACK_CHANGES,
 	PACK_PAGES,
 	PACK_STREAM_COUNT,
 };
@@ -65,11 +69,15 @@ struct packer {
 	uint64_t flush_time;
 	const struct pack_block *previous;
 
-	uint64_t accesses_since_page, last_frame;
+	uint64_t last_page_pair, last_frame;
 	uint32_t generation;
 	uint64_t generation_time;
-	uint64_t run_pages[RUN_PAGE_SLOTS][2]; /* Whose frame the run has: to read, and to write. */
+	uint64_t run_pages[PACK_RUN_PAGES][2]; /* Whose frame the run has: to read, and to write. */
 	struct page_frame frames[PACK_FRAME_CACHE];
+
+	bool can_shuffle;
+	/* By mask: the pshufb that gathers its lanes, and their size. */
+	unsigned char shuffles[256][16], shuffled_sizes[256];
 
 	unsigned char *ends[PACK_STREAM_COUNT];
 	unsigned char streams[PACK_STREAM_COUNT][PACK_STREAM_SIZE];

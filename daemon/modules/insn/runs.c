@@ -111,7 +111,7 @@ void insn_on_run(struct writer *writer, void *arg, const struct record *record)
 	struct event_insn_run *run = &event.insn_run;
 	run->epoch = state->epoch;
 	run->blocks = field_span(0, state->heap.size);
-	__u64 *streams[] = { &run->steps, &run->tags, &run->addresses, &run->values, &run->pages };
+	__u64 *streams[] = { &run->steps, &run->masks, &run->changes, &run->pages };
 	for (size_t i = 0; i < ARRAY_SIZE(streams); i++)
 		*streams[i] = field_append(&state->heap, event_bytes(&event, *streams[i]));
 	if (state->heap.failed)

@@ -11,8 +11,8 @@
 			  F(DATA, shape)) \
 	/* What a thread executed up to the event's time. It needs no other run to be decoded. */ \
 	X(57, insn_run, F(UINT, epoch) F(UINT, start) F(UINT, instructions) F(UINT, every) \
-			F(DATA, blocks) F(DATA, steps) F(DATA, tags) F(DATA, addresses) \
-			F(DATA, values) F(DATA, pages)) \
+			F(DATA, blocks) F(DATA, steps) F(DATA, masks) F(DATA, changes) \
+			F(DATA, pages)) \
 	/* The variables of the file that the process has mapped at addr. */ \
 	X(58, insn_globals, F(ADDR, addr) F(UINT, size) F(ADDR, attachment))
 /* clang-format on */
@@ -43,7 +43,10 @@ enum slot_flag {
 #define BLOCK_PAIR_LIMIT 2048
 #define RUN_BLOCK_LIMIT 65536
 #define RUN_PAGE_SHIFT 12
-#define RUN_PAGE_SLOTS 1024
 
-/* An access takes pairs of 64-bit words: its address, its value, and padding. */
+/*
+ * An access takes pairs of 64-bit words: its address, its value, and padding. A pair is stored as
+ * the changes in its eight 16-bit lanes since the block last ran.
+ */
+#define PAIR_LANES 8
 #define SLOT_PAIRS(size) (((size) + 23) / 16)
