@@ -39,12 +39,19 @@ static void segment_send(const NSegment *segment, Addr start, Addr end, UWord fl
 	mapping_send(mapping, (file ? VG_(am_get_filename)(segment) : NULL) ?: "");
 }
 
+/* A size of 0 stands for the rest of the segment. */
 static void range_send(Addr start, SizeT size, UWord flags)
 {
-	const NSegment *segment = VG_(am_find_nsegment)(start);
-	if (segment && segment->kind & PROGRAM_SEGMENTS)
-		segment_send(segment, start, size ? VG_PGROUNDUP(start + size) : segment->end + 1,
-			     flags);
+	Addr end = VG_PGROUNDUP(start + size);
+	const NSegment *segment;
+	do {
+		if (!(segment = VG_(am_find_nsegment)(start)))
+			return;
+		Addr next = size && end <= segment->end ? end : segment->end + 1;
+		if (segment->kind & PROGRAM_SEGMENTS)
+			segment_send(segment, start, next, flags);
+		start = next;
+	} while (start < end);
 }
 
 void mappings_report_all(ThreadId thread)
@@ -66,41 +73,45 @@ void mappings_report_all(ThreadId thread)
 		    "[stack]");
 }
 
-static void change_send(struct event_mmap change)
-{
-	event_send(EVENT_mmap, &change, sizeof(change), NULL, NULL);
-}
-
 void mappings_after_syscall(UInt nr, const UWord *args, UWord result)
 {
+	struct event_mmap change = { .addr = result, .size = args[1], .prot = args[2] };
+	UWord flags = VKI_MAP_PRIVATE;
 	switch (nr) {
 	case __NR_mmap:
-		range_send(result, args[1], args[3] & (VKI_MAP_SHARED | VKI_MAP_PRIVATE));
-		change_send((struct event_mmap){ MMAP_OP_MMAP, result, args[1], args[2], args[3], 0,
-						 0 });
+		change.op = MMAP_OP_MMAP;
+		change.flags = args[3];
+		flags = args[3] & (VKI_MAP_SHARED | VKI_MAP_PRIVATE);
 		break;
 	case __NR_munmap:
-		change_send((struct event_mmap){
-			.op = MMAP_OP_MUNMAP, .addr = args[0], .size = args[1] });
+		change = (struct event_mmap){ .op = MMAP_OP_MUNMAP,
+					      .addr = args[0],
+					      .size = args[1] };
 		break;
 	case __NR_mremap:
-		change_send((struct event_mmap){ MMAP_OP_MREMAP, result, args[2], 0, args[3],
-						 args[0], args[1] });
+		change = (struct event_mmap){ .op = MMAP_OP_MREMAP,
+					      .addr = result,
+					      .size = args[2],
+					      .flags = args[3],
+					      .old_addr = args[0],
+					      .old_size = args[1] };
 		break;
 	case __NR_mprotect:
-		change_send((struct event_mmap){ MMAP_OP_MPROTECT, args[0], args[1], args[2], 0, 0,
-						 0 });
-		break;
-	case __NR_shmat:
-		range_send(result, 0, VKI_MAP_SHARED);
+		change.op = MMAP_OP_MPROTECT;
+		change.addr = args[0];
 		break;
 	case __NR_brk:
+		change = (struct event_mmap){ .op = MMAP_OP_BRK, .addr = result };
 		/* A program's first call asks where the break is. */
 		heap_start = heap_start ?: VG_PGROUNDDN(result);
 		region_send(heap_start, VG_PGROUNDUP(result), "[heap]");
-		change_send((struct event_mmap){ .op = MMAP_OP_BRK, .addr = result });
 		break;
+	case __NR_shmat:
+		return range_send(result, 0, VKI_MAP_SHARED);
 	default:
-		break;
+		return;
 	}
+	event_send(EVENT_mmap, &change, sizeof(change), NULL, NULL);
+	if (change.size && change.op != MMAP_OP_MUNMAP)
+		range_send(change.addr, change.size, flags);
 }

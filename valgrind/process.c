@@ -22,6 +22,7 @@ void event_send(unsigned kind, void *fields, size_t size, __u64 *const texts[2],
 		parts[2 + i] = bytes[i];
 		size += bytes[i].size;
 	}
+	inner.size = (uint32_t)size;
 	packer_send(&tool.packer, RAW_INSN_EVENT, parts, 4);
 }
 

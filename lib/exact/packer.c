@@ -77,15 +77,16 @@ void packer_flush(struct packer *packer)
 				      .instructions = packer->instructions,
 				      .every = packer->every };
 	__u64 *fields[] = { &run.blocks, &run.steps, &run.masks, &run.changes, &run.pages };
-	struct bytes parts[1 + PACK_STREAM_COUNT] = { { (unsigned char *)&run, sizeof(run) } };
-	size_t offset = sizeof(struct record) + sizeof(run);
+	struct record inner = { .kind = EVENT_insn_run, .size = sizeof(inner) + sizeof(run) };
+	struct bytes parts[2 + PACK_STREAM_COUNT] = { { (unsigned char *)&inner, sizeof(inner) },
+						      { (unsigned char *)&run, sizeof(run) } };
 	for (unsigned i = 0; i < PACK_STREAM_COUNT; i++) {
-		size_t size = (size_t)(packer->ends[i] - packer->streams[i]);
-		parts[1 + i] = (struct bytes){ packer->streams[i], size };
-		*fields[i] = RECORD_SPAN(offset, size);
-		offset += size;
+		uint32_t size = (uint32_t)(packer->ends[i] - packer->streams[i]);
+		parts[2 + i] = (struct bytes){ packer->streams[i], size };
+		*fields[i] = RECORD_SPAN(inner.size, size);
+		inner.size += size;
 	}
-	record_write(packer, RAW_INSN_RUN, parts, 1 + PACK_STREAM_COUNT);
+	record_write(packer, RAW_INSN_RUN, parts, 2 + PACK_STREAM_COUNT);
 	if (packer->flush_time - packer->generation_time > FRAME_LIFETIME_NS) {
 		packer->generation_time = packer->flush_time;
 		packer_forget_frames(packer);

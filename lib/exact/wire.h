@@ -10,13 +10,14 @@
 /* The tool's file is this, then "-amd64-linux". */
 #define INSN_TOOL_NAME "tracer-insn"
 
+/* The first two hold a second record, of which only kind, size and body count. */
 enum {
 	/*
-	 * A struct event_insn_run, but for its blocks: each is a varint of its id in the process,
-	 * doubled, plus 1 if its ip (a varint) and its shape (sized) follow, as they do once.
+	 * An insn_run, but for its blocks: each is a varint of its id in the process, doubled, plus
+	 * 1 if its ip (a varint) and its shape (sized) follow, as they do once.
 	 */
 	RAW_INSN_RUN = RAW_INSN_FIRST,
-	/* A whole record of what the program did, which the kernel would have put on Valgrind. */
+	/* Something that the program did, which the kernel would have put on Valgrind. */
 	RAW_INSN_EVENT,
 	/* The process has written all that it executed, and is about to end or exec. */
 	RAW_INSN_FLUSHED,

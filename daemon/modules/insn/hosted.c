@@ -63,13 +63,9 @@ static void exec_complete(struct insn_state *state, struct insn_process *process
 void insn_on_event(struct writer *writer, void *arg, const struct record *record)
 {
 	struct insn_state *state = arg;
-	const struct record *inner = record + 1;
-	struct bytes whole = { (const unsigned char *)inner, record->size - sizeof(*record) };
 	struct insn_process *process = map_get(&state->processes, record->pid);
 	struct tracer_event event;
-	if (!process || !process->hosted || whole.size < sizeof(*inner) ||
-	    inner->kind >= EVENT_KIND_LIMIT || !(TOOL_KINDS & KIND_BIT(inner->kind)) ||
-	    !insn_convert(state, record, whole, inner->kind, &event))
+	if (!process || !process->hosted || !insn_unwrap(record, TOOL_KINDS, &event))
 		return insn_count_malformed(state);
 
 	state->heap.size = 0;

@@ -47,9 +47,8 @@ struct insn_state {
 /* NULL, with the recording failed, when memory runs out. */
 struct insn_process *insn_process(struct insn_state *state, uint32_t pid);
 void insn_process_forget(struct insn_state *state, uint32_t pid);
-/* Like writer_convert(), for a record whose body is that of a kind other than its own. */
-bool insn_convert(struct insn_state *state, const struct record *header, struct bytes whole,
-		  unsigned kind, struct tracer_event *ret);
+/* The event in a record of the engines. False unless it is well formed, and one of these kinds. */
+bool insn_unwrap(const struct record *record, uint64_t kinds, struct tracer_event *ret);
 void insn_count_malformed(struct insn_state *state);
 
 /* runs.c */

@@ -1,4 +1,5 @@
 #include "modules/insn/insn.h"
+#include "record.h"
 
 #define REASON_LIMIT 200
 
@@ -30,31 +31,17 @@ void insn_process_forget(struct insn_state *state, uint32_t pid)
 	map_remove(&state->processes, pid);
 }
 
-bool insn_convert(struct insn_state *state, const struct record *header, struct bytes whole,
-		  unsigned kind, struct tracer_event *ret)
+bool insn_unwrap(const struct record *record, uint64_t kinds, struct tracer_event *ret)
 {
-	const struct kind_info *info = &event_kinds[kind];
-	size_t fields_size = info->field_count * sizeof(*ret->fields);
-	if (whole.size < sizeof(*header) + fields_size)
+	const struct record *inner = record + 1;
+	size_t room = record->size - sizeof(*record);
+	if (room < sizeof(*inner) || room < inner->size || !record_to_event(inner, ret))
 		return false;
-	*ret = (struct tracer_event){
-		.time = header->time,
-		.kind = kind,
-		.cpu = header->cpu == RECORD_NO_CPU ? TRACER_NO_CPU : header->cpu,
-		.pid = header->pid,
-		.tid = header->tid,
-		.heap = whole.data,
-	};
-	memcpy(ret->fields, whole.data + sizeof(*header), fields_size);
-	for (uint32_t i = 0; i < info->field_count; i++) {
-		enum field_type type = info->fields[i].type;
-		if (type == FIELD_STRING || type == FIELD_STACK)
-			ret->fields[i] = 0;
-		if ((type == FIELD_TEXT || type == FIELD_DATA) &&
-		    (ret->fields[i] >> 32) + (uint32_t)ret->fields[i] > whole.size)
-			return false;
-	}
-	return true;
+	ret->time = record->time;
+	ret->cpu = record->cpu == RECORD_NO_CPU ? TRACER_NO_CPU : record->cpu;
+	ret->pid = record->pid;
+	ret->tid = record->tid;
+	return kinds & KIND_BIT(ret->kind);
 }
 
 void insn_count_malformed(struct insn_state *state)

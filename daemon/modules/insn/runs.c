@@ -99,11 +99,10 @@ void insn_on_run(struct writer *writer, void *arg, const struct record *record)
 	struct insn_state *state = arg;
 	const struct process *process = model_process(writer_model(writer), record->pid);
 	struct insn_process *known = process ? insn_process(state, record->pid) : NULL;
-	struct bytes whole = { (const unsigned char *)record, record->size };
 	struct tracer_event event;
 	if (!state->insns_left)
 		return;
-	if (!known || !insn_convert(state, record, whole, EVENT_insn_run, &event) ||
+	if (!known || !insn_unwrap(record, KIND_BIT(EVENT_insn_run), &event) ||
 	    !blocks_list(state, known, process, &event))
 		return insn_count_malformed(state);
 	insn_globals_emit(state, known, process, &event);
