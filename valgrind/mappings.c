@@ -112,6 +112,6 @@ void mappings_after_syscall(UInt nr, const UWord *args, UWord result)
 		return;
 	}
 	event_send(EVENT_mmap, &change, sizeof(change), NULL, NULL);
-	if (change.size && change.op != MMAP_OP_MUNMAP)
+	if (change.size && (change.op == MMAP_OP_MMAP || change.op == MMAP_OP_MPROTECT))
 		range_send(change.addr, change.size, flags);
 }

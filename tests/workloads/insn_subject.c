@@ -244,6 +244,20 @@ static void act_spin(void)
 	puts("spinning");
 }
 
+static NOINLINE void finished_round(void)
+{
+}
+
+/* For good, in rounds of 20,000 instructions. */
+static void act_loop(void)
+{
+	puts("looping");
+	for (;;) {
+		counted(&counted_global, 5000);
+		finished_round();
+	}
+}
+
 /* Waits for the next line in a call that any stop makes fail. */
 static void act_epoll(void)
 {
@@ -263,7 +277,7 @@ static const struct {
 	{ "threads", act_threads }, { "children", act_children }, { "fault", act_fault },
 	{ "crash", act_crash },	    { "escape", act_escape },	  { "pages", act_pages },
 	{ "state", act_state },	    { "spin", act_spin },	  { "epoll", act_epoll },
-	{ "heap", act_heap },
+	{ "heap", act_heap },	    { "loop", act_loop },
 };
 
 static NOINLINE void run_in_arena(void (*run)(void))
