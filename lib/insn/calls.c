@@ -1,5 +1,7 @@
 #include "insn/calls.h"
 
+#include "base/map_owned.h"
+
 /* Deeper frames are taken to be calls that never return, and the stack starts over. */
 #define DEPTH_LIMIT (1u << 20)
 /* How far down a return or a jump looks for its frame, so that each costs a bounded time. */
@@ -221,22 +223,14 @@ static struct tracer_error *follow(struct thread *thread, const struct insn *fro
 	return follow_jump(thread, from, to);
 }
 
-static struct thread *thread_of(struct insn_calls *calls, const struct task *task)
-{
-	struct map_entry *entry = map_insert(&calls->threads, task->index);
-	if (!entry || (!entry->pointer && !(entry->pointer = calloc(1, sizeof(struct thread)))))
-		return NULL;
-	struct thread *thread = entry->pointer;
-	thread->task = *task;
-	thread->sink = calls->sink;
-	return thread;
-}
-
 static struct tracer_error *take_run(struct insn_consumer *consumer, const struct insn_run *run)
 {
-	struct thread *thread = thread_of((struct insn_calls *)consumer, run->task);
+	struct insn_calls *calls = (struct insn_calls *)consumer;
+	struct thread *thread = map_get_zeroed(&calls->threads, run->task->index, sizeof(*thread));
 	if (!thread)
 		return tracer_error_nomem();
+	thread->task = *run->task;
+	thread->sink = calls->sink;
 	if (run->start == INSN_AFTER_GAP)
 		TRY(leave_to(thread, 0, INSN_CALL_UNFINISHED));
 	thread->time = MAX(thread->time, run->time);
@@ -271,11 +265,7 @@ struct tracer_error *insn_calls_finish(struct insn_calls *calls)
 
 void insn_calls_deinit(struct insn_calls *calls)
 {
-	map_for_each(&calls->threads, entry) {
-		struct thread *thread = entry->pointer;
-		if (thread)
-			vec_deinit(&thread->frames);
-		free(thread);
-	}
-	map_deinit(&calls->threads);
+	map_for_each(&calls->threads, entry)
+		vec_deinit(&((struct thread *)entry->pointer)->frames);
+	map_free_all(&calls->threads);
 }

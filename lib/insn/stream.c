@@ -45,8 +45,6 @@ struct tracer_error *insn_stream_create(struct tracer_reader *reader,
 	if (reader_to_ns(reader) != tracer_reader_end_ns(reader))
 		stream->to = reader_to_ns(reader);
 	registry_for_each(insn_engines, ops) {
-		if (ops->applies && !ops->applies(reader))
-			continue;
 		if (!vec_reserve(&stream->engines, stream->engines.count + 1))
 			return tracer_error_nomem();
 		struct engine engine = { .ops = ops };
@@ -174,9 +172,10 @@ struct tracer_error *insn_stream_read_ahead(struct insn_stream *stream)
 {
 	bool lagging = false;
 	vec_for_each(&stream->engines, engine)
-		lagging |= !!engine->ops->advance;
+		lagging |= engine->ops->advance && engine->ops->expected(stream->reader);
 	if (!lagging || reader_is_stream(stream->reader))
 		return NULL;
+	reader_want(stream->reader, insn_stream_kinds(stream));
 	for (;;) {
 		const struct tracer_event *event;
 		TRY(reader_next_unfiltered(stream->reader, &event));

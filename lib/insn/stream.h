@@ -88,8 +88,8 @@ struct insn_stream;
 
 struct insn_engine {
 	uint64_t kinds; /* KIND_BIT of all that event() wants. */
-	/* Whether the trace can hold its instructions. NULL means that any trace can. */
-	bool (*applies)(const struct tracer_reader *reader);
+	/* With advance: whether the trace says that it has such data, and so is read ahead. */
+	bool (*expected)(const struct tracer_reader *reader);
 	struct tracer_error *(*create)(struct insn_stream *stream, struct tracer_reader *reader,
 				       void **ret);
 	void (*destroy)(void *state);

@@ -28,6 +28,3 @@ const struct insn_function *insn_table_function(struct insn_table *table, const 
 const struct insn_block *insn_table_block(struct insn_table *table, const struct insn *insns,
 					  uint32_t count);
 void insn_table_deinit(struct insn_table *table);
-
-/* Sets size and what follows it in struct insn from the first bytes of code. False if invalid. */
-bool insn_decode(struct insn *insn, struct bytes code);

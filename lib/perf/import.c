@@ -102,6 +102,13 @@ static void set_info(struct importer *importer)
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (keys[i] && meta->strings[i])
 			encoder_set_info(importer->encoder, keys[i], meta->strings[i]);
+	bool switches = false;
+	for (size_t i = 0; i < meta->events.count; i++)
+		switches |= meta->events.items[i]->attr.context_switch;
+	char events[32];
+	snprintf(events, sizeof(events), "samples%s%s", switches ? ",sched" : "",
+		 importer->pt.present ? ",pt" : "");
+	encoder_set_info(importer->encoder, "events", events);
 	char cpus[16];
 	snprintf(cpus, sizeof(cpus), "%u", meta->cpu_count);
 	if (meta->cpu_count)

@@ -1,6 +1,7 @@
 /* Intel PT: its bytes are copied undecoded, with the facts and the code that decoding needs. */
+#include "base/map_owned.h"
 #include "perf/importer.h"
-#include "pt/clock.h"
+#include "pt/events.h"
 
 #define PIECE_SIZE (256 * KIB)
 #define PADDING_LIMIT 7 /* perf pads a record's bytes with zeros to a multiple of 8. */
@@ -210,14 +211,12 @@ static struct perf_sample thread_of(const struct importer *importer, uint32_t ti
 
 static struct aux_stream *stream_of(struct importer *importer, uint32_t cpu, uint32_t tid)
 {
-	bool per_cpu = cpu != PERF_NO_ID && !(importer->pt.config.flags & PT_PER_THREAD);
-	struct map_entry *entry =
-		map_insert(&importer->pt.streams, per_cpu ? cpu : (uint64_t)1 << 32 | tid);
-	if (!entry || entry->pointer)
-		return entry ? entry->pointer : NULL;
-	struct aux_stream *stream = entry->pointer = calloc(1, sizeof(*stream));
-	if (stream)
-		stream->owner = thread_of(importer, per_cpu ? 0 : tid, per_cpu ? cpu : PERF_NO_ID);
+	if (importer->pt.config.flags & PT_PER_THREAD)
+		cpu = TRACER_NO_CPU;
+	struct aux_stream *stream =
+		map_get_zeroed(&importer->pt.streams, pt_stream_key(cpu, tid), sizeof(*stream));
+	if (stream && !stream->started)
+		stream->owner = thread_of(importer, cpu == TRACER_NO_CPU ? tid : 0, cpu);
 	return stream;
 }
 
@@ -326,16 +325,12 @@ struct tracer_error *import_pt_finish(struct importer *importer)
 
 void import_pt_deinit(struct import_pt *pt)
 {
-	map_for_each(&pt->streams, entry) {
-		struct aux_stream *stream = entry->pointer;
-		if (stream)
-			vec_deinit(&stream->truncations);
-		free(stream);
-	}
+	map_for_each(&pt->streams, entry)
+		vec_deinit(&((struct aux_stream *)entry->pointer)->truncations);
 	vec_for_each(&pt->stored, stored)
 		object_put(stored->object);
 	vec_deinit(&pt->stored);
-	map_deinit(&pt->streams);
+	map_free_all(&pt->streams);
 	map_deinit(&pt->running);
 	map_deinit(&pt->looked_for);
 	buf_deinit(&pt->filter);

@@ -2,6 +2,7 @@
 
 #include "base/buf.h"
 #include "base/util.h"
+#include "counters/counters.h"
 
 #define EVENT_LIMIT 4096
 
@@ -20,17 +21,11 @@ void perf_meta_deinit(struct perf_meta *meta)
 /* For the files that do not name their events. */
 static void name_by_number(struct perf_source *event)
 {
-	static const char *const hardware[] = { "cycles",	"instructions", "cache-references",
-						"cache-misses", "branches",	"branch-misses" };
-	static const char *const software[] = { "cpu-clock", "task-clock", "page-faults",
-						"context-switches", "cpu-migrations" };
-	unsigned long long config = event->attr.config;
-	if (event->attr.type == PERF_TYPE_HARDWARE && config < ARRAY_SIZE(hardware))
-		snprintf(event->name, sizeof(event->name), "%s", hardware[config]);
-	else if (event->attr.type == PERF_TYPE_SOFTWARE && config < ARRAY_SIZE(software))
-		snprintf(event->name, sizeof(event->name), "%s", software[config]);
-	else
-		snprintf(event->name, sizeof(event->name), "%u:%#llx", event->attr.type, config);
+	const struct perf_event_attr *attr = &event->attr;
+	snprintf(event->name, sizeof(event->name), "%u:%#llx", attr->type, attr->config);
+	for (size_t i = counter_count; i--;)
+		if (counters[i].type == attr->type && counters[i].config == attr->config)
+			snprintf(event->name, sizeof(event->name), "%s", counters[i].name);
 }
 
 struct tracer_error *perf_meta_add_event(struct perf_meta *meta, struct bytes attr,

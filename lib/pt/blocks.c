@@ -1,6 +1,6 @@
 #include "pt/blocks.h"
 
-#include "insn/table.h"
+#include "insn/decode.h"
 
 #define FIRST_SLOTS 4096
 #define IMAGE_LIMIT 256

@@ -14,15 +14,13 @@ struct walk {
 	uint64_t time, tsc;
 	const struct pt_context *context;
 	const struct pt_space *space;
-	bool new_run;
+	bool new_run, suspended;
 	enum insn_start start;
 	bool lost;  /* Nothing has been decoded since the last error. */
 	bool first; /* The next block is the first, and the previous job has counted its call. */
 	const struct insn_block *last;
 	const struct insn_function *leaves; /* Of `last`. */
-	/* Where the thread should go on when tracing is enabled again, or 0 for anywhere. */
-	uint64_t resume_ip;
-	enum insn_start elsewhere;
+	uint64_t resume_ip;		    /* As in struct pt_run. */
 };
 
 static int set_context(struct walk *walk)
@@ -33,10 +31,8 @@ static int set_context(struct walk *walk)
 	const struct pt_space *space = pt_context_space(context, walk->time);
 	if (context == walk->context && space == walk->space)
 		return 0;
-	if (walk->context && context->task.index != walk->context->task.index) {
+	if (walk->context && context->task.index != walk->context->task.index)
 		walk->leaves = NULL;
-		walk->resume_ip = 0;
-	}
 	walk->context = context;
 	walk->space = space;
 	walk->new_run = true;
@@ -59,9 +55,11 @@ static void set_time(struct walk *walk, uint64_t tsc)
 static int add_run(struct walk *walk)
 {
 	struct pt_output *output = walk->output;
-	struct pt_run run = { walk->context, walk->time, (uint32_t)output->steps.count, 0,
-			      walk->start };
-	walk->new_run = false;
+	struct pt_run run = { .context = walk->context,
+			      .time = walk->time,
+			      .first_step = (uint32_t)output->steps.count,
+			      .start = walk->start };
+	walk->new_run = walk->suspended = false;
 	walk->start = INSN_CONTINUES;
 	return vec_push(&output->runs, run) ? 0 : -pte_nomem;
 }
@@ -70,7 +68,6 @@ static int add_gap(struct walk *walk)
 {
 	walk->leaves = NULL;
 	walk->last = NULL;
-	walk->resume_ip = 0;
 	walk->first = false;
 	int status = walk->decoder->counts ? 0 : add_run(walk);
 	walk->start = INSN_AFTER_GAP;
@@ -78,12 +75,27 @@ static int add_gap(struct walk *walk)
 	return status;
 }
 
-static void divert(struct walk *walk, enum insn_start start)
+static void divert(struct walk *walk)
 {
 	if (walk->start != INSN_AFTER_GAP)
-		walk->start = start;
+		walk->start = INSN_DIVERTED;
 	walk->leaves = NULL;
 	walk->new_run = true;
+}
+
+/* The thread may go on anywhere: on another CPU, or in a later job. */
+static void suspend(struct walk *walk, uint64_t resume_ip, enum insn_start elsewhere)
+{
+	struct pt_output *output = walk->output;
+	struct pt_run *run =
+		output->runs.count ? &output->runs.items[output->runs.count - 1] : NULL;
+	/* If nothing has run since tracing was enabled, the last run is of an earlier turn. */
+	if (run && !walk->suspended) {
+		run->resume_ip = resume_ip;
+		run->elsewhere = elsewhere;
+	}
+	walk->resume_ip = resume_ip;
+	walk->new_run = walk->suspended = true;
 }
 
 static inline int add_step(struct walk *walk, struct known_block *known)
@@ -115,8 +127,8 @@ static void note_disabled(struct walk *walk)
 {
 	const struct insn *last = walk->last ? &walk->last->insns[walk->last->count - 1] : NULL;
 	/* Other than by a system call, control has left an address filter's range. */
-	walk->resume_ip = last && last->flow != INSN_SYSCALL ? last->ip + last->size : 0;
-	walk->elsewhere = INSN_AFTER_GAP;
+	suspend(walk, last && last->flow != INSN_SYSCALL ? last->ip + last->size : 0,
+		INSN_AFTER_GAP);
 }
 
 static int take_event(struct walk *walk, const struct pt_event *event)
@@ -124,23 +136,19 @@ static int take_event(struct walk *walk, const struct pt_event *event)
 	if (event->has_tsc)
 		set_time(walk, event->tsc);
 	switch (event->type) {
-	case ptev_enabled: {
-		int status = set_context(walk);
-		if (walk->resume_ip && walk->resume_ip != event->variant.enabled.ip)
-			divert(walk, walk->elsewhere);
-		walk->resume_ip = 0;
+	case ptev_enabled:
+		if (walk->resume_ip != event->variant.enabled.ip)
+			walk->leaves = NULL;
 		walk->first = false;
-		return status;
-	}
+		return set_context(walk);
 	case ptev_disabled:
 		note_disabled(walk);
 		return 0;
 	case ptev_async_disabled:
-		walk->resume_ip = event->variant.async_disabled.at;
-		walk->elsewhere = INSN_DIVERTED;
+		suspend(walk, event->variant.async_disabled.at, INSN_DIVERTED);
 		return 0;
 	case ptev_async_branch:
-		divert(walk, INSN_DIVERTED);
+		divert(walk);
 		return 0;
 	case ptev_overflow:
 		walk->output->troubles[PT_OVERFLOW]++;

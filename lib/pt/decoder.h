@@ -10,6 +10,9 @@ struct pt_run {
 	uint64_t time;
 	uint32_t first_step, step_count;
 	enum insn_start start;
+	/* If tracing stopped after it: where the thread should go on, and what it means if not. */
+	enum insn_start elsewhere;
+	uint64_t resume_ip;
 };
 
 enum pt_trouble {

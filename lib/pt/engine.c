@@ -6,6 +6,7 @@
 
 #include <sys/mman.h>
 
+#include "base/map_owned.h"
 #include "base/temporary.h"
 #include "pt/pool.h"
 
@@ -13,6 +14,13 @@ struct open_job {
 	const struct pt_job *job;
 	struct pt_output output;
 	size_t next_run;
+};
+
+/* Of a thread's last run. */
+struct last_seen {
+	uint32_t stream, gaps;
+	enum insn_start elsewhere;
+	uint64_t resume_ip;
 };
 
 struct engine {
@@ -26,8 +34,7 @@ struct engine {
 	size_t next_job;
 	VEC(struct open_job) open; /* In the order of the jobs. */
 	VEC(uint32_t) gaps;	   /* So far, by stream. */
-	/* By task index: 1 + the stream of its last run, and in the high half that one's gaps. */
-	struct map last_seen;
+	struct map last_seen;	   /* By task index. */
 };
 
 static const char *const trouble_texts[PT_TROUBLE_COUNT] = {
@@ -45,7 +52,7 @@ static void destroy(void *state)
 		pt_output_deinit(&open->output);
 	vec_deinit(&engine->open);
 	vec_deinit(&engine->gaps);
-	map_deinit(&engine->last_seen);
+	map_free_all(&engine->last_seen);
 	if (engine->code.mapped)
 		munmap((void *)engine->code.mapped, engine->jobs.spool_size);
 	close_if_open(&engine->jobs.spool_fd);
@@ -197,13 +204,16 @@ static struct tracer_error *emit_run(struct engine *engine, const struct open_jo
 		.steps = open->output.steps.items + decoded->first_step,
 		.step_count = decoded->step_count,
 	};
-	struct map_entry *seen = map_insert(&engine->last_seen, run.task->index);
+	struct last_seen *seen = map_get_zeroed(&engine->last_seen, run.task->index, sizeof(*seen));
 	if (!seen)
 		return tracer_error_nomem();
+	if (seen->resume_ip && seen->resume_ip != run.steps->block->insns->ip &&
+	    run.start == INSN_CONTINUES)
+		run.start = seen->elsewhere;
 	/* It may have run in a gap of the stream that it was last seen in. */
-	if (seen->value && gaps[(uint32_t)seen->value - 1] != seen->value >> 32)
+	if (gaps[seen->stream] != seen->gaps)
 		run.start = INSN_AFTER_GAP;
-	seen->value = (uint64_t)gaps[stream] << 32 | (stream + 1);
+	*seen = (struct last_seen){ stream, gaps[stream], decoded->elsewhere, decoded->resume_ip };
 	return insn_stream_emit(engine->stream, &run);
 }
 
@@ -245,8 +255,32 @@ static struct tracer_error *advance(void *state, uint64_t time)
 	}
 }
 
+static bool has_pt(const struct tracer_reader *reader)
+{
+	const char *events = tracer_reader_info(reader, "events") ?: "";
+	for (size_t size; *(events += strspn(events, ", +")); events += size) {
+		size = strcspn(events, ", ");
+		if (size == strlen("pt") && !strncmp(events, "pt", size))
+			return true;
+	}
+	return false;
+}
+
+struct tracer_error *pt_trace_flags(struct tracer_reader *reader, uint64_t *ret)
+{
+	*ret = 0;
+	if (!has_pt(reader) || reader_is_stream(reader))
+		return NULL;
+	const struct tracer_event *event;
+	reader_want(reader, KIND_BIT(EVENT_pt_config));
+	TRY(reader_next_unfiltered(reader, &event));
+	*ret = event ? event->pt_config.flags : 0;
+	return reader_rewind(reader);
+}
+
 const struct insn_engine pt_engine = {
-	.kinds = PT_SIDEBAND_KINDS | KIND_BIT(EVENT_pt_data) | KIND_BIT(EVENT_pt_sample),
+	.kinds = PT_ENGINE_KINDS,
+	.expected = has_pt,
 	.create = create,
 	.destroy = destroy,
 	.event = take_event,

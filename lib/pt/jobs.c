@@ -1,7 +1,9 @@
 #include "pt/jobs.h"
 
 #include "base/io.h"
+#include "base/map_owned.h"
 #include "base/util.h"
+#include "pt/events.h"
 
 /* Small enough that a job's steps take a few megabytes, large enough to hide its start-up. */
 #define JOB_SIZE (32 * KIB)
@@ -74,16 +76,13 @@ static struct tracer_error *cut(struct pt_jobs *jobs, struct pt_stream *stream, 
 
 static struct pt_stream *stream_of(struct pt_jobs *jobs, const struct tracer_event *event)
 {
-	bool per_cpu = event->cpu != TRACER_NO_CPU;
-	struct map_entry *entry =
-		map_insert(&jobs->streams, per_cpu ? event->cpu : (uint64_t)1 << 32 | event->tid);
-	if (!entry || entry->pointer)
-		return entry ? entry->pointer : NULL;
-	struct pt_stream *stream = entry->pointer = calloc(1, sizeof(*stream));
-	if (stream)
-		stream->next = (struct pt_job){ .stream = jobs->stream_count++,
-						.cpu = event->cpu,
-						.tid = per_cpu ? 0 : event->tid };
+	struct pt_stream *stream = map_get_zeroed(
+		&jobs->streams, pt_stream_key(event->cpu, event->tid), sizeof(*stream));
+	if (stream && jobs->streams.count > jobs->stream_count)
+		stream->next =
+			(struct pt_job){ .stream = jobs->stream_count++,
+					 .cpu = event->cpu,
+					 .tid = event->cpu == TRACER_NO_CPU ? event->tid : 0 };
 	return stream;
 }
 
@@ -186,12 +185,8 @@ struct tracer_error *pt_jobs_finish(struct pt_jobs *jobs, const struct pt_sideba
 
 void pt_jobs_deinit(struct pt_jobs *jobs)
 {
-	map_for_each(&jobs->streams, entry) {
-		struct pt_stream *stream = entry->pointer;
-		if (stream)
-			buf_deinit(&stream->pending);
-		free(stream);
-	}
-	map_deinit(&jobs->streams);
+	map_for_each(&jobs->streams, entry)
+		buf_deinit(&((struct pt_stream *)entry->pointer)->pending);
+	map_free_all(&jobs->streams);
 	vec_deinit(&jobs->jobs);
 }

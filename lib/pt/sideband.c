@@ -2,8 +2,9 @@
 
 #include <sys/mman.h>
 
+#include "base/map_owned.h"
 #include "base/util.h"
-#include "pt/clock.h"
+#include "pt/events.h"
 #include "pt/search.h"
 
 #define TSC_PACKET_BITS 56
@@ -16,17 +17,6 @@ struct turn {
 
 typedef VEC(struct turn) turn_list;
 typedef VEC(struct pt_context) context_list;
-
-/* The zeroed thing that the map has, or now gets, under the key. NULL when memory runs out. */
-static void *entry_of(struct map *map, uint64_t key, size_t size)
-{
-	struct map_entry *entry = map_insert(map, key);
-	if (entry && !entry->pointer && !(entry->pointer = calloc(1, size))) {
-		map_remove(map, key);
-		return NULL;
-	}
-	return entry ? entry->pointer : NULL;
-}
 
 static struct pt_object *object_of(struct pt_sideband *sideband, struct bytes path,
 				   struct bytes build_id, const uint64_t identity[3])
@@ -130,7 +120,8 @@ static bool add_mapping(struct pt_sideband *sideband, struct pt_process *process
 
 static struct pt_process *process_of(struct pt_sideband *sideband, const struct process *now)
 {
-	struct pt_process *process = entry_of(&sideband->processes, now->index, sizeof(*process));
+	struct pt_process *process =
+		map_get_zeroed(&sideband->processes, now->index, sizeof(*process));
 	if (!process || process->spaces.count)
 		return process;
 	if (!vec_ensure(&process->spaces, 1))
@@ -146,7 +137,7 @@ static bool add_thread(struct pt_sideband *sideband, const struct tracer_event *
 {
 	const struct task *task = event->task;
 	struct pt_process *process = process_of(sideband, task->process);
-	context_list *contexts = entry_of(&sideband->threads, task->tid, sizeof(*contexts));
+	context_list *contexts = map_get_zeroed(&sideband->threads, task->tid, sizeof(*contexts));
 	if (!process || !contexts)
 		return false;
 	if (event->kind == EVENT_mapping &&
@@ -169,7 +160,7 @@ static bool add_thread(struct pt_sideband *sideband, const struct tracer_event *
 
 static bool add_turn(struct pt_sideband *sideband, const struct tracer_event *event)
 {
-	turn_list *turns = entry_of(&sideband->cpus, event->cpu, sizeof(*turns));
+	turn_list *turns = map_get_zeroed(&sideband->cpus, event->cpu, sizeof(*turns));
 	bool in_tsc = event->pt_switch.tsc && sideband->clocks.count;
 	return turns && vec_push(turns, (struct turn){ in_tsc ? event->pt_switch.tsc : event->time,
 						       event->tid, event->pt_switch.out, in_tsc });
@@ -253,11 +244,9 @@ bool pt_sideband_all(const struct pt_sideband *sideband,
 
 static void free_lists(struct map *map)
 {
-	map_for_each(map, entry) {
+	map_for_each(map, entry)
 		vec_release(entry->pointer);
-		free(entry->pointer);
-	}
-	map_deinit(map);
+	map_free_all(map);
 }
 
 void pt_sideband_deinit(struct pt_sideband *sideband)

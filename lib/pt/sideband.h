@@ -57,12 +57,7 @@ struct pt_sideband {
 	struct process no_process;
 };
 
-#define PT_SIDEBAND_KINDS                                                             \
-	(KIND_BIT(EVENT_thread) | KIND_BIT(EVENT_fork) | KIND_BIT(EVENT_exec) |       \
-	 KIND_BIT(EVENT_comm) | KIND_BIT(EVENT_mapping) | KIND_BIT(EVENT_pt_config) | \
-	 KIND_BIT(EVENT_pt_clock) | KIND_BIT(EVENT_pt_switch) | KIND_BIT(EVENT_pt_object))
-
-/* Also learns of the thread of any other kind of event. */
+/* Takes any of PT_ENGINE_KINDS. */
 struct tracer_error *pt_sideband_add(struct pt_sideband *sideband,
 				     const struct tracer_event *event);
 void pt_sideband_finish(struct pt_sideband *sideband);
