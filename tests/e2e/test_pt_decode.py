@@ -1,0 +1,304 @@
+"""Programs are single-stepped, libipt encodes the steps as PT, and decoding must give them back."""
+
+import os
+import re
+import struct
+from collections import Counter, defaultdict
+
+import pytest
+
+from harness import SHARED_DATA, dump, need, report, rows_by, run, tracectl, workload
+from perf_data import AUX, CPUID, PSB, Clock, Encoded, PerfData, Stepped
+
+NS_PER_MTC = 217
+
+
+@pytest.fixture(scope="module")
+def flow(tmp_path_factory):
+    return Stepped(tmp_path_factory.mktemp("flow"), workload("pt_flow"))
+
+
+def imported(perf_data):
+    trace = perf_data.with_suffix(".trc")
+    tracectl("import", perf_data, "-o", trace)
+    return trace
+
+
+def flow_trace(flow, directory, **settings):
+    encoded = Encoded(flow, directory, **settings)
+    return encoded, imported(encoded.write(directory / "perf.data"))
+
+
+def decoded(trace, *args):
+    """(tid, ip) of each instruction. The text is much quicker to parse than the JSON."""
+    text = tracectl("dump", "-i", trace, "--kind", "insn", *args).stdout
+    return [(int(tid), int(ip, 16)) for tid, ip in re.findall(r"/(\d+) +insn (\w+)", text)]
+
+
+def by_thread(pairs):
+    threads = defaultdict(list)
+    for tid, ip in pairs:
+        threads[tid].append(ip)
+    return threads
+
+
+def true_pairs(encoded):
+    return [(tid, ip) for _, tid, ip, _ in encoded.truth()]
+
+
+def perf_decodes(path):
+    need("perf")
+    argv = ["perf", "script", "-i", path, "--itrace=i1ie", "-G", "-F", "tid,ip"]
+    lines = run(*argv, env={**os.environ, "HOME": str(path.parent)}).stdout.splitlines()
+    assert not [line for line in lines if "error" in line]
+    return [(int(tid), int(ip, 16)) for tid, ip in map(str.split, lines)]
+
+
+def exported(trace):
+    path = trace.with_suffix(".exported")
+    tracectl("export", "--format", "perf", "-i", trace, "-o", path)
+    return path
+
+
+def test_threads_on_two_cpus_come_back_in_order_and_on_time(flow, tmp_path):
+    encoded = Encoded(flow, tmp_path, turn=700)
+    # Records end in the middle of packets, and are padded there.
+    trace = imported(encoded.write(tmp_path / "perf.data", record_size=1001))
+    events, truth = dump(trace, "--kind", "insn"), encoded.truth()
+    assert len(flow.tids) == 2 and len(truth) > 20000
+    assert [(e["cpu"], e["tid"], int(e["ip"], 16)) for e in events] == [row[:3] for row in truth]
+    assert max(abs(e["time_ns"] - row[3]) for e, row in zip(events, truth)) <= 2 * NS_PER_MTC
+    spin = next(e for e in events if e["function"] == "spin")
+    assert (spin["bytes"], spin["instruction"], spin["accesses"]) == ("48ffcf", "dec rdi", [])
+    assert spin["object"] == str(workload("pt_flow").resolve())
+
+
+@pytest.mark.parametrize(
+    "settings", [{"cpus": 0}, {"cpus": 1, "compress": 0}, {"cpus": 3, "psb": 16, "turn": 40}]
+)
+def test_we_and_perf_decode_the_true_sequence(flow, tmp_path, settings):
+    encoded, trace = flow_trace(flow, tmp_path, **settings)
+    truth = by_thread(true_pairs(encoded))
+    assert by_thread(decoded(trace)) == truth
+    assert report(trace, "insn")["instructions"] == encoded.count
+    assert by_thread(perf_decodes(exported(trace))) == truth
+
+
+def test_real_program_with_libraries_across_many_jobs(tmp_path):
+    need("sqlite3")
+    query = "with recursive n(i) as (select 1 union all select i+1 from n) select sum(i*i%7) from n"
+    stepped = Stepped(tmp_path, "sqlite3", ":memory:", query, limit=40000, skip_ms=50)
+    encoded = Encoded(stepped, tmp_path, psb=1)
+    trace = imported(encoded.write(tmp_path / "perf.data"))
+    assert sum(map(len, encoded.streams.values())) > 1 << 20
+    assert decoded(trace) == true_pairs(encoded)
+    view = report(trace, "insn")
+    assert view["instructions"] == 40000
+    assert view["rows"][0]["function"] == "sqlite3VdbeExec"
+    assert perf_decodes(exported(trace)) == true_pairs(encoded)
+
+
+def test_counts_by_function_thread_and_mnemonic(flow, tmp_path):
+    # With a PSB before every instruction, jobs also end inside spin's loop.
+    encoded, trace = flow_trace(flow, tmp_path, psb=1, turn=10**6)
+    rows = rows_by("function", trace, "insn")
+    assert (rows["spin"]["instructions"], rows["spin"]["calls"]) == (6001, 1)
+    calls = {"leaf": 1014, "recurse": 101, "tail_callee": 7, "handler": 7, "jumper": 28}
+    assert {name: rows[name]["calls"] for name in calls} == calls
+    assert rows_by("function", trace, "insn", "--pid", flow.pid) == rows
+    for tid, count in Counter(tid for tid, _ in true_pairs(encoded)).items():
+        assert report(trace, "insn", "--tid", tid)["instructions"] == count
+    mix = rows_by("mnemonic", trace, "insn", "--by", "mnemonic")
+    assert sum(row["instructions"] for row in mix.values()) == encoded.count
+    assert 3000 <= mix["dec"]["instructions"] < 3500
+
+
+def test_time_range_and_other_events_share_the_clock(flow, tmp_path):
+    encoded, trace = flow_trace(flow, tmp_path, turn=2000)
+    events = dump(trace)
+    assert [e["time_ns"] for e in events] == sorted(e["time_ns"] for e in events)
+    running = {}
+    for event in events:
+        if event["kind"] in ("switch_in", "switch_out"):
+            running[event["cpu"]] = event["tid"] if event["kind"] == "switch_in" else None
+        elif event["kind"] == "insn":
+            assert running[event["cpu"]] == event["tid"]
+    start, first, last = (Clock().time(encoded.switches[i][3]) for i in (0, 2, 5))
+    window = ["--from", f"{first - start}ns", "--to", f"{last - start}ns"]
+    inside = [(tid, ip) for _, tid, ip, time in encoded.truth() if first <= time <= last]
+    assert inside and decoded(trace, *window) == inside
+    assert report(trace, "insn", *window)["instructions"] == len(inside)
+
+
+def stacks_at_entry(trace):
+    """For each function, how often it was entered under each stack of callers."""
+    stacks, found = defaultdict(list), defaultdict(Counter)
+    for event in dump(trace, "--calls"):
+        stack = stacks[event["tid"]]
+        if event["kind"] == "leave":
+            assert stack.pop() == event["function"]
+            continue
+        assert event["depth"] == len(stack)
+        shown = stack[stack.index("main") :] if "main" in stack else stack
+        found[event["function"]][" ".join(shown)] += 1
+        stack.append(event["function"])
+    assert not any(stacks.values())
+    return found
+
+
+def test_stacks_survive_tail_calls_longjmp_exceptions_and_signals(flow, tmp_path):
+    _, trace = flow_trace(flow, tmp_path, turn=100)
+    found = stacks_at_entry(trace)
+    assert found["tail_callee"] == found["after_tail"] == {"main": 7}
+    assert found["after_longjmp"] == {"main jumper": 7}
+    assert found["after_catch"] == {"main catcher": 1}
+    assert found["in_handler"] == {"main signaller syscall handler": 7}
+    assert found["after_signal"] == {"main signaller": 7}
+    assert found["spin"] == {"main": 1}
+    assert "main" + " recurse" * 100 in found["recurse"]
+    rows = rows_by("function", trace, "calls")
+    assert (rows["leaf"]["calls"], rows["recurse"]["calls"]) == (1014, 101)
+    assert rows["catcher"]["total_ns"] > rows["catcher"]["self_ns"]
+
+
+def test_branches_are_the_steps_that_leave_the_straight_line(flow, tmp_path):
+    _, trace = flow_trace(flow, tmp_path)
+    branches = dump(trace, "--branches")
+    kinds = Counter((b["type"], b["function"], b["target_function"]) for b in branches)
+    assert kinds["conditional", "spin", "spin"] == 2999
+    assert kinds["call", "worker", "leaf"] == kinds["return", "leaf", "worker"] == 1000
+    assert kinds["jump", "tail_caller", "tail_callee"] == 7
+    assert len(dump(trace, "--branches", "--limit", 5)) == 5
+
+
+def test_overflow_loses_only_what_it_dropped_and_says_so(flow, tmp_path):
+    encoded, trace = flow_trace(flow, tmp_path, overflow=15000)
+    assert decoded(trace) == true_pairs(encoded)
+    assert "overflowed (1 time)" in report(trace, "insn")["notes"][0]
+    assert any(event.get("unfinished") for event in dump(trace, "--calls"))
+    assert stacks_at_entry(trace)["after_catch"].total() == 1
+
+
+def main_stream(flow, directory, **settings):
+    """One thread's bytes, and the true instructions that follow each of their PSBs."""
+    encoded = Encoded(flow, directory, cpus=0, psb=256, **settings)
+    return encoded, encoded.streams[0], by_thread(true_pairs(encoded))[flow.pid]
+
+
+def test_start_in_mid_stack_and_mid_packet(flow, tmp_path):
+    encoded, data, truth = main_stream(flow, tmp_path)
+    perf = encoded.sideband()
+    encoded.add_pt(perf, 0, data[len(data) * 3 // 4 :])
+    trace = imported(perf.write(tmp_path / "perf.data"))
+    ips = [ip for _, ip in decoded(trace)]
+    assert len(ips) > 1000 and ips == truth[-len(ips) :]
+    entered = [e for e in dump(trace, "--calls") if e["kind"] == "enter"]
+    assert [e.get("began_earlier") for e in entered if e["function"] == "main"] == [True]
+    assert stacks_at_entry(trace)["after_catch"] == {"catcher": 1}
+
+
+def test_nothing_is_decoded_across_a_truncation(flow, tmp_path):
+    encoded, data, truth = main_stream(flow, tmp_path)
+    cut, resume = data.index(PSB, len(data) // 3), len(data) // 2
+    perf = encoded.sideband()
+    perf.add(AUX, struct.pack("<QQQ", 0, cut, 1), flow.pid, flow.pid)
+    encoded.add_pt(perf, 0, data[:cut] + data[resume:])
+    trace = imported(perf.write(tmp_path / "perf.data"))
+    view = report(trace, "insn")
+    assert view["lost"] == 1 and not view.get("notes")
+    ips = [ip for _, ip in decoded(trace)]
+    common = len(os.path.commonprefix([ips, truth]))
+    assert 0 < common < len(ips) < len(truth) and ips[common:] == truth[common - len(ips) :]
+
+
+def test_overlapping_snapshots_count_once(flow, tmp_path):
+    encoded = Encoded(flow, tmp_path, cpus=1, psb=256)
+    data = encoded.streams[0]
+    perf = encoded.sideband(snapshot=True)
+    encoded.add_pt(perf, 0, data[: len(data) * 2 // 3])
+    encoded.add_pt(perf, 0, data[len(data) // 3 :])
+    assert decoded(imported(perf.write(tmp_path / "perf.data"))) == true_pairs(encoded)
+
+
+def test_code_that_is_missing_costs_little_more_than_itself(tmp_path):
+    need("sqlite3")
+    query = (
+        "with recursive n(i) as (select 1 union all select i+1 from n) select max(hex(i)) from n"
+    )
+    stepped = Stepped(tmp_path, "sqlite3", ":memory:", query, limit=20000, skip_ms=50)
+    encoded = Encoded(stepped, tmp_path, psb=1 << 20, compress=0)
+    trace = imported(encoded.write(tmp_path / "perf.data", without="libc.so"))
+    start, size = next(mapping[:2] for mapping in stepped.mappings if "libc.so" in mapping[3])
+    outside = [pair for pair in true_pairs(encoded) if not 0 <= pair[1] - start < size]
+    assert len(outside) < encoded.count and decoded(trace) == outside
+    assert "code that the trace does not hold" in report(trace, "insn")["notes"][0]
+
+
+def test_a_sample_shows_its_last_branches(flow, tmp_path):
+    encoded = Encoded(flow, tmp_path, cpus=1, psb=256)
+    data, truth = encoded.streams[0], encoded.truth()
+    _, tid, ip, time = truth[-1]
+    perf = encoded.sideband(sampled=True)
+    perf.sample(flow.pid, tid, time, 0, ip, data[-600:])
+    trace = imported(perf.write(tmp_path / "perf.data"))
+    steps = [line.split() for line in flow.path.read_text().splitlines() if line[0] == "I"]
+    steps = [(int(s[2], 16), int(s[3]), int(s[6], 16), s[4]) for s in steps if int(s[1]) == tid]
+    taken = [(ip, to) for ip, size, to, kind in steps[:-1] if to != ip + size or kind in "1235"]
+    for path in trace, exported(trace):
+        (sample,) = [event for event in dump(path) if event["kind"] in ("sample", "insn")]
+        shown = [(int(b["ip"], 16), int(b["target"], 16)) for b in sample["branches"]]
+        assert shown == taken[:-33:-1]
+    assert perf_decodes(exported(trace)).count((tid, taken[-1][1]))
+
+
+def test_damaged_pt_is_reported_and_the_rest_decoded(flow, tmp_path):
+    encoded, data, truth = main_stream(flow, tmp_path)
+    damaged = bytearray(data)
+    for at in range(100, len(data) // 2, 97):
+        damaged[at] = at % 256
+    perf = encoded.sideband()
+    encoded.add_pt(perf, 0, bytes(damaged))
+    trace = imported(perf.write(tmp_path / "perf.data"))
+    assert "instructions are missing" in report(trace, "insn")["notes"][0]
+    assert [ip for _, ip in decoded(trace)][-1000:] == truth[-1000:]
+
+
+def shared(name):
+    if not (SHARED_DATA / name).exists():
+        pytest.skip(f"{SHARED_DATA / name} is absent")
+    return (SHARED_DATA / name).read_bytes()
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_trace_from_real_hardware(tmp_path, timed):
+    """Any code of the right shape decodes it. Without times, the CPU's model is unknown too."""
+    data = shared("dynamorio/pt.bin")
+    source = "mov $1,%eax; mov $1,%edi; movabs $0,%rsi; mov $6,%edx; syscall\n"
+    source += "mov $60,%eax; mov $0,%edi; syscall\n"
+    program = tmp_path / "hello"
+    link = ["gcc", "-xassembler", "-nostdlib", "-static", "-Wl,--build-id=none", "-o", program, "-"]
+    run(*link, input=".globl _start\n_start: " + source)
+    pid = 0x36AF7
+    perf = PerfData(
+        timed, ids=(0x365, 0x371), features={CPUID: "GenuineIntel,6,85,4"} if timed else {}
+    )
+    if timed:
+        conversion = struct.unpack_from("<3Q", shared("dynamorio/secondary.sideband.pevent"), 8)
+        perf.pt_info(Clock(*conversion), ratio=(0, 0))
+        perf.records.append(shared("dynamorio/primary.sideband.pevent"))
+        perf.mmap(pid, 0x401000, 0x1000, 0x1000, program, time=0x4EC21F917C000)
+        perf.pt(data, cpu=9)
+    else:
+        perf.pt_info()
+        perf.mmap(pid, 0x401000, 0x1000, 0x1000, program)
+        perf.pt(data, tid=pid)
+    path = perf.write(tmp_path / "perf.data")
+    events = dump(path, "--kind", "insn")
+    offsets = [0, 5, 10, 20, 25, 27, 32, 37]
+    assert [(e["tid"], int(e["ip"], 16)) for e in events] == [(pid, 0x401000 + n) for n in offsets]
+    view = report(path, "insn")
+    assert (view["instructions"], view.get("notes") or None) == (8, None)
+    assert [row["function"] for row in view["rows"]] == ["_start"]
+    if timed:
+        # Between the program's last mapping and its exit, as the kernel recorded them.
+        assert all(0x4EC21F917E07D < e["time_ns"] < 0x4EC21F9199F91 for e in events)
