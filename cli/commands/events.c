@@ -1,0 +1,156 @@
+/* tracectl events: what -e accepts. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+
+#include "command.h"
+#include "counters/counters.h"
+#include "counters/tracefs.h"
+#include "print/json.h"
+#include "print/table.h"
+
+#define PT_DEVICE "/sys/bus/event_source/devices/intel_pt"
+
+static const struct column columns[] = {
+	{ "name", "Event", CELL_TEXT },
+	{ "type", "Type", CELL_TEXT },
+	{ "available", "Here", CELL_FLAG },
+	{ "about", "What it records", CELL_TEXT },
+	{ 0 },
+};
+
+static const struct {
+	const char *name, *type, *about;
+} sources[] = {
+	{ "cpu", "default", "stacks, sampled by cycles or else by the CPU's clock" },
+	{ "syscalls", "default", "each system call: arguments, result, duration" },
+	{ "sched", "default", "context switches, wake-ups and waits" },
+	{ "mmap", "default", "mmap, munmap, mremap, mprotect and brk" },
+	{ "faults", "default", "page faults, with virtual and physical address" },
+	{ "heap", "source", "allocations and frees" },
+	{ "memory", "source", "samples of memory accesses" },
+	{ "insn", "source", "every instruction and access, exactly and slowly" },
+	{ "pt", "source", "every branch, by Intel Processor Trace" },
+};
+
+struct listing {
+	struct rows rows;
+	const char *pattern; /* A glob or a part of a name; NULL for all. */
+};
+
+static void list(struct listing *listing, const char *name, const char *type, bool available,
+		 const char *about)
+{
+	if (!listing->pattern || strstr(name, listing->pattern) ||
+	    !fnmatch(listing->pattern, name, 0))
+		rows_add(&listing->rows, cell_text(name), cell_text(type), cell_number(available),
+			 cell_text(about));
+}
+
+static int is_folder(const struct dirent *entry)
+{
+	return entry->d_type == DT_DIR && entry->d_name[0] != '.';
+}
+
+static void list_group(struct listing *listing, int events_fd, const char *group)
+{
+	struct dirent **names;
+	int count = scandirat(events_fd, group, &names, is_folder, alphasort);
+	for (int i = 0; i < count; i++) {
+		char name[2 * sizeof(names[i]->d_name)];
+		snprintf(name, sizeof(name), "%s:%s", group, names[i]->d_name);
+		list(listing, name, "tracepoint", true, "");
+		free(names[i]);
+	}
+	if (count >= 0)
+		free(names);
+}
+
+static void list_tracepoints(struct listing *listing)
+{
+	scoped_fd events_fd = -1;
+	struct tracer_error *err = tracefs_open_events(&events_fd);
+	if (err) {
+		rows_note(&listing->rows, "Tracepoints are not listed: %s.",
+			  tracer_error_message(err));
+		tracer_error_destroy(err);
+		return;
+	}
+	struct dirent **groups;
+	int count = scandirat(events_fd, ".", &groups, is_folder, alphasort);
+	for (int i = 0; i < count; i++) {
+		/* ftrace's own entries are no tracepoints. */
+		if (strcmp(groups[i]->d_name, "ftrace") != 0)
+			list_group(listing, events_fd, groups[i]->d_name);
+		free(groups[i]);
+	}
+	if (count >= 0)
+		free(groups);
+}
+
+static struct tracer_error *print_listing(const struct rows *rows, bool json)
+{
+	TRY(rows_error(rows));
+	scoped(buf_deinit) struct buf text = { 0 };
+	if (json) {
+		buf_printf(&text, "{");
+		TRY(json_print_rows(&text, NULL, rows, SIZE_MAX));
+		buf_printf(&text, "}\n");
+	} else {
+		table_put_all(&text, NULL, rows, &(struct table_style){ .limit = SIZE_MAX });
+	}
+	if (text.failed)
+		return tracer_error_nomem();
+	fwrite(text.data, 1, text.size, stdout);
+	return NULL;
+}
+
+static const struct option_spec options[] = {
+	{ "json", 0, OPTION_FLAG, NULL, "print one JSON object" },
+	{ 0 },
+};
+
+static const struct usage usage = {
+	.command = "events",
+	.synopsis = "[--json] [PATTERN]",
+	.about = "Lists what `tracectl record -e` accepts, and what this machine has of it.",
+	.examples = "tracectl events\ntracectl events 'block:*'\n",
+	.tables = (const struct option_spec *const[]){ options, NULL },
+};
+
+static int events_run(int argc, char **argv)
+{
+	int status;
+	scoped_json *given = options_parse(&usage, argc, argv, NULL, &status);
+	if (!given)
+		return status;
+	json_t *arguments = json_object_get(given, "arguments");
+	if (json_array_size(arguments) > 1)
+		return cli_usage_error("events",
+				       tracer_error_create(-EINVAL, "one pattern at most"));
+
+	struct listing listing = { .pattern = json_string_value(json_array_get(arguments, 0)) };
+	rows_init(&listing.rows, columns);
+	for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
+		list(&listing, sources[i].name, sources[i].type,
+		     strcmp(sources[i].name, "pt") != 0 || !access(PT_DEVICE, F_OK),
+		     sources[i].about);
+	for (const struct counter *counter = counters; counter < counters + counter_count;
+	     counter++)
+		list(&listing, counter->name, "counter", counter_is_supported(counter),
+		     counter->about);
+	list_tracepoints(&listing);
+	if (!listing.pattern)
+		rows_note(&listing.rows, "rNNN is a raw hardware counter, in hexadecimal. "
+					 "-e +NAME adds to the default.");
+	struct tracer_error *err = print_listing(&listing.rows, option_given(given, "json"));
+	rows_deinit(&listing.rows);
+	return err ? cli_fail(err) : EXIT_SUCCESS;
+}
+
+static const struct command events_command = {
+	.name = "events",
+	.summary = "list what record -e accepts",
+	.run = events_run,
+};
+REGISTER(commands, events_command);
