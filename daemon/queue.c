@@ -33,9 +33,10 @@ bool queue_make_room(struct queue *queue, size_t size)
 	uint64_t to_end = QUEUE_SIZE - offset;
 	/* A quiet recording turns back early, and so never touches most of the memory. */
 	bool turn = size > to_end || (offset >= SHORTEST_LAP && used + size <= offset / 4);
-	queue->refused = used + size + (turn ? to_end : 0) > QUEUE_SIZE;
-	if (queue->refused)
+	if (used + size + (turn ? to_end : 0) > QUEUE_SIZE) {
+		queue->refused = true;
 		return false;
+	}
 	if (turn) {
 		queue_at(queue, queue->head)->size = 0;
 		queue->head += to_end;

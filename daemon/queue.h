@@ -22,9 +22,9 @@ struct queue_shared {
 
 struct queue {
 	struct queue_shared *shared;
-	int doorbell;  /* An eventfd that the writer polls. */
-	uint64_t head; /* The collector's: bytes ever reserved. */
-	bool refused;
+	int doorbell;	/* An eventfd that the writer polls. */
+	uint64_t head;	/* The collector's: bytes ever reserved. */
+	bool refused;	/* A reservation has failed since the collector last cleared this. */
 	uint64_t limit; /* The head may go this far without another look at the tail. */
 };
 
@@ -47,7 +47,7 @@ static inline struct record *queue_reserve(struct queue *queue, size_t size)
 	return queue_at(queue, queue->head - size);
 }
 
-/* Whether the last reservation was refused, though the writer has handled all that it may. */
+/* Whether a reservation was refused, though the writer has handled all that it may. */
 bool queue_is_stuck(const struct queue *queue);
 
 /* Shows the writer what has been reserved, and wakes it. */

@@ -122,6 +122,7 @@ struct tracer_error *drain_round(struct collector *collector, bool urgent, bool 
 {
 	uint64_t now = now_ns(), horizon = now;
 	ring_buffer__consume(collector->doorbell);
+	collector->queue.refused = false;
 	/* A process's birth is in its ring before its mappings are in theirs, and is taken first.
 	 */
 	perf_groups_look(collector);
@@ -138,6 +139,9 @@ struct tracer_error *drain_round(struct collector *collector, bool urgent, bool 
 	for_each_active_source(collector, source)
 		if (source->ops->drain)
 			TRY(source->ops->drain(collector, source->state));
+
+	/* A source that was refused room has data left. */
+	*emptied &= !collector->queue.refused;
 
 	horizon = MAX(horizon, now - MIN(now, HOLD_LIMIT));
 	horizon -= MIN(horizon, ORDER_SLACK);

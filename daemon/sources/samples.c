@@ -1,4 +1,6 @@
 /* Samples with stacks: of the CPU, and of any named counter. */
+#include "sources/samples.h"
+
 #include "collector.h"
 #include "counters/counters.h"
 #include "tracer.skel.h"
@@ -46,6 +48,14 @@ static const char *cpu_counter(void)
 	/* On a machine with two kinds of core, "cycles" would count on one kind only. */
 	bool hybrid = !access("/sys/bus/event_source/devices/cpu_atom", F_OK);
 	return !hybrid && counter_is_supported(&cycles) ? "cycles" : "cpu-clock";
+}
+
+struct tracer_error *samples_describe_cpu(const struct recording *recording,
+					  struct perf_event_attr *attr, const char **name)
+{
+	*name = cpu_counter();
+	counter_find(*name, attr);
+	return choose_rate(recording, attr);
 }
 
 static struct tracer_error *add_event(struct collector *collector, struct samples *samples,

@@ -210,7 +210,7 @@ bool encoder_segment_full(const struct encoder *encoder, uint64_t size_limit)
 		return true;
 	/* A checkpoint larger than the limit must not leave a trace of nothing but checkpoints. */
 	return tables->other_events > tables->checkpoint_events &&
-	       sealer_segment_bytes(encoder->sealer, encoder->segments - 1) >= size_limit;
+	       sealer_segment_bytes(encoder->sealer) >= size_limit;
 }
 
 uint32_t encoder_string(struct encoder *encoder, struct bytes string)

@@ -21,8 +21,9 @@ struct sealer {
 	bool closing;
 	struct tracer_error *error;
 	uint64_t bytes, segment_bytes;
-	uint32_t segments;
+	double ratio; /* Of the last events' size after compression to that before. */
 	/* The thread's own. */
+	uint32_t segments;
 	struct sink *sink;
 	struct namer *namer;
 	struct frame_writer frames;
@@ -65,6 +66,8 @@ static struct tracer_error *seal(struct sealer *sealer, struct chunk_header head
 	pthread_mutex_lock(&sealer->lock);
 	sealer->bytes += sealer->sealed.size;
 	sealer->segment_bytes += in_segment ? sealer->sealed.size : 0;
+	if (header.type == CHUNK_EVENTS)
+		sealer->ratio = (double)header.stored_size / header.raw_size;
 	pthread_mutex_unlock(&sealer->lock);
 	return NULL;
 }
@@ -135,7 +138,12 @@ static void *sealer_main(void *arg)
 		if (job->call)
 			job->call(job->arg);
 		size_t size = job_size(job);
-		job_deinit(job);
+		pthread_mutex_lock(&sealer->lock);
+		struct job done = *job;
+		job->header.type = 0;
+		pthread_mutex_unlock(&sealer->lock);
+		/* An object's release may be slow, and must be over when sealer_wait() returns. */
+		job_deinit(&done);
 
 		pthread_mutex_lock(&sealer->lock);
 		sealer->first = job->next;
@@ -155,6 +163,7 @@ struct tracer_error *sealer_create(struct sink *sink, struct namer *namer, struc
 	*sealer = (struct sealer){
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
+		.ratio = 0.5,
 		.sink = sink,
 		.namer = namer,
 		.zstd = ZSTD_createCCtx(),
@@ -247,10 +256,17 @@ uint64_t sealer_bytes(struct sealer *sealer)
 	return bytes;
 }
 
-uint64_t sealer_segment_bytes(struct sealer *sealer, uint32_t segment)
+uint64_t sealer_segment_bytes(struct sealer *sealer)
 {
 	pthread_mutex_lock(&sealer->lock);
-	uint64_t bytes = sealer->segments == segment + 1 ? sealer->segment_bytes : 0;
+	uint64_t bytes = sealer->segment_bytes, waiting = 0;
+	for (const struct job *job = sealer->first; job; job = job->next) {
+		if (job->header.type == CHUNK_SEGMENT)
+			bytes = waiting = 0;
+		else if (job->header.type == CHUNK_EVENTS)
+			waiting += job->payload.data.size;
+	}
+	bytes += (uint64_t)((double)waiting * sealer->ratio);
 	pthread_mutex_unlock(&sealer->lock);
 	return bytes;
 }

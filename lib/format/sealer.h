@@ -35,5 +35,5 @@ void sealer_fail(struct sealer *sealer, struct tracer_error *err);
 /* A copy of that error, or NULL. */
 struct tracer_error *sealer_error(struct sealer *sealer);
 uint64_t sealer_bytes(struct sealer *sealer);
-/* Those of this segment, counting from 0, if the sealer has reached it; else 0. */
-uint64_t sealer_segment_bytes(struct sealer *sealer, uint32_t segment);
+/* Those of the newest segment, with an estimate for the chunks that still wait. */
+uint64_t sealer_segment_bytes(struct sealer *sealer);
