@@ -63,3 +63,9 @@ def alternate(rounds, **ways):
         for name, way in ways.items():
             results[name].append(way())
     return {name: statistics.median(values) for name, values in results.items()}
+
+
+def perf(*args):
+    """A perf command line. It runs in a mount namespace of its own, where tracefs is mounted."""
+    script = 'mountpoint -q $0 || mount -t tracefs none $0; exec perf "$@"'
+    return ["unshare", "-m", "sh", "-c", script, "/sys/kernel/tracing", *map(str, args)]

@@ -1,0 +1,155 @@
+"""Syscalls are counted exactly, and losses add up."""
+
+import collections
+import json
+import os
+import re
+import signal
+
+import pytest
+from harness import (
+    dump,
+    need,
+    needs_root,
+    record,
+    recording,
+    redis,
+    report,
+    rows_by,
+    run,
+    tell,
+    tracectl,
+    workload,
+)
+from known_calls import known_calls
+
+pytestmark = needs_root
+N = 2000
+EXPECTED = {"getppid": 2 * N, "getuid": 3 * N, "getgid": N, "chdir": N}
+
+
+def counts(trace, *args):
+    return {name: row["calls"] for name, row in rows_by("name", trace, "syscalls", *args).items()}
+
+
+def strace_counts(log):
+    calls = (re.match(r"\d+\s+(\w+)\(", line) for line in log.read_text().splitlines())
+    return collections.Counter(call[1] for call in calls if call)
+
+
+def test_old_threads_new_threads_and_a_child_beside_a_busy_bystander(trace):
+    with known_calls() as target, known_calls() as bystander:
+        bystander.stdin.write("everywhere 20000\n" * 1000)
+        bystander.stdin.flush()
+        with recording(trace, "-p", target.pid):
+            child = int(tell(target, f"everywhere {N}"))
+    found = report(trace, "syscalls")
+    assert found["complete"] and found["lost"] == 0
+    rows = {row["name"]: row for row in found["rows"]}
+    assert {name: rows[name]["calls"] for name in EXPECTED} == EXPECTED
+    assert (rows["chdir"]["errors"], rows["getuid"]["errors"]) == (N, 0)
+    assert counts(trace, "--pid", child)["getgid"] == N
+    assert counts(trace, "--tid", target.old_tids[0])["getppid"] == N
+
+    events = dump(trace)
+    assert {event["pid"] for event in events} <= {0, target.pid, child}
+    times = [event["time_ns"] for event in events]
+    assert times == sorted(times)
+    failed = next(event for event in events if event.get("name") == "chdir")
+    assert (failed["path"], failed["ret"]) == ("/no/such/folder", -2)
+
+
+def test_strace_sees_the_same_run_alike(trace, tmp_path):
+    """Every call of the program from its exec on, as strace counts it in the same run."""
+    need("strace")
+    log = tmp_path / "strace.log"
+    program = workload("known_calls")
+    record(trace, "--", "strace", "-f", "-o", log, program, input=f"everywhere {N}\n")
+    events = dump(trace, "--kind", "exec,fork,syscall")
+    start = next(
+        i for i, e in enumerate(events) if e["kind"] == "exec" and e["path"] == str(program)
+    )
+    pid = events[start]["pid"]
+    pids = {pid} | {e["pid"] for e in events[start:] if e["kind"] == "fork"}
+    ours = collections.Counter(
+        e["name"] for e in events[start:] if e["kind"] == "syscall" and e["pid"] in pids
+    )
+    assert {name: ours[name] for name in EXPECTED} == EXPECTED
+    assert ours == strace_counts(log)
+
+
+def test_a_command_is_followed_from_its_exec(trace):
+    record(trace, "--", workload("known_calls"), input="loop 10\n")
+    calls = dump(trace, "--kind", "syscall")
+    assert (calls[0]["name"], calls[0]["path"]) == ("execve", str(workload("known_calls")))
+    assert [call["name"] for call in calls].count("exit_group") == 1
+
+
+def test_the_32bit_entry_has_its_own_table(trace):
+    with known_calls() as target, recording(trace, "-p", target.pid, "-e", "syscalls"):
+        if tell(target, "int80 50") == "unsupported":
+            pytest.skip("this kernel has no 32-bit entry")
+    found = counts(trace)
+    assert found["getpid"] == 50 and "writev" not in found
+
+
+def test_calls_still_blocked_at_the_end_are_there(trace):
+    with known_calls() as target:
+        record(trace, "-p", target.pid, "-e", "syscalls", "-d", "300ms")
+    blocked = {event["tid"]: event for event in dump(trace, "--kind", "syscall")}
+    assert blocked[target.pid]["name"] == "read"
+    assert [blocked[tid]["name"] for tid in target.old_tids] == ["futex", "futex"]
+    assert all(blocked[tid]["duration_ns"] >= 300e6 for tid in target.old_tids)
+
+
+def collectors_of(client):
+    """The collector and writer of a client's private daemon."""
+    found, parents = [], [client.pid]
+    while parents:
+        children = run("pgrep", "-P", ",".join(map(str, parents)), status=None).stdout.split()
+        parents = [int(pid) for pid in children]
+        found += [p for p in parents if open(f"/proc/{p}/comm").read() == "tracer-collect\n"]
+    return found
+
+
+@pytest.mark.parametrize("stalled", [False, True], ids=["running", "stalled"])
+def test_recorded_plus_lost_is_what_was_done(trace, stalled):
+    """The workload's other calls are the read before the loop, and a write and a read after."""
+    calls = 300000
+    with known_calls() as target:
+        with recording(trace, "-t", target.pid, "-e", "syscalls", "--buffer", "4k") as client:
+            (collector,) = collectors_of(client)
+            if stalled:
+                os.kill(collector, signal.SIGSTOP)
+            tell(target, f"loop {calls}")
+            os.kill(collector, signal.SIGCONT)
+            while open(f"/proc/{target.pid}/syscall").read().split()[0] != "0":
+                pass
+    found = report(trace, "syscalls")
+    assert found["lost"] > 0
+    assert sum(row["calls"] for row in found["rows"]) + found["lost"] == calls + 3
+    assert sum(event["count"] for event in dump(trace, "--kind", "lost")) == found["lost"]
+    assert "lost" in client.messages
+    for view in [], ["flat"], ["syscalls"], ["sched"], ["maps"], ["stat"], ["info"]:
+        shown = tracectl("report", *view, "-i", trace)
+        assert "lost" in shown.stdout + shown.stderr and "--buffer" in shown.stdout + shown.stderr
+
+
+def test_redis_under_its_benchmark(trace, tmp_path):
+    """With one client, each request is one read and one write."""
+    with redis(tmp_path) as server, recording(trace, "-p", server.pid):
+        run("redis-benchmark", "-s", server.socket, "-c", 1, "-n", 5000, "-t", "set", "-q")
+    found = counts(trace)
+    assert 5000 <= found["write"] <= 5010 and found["read"] >= 5000
+    assert "epoll_wait" in tracectl("report", "syscalls", "-i", trace).stdout
+    assert json.loads(tracectl("report", "-i", trace, "--json").stdout)["complete"]
+
+
+def test_max_size_is_kept(trace):
+    with known_calls() as target:
+        argv = ["-p", target.pid, "-e", "syscalls", "--max-size", "100k", "-o", trace]
+        target.stdin.write("loop 100000\nnap 10\n" * 1000)
+        target.stdin.flush()
+        tracectl("record", *argv)
+    assert 50 * 1024 < trace.stat().st_size <= 100 * 1024
+    assert report(trace, "syscalls")["complete"]
