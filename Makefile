@@ -2,7 +2,7 @@
 VERSION := 0.1.0
 BUILD ?= build
 PREFIX ?= /usr/local
-CFLAGS ?= -O2 -g
+CFLAGS ?= -O2 -g -fstack-protector-strong -D_FORTIFY_SOURCE=2
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
 PYTHON ?= /usr/bin/python3
@@ -25,7 +25,7 @@ INCLUDES := -D_GNU_SOURCE -DTRACER_VERSION='"$(VERSION)"' -Ilib -Ilib/include -I
 	-I$(BUILD)/gen
 ALL_CFLAGS = -std=gnu11 -fPIC -fno-semantic-interposition -ffunction-sections -pthread \
 	$(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) $(SANITIZE)
-ALL_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections $(LDFLAGS) $(SANITIZE)
+ALL_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections -Wl,-z,relro,-z,now $(LDFLAGS) $(SANITIZE)
 
 # What mk/*.mk add to: libraries (each program keeps those it uses), headers to generate before
 # anything is compiled, further objects, and further things for `make` and the tests to build.
