@@ -4,6 +4,7 @@
 #include "records.h"
 
 #define HEAP_DEFAULT_INTERVAL (512ULL << 10)
+#define HEAP_BUSY_INTERVAL (64ULL << 10) /* Below this, a ring is large and read often. */
 #define HEAP_INTERVAL_LIMIT (1ULL << 40)
 #define HEAP_DEPTH_LIMIT 2048
 
@@ -49,7 +50,6 @@ struct heap_alloc_record {
 struct control_record {
 	struct record header;
 	__u64 op, argument;
-	char text[]; /* Of a mark, whose argument is then its size. */
 };
 
 /*

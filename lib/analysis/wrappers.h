@@ -1,0 +1,22 @@
+/* Which frames of an allocating stack only pass the request on. */
+#pragma once
+
+#include "reader/reader.h"
+
+/* The stack without the allocator's own frames, such as operator new's. */
+uint32_t stack_skip_allocator(const struct tracer_reader *reader, uint32_t stack);
+
+struct caller {
+	const char *function, *file, *object; /* file is "" if unknown. */
+	uint32_t line;
+};
+
+/* The innermost function, inlined or not. */
+struct caller stack_direct_caller(const struct tracer_reader *reader, uint32_t stack);
+
+/*
+ * The innermost function that has a name and is no wrapper: xmalloc, strdup, a standard container
+ * and their like, or a match for one of the globs, which end with NULL. Else the direct caller.
+ */
+struct caller stack_caller_past_wrappers(const struct tracer_reader *reader, uint32_t stack,
+					 const char *const *globs);

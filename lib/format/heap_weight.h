@@ -1,0 +1,17 @@
+/* How many blocks one that was sampled stands for. */
+#pragma once
+
+#include <math.h>
+#include <stdint.h>
+
+/* The inverse of the chance that it was chosen, which makes every sum an unbiased estimate. */
+static inline double heap_weight(uint64_t size, uint64_t interval)
+{
+	return interval <= 1 || !size ? 1 : -1 / expm1(-(double)size / (double)interval);
+}
+
+/* An estimate as a whole number. Rounding errors can leave an emptied sum just below zero. */
+static inline uint64_t heap_estimate(double sum)
+{
+	return sum <= 0 ? 0 : sum >= 0x1p63 ? INT64_MAX : (uint64_t)(sum + 0.5);
+}
