@@ -289,20 +289,18 @@ void probes_observe(struct probes *probes, const struct tracer_event *event)
 	}
 }
 
+struct tracer_error *probes_attach_everywhere(struct probes *probes, int fd)
+{
+	struct probed_file *file = NULL;
+	TRY(file_plan(probes, fd, &file));
+	return file_attach(probes, file, EVERY_PROCESS);
+}
+
 static struct tracer_error *request_file_probe(struct probes *probes, int fd)
 {
 	const struct recording *recording = collector_recording(probes->collector);
 	struct probed_file *file = NULL;
 	TRY(file_plan(probes, fd, &file));
-	bool probed = false;
-	map_for_each(&probes->processes, entry) {
-		const struct probed_process *process = entry->pointer;
-		for (size_t i = 0; process && i < process->files.count; i++)
-			probed |= process->files.items[i] == file;
-	}
-	/* A second link would report each hit twice. */
-	if (probes->spec.file_wide && !recording->restricted && !probed)
-		return file_attach(probes, file, EVERY_PROCESS);
 	for (size_t i = 0; i < recording->pids.count; i++)
 		TRY(file_attach(probes, file, recording->pids.items[i]));
 	return NULL;

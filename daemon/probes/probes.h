@@ -6,7 +6,7 @@
  * Probes are bound to one process at a time, so that no other meets a breakpoint. A new process or
  * library therefore runs unprobed until its record has been drained, a few milliseconds later. Two
  * things close that gap. Files that the request carries as descriptors under the source's name are
- * probed in the first targets before those map them. And .file_wide probes a file in all processes,
+ * probed in the first targets before those map them. And a file can be probed in all processes,
  * at the price of a trap in those that are not targets.
  */
 #pragma once
@@ -25,17 +25,17 @@ struct probe_spec {
 		struct bpf_program *program;
 		bool on_return;
 	} programs[PROBE_PROGRAM_LIMIT];
-	/*
-	 * Applies to the request's files, and only if the client is root. Recordings of the whole
-	 * system or of a cgroup probe every file so.
-	 */
-	bool file_wide;
 	bool strict; /* A failure before the start fails the recording; else it is a warning. */
 };
 
 /* In prepare. Marks the programs for loading. */
 struct tracer_error *probes_create(struct collector *collector, const struct probe_spec *spec,
 				   struct probes **ret);
+/*
+ * Optional, in start: probes the file in every process, present or future, as a recording of the
+ * whole system or of a cgroup does with all files. Borrows fd.
+ */
+struct tracer_error *probes_attach_everywhere(struct probes *probes, int fd);
 /* In observe. */
 void probes_observe(struct probes *probes, const struct tracer_event *event);
 /* In attached. Waits until all that has been observed is probed. */

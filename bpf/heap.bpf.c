@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* Follows the heap by uprobes on the allocator's functions. */
+#include "heap_probes.h"
+#include "ring/heap_records.h"
+#include "stack.h"
+
+struct heap_thread {
+	__u64 credit, last_block;
+	/* The outermost call in progress, if sp is not 0: realloc may call malloc, and free. */
+	__u64 sp, size, result_at, resized;
+	__u64 new_sp, new_size;
+};
+
+struct block_key {
+	__u64 pid, addr;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct heap_thread);
+} heap_threads SEC(".maps");
+
+/* The live blocks that were sampled. The source sets its size. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1);
+	__type(key, struct block_key);
+	__type(value, __u8);
+} heap_sampled SEC(".maps");
+
+const volatile __u64 heap_interval = 0;
+/* Once the map has overflowed, only the writer knows which blocks were sampled. */
+bool heap_sampled_overflowed = false;
+
+static __always_inline struct heap_thread *heap_thread_get(struct target **target)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	*target = target_even_if_paused(task);
+	if (!*target)
+		return NULL;
+	struct heap_thread *thread =
+		bpf_task_storage_get(&heap_threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!thread)
+		record_count_lost(RAW_HEAP_ALLOC);
+	return thread;
+}
+
+static __always_inline void block_send(struct target *target, __u32 kind, __u64 value)
+{
+	struct ticket ticket;
+	struct heap_record *record =
+		record_begin(&ticket, target, kind, bpf_ktime_get_ns(), sizeof(*record));
+	if (!record)
+		return;
+	record->value = value;
+	record_commit(&ticket, record);
+}
+
+static __always_inline void sampled_add(struct target *target, __u64 addr)
+{
+	struct block_key key = { target->pid, addr };
+	__u8 nothing = 0;
+	if (heap_interval != 1 && bpf_map_update_elem(&heap_sampled, &key, &nothing, BPF_ANY))
+		heap_sampled_overflowed = true;
+}
+
+/* Whether it was sent. */
+static __always_inline bool block_free(struct target *target, struct heap_thread *thread,
+				       __u32 kind, __u64 addr)
+{
+	struct block_key key = { target->pid, addr };
+	if (!addr)
+		return false;
+	if (heap_interval != 1 && !heap_sampled_overflowed) {
+		if (!bpf_map_lookup_elem(&heap_sampled, &key))
+			return false;
+		bpf_map_delete_elem(&heap_sampled, &key);
+	}
+	block_send(target, kind, addr | (addr == thread->last_block ? HEAP_TEMPORARY : 0));
+	return true;
+}
+
+static __always_inline bool block_chosen(struct heap_thread *thread, __u64 size)
+{
+	if (heap_interval == 1)
+		return true;
+	if (!thread->credit)
+		thread->credit = heap_sample_distance(heap_interval, bpf_get_prandom_u32());
+	bool chosen = size >= thread->credit;
+	thread->credit = chosen ? 0 : thread->credit - size;
+	return chosen;
+}
+
+static __always_inline void block_allocate(struct pt_regs *ctx, struct target *target,
+					   struct heap_thread *thread, __u64 addr, __u64 size)
+{
+	thread->last_block = addr;
+	if (!addr || recording_paused || !block_chosen(thread, size))
+		return;
+	sampled_add(target, addr);
+	__u64 now = bpf_ktime_get_ns();
+	stack_capture(ctx, target, now, STACK_USER);
+	struct ticket ticket;
+	struct heap_alloc_record *record =
+		record_begin(&ticket, target, RAW_HEAP_ALLOC, now, sizeof(*record));
+	if (!record)
+		return;
+	record->addr = addr;
+	record->size = size;
+	record->stack_key = 0;
+	record_commit(&ticket, record);
+}
+
+static __always_inline bool call_is_nested(const struct heap_thread *thread, __u64 sp)
+{
+	return thread->sp && sp <= thread->sp;
+}
+
+SEC("uprobe")
+int heap_free(struct pt_regs *ctx)
+{
+	struct target *target;
+	struct heap_thread *thread = heap_thread_get(&target);
+	if (thread && !call_is_nested(thread, ctx->sp))
+		block_free(target, thread, RAW_HEAP_FREE, ctx->di);
+	return 0;
+}
+
+SEC("uprobe")
+int heap_enter(struct pt_regs *ctx)
+{
+	struct target *target;
+	struct heap_thread *thread = heap_thread_get(&target);
+	__u64 like = bpf_get_attach_cookie(ctx), sp = ctx->sp;
+	__u64 first = ctx->di, second = ctx->si, third = ctx->dx;
+	if (!thread || call_is_nested(thread, sp))
+		return 0;
+	/* An operator new that calls one of the others leaves the block to that one. */
+	thread->new_sp = like == HEAP_LIKE_NEW ? sp : 0;
+	thread->new_size = first;
+	if (like == HEAP_LIKE_NEW)
+		return 0;
+
+	thread->sp = sp;
+	thread->size = like == HEAP_LIKE_MALLOC		  ? first
+		       : like == HEAP_LIKE_CALLOC	  ? first * second
+		       : like == HEAP_LIKE_POSIX_MEMALIGN ? third
+							  : second;
+	thread->result_at = like == HEAP_LIKE_POSIX_MEMALIGN ? first : 0;
+	thread->resized = 0;
+	if (like == HEAP_LIKE_REALLOC && block_free(target, thread, RAW_HEAP_RESIZE, first))
+		thread->resized = first;
+	return 0;
+}
+
+SEC("uprobe")
+int heap_return(struct pt_regs *ctx)
+{
+	struct target *target;
+	struct heap_thread *thread = heap_thread_get(&target);
+	if (!thread || !thread->sp || call_is_nested(thread, ctx->sp))
+		return 0;
+	thread->sp = 0;
+	__u64 addr = ctx->ax;
+	if (thread->result_at &&
+	    ((int)addr || bpf_probe_read_user(&addr, sizeof(addr), (void *)thread->result_at)))
+		addr = 0;
+	if (!addr && thread->size && thread->resized) {
+		sampled_add(target, thread->resized);
+		block_send(target, RAW_HEAP_RESTORE, thread->resized);
+	}
+	block_allocate(ctx, target, thread, addr, thread->size);
+	return 0;
+}
+
+SEC("uprobe")
+int heap_new_return(struct pt_regs *ctx)
+{
+	struct target *target;
+	struct heap_thread *thread = heap_thread_get(&target);
+	if (!thread || thread->new_sp != ctx->sp)
+		return 0;
+	thread->new_sp = 0;
+	block_allocate(ctx, target, thread, ctx->ax, thread->new_size);
+	return 0;
+}

@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* Samples for `-e memory` where the PMU has none, and the hits of --watch. */
+#include "memory_records.h"
+#include "stack.h"
+
+#define USER_CS_64BIT 0x33
+
+const volatile __u64 memory_period = 0;
+
+SEC("perf_event")
+int take_memory_sample(void *ctx)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct target *target = target_of(task);
+	if (!target)
+		return 0;
+	struct ticket ticket;
+	struct memory_sample_record *record = record_begin(&ticket, target, RAW_MEMORY_SAMPLE,
+							   bpf_ktime_get_ns(), sizeof(*record));
+	if (!record)
+		return 0;
+	struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
+	const __u64 values[] = { regs->ax,  regs->cx,  regs->dx,  regs->bx, regs->sp,  regs->bp,
+				 regs->si,  regs->di,  regs->r8,  regs->r9, regs->r10, regs->r11,
+				 regs->r12, regs->r13, regs->r14, regs->r15 };
+	__builtin_memcpy(record->registers, values, sizeof(values));
+	record->period = memory_period;
+	record->fs_base = task->thread.fsbase;
+	/* 32-bit code would be decoded wrongly, so it counts as unknown. */
+	record->ip = (regs->cs & 0xffff) == USER_CS_64BIT ? regs->ip : 0;
+	record_commit(&ticket, record);
+	return 0;
+}
+
+/* The trap comes after the write, so the memory holds the new value. */
+SEC("perf_event")
+int take_watch_hit(void *ctx)
+{
+	struct target *target = target_current();
+	if (!target)
+		return 0;
+	__u64 cookie = bpf_get_attach_cookie(ctx), value = 0, now = bpf_ktime_get_ns();
+	__u64 size = cookie >> WATCH_SIZE_SHIFT, addr = cookie - (size << WATCH_SIZE_SHIFT);
+	if (size <= sizeof(value))
+		bpf_probe_read_user(&value, size, (void *)addr);
+	/* A write by the kernel, as in read(), is credited to the caller of the syscall. */
+	stack_capture(ctx, target, now, STACK_USER);
+
+	struct ticket ticket;
+	RECORD_OF(watch) *record = record_begin(&ticket, target, EVENT_watch, now, sizeof(*record));
+	if (!record)
+		return 0;
+	record->event = (struct event_watch){ .addr = addr, .size = size, .value = value };
+	record_commit(&ticket, record);
+	return 0;
+}

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What a timer's sample gives the writer to recover an address from. */
+#pragma once
+
+#include "ring/heap_records.h"
+
+#define WATCH_LIMIT 4 /* The processor's debug registers. */
+/* A watchpoint's cookie is its size, shifted, and its address. */
+#define WATCH_SIZE_SHIFT 56
+
+struct memory_sample_record {
+	struct record header;
+	__u64 period;
+	__u64 registers[16]; /* In the order of enum x86_register. */
+	__u64 fs_base, ip;
+};
