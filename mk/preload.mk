@@ -18,3 +18,8 @@ $(PRELOAD): $(PRELOAD_OBJECTS)
 $(BUILD)/tests/workloads/regions: $(PRELOAD)
 $(BUILD)/tests/workloads/regions: WORKLOAD_FLAGS = -L$(BUILD) -ltracer-preload \
 	'-Wl,-rpath,$$ORIGIN/../..'
+
+TEST_PRODUCTS += $(BUILD)/tests/workloads/heap_ledger_static
+$(BUILD)/tests/workloads/heap_ledger_static: tests/workloads/heap_ledger.c
+	$(call step,CC)
+	$(Q)$(CC) $(WORKLOAD_CFLAGS) $< -static -o $@

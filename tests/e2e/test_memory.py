@@ -1,0 +1,116 @@
+"""-e memory, `report memory` and --watch, on loops whose accesses are known."""
+
+import os
+import struct
+
+import pytest
+from harness import (
+    dump,
+    needs_root,
+    record,
+    recording,
+    report,
+    rows_by,
+    running,
+    tell,
+    tracectl,
+    workload,
+)
+
+pytestmark = needs_root
+
+CASES = workload("memory_cases")
+
+
+def test_arrays_are_told_apart_by_name(trace):
+    record(trace, "-e", "memory", "--", CASES, "arrays")
+    data = rows_by("data", trace, "memory")
+    assert data["read_only"]["reads"] > 20 and data["read_only"]["writes"] == 0
+    assert data["write_only"]["writes"] > 20 and data["write_only"]["reads"] == 0
+    assert data["read_only"]["kind"] == "global" and "untouched" not in data
+
+    code = rows_by("function", trace, "memory", "--by", "function")
+    assert code["reader"]["reads"] >= data["read_only"]["reads"]
+    assert code["writer"]["writes"] >= data["write_only"]["writes"]
+    pages = report(trace, "memory", "--by", "page")["rows"]
+    steps = report(trace, "memory", "--by", "time")["rows"]
+    assert steps[-1]["total_bytes"] == 4096 * len(pages)
+    assert sum(step["accesses"] for step in steps) == sum(page["accesses"] for page in pages)
+
+
+def test_allocation_sites_are_hot_or_cold(trace):
+    record(trace, "-e", "memory,heap", "--", CASES, "heap")
+    data = rows_by("data", trace, "memory")
+    hot, cold = data["allocate_hot"], data["allocate_cold"]
+    assert (hot["kind"], hot["heat"]) == ("heap", "hot") and hot["reads"] > 20
+    assert (cold["heat"], cold["reads"], cold["writes"]) == ("cold", 0, 0)
+    sites = rows_by("caller", trace, "heap")
+    assert sites["allocate_hot"]["accesses"] == hot["reads"] + hot["writes"]
+    assert sites["allocate_cold"]["accesses"] == 0
+
+
+def test_an_overwritten_address_is_counted_and_not_guessed(trace):
+    record(trace, "-e", "memory", "--", CASES, "chase")
+    memory = report(trace, "memory")
+    if memory["weighting"] != "time":
+        pytest.skip("this processor samples addresses itself")
+    assert memory["samples"] > 50 and memory["no_address"] > 0.9 * memory["samples"]
+    assert "ring" not in str(memory["rows"])
+    assert "weighted by time" in tracectl("report", "memory", "-i", trace).stdout
+
+
+def test_false_sharing(trace):
+    record(trace, "-e", "memory", "--", CASES, "sharing")
+    line = report(trace, "memory", "--by", "cacheline")["rows"][0]
+    assert (line["data"], line["writers"], line["sharing"]) == ("neighbours", 2, "false")
+
+
+def test_physical_addresses_agree_with_pagemap(trace):
+    with running(CASES, "sharing", "wait") as target:
+        target.stdout.readline()
+        with recording(trace, "-e", "memory", "-p", target.pid):
+            assert tell(target) == "done"
+        page = report(trace, "memory", "--by", "page")["rows"][0]
+        with open(f"/proc/{target.pid}/pagemap", "rb") as pagemap:
+            entry = os.pread(pagemap.fileno(), 8, int(page["page"], 16) // 4096 * 8)
+    assert int(page["phys"], 16) == struct.unpack("Q", entry)[0] % (1 << 55) * 4096
+    assert page["page_size"] in (4096, 2 << 20)
+
+
+def assert_saw_the_counting(trace):
+    hits = [hit for hit in dump(trace, "--kind", "watch") if hit["stack"][:1] == ["count_up"]]
+    assert [int(hit["value"], 16) for hit in hits] == [*range(1, 101), *range(1001, 1101)]
+    assert [hit["tid"] == hit["pid"] for hit in hits] == [True] * 100 + [False] * 100
+    assert "main" in hits[0]["stack"]
+
+
+def test_watch(trace):
+    record(trace, "-e", "mmap", "--watch", "counter", "--watch", "record", "--", CASES, "watched")
+    assert_saw_the_counting(trace)
+    rows = report(trace, "watch")["rows"]
+    assert [(row["data"], row["writes"]) for row in rows[:2]] == [("counter", 100)] * 2
+    values = {row["last_value"] for row in rows if row["data"] == "record"}
+    assert values - {"0x0"} == {hex(7 << 32), hex(8)}
+
+    for by_name in (True, False):
+        with running(CASES, "watched", "wait") as target:
+            address = target.stdout.readline().strip()
+            what = "counter" if by_name else f"{address}/8"
+            with recording(trace, "-e", "mmap", "--watch", what, "-p", target.pid):
+                assert tell(target) == "done"
+        assert_saw_the_counting(trace)
+
+
+@pytest.mark.parametrize(
+    "what, complaint",
+    [
+        ("absent", "no such variable"),
+        ("read_only", "choose a part"),
+        ("counter+8", "not that long"),
+        ("counter/0", "above 0"),
+        ("0xffffffff81000000", "user memory"),
+    ],
+)
+def test_bad_watches(trace, what, complaint):
+    done = record(trace, "--watch", what, "--", CASES, status=None)
+    assert done.returncode and complaint in done.stderr and not trace.exists()
