@@ -1,22 +1,33 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* One record for each syscall, written at its exit. */
-#include "syscall_rules.h"
-#include "target.h"
+#include "files.h"
+#include "syscall_copy.h"
+#include "waits.h"
 
-#define SHORT_PATH_SIZE 256
+#define UNFINISHED_PATH_SIZE 256
 
 const volatile struct syscall_rule syscall_rules[SYSCALL_RULE_COUNT] = { 0 };
+const volatile struct syscall_options syscall_options = { 0 };
 
-typedef RECORD_OF(syscall, char path[];) syscall_record;
+/* What is copied is gathered here first, so that its record takes no more room than it needs. */
+struct copies {
+	__u16 path_size, detail_size, data_size;
+	char bytes[3 * SYSCALL_TEXT_LIMIT + 8];
+};
 
-static __always_inline const volatile struct syscall_rule *rule_for(__u64 nr)
-{
-	if (nr >= SYSCALL_RULE_COUNT)
-		nr = SYSCALL_RULE_COUNT - 1;
-	/* Older verifiers must see the bound on the very register that indexes. */
-	barrier_var(nr);
-	return &syscall_rules[nr];
-}
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct copies);
+} syscall_copies SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct raw_syscall) + UNFINISHED_PATH_SIZE);
+} unfinished_record SEC(".maps");
 
 static __always_inline void note_entry(struct target *target, struct task_struct *task,
 				       struct pt_regs *regs, __u32 id)
@@ -44,45 +55,24 @@ static __always_inline void note_entry(struct target *target, struct task_struct
 		target->syscall_nr = id < SYSCALL_RULE_COUNT ? SYSCALL_RULE_COUNT - 1 : id;
 }
 
-static __always_inline void describe_call(struct event_syscall *event, const struct target *target,
-					  __u64 duration, __u64 ret, __u64 flags)
+static __always_inline void describe_call(struct raw_syscall *record, const struct target *target,
+					  __u64 duration, __u64 flags)
 {
-	event->nr = target->syscall_nr;
-	event->duration_ns = duration;
-	event->ret = ret;
-	event->arg0 = target->syscall_args[0];
-	event->arg1 = target->syscall_args[1];
-	event->arg2 = target->syscall_args[2];
-	event->arg3 = target->syscall_args[3];
-	event->arg4 = target->syscall_args[4];
-	event->arg5 = target->syscall_args[5];
-	event->flags = flags;
-	event->path = 0;
+	record->nr = target->syscall_nr;
+	record->flags = flags;
+	record->path_size = record->detail_size = record->data_size = 0;
+	record->duration_ns = duration;
+	record->ret = record->file = record->new_file = 0;
+	__builtin_memcpy(record->args, target->syscall_args, sizeof(record->args));
 }
 
-/* False if the path may be longer than `room`, and nothing was written. */
-static __always_inline bool emit_call(struct target *target, __u64 start, __u64 ret, __u64 flags,
-				      __u64 path, __u64 room)
+static __always_inline __u64 argument_file(struct target *target, struct task_struct *task,
+					   const volatile struct syscall_rule *rule, __u64 now)
 {
-	struct ticket ticket;
-	__u64 now = bpf_ktime_get_ns();
-	syscall_record *record =
-		record_begin(&ticket, target, EVENT_syscall, now, sizeof(*record) + room);
-	if (!record)
-		return true;
-	describe_call(&record->event, target, start ? now - start : 0, ret, flags);
-	if (room) {
-		long size = bpf_probe_read_user_str(record->path, room, (void *)path) - 1;
-		if (room == SHORT_PATH_SIZE && size == SHORT_PATH_SIZE - 1) {
-			record_discard(&ticket, record);
-			return false;
-		}
-		size = size > 0 ? size : 0;
-		record->event.path = SPAN_OF(record, path, size);
-		record->header.size = sizeof(*record) + size;
-	}
-	record_commit(&ticket, record);
-	return true;
+	if (!rule->fd_arg)
+		return 0;
+	return file_identify(target, task, syscall_argument(target, rule->fd_arg), now,
+			     rule->flags & RULE_READDRESSES);
 }
 
 SEC("tp_btf/sys_enter")
@@ -94,8 +84,14 @@ int BPF_PROG(on_sys_enter, struct pt_regs *regs, long id)
 	if (!target || recording_stopped)
 		return 0;
 	note_entry(target, task, regs, id);
+	const volatile struct syscall_rule *rule = rule_for(target->syscall_nr);
 	target->made_syscall = true;
-	target->syscall_start = rule_for(target->syscall_nr)->record ? bpf_ktime_get_ns() : 0;
+	target->syscall_start = rule->flags & RULE_RECORD ? bpf_ktime_get_ns() : 0;
+	if (rule->flags & RULE_CLOSES)
+		target->closed_file =
+			target->syscall_start && target_of(task)
+				? argument_file(target, task, rule, target->syscall_start)
+				: 0;
 	return 0;
 }
 
@@ -111,7 +107,80 @@ static __always_inline bool note_missed_entry(struct target *target, struct task
 	note_entry(target, task, regs, regs->orig_ax);
 	*start = first ? target->since : 0;
 	*flags = first ? SYSCALL_BEGAN_EARLIER : 0;
-	return rule_for(target->syscall_nr)->record;
+	return rule_for(target->syscall_nr)->flags & RULE_RECORD;
+}
+
+/* A function of its own, so that the verifier goes through it once. */
+__noinline int copies_gather(struct copies *copies, struct target *target, long ret,
+			     __u64 exec_path)
+{
+	if (!copies || !target)
+		return 0;
+	const volatile struct syscall_rule *rule = rule_for(target->syscall_nr);
+	__u64 path = exec_path ?: syscall_argument(target, rule->path_arg);
+	__u64 size = path ? copy_string(copies->bytes, path) % SYSCALL_TEXT_LIMIT : 0;
+	copies->path_size = size;
+	copies->detail_size = copy_detail(copies->bytes + size, target, rule, ret);
+	copies->data_size = 0;
+	barrier();
+	size += copies->detail_size % SYSCALL_TEXT_LIMIT;
+	if (syscall_options.data_limit)
+		copies->data_size = copy_data(copies->bytes + size, target, rule, ret,
+					      syscall_options.data_limit);
+	return 0;
+}
+
+static __always_inline struct copies *copies_get(struct target *target, struct task_struct *task,
+						 __u32 rule_flags, long ret)
+{
+	__u32 key = 0;
+	struct copies *copies = bpf_map_lookup_elem(&syscall_copies, &key);
+	/* An exec has replaced the path's page, and left a copy after the new environment. */
+	if (copies)
+		copies_gather(copies, target, ret,
+			      rule_flags & RULE_EXEC && !ret ? BPF_CORE_READ(task, mm, env_end)
+							     : 0);
+	return copies;
+}
+
+static __always_inline void emit_call(struct target *target, struct task_struct *task, __u64 start,
+				      __u64 flags, long ret)
+{
+	const volatile struct syscall_rule *rule = rule_for(target->syscall_nr);
+	__u64 now = bpf_ktime_get_ns(), new_file = 0, size = 0;
+	__u32 rule_flags = rule->flags;
+	__u64 file = rule_flags & RULE_CLOSES ? target->closed_file
+					      : argument_file(target, task, rule, now);
+	if (rule_flags & RULE_NEW_FD && ret >= 0)
+		new_file = file_identify(target, task, ret, now, false);
+	if (target->wait_longest)
+		wait_explain(target, task, now, file);
+	else if (syscall_options.stacks)
+		user_stack_take(target, now);
+	struct copies *copies =
+		rule_flags & RULE_COPIES ? copies_get(target, task, rule_flags, ret) : NULL;
+	if (copies)
+		size = copies->path_size + copies->detail_size + copies->data_size;
+	barrier_var(size);
+	if (size > sizeof(copies->bytes))
+		return;
+
+	struct ticket ticket;
+	struct raw_syscall *record =
+		record_begin(&ticket, target, RAW_SYSCALL, now, sizeof(*record) + size);
+	if (!record)
+		return;
+	describe_call(record, target, start ? now - start : 0, flags);
+	record->ret = ret;
+	record->file = file;
+	record->new_file = new_file;
+	if (copies && size) {
+		record->path_size = copies->path_size;
+		record->detail_size = copies->detail_size;
+		record->data_size = copies->data_size;
+		bpf_probe_read_kernel(record->bytes, size, copies->bytes);
+	}
+	record_commit(&ticket, record);
 }
 
 SEC("tp_btf/sys_exit")
@@ -123,24 +192,13 @@ int BPF_PROG(on_sys_exit, struct pt_regs *regs, long ret)
 		return 0;
 	__u64 start = target->syscall_start, flags = 0;
 	target->syscall_start = 0;
-	if ((!start && !note_missed_entry(target, task, regs, &start, &flags)) || recording_paused)
-		return 0;
-
-	const volatile struct syscall_rule *rule = rule_for(target->syscall_nr);
-	__u64 path_arg = rule->path_arg;
-	if (!path_arg || path_arg > 6) {
-		emit_call(target, start, ret, flags, 0, 0);
-		return 0;
-	}
-	/*
-	 * By now the kernel has touched the path's page. An exec has replaced it, and left a copy
-	 * of the path after the new environment.
-	 */
-	__u64 path = target->syscall_args[path_arg - 1];
-	if (rule->is_exec && !ret)
-		path = BPF_CORE_READ(task, mm, env_end);
-	if (!emit_call(target, start, ret, flags, path, SHORT_PATH_SIZE))
-		emit_call(target, start, ret, flags, path, PAGE_SIZE);
+	bool recorded = start || note_missed_entry(target, task, regs, &start, &flags);
+	if (recording_paused)
+		target->wait_longest = 0;
+	else if (recorded)
+		emit_call(target, task, start, flags, ret);
+	else if (target->wait_longest)
+		wait_explain(target, task, bpf_ktime_get_ns(), 0);
 	return 0;
 }
 
@@ -148,17 +206,38 @@ SEC("tp_btf/sched_process_exit")
 int BPF_PROG(on_exit_in_syscall, struct task_struct *task)
 {
 	struct target *target = target_of(task);
-	if (target && target->syscall_start)
-		emit_call(target, target->syscall_start, 0, SYSCALL_NO_RETURN, 0, 0);
+	if (!target || !target->syscall_start)
+		return 0;
+	struct ticket ticket;
+	__u64 now = bpf_ktime_get_ns();
+	struct raw_syscall *record =
+		record_begin(&ticket, target, RAW_SYSCALL, now, sizeof(*record));
+	if (!record)
+		return 0;
+	describe_call(record, target, now - target->syscall_start, SYSCALL_NO_RETURN);
+	record_commit(&ticket, record);
 	return 0;
 }
 
-SEC("iter/task")
+/* The length of as much of the path as fits, read up to a page's edge and then on from there. */
+static __always_inline __u64 unfinished_path(char *to, struct task_struct *task, __u64 path)
+{
+	__u64 first = PAGE_SIZE - path % PAGE_SIZE, size = 0;
+	if (bpf_copy_from_user_task(to, UNFINISHED_PATH_SIZE, (void *)path, task, 0) &&
+	    first < UNFINISHED_PATH_SIZE)
+		bpf_copy_from_user_task(to, first, (void *)path, task, 0);
+	while (size < UNFINISHED_PATH_SIZE && to[size])
+		size++;
+	return size;
+}
+
+SEC("iter.s/task")
 int unfinished_syscalls(struct bpf_iter__task *ctx)
 {
 	struct task_struct *task = ctx->task;
 	struct target *target = task ? target_state(task) : NULL;
-	if (!target || target->status != TARGET_LIVE || recording_paused)
+	if (!target || target->status != TARGET_LIVE || recording_paused ||
+	    !target_check(target, task))
 		return 0;
 	__u64 start = target->syscall_start, flags = SYSCALL_UNFINISHED;
 	if (!target->made_syscall && !target->born && task->__state && task->mm &&
@@ -171,14 +250,24 @@ int unfinished_syscalls(struct bpf_iter__task *ctx)
 		flags |= SYSCALL_BEGAN_EARLIER;
 	}
 	const volatile struct syscall_rule *rule = rule_for(target->syscall_nr);
-	if (!start || !rule->record)
+	if (!start || !(rule->flags & RULE_RECORD))
 		return 0;
-	__u64 now = bpf_ktime_get_ns();
-	RECORD_OF(syscall)
-	record = {
-		{ now, target->pid, target->tid, EVENT_syscall, RECORD_NO_CPU, sizeof(record) },
-	};
-	describe_call(&record.event, target, now - start, 0, flags);
-	bpf_seq_write(ctx->meta->seq, &record, sizeof(record));
+
+	__u64 now = bpf_ktime_get_ns(), path = syscall_argument(target, rule->path_arg);
+	/* The file's record goes through a ring, and must sort before this one. */
+	__u64 file = argument_file(target, task, rule, now - 1);
+	__u32 key = 0;
+	struct raw_syscall *record = bpf_map_lookup_elem(&unfinished_record, &key);
+	if (!record)
+		return 0;
+	describe_call(record, target, now - start, flags);
+	record->file = file;
+	__u64 size =
+		path && memory_is_readable(task) ? unfinished_path(record->bytes, task, path) : 0;
+	record->path_size = size;
+	size = (sizeof(*record) + size + 7) & ~7ULL;
+	record->header =
+		(struct record){ now, target->pid, target->tid, RAW_SYSCALL, RECORD_NO_CPU, size };
+	bpf_seq_write(ctx->meta->seq, record, size);
 	return 0;
 }

@@ -23,4 +23,15 @@ struct target {
 	__u32 syscall_nr;
 	__u64 syscall_start; /* 0 outside a syscall that is recorded. */
 	__u64 syscall_args[6];
+	__u64 closed_file; /* Looked up on entry, because it is gone at the exit. */
+
+	/* The longest wait that was chosen for stacks in the present syscall, or 0. */
+	__u64 wait_longest;
+	__u64 blocked_since; /* 0 unless it was seen to block, and has not run since. */
+	__u32 wait_syscall;  /* 1 + the number of the syscall that it last blocked in, or 0. */
+	__u8 has_switched;
+	__u8 wait_described;	/* The wait in progress has its stack already. */
+	__u8 wait_wants_frames; /* From its wakeup until it runs. */
+	__u32 wait_frames_size;
+	__u64 wait_frames[32];
 };

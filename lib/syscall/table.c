@@ -51,7 +51,7 @@ struct named_signature {
 	const struct signature *signature;
 };
 
-static struct syscall_info table[SYSCALL_NR_LIMIT];
+static struct syscall_info table[SYSCALL_NR_LIMIT], unknown_call;
 static pthread_once_t table_once = PTHREAD_ONCE_INIT;
 
 static int compare_names(const void *left, const void *right)
@@ -80,11 +80,15 @@ static size_t signatures_sort(struct named_signature ret[static SYSCALL_NR_LIMIT
 static void info_describe(struct syscall_info *info, const struct signature *signature)
 {
 	info->traits = signature->traits;
-	info->path_arg = info->fd_arg = -1;
+	info->path_arg = info->fd_arg = info->detail_arg = info->data_arg = -1;
 	for (int i = 0; i < SYSCALL_ARG_LIMIT && signature->args[i]; i++) {
 		uint8_t type = info->args[info->arg_count++] = signature->args[i];
 		if (type == ARG_PATH && info->path_arg < 0)
 			info->path_arg = i;
+		else if (type >= ARG_PATH && type < ARG_DATA_IN && info->detail_arg < 0)
+			info->detail_arg = i;
+		else if (type >= ARG_DATA_IN && type <= ARG_MESSAGE)
+			info->data_arg = i;
 		if ((type == ARG_FD || type == ARG_DIRFD) && info->fd_arg < 0)
 			info->fd_arg = i;
 	}
@@ -96,8 +100,11 @@ static void info_narrow(struct syscall_info *info)
 	for (int i = 0; i < info->arg_count; i++) {
 		uint8_t *type = &info->args[i];
 		if (*type == ARG_TIMESPEC || *type == ARG_STAT || *type == ARG_IOVEC ||
-		    *type == ARG_MESSAGE)
+		    *type == ARG_MESSAGE) {
 			*type = ARG_PTR;
+			info->detail_arg = info->detail_arg == i ? -1 : info->detail_arg;
+			info->data_arg = info->data_arg == i ? -1 : info->data_arg;
+		}
 	}
 }
 
@@ -113,6 +120,7 @@ static void table_build(void)
 	static const struct signature opaque = {
 		.args = { ARG_HEX, ARG_HEX, ARG_HEX, ARG_HEX, ARG_HEX, ARG_HEX },
 	};
+	info_describe(&unknown_call, &opaque);
 	table_name(recent_calls, ARRAY_SIZE(recent_calls), 0);
 	table_name(recent_calls, ARRAY_SIZE(recent_calls), SYSCALL_NR_32BIT);
 	table_name(native_calls, ARRAY_SIZE(native_calls), 0);
@@ -136,6 +144,12 @@ const struct syscall_info *syscall_info(uint32_t nr)
 {
 	pthread_once(&table_once, table_build);
 	return nr < SYSCALL_NR_LIMIT && table[nr].name ? &table[nr] : NULL;
+}
+
+const struct syscall_info *syscall_info_or_opaque(uint32_t nr)
+{
+	const struct syscall_info *info = syscall_info(nr);
+	return info ? info : &unknown_call;
 }
 
 const char *syscall_name(uint32_t nr, char buffer[static SYSCALL_NAME_SIZE])

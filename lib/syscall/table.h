@@ -93,14 +93,18 @@ enum syscall_trait {
 struct syscall_info {
 	const char *name;
 	int arg_count;
-	int path_arg; /* The index of the first path, or -1. */
-	int fd_arg;   /* The index of the first descriptor, or -1. */
+	int path_arg;	/* The index of the first path, or -1. */
+	int fd_arg;	/* The index of the first descriptor, or -1. */
+	int detail_arg; /* Of the one further string or structure that is recorded, or -1. */
+	int data_arg;	/* Of the buffer that is recorded on request, or -1. */
 	unsigned traits;
 	uint8_t args[SYSCALL_ARG_LIMIT]; /* enum syscall_arg */
 };
 
 /* NULL if the number is unknown. */
 const struct syscall_info *syscall_info(uint32_t nr);
+/* The same, but an unknown call gets no name and six plain arguments. */
+const struct syscall_info *syscall_info_or_opaque(uint32_t nr);
 /* The call's name, or one like "syscall_999" made in the buffer. */
 const char *syscall_name(uint32_t nr, char buffer[static SYSCALL_NAME_SIZE]);
 /* The number of the call in that table, or -1. */

@@ -5,13 +5,35 @@
 #define SCHED_EVENTS(X) \
 	X(24, switch_in, F(UINT, flags)) \
 	/* state is TASK_RUNNABLE after a preemption, else TASK_BLOCKED. */ \
-	X(25, switch_out, F(UINT, state) F(UINT, uninterruptible)) \
+	/* syscall is 1 + the number of the call that the thread is in, or 0. */ \
+	X(25, switch_out, F(UINT, state) F(UINT, uninterruptible) F(UINT, syscall)) \
 	/* The event's pid and tid are the woken thread's, its cpu the waker's. */ \
-	X(26, wakeup, F(UINT, waker) F(UINT, waker_pid) F(UINT, waker_tid))
+	X(26, wakeup, F(UINT, waker) F(UINT, waker_pid) F(UINT, waker_tid) \
+		      F(UINT, interrupt) \
+		      /* The rest is set if the wait was chosen for stacks, which happens with a */ \
+		      /* probability of its length over period_ns. The stack is the waker's. */ \
+		      F(UINT, period_ns) F(STACK, stack) F(TEXT, waker_comm)) \
+	/* Where the thread slept in the chosen waits since its last such event. */ \
+	X(27, wait, F(UINT, flags) F(UINT, syscall) F(UINT, one_in) F(STACK, stack) \
+		    F(ADDR, futex) F(STACK, futex_symbol) F(UINT, owner_tid) F(STRING, file))
 /* clang-format on */
 
 enum waker_type {
 	WAKER_TASK,
 	WAKER_OTHER, /* A task that the client may not know of; its ids are 0. */
 	WAKER_INTERRUPT,
+};
+
+/* What a WAKER_INTERRUPT was serving. */
+enum interrupt_type {
+	INTERRUPT_OTHER,
+	INTERRUPT_TIMER,
+	INTERRUPT_NETWORK,
+	INTERRUPT_DISK,
+	INTERRUPT_DEVICE, /* waker_comm is the name of its handler. */
+};
+
+enum wait_flag {
+	/* It describes the wait in progress instead, which stands for one_in like it. */
+	WAIT_ONGOING = 1,
 };

@@ -6,7 +6,11 @@
 	/* Entry and exit in one. The event's time is the exit. */ \
 	X(20, syscall, F(KEY, nr) F(UINT, duration_ns) F(INT, ret) F(ADDR, arg0) F(ADDR, arg1) \
 		       F(ADDR, arg2) F(ADDR, arg3) F(ADDR, arg4) F(ADDR, arg5) F(UINT, flags) \
-		       F(TEXT, path))
+		       F(TEXT, path) \
+		       /* What the first descriptor among the arguments is, and the result. */ \
+		       F(STRING, file) F(STRING, new_file) \
+		       /* What the detail_arg of syscall_info() points to; the start of the data buffer. */ \
+		       F(DATA, detail) F(DATA, data) F(STACK, stack))
 /* clang-format on */
 
 /* Added to nr for a call through the 32-bit entry, which has a table of its own. */

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* Describes a file by its path, and a socket by its addresses. */
+#include "files.h"
+
+#include <linux/magic.h>
+
+#define AF_UNIX 1
+#define AF_INET 2
+#define AF_INET6 10
+#define COMPONENT_LIMIT 256
+#define UNIX_PATH_SIZE 108
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct vfsmount {
+	struct dentry *mnt_root;
+};
+
+struct mount {
+	struct mount *mnt_parent;
+	struct dentry *mnt_mountpoint;
+	struct vfsmount mnt;
+};
+
+struct in6_addr {
+};
+
+struct sock_common {
+	__u32 skc_daddr, skc_rcv_saddr;
+	__u16 skc_dport, skc_num, skc_family;
+	struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr;
+};
+
+struct sock {
+	struct sock_common __sk_common;
+	__u16 sk_protocol;
+};
+
+struct socket {
+	struct sock *sk;
+};
+
+struct sockaddr_un {
+	char sun_path[UNIX_PATH_SIZE];
+};
+
+struct unix_address {
+	int len;
+	struct sockaddr_un name[];
+};
+
+struct unix_sock {
+	struct unix_address *addr;
+	struct sock *peer;
+};
+
+#pragma clang attribute pop
+
+__u64 described_files[FILE_SLOT_COUNT] = { 0 };
+
+struct path_walk {
+	struct dentry *dentry, *root;
+	struct vfsmount *mount, *root_mount;
+	char *out; /* NULL to measure only. */
+	__u64 size, room;
+	bool whole;
+};
+
+/* bpf_d_path() is not allowed at a tracepoint. */
+static long path_step(__u32 index, struct path_walk *walk)
+{
+	struct dentry *dentry = walk->dentry;
+	struct vfsmount *vfs = walk->mount;
+	if (dentry == BPF_CORE_READ(vfs, mnt_root) || dentry == walk->root) {
+		struct mount *mount = (void *)vfs - bpf_core_field_offset(struct mount, mnt);
+		struct mount *parent = BPF_CORE_READ(mount, mnt_parent);
+		walk->whole = parent == mount || (dentry == walk->root && vfs == walk->root_mount);
+		if (walk->whole)
+			return 1;
+		if (dentry == BPF_CORE_READ(vfs, mnt_root)) {
+			walk->dentry = BPF_CORE_READ(mount, mnt_mountpoint);
+			walk->mount = (void *)parent + bpf_core_field_offset(struct mount, mnt);
+			return 0;
+		}
+	}
+	__u64 at = walk->size, size = BPF_CORE_READ(dentry, d_name.len) % COMPONENT_LIMIT + 1;
+	if (at + size > walk->room || at > SYSCALL_TEXT_LIMIT)
+		return 1;
+	if (walk->out)
+		bpf_probe_read_kernel(walk->out + at, size, BPF_CORE_READ(dentry, d_name.name));
+	walk->size = at + size;
+	walk->dentry = BPF_CORE_READ(dentry, d_parent);
+	walk->whole = walk->dentry == dentry;
+	return walk->whole;
+}
+
+static __always_inline __u64 path_copy(const struct file_query *query, struct raw_file *record,
+				       __u64 room)
+{
+	struct task_struct___files *task = (void *)query->task;
+	struct file *file = (void *)query->file;
+	struct path_walk walk = {
+		.dentry = BPF_CORE_READ(file, f_path.dentry),
+		.mount = BPF_CORE_READ(file, f_path.mnt),
+		.root = BPF_CORE_READ(task, fs, root.dentry),
+		.root_mount = BPF_CORE_READ(task, fs, root.mnt),
+		.out = record ? record->name : NULL,
+		.room = room,
+	};
+	/* A constant here would let the verifier conclude that the loop leaves it so. */
+	walk.size = query->file & 1;
+	bpf_loop(SYSCALL_TEXT_LIMIT / 2, path_step, &walk, 0);
+	if (record)
+		record->cut = !walk.whole;
+	return walk.size;
+}
+
+/* The end that connected has no name, and goes by the one that it connected to. */
+static __always_inline void unix_socket_describe(struct raw_file *record, struct unix_sock *sock)
+{
+	struct unix_sock *peer = (void *)BPF_CORE_READ(sock, peer);
+	struct unix_address *address = BPF_CORE_READ(sock, addr) ?: BPF_CORE_READ(peer, addr);
+	__u64 size = BPF_CORE_READ(address, len) - sizeof(__u16);
+	char *path =
+		(void *)address + bpf_core_field_offset(struct unix_address, name) + sizeof(__u16);
+	if (size <= UNIX_PATH_SIZE + 1 && !bpf_probe_read_kernel(record->name, size, path))
+		record->name_size = size;
+}
+
+static __always_inline void socket_describe(struct raw_file *record, struct file *file)
+{
+	struct socket *socket = BPF_CORE_READ(file, private_data);
+	struct sock *sock = BPF_CORE_READ(socket, sk);
+	struct sock_common *common = (void *)sock;
+	__u16 family = record->family = BPF_CORE_READ(common, skc_family);
+	record->protocol = BPF_CORE_READ(sock, sk_protocol);
+	record->local_port = BPF_CORE_READ(common, skc_num);
+	record->remote_port = BPF_CORE_READ(common, skc_dport);
+	if (family == AF_INET) {
+		bpf_core_read(record->local_address, 4, &common->skc_rcv_saddr);
+		bpf_core_read(record->remote_address, 4, &common->skc_daddr);
+	} else if (family == AF_INET6 && bpf_core_field_exists(common->skc_v6_daddr)) {
+		bpf_core_read(record->local_address, 16, &common->skc_v6_rcv_saddr);
+		bpf_core_read(record->remote_address, 16, &common->skc_v6_daddr);
+	} else if (family == AF_UNIX && bpf_core_type_exists(struct unix_sock)) {
+		unix_socket_describe(record, (void *)sock);
+	}
+}
+
+__noinline int file_describe(struct target *target, struct file_query *query)
+{
+	if (!target || !query)
+		return 0;
+	struct file *file = (void *)query->file;
+	__u64 magic = BPF_CORE_READ(file, f_inode, i_sb, s_magic);
+	__u64 room = magic == SOCKFS_MAGIC ? UNIX_PATH_SIZE + 1
+					   : path_copy(query, NULL, SYSCALL_TEXT_LIMIT);
+	struct ticket ticket;
+	struct raw_file *record =
+		record_begin(&ticket, target, RAW_FILE, query->time, sizeof(*record) + room);
+	if (!record)
+		return 0;
+	record->id = query->id;
+	record->inode = BPF_CORE_READ(file, f_inode, i_ino);
+	record->name_size = 0;
+	if (magic == SOCKFS_MAGIC) {
+		record->type = FILE_SOCKET;
+		socket_describe(record, file);
+	} else {
+		record->type = magic == PIPEFS_MAGIC	      ? FILE_PIPE
+			       : magic == ANON_INODE_FS_MAGIC ? FILE_ANONYMOUS
+							      : FILE_PATH;
+		record->name_size = path_copy(query, record, room);
+	}
+	record_commit(&ticket, record);
+	described_files[query->id % FILE_SLOT_COUNT] = query->id;
+	return 0;
+}

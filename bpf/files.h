@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Names what a descriptor refers to. Asking the kernel's own table is right whatever made the
+ * descriptor, and whichever syscalls are recorded. A file is described once, and has an id after.
+ */
+#pragma once
+
+#include "syscall_rules.h"
+#include "target.h"
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct qstr {
+	__u32 hash, len;
+	const char *name;
+};
+
+struct dentry {
+	struct dentry *d_parent;
+	struct qstr d_name;
+	struct inode *d_inode;
+};
+
+struct super_block {
+	unsigned long s_magic;
+};
+
+struct inode {
+	unsigned long i_ino;
+	struct super_block *i_sb;
+};
+
+struct path {
+	struct vfsmount *mnt;
+	struct dentry *dentry;
+};
+
+struct file {
+	struct path f_path;
+	struct inode *f_inode;
+	void *private_data;
+};
+
+struct fdtable {
+	unsigned int max_fds;
+	struct file **fd;
+};
+
+struct files_struct {
+	struct fdtable *fdt;
+};
+
+struct fs_struct {
+	struct path root;
+};
+
+struct task_struct___files {
+	struct files_struct *files;
+	struct fs_struct *fs;
+};
+
+#pragma clang attribute pop
+
+extern __u64 described_files[FILE_SLOT_COUNT];
+
+struct file_query {
+	__u64 id, time;
+	__u64 task, file; /* Kernel addresses. */
+};
+
+/* Writes the file's raw_file record. */
+int file_describe(struct target *target, struct file_query *query);
+
+/* The id of the task's descriptor, or 0 if it has no such one. */
+static __always_inline __u64 file_identify(struct target *target, struct task_struct *task,
+					   __u32 fd, __u64 time, bool anew)
+{
+	struct fdtable *table = ((struct task_struct___files *)task)->files->fdt;
+	struct file *file;
+	if (fd >= table->max_fds || bpf_probe_read_kernel(&file, sizeof(file), table->fd + fd) ||
+	    !file)
+		return 0;
+	/* The kernel reuses a dentry's memory and an inode's number, but not both for one name. */
+	struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
+	__u64 id = ((__u64)dentry ^ ring_secret) * 0x9e3779b97f4a7c15ULL;
+	id += BPF_CORE_READ(file, f_inode, i_ino) << 32 ^ BPF_CORE_READ(dentry, d_name.hash);
+	id = (id ^ id >> 32) * 0x9e3779b97f4a7c15ULL;
+	id ^= id >> 32;
+	if (anew || described_files[id % FILE_SLOT_COUNT] != id) {
+		struct file_query query = { id, time, 0, (__u64)file };
+		bpf_probe_read_kernel(&query.task, sizeof(query.task), &task);
+		file_describe(target, &query);
+	}
+	return id;
+}

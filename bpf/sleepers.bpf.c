@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * Takes the stacks of threads that are asleep, from outside. A thread that never wakes passes no
+ * other probe, and it is the one that explains a hang.
+ */
+#include <linux/futex.h>
+
+#include "files.h"
+#include "waits.h"
+
+#define MUTEX_CONTENDED 2
+#define MUTEX_OWNER_OFFSET 8 /* In glibc's pthread_mutex_t. */
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct task_struct___placed {
+	int on_cpu;
+};
+
+#pragma clang attribute pop
+
+/* The collector sets both before each pass. What is left of the second limits the ring's use. */
+__u64 sleepers_blocked_before = 0;
+__s64 sleepers_bytes_left = 0;
+
+struct foreign_copy {
+	struct target *target;
+	struct task_struct *task;
+	__u64 time, next, end;
+};
+
+static long foreign_copy_page(__u32 index, struct foreign_copy *copy)
+{
+	__u64 address = copy->next, size = PAGE_SIZE - address % PAGE_SIZE;
+	if (address >= copy->end)
+		return 1;
+	copy->next += size;
+	struct ticket ticket;
+	struct raw_stack_memory *record = record_begin(&ticket, copy->target, RAW_STACK_MEMORY,
+						       copy->time, sizeof(*record) + size);
+	if (!record)
+		return 1;
+	record->address = address;
+	long failed = bpf_copy_from_user_task(record->bytes, size, (void *)address, copy->task, 0);
+	if (failed)
+		record->header.size = 0;
+	record_commit(&ticket, record);
+	sleepers_bytes_left -= size;
+	return failed != 0;
+}
+
+static __always_inline void foreign_user_stack(struct target *target, struct task_struct *task,
+					       __u64 time)
+{
+	struct ticket ticket;
+	struct raw_stack_regs *record =
+		record_begin(&ticket, target, RAW_STACK_REGS, time, sizeof(*record));
+	if (!record)
+		return;
+	bpf_probe_read_kernel(&record->r15, 21 * sizeof(__u64), (void *)bpf_task_pt_regs(task));
+	/* A goroutine's bounds would be read from the collector's memory, so none is offered. */
+	struct stack_span span = { record->sp, stack_top(task, record->sp, 0) };
+	record->fs_base = task->thread.fsbase;
+	record->top = span.top;
+	record_commit(&ticket, record);
+	struct foreign_copy copy = { target, task, time, stack_span_start(&span),
+				     span.top ?: span.sp + stack_copy_limit / BLIND_SHARE };
+	bpf_loop(stack_copy_limit / PAGE_SIZE, foreign_copy_page, &copy, 0);
+}
+
+static __always_inline void foreign_kernel_stack(struct target *target, struct task_struct *task,
+						 __u64 time)
+{
+	struct ticket ticket;
+	struct raw_stack_kernel *record =
+		record_begin(&ticket, target, RAW_STACK_KERNEL, time, sizeof(*record));
+	if (!record)
+		return;
+	long size = bpf_get_task_stack(task, record->addresses, sizeof(record->addresses), 0);
+	record->header.size = size > 0 ? sizeof(record->header) + size : 0;
+	record_commit(&ticket, record);
+	sleepers_bytes_left -= sizeof(*record);
+}
+
+/* A guess, which the writer keeps only if it names a thread of the process. */
+static __always_inline __u32 mutex_owner(struct task_struct *task)
+{
+	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+	__u32 command = regs->si & FUTEX_CMD_MASK, owner = 0;
+	bool inherits = command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
+	if (inherits || (__u32)regs->dx == MUTEX_CONTENDED)
+		bpf_copy_from_user_task(&owner, sizeof(owner),
+					(void *)regs->di + (inherits ? 0 : MUTEX_OWNER_OFFSET),
+					task, 0);
+	return owner & FUTEX_TID_MASK;
+}
+
+static __always_inline bool is_asleep(struct task_struct *task)
+{
+	return task->__state && !BPF_CORE_READ((struct task_struct___placed *)task, on_cpu);
+}
+
+SEC("iter.s/task")
+int describe_sleepers(struct bpf_iter__task *ctx)
+{
+	struct task_struct *task = ctx->task;
+	struct target *target = task ? target_state(task) : NULL;
+	if (!target || target->status != TARGET_LIVE || recording_paused ||
+	    target->wait_described || target->blocked_since > sleepers_blocked_before ||
+	    !is_asleep(task) || sleepers_bytes_left <= 0 || !target_check(target, task))
+		return 0;
+
+	__u64 now = bpf_ktime_get_ns(), switches = task->nvcsw, file = 0;
+	__u32 syscall = target->blocked_since ? target->wait_syscall : task_syscall(task),
+	      owner = 0;
+	const volatile struct syscall_rule *rule = rule_for((__u32)(syscall - 1));
+	if (rule->fd_arg == 1)
+		file = file_identify(target, task, task_first_argument(task, syscall), now, false);
+	foreign_kernel_stack(target, task, now);
+	if (memory_is_readable(task)) {
+		foreign_user_stack(target, task, now);
+		owner = rule->flags & RULE_FUTEX ? mutex_owner(task) : 0;
+	}
+	barrier();
+	if (!is_asleep(task) || task->nvcsw != switches)
+		return 0;
+
+	struct ticket ticket;
+	struct raw_wait *record = wait_begin(&ticket, target, task, now, syscall);
+	if (!record)
+		return 0;
+	record->header.cpu = RECORD_NO_CPU;
+	record->flags = WAIT_ONGOING;
+	record->owner_tid = owner;
+	record->file = file;
+	record_commit(&ticket, record);
+	target->wait_described = true;
+	return 0;
+}

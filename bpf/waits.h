@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What the programs that describe waits share. */
+#pragma once
+
+#include "stack.h"
+#include "syscall_rules.h"
+#include "wait_records.h"
+
+#define RWSEM_WRITER_OR_WAITERS 3
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct rw_semaphore {
+	struct {
+		long counter;
+	} count;
+};
+
+struct mm_struct___locked {
+	struct rw_semaphore mmap_lock;
+};
+
+#pragma clang attribute pop
+
+/* Every wait this long gets its stacks, while the budget lasts. 0 turns wait stacks off. */
+extern const volatile __u64 wait_threshold_ns;
+extern const volatile struct syscall_rule syscall_rules[SYSCALL_RULE_COUNT];
+
+/* stack_capture_user() as a function of its own, which the verifier goes through only once. */
+int user_stack_take(struct target *target, __u64 time);
+
+static __always_inline const volatile struct syscall_rule *rule_for(__u64 nr)
+{
+	if (nr >= SYSCALL_RULE_COUNT)
+		nr = SYSCALL_RULE_COUNT - 1;
+	/* Older verifiers must see the bound on the very register that indexes. */
+	barrier_var(nr);
+	return &syscall_rules[nr];
+}
+
+/* 1 + the number of the syscall by which the task entered the kernel, or 0. */
+static __always_inline __u32 task_syscall(struct task_struct *task)
+{
+	__u64 id = ((struct pt_regs *)bpf_task_pt_regs(task))->orig_ax;
+	if (id >= SYSCALL_NR_32BIT || task->flags & PF_KTHREAD)
+		return 0;
+	return 1 + id + (task->thread_info.status & TS_COMPAT ? SYSCALL_NR_32BIT : 0);
+}
+
+static __always_inline __u64 task_first_argument(struct task_struct *task, __u32 syscall)
+{
+	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+	__u64 native = regs->di, compat = (__u32)regs->bx;
+	return syscall > SYSCALL_NR_32BIT ? compat : native;
+}
+
+/* Reading its memory would wait for this lock, which may be the very thing that hangs. */
+static __always_inline bool memory_is_readable(struct task_struct *task)
+{
+	struct mm_struct___locked *mm = (void *)task->mm;
+	return mm && !(task->flags & PF_KTHREAD) &&
+	       !(mm->mmap_lock.count.counter & RWSEM_WRITER_OR_WAITERS);
+}
+
+/* Follows the wait's stack records. Fills in the futex; the caller commits the record. */
+static __always_inline struct raw_wait *wait_begin(struct ticket *ticket, struct target *target,
+						   struct task_struct *task, __u64 time,
+						   __u32 syscall)
+{
+	struct raw_wait *record = record_begin(ticket, target, RAW_WAIT, time, sizeof(*record));
+	if (!record)
+		return NULL;
+	bool is_futex = syscall && rule_for(syscall - 1)->flags & RULE_FUTEX;
+	record->flags = record->owner_tid = record->file = 0;
+	record->syscall = syscall;
+	record->one_in = 1;
+	record->futex = is_futex ? task_first_argument(task, syscall) : 0;
+	return record;
+}
+
+static __always_inline void wait_save_kernel_stack(struct target *target, struct task_struct *task)
+{
+	long size = bpf_get_task_stack(task, target->wait_frames, sizeof(target->wait_frames), 0);
+	target->wait_frames_size = size > 0 ? size : 0;
+}
+
+/* At the exit from a syscall in which a wait was chosen: the user stack is still the wait's. */
+static __always_inline void wait_explain(struct target *target, struct task_struct *task,
+					 __u64 time, __u64 file)
+{
+	struct ticket ticket;
+	struct raw_stack_kernel *frames =
+		record_begin(&ticket, target, RAW_STACK_KERNEL, time,
+			     sizeof(frames->header) + sizeof(target->wait_frames));
+	if (frames) {
+		bpf_probe_read_kernel(frames->addresses, sizeof(target->wait_frames),
+				      target->wait_frames);
+		frames->header.size = sizeof(frames->header) + target->wait_frames_size;
+		record_commit(&ticket, frames);
+	}
+	user_stack_take(target, time);
+	struct raw_wait *record = wait_begin(&ticket, target, task, time, target->wait_syscall);
+	if (record) {
+		record->file = file;
+		record_commit(&ticket, record);
+	}
+	target->wait_longest = 0;
+}
