@@ -1,0 +1,60 @@
+/* The times that threads spent blocked: where, who ended each, and who caused it. */
+#pragma once
+
+#include "analysis/rows.h"
+#include "reader/reader.h"
+
+#define WAIT_KINDS                                                                         \
+	(KIND_BIT(EVENT_thread) | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_drop) |            \
+	 KIND_BIT(EVENT_switch_in) | KIND_BIT(EVENT_switch_out) | KIND_BIT(EVENT_wakeup) | \
+	 KIND_BIT(EVENT_wait))
+
+enum wait_ender {
+	ENDER_UNKNOWN, /* No wake-up was recorded. */
+	ENDER_NOBODY,  /* Still asleep at the end. */
+	ENDER_TASK,
+	ENDER_OTHER,
+	ENDER_INTERRUPT,
+};
+
+struct wait_party {
+	uint32_t tid; /* 0 unless it is a task. */
+	uint32_t stack;
+};
+
+struct wait_span {
+	const struct task *task;
+	uint64_t start_ns, end_ns; /* Cut to the window. */
+	/* The blocked time that its stacks stand for; 0 if none were taken. */
+	uint64_t weight_ns;
+	bool sampled; /* It stands for others too. */
+	uint32_t stack;
+	uint32_t syscall; /* 1 + the call's number, or 0. */
+	uint32_t file;	  /* A string. */
+	uint64_t futex;
+	uint32_t futex_symbol; /* A stack of one frame. */
+	uint32_t owner_tid;    /* Of the mutex that the futex seems to be, if still asleep. */
+	enum wait_ender ender;
+	enum interrupt_type interrupt;
+	struct wait_party waker, cause;
+	char waker_comm[COMM_SIZE];
+};
+
+typedef struct tracer_error *wait_span_fn(void *arg, const struct wait_span *span);
+
+/* Calls fn for each wait of a selected task that overlaps the window, in no exact order. */
+struct tracer_error *waits_walk(struct tracer_reader *reader, wait_span_fn *fn, void *arg);
+/* The same for those that have a stack, whose weights estimate the whole. */
+struct tracer_error *waits_for_each(struct tracer_reader *reader, wait_span_fn *fn, void *arg);
+
+/* Drops the frames of the probe itself from a stack that was taken at a tracepoint. */
+uint32_t stack_without_probe(const struct tracer_reader *reader, uint32_t stack);
+
+enum waits_order {
+	WAITS_LONGEST_FIRST,
+	WAITS_IDLE_LAST, /* Waiting for work, and sleeping throughout, seldom explain slowness. */
+};
+
+/* The waits grouped by thread, place, waker and cause. The totals of each thread are exact. */
+struct tracer_error *waits_analyse(struct tracer_reader *reader, enum waits_order order,
+				   struct rows *rows);
