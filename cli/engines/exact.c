@@ -8,7 +8,6 @@
 
 struct exact_engine {
 	struct insn_stream *stream;
-	struct tracer_reader *reader;
 	struct exact_decoder *decoder;
 	uint64_t skipped;
 
@@ -28,7 +27,6 @@ static struct tracer_error *engine_create(struct insn_stream *stream, struct tra
 	if (!engine || !(engine->decoder = exact_decoder_create(reader, accesses)))
 		return tracer_error_nomem();
 	engine->stream = stream;
-	engine->reader = reader;
 	*ret = take_ptr(engine);
 	return NULL;
 }
@@ -49,14 +47,8 @@ static const struct insn_block *block_translate(struct exact_engine *engine,
 		const struct frame *frame = from->frame;
 		insns[i] = (struct insn){ .ip = from->ip, .size = from->size };
 		memcpy(insns[i].code, from->code, from->size);
-		const char *name = NULL, *object = "[unknown]";
-		if (frame) {
-			name = reader_function(engine->reader, frame, frame->name_count - 1);
-			object = reader_string(engine->reader, frame->object);
-			insns[i].entry =
-				frame->address && frame->address == frame->function_address;
-		}
-		insns[i].function = insn_stream_function(engine->stream, name, object);
+		insns[i].entry = frame && frame->address && frame->address == frame->function_address;
+		insns[i].function = insn_stream_function(engine->stream, from->function, from->object);
 		if (!insns[i].function)
 			return NULL;
 	}

@@ -75,6 +75,7 @@ static struct exact_block *block_create(const struct shape *shape)
 	memcpy(block->slots, shape->slots, shape->slot_count * sizeof(*block->slots));
 	for (uint32_t i = 0; i < shape->insn_count; i++) {
 		block->insns[i].ip = shape->insns[i].ip;
+		block->insns[i].function = block->insns[i].object = "[unknown]";
 		block->insns[i].size = shape->insns[i].size;
 		memcpy(block->insns[i].code, shape->insns[i].code, shape->insns[i].size);
 	}
@@ -105,7 +106,11 @@ static struct tracer_error *block_define(struct exact_decoder *decoder,
 	for (uint32_t i = block->insn_count; i-- && stack;) {
 		struct stack_node node = reader_stack(decoder->reader, stack);
 		block->insns[i].stack = stack;
-		block->insns[i].frame = reader_frame(decoder->reader, node.frame);
+		const struct frame *frame = reader_frame(decoder->reader, node.frame);
+		block->insns[i].frame = frame;
+		block->insns[i].function =
+			reader_function(decoder->reader, frame, frame->name_count - 1);
+		block->insns[i].object = reader_string(decoder->reader, frame->object);
 		stack = node.callers;
 	}
 	return NULL;

@@ -9,6 +9,7 @@
 
 struct exact_insn {
 	uint64_t ip;
+	const char *function, *object; /* Never NULL. */
 	const struct frame *frame; /* NULL only in a damaged trace, as stack is then 0. */
 	uint32_t stack;		   /* A stack whose innermost frame it is. */
 	uint8_t size;

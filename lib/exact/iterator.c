@@ -4,11 +4,11 @@
 struct tracer_insn_reader {
 	struct tracer_reader *reader;
 	struct exact_decoder *decoder;
-	const struct exact_step *step; /* NULL between runs. */
-	uint32_t position;	       /* Of the next instruction in the step. */
+	/* What is left of the step. */
+	const struct exact_insn *next, *end;
 	const struct tracer_access *next_access, *accesses_end;
-	uint32_t start_flags; /* For the next instruction. */
-	const struct frame *named;
+	uint32_t position;		  /* Of next, in its block. */
+	uint32_t start_flags, end_flags; /* For the next instruction, and for the step's last. */
 	struct tracer_insn insn;
 };
 
@@ -19,7 +19,6 @@ struct tracer_error *tracer_insn_reader_create(struct tracer_reader *reader,
 	if (!insns || !(insns->decoder = exact_decoder_create(reader, true)))
 		return tracer_error_nomem();
 	insns->reader = reader;
-	insns->insn.function = insns->insn.object = "[unknown]";
 	reader_want(reader, EXACT_KINDS);
 	*ret = take_ptr(insns);
 	return NULL;
@@ -50,67 +49,70 @@ static void run_enter(struct tracer_insn_reader *insns, const struct tracer_even
 		insns->start_flags = TRACER_INSN_AFTER_SIGNAL;
 }
 
-/* Leaves insns->step NULL at the end of the trace. */
-static struct tracer_error *step_advance(struct tracer_insn_reader *insns)
+static void step_enter(struct tracer_insn_reader *insns, const struct exact_step *step)
 {
-	while (!(insns->step = exact_decoder_next(insns->decoder))) {
+	const struct exact_block *block = step->block;
+	insns->position = 0;
+	insns->next = block->insns;
+	insns->end = block->insns + step->insn_count;
+	insns->next_access = step->accesses;
+	insns->accesses_end = step->accesses + step->access_count;
+	if (insns->insn.every > 1)
+		insns->start_flags = TRACER_INSN_AFTER_GAP;
+	insns->end_flags = (block->flow == BLOCK_CALL ? TRACER_INSN_CALL : 0) |
+			   (block->flow == BLOCK_RETURN ? TRACER_INSN_RETURN : 0);
+	if (step->insn_count < block->insn_count)
+		insns->end_flags = 0;
+}
+
+static inline const struct tracer_insn *insn_take(struct tracer_insn_reader *insns)
+{
+	const struct exact_insn *from = insns->next++;
+	struct tracer_insn *insn = &insns->insn;
+	insn->ip = from->ip;
+	insn->bytes = from->code;
+	insn->length = from->size;
+	insn->function = from->function;
+	insn->object = from->object;
+	insn->flags = insns->start_flags | (insns->next == insns->end ? insns->end_flags : 0);
+	insns->start_flags = 0;
+
+	const struct tracer_access *access = insns->next_access;
+	insn->accesses = access;
+	while (access < insns->accesses_end && access->insn == insns->position)
+		access++;
+	insn->access_count = (uint32_t)(access - insn->accesses);
+	insns->next_access = access;
+	insns->position++;
+	return insn;
+}
+
+/* Apart, so that the common case saves no registers. */
+static __attribute__((noinline)) struct tracer_error *
+next_from_new_step(struct tracer_insn_reader *insns, const struct tracer_insn **ret)
+{
+	const struct exact_step *step;
+	while (!(step = exact_decoder_next(insns->decoder))) {
 		const struct tracer_event *event;
 		TRY(reader_next_unfiltered(insns->reader, &event));
-		if (!event || event->time > reader_to_ns(insns->reader))
+		if (!event || event->time > reader_to_ns(insns->reader)) {
+			*ret = NULL;
 			return NULL;
+		}
 		TRY(exact_decoder_event(insns->decoder, event));
 		if (event->kind == EVENT_insn_run)
 			run_enter(insns, event);
 	}
-	insns->position = 0;
-	insns->next_access = insns->step->accesses;
-	insns->accesses_end = insns->step->accesses + insns->step->access_count;
+	step_enter(insns, step);
+	*ret = insn_take(insns);
 	return NULL;
-}
-
-static void insn_name(struct tracer_insn_reader *insns, const struct frame *frame)
-{
-	const struct frame *named = insns->named;
-	if (frame && named && frame->object == named->object &&
-	    frame->names[frame->name_count - 1].function ==
-		    named->names[named->name_count - 1].function)
-		return;
-	insns->named = frame;
-	insns->insn.function = insns->insn.object = "[unknown]";
-	if (frame) {
-		insns->insn.function = reader_function(insns->reader, frame, frame->name_count - 1);
-		insns->insn.object = reader_string(insns->reader, frame->object);
-	}
 }
 
 struct tracer_error *tracer_insn_reader_next(struct tracer_insn_reader *insns,
 					     const struct tracer_insn **ret)
 {
-	if (!insns->step || insns->position == insns->step->insn_count) {
-		TRY(step_advance(insns));
-		if (!insns->step) {
-			*ret = NULL;
-			return NULL;
-		}
-	}
-	const struct exact_block *block = insns->step->block;
-	uint32_t position = insns->position++;
-	struct tracer_insn *insn = &insns->insn;
-	insn->ip = block->insns[position].ip;
-	insn->bytes = block->insns[position].code;
-	insn->length = block->insns[position].size;
-	insn_name(insns, block->insns[position].frame);
-
-	insn->flags = insn->every > 1 ? TRACER_INSN_AFTER_GAP : insns->start_flags;
-	insns->start_flags = 0;
-	if (position + 1 == block->insn_count) {
-		insn->flags |= block->flow == BLOCK_CALL ? TRACER_INSN_CALL : 0;
-		insn->flags |= block->flow == BLOCK_RETURN ? TRACER_INSN_RETURN : 0;
-	}
-	insn->accesses = insns->next_access;
-	while (insns->next_access < insns->accesses_end && insns->next_access->insn == position)
-		insns->next_access++;
-	insn->access_count = (uint32_t)(insns->next_access - insn->accesses);
-	*ret = insn;
+	if (insns->next == insns->end)
+		return next_from_new_step(insns, ret);
+	*ret = insn_take(insns);
 	return NULL;
 }
