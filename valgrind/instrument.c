@@ -115,7 +115,7 @@ static void commit(struct translation *t)
 	}
 	t->header_stmt = t->out->stmts_used;
 	add(t, IRStmt_NoOp());
-	IRExpr *end = plus(t, t->base, 8 + 16 * (Long)shape->pair_count);
+	IRExpr *end = plus(t, t->base, 8 + PAIR_SIZE * (Long)shape->pair_count);
 	add(t, IRStmt_Store(Iend_LE, word((ULong)&steps_cursor), end));
 }
 
@@ -134,7 +134,7 @@ static void reopen(struct translation *t)
 /* Stores into the newest slot: its address is at offset 0, and its value at 8. */
 static void slot_store(struct translation *t, Int offset, IRExpr *data)
 {
-	offset += 16 * t->shape.slots[t->shape.slot_count - 1].pair;
+	offset += PAIR_SIZE * t->shape.slots[t->shape.slot_count - 1].pair;
 	if (!tool.sampling)
 		add(t, IRStmt_Store(Iend_LE, plus(t, t->base, 8 + offset), data));
 	else if (2 * t->shape.pair_count <= SHADOW_WORDS)

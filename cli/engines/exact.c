@@ -4,7 +4,7 @@
 
 #define BATCH_STEPS 256
 #define BATCH_ACCESSES (4 * BLOCK_SLOT_LIMIT)
-#define BLOCK_VALUES_SIZE (BLOCK_PAIR_LIMIT * 16)
+#define BLOCK_VALUES_SIZE (BLOCK_PAIR_LIMIT * PAIR_SIZE)
 
 struct exact_engine {
 	struct insn_stream *stream;
@@ -47,8 +47,10 @@ static const struct insn_block *block_translate(struct exact_engine *engine,
 		const struct frame *frame = from->frame;
 		insns[i] = (struct insn){ .ip = from->ip, .size = from->size };
 		memcpy(insns[i].code, from->code, from->size);
-		insns[i].entry = frame && frame->address && frame->address == frame->function_address;
-		insns[i].function = insn_stream_function(engine->stream, from->function, from->object);
+		insns[i].entry =
+			frame && frame->address && frame->address == frame->function_address;
+		insns[i].function =
+			insn_stream_function(engine->stream, from->function, from->object);
 		if (!insns[i].function)
 			return NULL;
 	}

@@ -1,9 +1,16 @@
 #include "exact/decoder.h"
 
 #include "base/cursor.h"
+#include "exact/lanes.h"
 
 /* Bounds what a damaged list of blocks can make a run cost. */
 #define RUN_PAIR_LIMIT (4u << 20)
+
+#define RECENT_PAGES 64
+
+struct known_page {
+	uint64_t page, frame;
+};
 
 struct exact_decoder {
 	const struct tracer_reader *reader;
@@ -18,10 +25,13 @@ struct exact_decoder {
 	uint64_t page_pair; /* The pair whose page the next frame is for. */
 	uint64_t last_frame;
 	struct map frames; /* By page. */
+	struct known_page recent_pages[RECENT_PAGES];
+	unsigned char last_changes[BLOCK_PAIR_LIMIT * PAIR_SIZE];
 
 	struct exact_step step;
 	struct tracer_access accesses[BLOCK_SLOT_LIMIT];
 	struct shape shape;
+	struct lane_shuffles shuffles;
 };
 
 struct exact_decoder *exact_decoder_create(const struct tracer_reader *reader, bool accesses)
@@ -32,6 +42,7 @@ struct exact_decoder *exact_decoder_create(const struct tracer_reader *reader, b
 	decoder->reader = reader;
 	decoder->with_accesses = accesses;
 	decoder->step.accesses = decoder->accesses;
+	lane_shuffles_init(&decoder->shuffles, false);
 	return decoder;
 }
 
@@ -60,17 +71,17 @@ uint64_t exact_decoder_skipped(const struct exact_decoder *decoder)
 
 static struct exact_block *block_create(const struct shape *shape)
 {
-	size_t words_size = shape->pair_count * 2 * sizeof(uint64_t);
+	size_t pairs_size = (size_t)shape->pair_count * PAIR_SIZE;
 	size_t insns_size = shape->insn_count * sizeof(struct exact_insn);
-	struct exact_block *block = calloc(1, sizeof(*block) + words_size + insns_size +
+	struct exact_block *block = calloc(1, sizeof(*block) + pairs_size + insns_size +
 						      shape->slot_count * sizeof(*block->slots));
 	if (!block)
 		return NULL;
 	block->insn_count = shape->insn_count;
 	block->slot_count = shape->slot_count;
 	block->pair_count = shape->pair_count;
-	block->lanes = (uint16_t *)(block + 1);
-	block->insns = (struct exact_insn *)((char *)block->lanes + words_size);
+	block->pairs = (unsigned char *)(block + 1);
+	block->insns = (struct exact_insn *)(block->pairs + pairs_size);
 	block->slots = (struct slot *)((char *)block->insns + insns_size);
 	memcpy(block->slots, shape->slots, shape->slot_count * sizeof(*block->slots));
 	for (uint32_t i = 0; i < shape->insn_count; i++) {
@@ -133,7 +144,7 @@ static struct tracer_error *run_list_blocks(struct exact_decoder *decoder, struc
 			decoder->run_blocks.count = 0;
 			break;
 		}
-		memset(block->lanes, 0, block->pair_count * 2 * sizeof(uint64_t));
+		memset(block->pairs, 0, (size_t)block->pair_count * PAIR_SIZE);
 		if (!vec_push(&decoder->run_blocks, block))
 			return tracer_error_nomem();
 	}
@@ -161,6 +172,7 @@ static struct tracer_error *run_begin(struct exact_decoder *decoder,
 	decoder->page_pair = decoder->last_frame = 0;
 	map_deinit(&decoder->frames);
 	decoder->frames = (struct map){ 0 };
+	memset(decoder->recent_pages, 0, sizeof(decoder->recent_pages));
 	page_pair_advance(decoder);
 	return NULL;
 }
@@ -174,32 +186,52 @@ struct tracer_error *exact_decoder_event(struct exact_decoder *decoder,
 	return event->kind == EVENT_insn_run ? run_begin(decoder, event) : NULL;
 }
 
-static bool words_read(struct exact_decoder *decoder, const struct exact_block *block)
+/* Near its end, the stream is read through a copy that has room to read beyond it. */
+static bool pairs_read(struct exact_decoder *decoder, const struct exact_block *block)
 {
+	const struct lane_shuffles *shuffles = &decoder->shuffles;
 	struct bytes masks = cursor_take(&decoder->masks, block->pair_count);
-	struct cursor changes = decoder->changes;
-	uint16_t *lanes = block->lanes;
-	for (size_t i = 0; i < masks.size; i++, lanes += PAIR_LANES)
-		for (unsigned mask = masks.data[i]; mask; mask &= mask - 1)
-			lanes[__builtin_ctz(mask)] += cursor_u16(&changes);
-	decoder->changes.pos = changes.pos;
-	return !decoder->masks.failed && !changes.failed;
+	struct cursor *changes = &decoder->changes;
+	const unsigned char *start = changes->data + changes->pos;
+	if (unlikely(cursor_left(changes) < masks.size * PAIR_SIZE))
+		start = memcpy(decoder->last_changes, start, cursor_left(changes));
+
+	const unsigned char *next = start;
+	__m128i *pairs = (__m128i *)block->pairs;
+	bool native = shuffles->native;
+	for (size_t i = 0; i < masks.size; i++) {
+		unsigned mask = masks.data[i];
+		__m128i change =
+			lanes_shuffle(shuffles, native, mask, _mm_loadu_si128((const void *)next));
+		next += shuffles->sizes[mask];
+		_mm_storeu_si128(&pairs[i], _mm_add_epi16(_mm_loadu_si128(&pairs[i]), change));
+	}
+	cursor_take(changes, (size_t)(next - start));
+	return !decoder->masks.failed && !changes->failed;
 }
 
-/* If memory runs out, the address is unknown. */
-static uint64_t physical_address(struct exact_decoder *decoder, uint64_t addr, uint64_t pair)
+/* If memory runs out, the frame is unknown. */
+static __attribute__((noinline)) uint64_t frame_find(struct exact_decoder *decoder, uint64_t page,
+						     uint64_t pair)
 {
-	if (unlikely(pair == decoder->page_pair)) {
+	if (pair == decoder->page_pair) {
 		decoder->last_frame += zigzag_decode(cursor_varint(&decoder->pages));
-		struct map_entry *added = map_insert(&decoder->frames, addr >> RUN_PAGE_SHIFT);
+		struct map_entry *added = map_insert(&decoder->frames, page);
 		if (added)
 			added->value = decoder->last_frame;
 		page_pair_advance(decoder);
 	}
-	const struct map_entry *frame = map_find(&decoder->frames, addr >> RUN_PAGE_SHIFT);
-	if (!frame || !frame->value)
-		return 0;
-	return frame->value << RUN_PAGE_SHIFT | addr % (1u << RUN_PAGE_SHIFT);
+	const struct map_entry *frame = map_find(&decoder->frames, page);
+	return frame ? frame->value : 0;
+}
+
+static uint64_t physical_address(struct exact_decoder *decoder, uint64_t addr, uint64_t pair)
+{
+	uint64_t page = addr >> RUN_PAGE_SHIFT;
+	struct known_page *known = &decoder->recent_pages[page % RECENT_PAGES];
+	if (unlikely(known->page != page || pair == decoder->page_pair))
+		*known = (struct known_page){ page, frame_find(decoder, page, pair) };
+	return known->frame ? known->frame << RUN_PAGE_SHIFT | addr % (1u << RUN_PAGE_SHIFT) : 0;
 }
 
 static void accesses_list(struct exact_decoder *decoder, struct exact_step *step)
@@ -209,7 +241,7 @@ static void accesses_list(struct exact_decoder *decoder, struct exact_step *step
 	uint64_t first_pair = decoder->masks.pos - block->pair_count;
 	for (uint32_t i = 0; i < block->slot_count; i++) {
 		struct slot slot = block->slots[i];
-		const unsigned char *words = (void *)&block->lanes[(size_t)slot.pair * PAIR_LANES];
+		const unsigned char *words = block->pairs + (size_t)slot.pair * PAIR_SIZE;
 		uint64_t addr;
 		memcpy(&addr, words, sizeof(addr));
 		*access = (struct tracer_access){
@@ -220,7 +252,8 @@ static void accesses_list(struct exact_decoder *decoder, struct exact_step *step
 			.insn = slot.insn,
 			.write = slot.flags & SLOT_WRITE,
 		};
-		access += addr && slot.insn < step->insn_count;
+		if (likely(addr && slot.insn < step->insn_count))
+			access++;
 	}
 	step->access_count = (uint32_t)(access - decoder->accesses);
 }
@@ -244,7 +277,7 @@ const struct exact_step *exact_decoder_next(struct exact_decoder *decoder)
 	step->block = decoder->run_blocks.items[index];
 	step->insn_count = (uint32_t)MIN(step->block->insn_count, decoder->insns_left);
 	if (decoder->with_accesses) {
-		if (!words_read(decoder, step->block))
+		if (!pairs_read(decoder, step->block))
 			return run_abandon(decoder);
 		accesses_list(decoder, step);
 	}

@@ -10,8 +10,8 @@
 struct exact_insn {
 	uint64_t ip;
 	const char *function, *object; /* Never NULL. */
-	const struct frame *frame; /* NULL only in a damaged trace, as stack is then 0. */
-	uint32_t stack;		   /* A stack whose innermost frame it is. */
+	const struct frame *frame;     /* NULL only in a damaged trace, as stack is then 0. */
+	uint32_t stack;		       /* A stack whose innermost frame it is. */
 	uint8_t size;
 	uint8_t code[FRAME_CODE_MAX_SIZE];
 };
@@ -22,7 +22,7 @@ struct exact_block {
 	void *user;    /* The caller's; it starts as NULL. */
 	struct exact_insn *insns;
 	struct slot *slots;
-	uint16_t *lanes; /* Private. */
+	unsigned char *pairs; /* Private. */
 };
 
 /* The first insn_count instructions of a block ran. It all lasts until the next step. */

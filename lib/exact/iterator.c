@@ -7,7 +7,7 @@ struct tracer_insn_reader {
 	/* What is left of the step. */
 	const struct exact_insn *next, *end;
 	const struct tracer_access *next_access, *accesses_end;
-	uint32_t position;		  /* Of next, in its block. */
+	uint32_t position;		 /* Of next, in its block. */
 	uint32_t start_flags, end_flags; /* For the next instruction, and for the step's last. */
 	struct tracer_insn insn;
 };

@@ -1,7 +1,5 @@
 #include "exact/packer.h"
 
-#include <cpuid.h>
-#include <emmintrin.h>
 #include <time.h>
 
 #define FLUSH_INTERVAL_NS 100000000
@@ -107,24 +105,10 @@ void packer_tick(struct packer *packer)
 		packer_flush(packer);
 }
 
-static void shuffles_make(struct packer *packer)
-{
-	unsigned unused, features = 0;
-	__get_cpuid(1, &unused, &unused, &features, &unused);
-	packer->can_shuffle = features & bit_SSSE3;
-	for (unsigned mask = 0; mask < 256; mask++) {
-		unsigned char size = 0;
-		for (unsigned char byte = 0; byte < 16; byte++)
-			if (mask >> (byte / 2) & 1)
-				packer->shuffles[mask][size++] = byte;
-		packer->shuffled_sizes[mask] = size;
-	}
-}
-
 void packer_restart(struct packer *packer, uint32_t pid)
 {
 	if (!packer->life)
-		shuffles_make(packer);
+		lane_shuffles_init(&packer->shuffles, true);
 	packer->pid = packer->tid = pid;
 	packer->start = RUN_CONTINUES;
 	packer->life++;
@@ -162,7 +146,7 @@ static struct pack_block *block_create(struct packer *packer, const struct shape
 {
 	const struct slot *last = slot_count ? &slots[slot_count - 1] : NULL;
 	size_t pair_count = last ? last->pair + SLOT_PAIRS((size_t)last->size) : 0;
-	struct pack_block *block = packer->allocate(sizeof(*block) + pair_count * 16);
+	struct pack_block *block = packer->allocate(sizeof(*block) + pair_count * PAIR_SIZE);
 	block->insn_count = (uint16_t)insn_count;
 	block->slot_count = (uint16_t)slot_count;
 	block->pair_count = (uint16_t)pair_count;
@@ -279,26 +263,9 @@ static __attribute__((noinline)) void pages_add(struct packer *packer,
 	}
 }
 
-/* Stores 16 bytes, the mask's lanes first. The assembly spares the file a need for SSSE3. */
-static inline void lanes_gather(const struct packer *packer, __m128i lanes, unsigned mask,
-				unsigned char *out, bool can_shuffle)
-{
-	if (can_shuffle) {
-		__m128i shuffle = _mm_loadu_si128((const __m128i *)packer->shuffles[mask]);
-		__asm__("pshufb %1, %0" : "+x"(lanes) : "x"(shuffle));
-		_mm_storeu_si128((__m128i *)out, lanes);
-		return;
-	}
-	for (unsigned i = 0; i < packer->shuffled_sizes[mask]; i++)
-		out[i] = ((const unsigned char *)&lanes)[packer->shuffles[mask][i]];
-}
-
-/*
- * The hot loop, half the cost of a trace. It has no branch on what changed, which a processor could
- * not predict. It stops at a block whose hot_run is not the present run.
- */
+/* The hot loop, a third of the cost of a trace. It stops at a block that is not hot in this run. */
 static inline __attribute__((always_inline)) const uint64_t *
-steps_pack_with(struct packer *packer, const uint64_t *step, const uint64_t *end, bool can_shuffle)
+steps_pack_with(struct packer *packer, const uint64_t *step, const uint64_t *end, bool native)
 {
 	unsigned char *steps = packer->ends[PACK_STEPS], *masks = packer->ends[PACK_MASKS];
 	unsigned char *changes = packer->ends[PACK_CHANGES];
@@ -320,9 +287,10 @@ steps_pack_with(struct packer *packer, const uint64_t *step, const uint64_t *end
 			moved |= now ^ before;
 			__m128i same = _mm_cmpeq_epi16(now, before);
 			unsigned mask = (uint8_t)~_mm_movemask_epi8(_mm_packs_epi16(same, same));
-			lanes_gather(packer, _mm_sub_epi16(now, before), mask, changes,
-				     can_shuffle);
-			changes += packer->shuffled_sizes[mask];
+			_mm_storeu_si128((__m128i *)changes,
+					 lanes_shuffle(&packer->shuffles, native, mask,
+						       _mm_sub_epi16(now, before)));
+			changes += packer->shuffles.sizes[mask];
 			*masks++ = (unsigned char)mask;
 			step += 2;
 			/* Computed from the count instead, each step would wait for the last's
@@ -343,8 +311,8 @@ steps_pack_with(struct packer *packer, const uint64_t *step, const uint64_t *end
 
 static const uint64_t *steps_pack(struct packer *packer, const uint64_t *step, const uint64_t *end)
 {
-	return packer->can_shuffle ? steps_pack_with(packer, step, end, true)
-				   : steps_pack_with(packer, step, end, false);
+	return packer->shuffles.native ? steps_pack_with(packer, step, end, true)
+				       : steps_pack_with(packer, step, end, false);
 }
 
 static const uint64_t *step_end(const uint64_t *step)

@@ -7,11 +7,12 @@
  */
 #pragma once
 
+#include "exact/lanes.h"
 #include "exact/shape.h"
 #include "exact/wire.h"
 
 #define PACK_BATCH_LIMIT (96u << 10) /* Bytes of steps that one call may hand over. */
-#define PACK_STEP_LIMIT (8 + BLOCK_PAIR_LIMIT * 16)
+#define PACK_STEP_LIMIT (8 + BLOCK_PAIR_LIMIT * PAIR_SIZE)
 #define PACK_RUN_SIZE (1u << 20)
 #define PACK_STREAM_SIZE (PACK_RUN_SIZE + 2 * PACK_BATCH_LIMIT)
 #define PACK_FRAME_CACHE 16384
@@ -75,10 +76,7 @@ struct packer {
 	uint64_t run_pages[PACK_RUN_PAGES][2]; /* Whose frame the run has: to read, and to write. */
 	struct page_frame frames[PACK_FRAME_CACHE];
 
-	bool can_shuffle;
-	/* By mask: the pshufb that gathers its lanes, and their size. */
-	unsigned char shuffles[256][16], shuffled_sizes[256];
-
+	struct lane_shuffles shuffles;
 	unsigned char *ends[PACK_STREAM_COUNT];
 	unsigned char streams[PACK_STREAM_COUNT][PACK_STREAM_SIZE];
 };

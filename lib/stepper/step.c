@@ -42,7 +42,7 @@ static void accesses_find(struct step *step, const struct thread *thread)
 				    accesses[i].write ? SLOT_WRITE : 0))
 			continue;
 		uint64_t *words = slot_words(step, &step->shape.slots[step->shape.slot_count - 1]);
-		memset(words, 0, SLOT_PAIRS((size_t)accesses[i].size) * 16);
+		memset(words, 0, SLOT_PAIRS((size_t)accesses[i].size) * PAIR_SIZE);
 		words[0] = accesses[i].address;
 	}
 }

@@ -91,8 +91,8 @@ def known_trace(start, thread_pointer):
         (39, "c6449701ab", write(9, 1, 0xAB)),
         (44, "50", ("W", stack, 8, rax)),
         (45, "59", ("R", stack, 8, rax)),
-        (46, "e84b000000", ("W", stack, 8, start + 51)),
-        (126, "c3", ("R", stack, 8, start + 51)),
+        (46, "e848000000", ("W", stack, 8, start + 51)),
+        (123, "c3", ("R", stack, 8, start + 51)),
         (51, "f30f6f07", read(0, 16, vector)),
         (55, "f30f7f4720", write(0x20, 16, vector)),
         (60, "83672000", read(0x20, 4, 0x55667788), write(0x20, 4, 0)),
@@ -197,15 +197,20 @@ def test_library_code_agrees_with_lackey_access_by_access(trace):
     lackey = ["valgrind", "--tool=lackey", "--trace-mem=yes", "--basic-counts=no"]
     precise = ["--vex-guest-chase=no", "--px-file-backed=allregs-at-each-insn"]
     log = run(*lackey, *precise, SUBJECT, "library").stderr
-    first, last = (f"I  {int(insn['ip'], 16):08x}," for insn in (insns[0], insns[-1]))
-    lines = log[log.index(first) : log.index(last)].splitlines()
+    # Lackey has one more library loaded, so only the program's own addresses are the same.
+    start = log.index(f"I  {int(insns[0]['ip'], 16):08x},")
+    lines = "I".join(log[start:].split("I", len(insns) + 1)[:-1]).splitlines()
     theirs = collections.Counter(
         (way, int(line.split(",")[1]))
         for line in lines
         for way in {"I": "I", "L": "R", "S": "W", "M": "RW"}[line.split()[0]]
     )
-    ours = collections.Counter(("I", len(insn["bytes"]) // 2) for insn in insns[:-1])
-    ours.update((way, size) for insn in insns[:-1] for way, _, size, _ in accesses_of(insn))
+    ours = collections.Counter(("I", len(insn["bytes"]) // 2) for insn in insns)
+    ours.update((way, size) for insn in insns for way, _, size, _ in accesses_of(insn))
+    # Valgrind tests a register's bit by way of the stack, and lackey counts that.
+    for insn in insns:
+        if re.fullmatch(r"bt \w+, [a-z]\w+", insn["instruction"]):
+            ours.update([("W", 8), ("R", 1)])
     assert ours == theirs
 
 

@@ -48,5 +48,5 @@ enum slot_flag {
  * An access takes pairs of 64-bit words: its address, its value, and padding. A pair is stored as
  * the changes in its eight 16-bit lanes since the block last ran.
  */
-#define PAIR_LANES 8
-#define SLOT_PAIRS(size) (((size) + 23) / 16)
+#define PAIR_SIZE 16
+#define SLOT_PAIRS(size) ((8 + (size) + PAIR_SIZE - 1) / PAIR_SIZE)
