@@ -76,8 +76,9 @@ static uint32_t user_stack(struct stacks *stacks, struct writer *writer, uint32_
 	if (!process)
 		return stack_cut(encoder, CUT_NO_OBJECT);
 	if (stacks->leaf_only) {
-		struct unwound_frame leaf = unwinder_frame(stacks->unwinder, process,
-							   snapshot->registers[UNWIND_IP], 0);
+		struct unwound_frame leaf =
+			unwinder_frame(stacks->unwinder, process, snapshot->registers[UNWIND_IP],
+				       snapshot->ip_is_return ? FRAME_RETURN : 0);
 		return frames_encode(encoder, 0, &leaf, 1);
 	}
 	size_t count;
@@ -120,6 +121,16 @@ const struct stack_snapshot *stacks_snapshot(struct writer *writer, const struct
 {
 	const struct capture *capture = captures_find(&stacks_of(writer)->captures, record);
 	return capture && capture->has_user ? &capture->user : NULL;
+}
+
+uint32_t stacks_of_caller(struct writer *writer, const struct record *record)
+{
+	const struct stack_snapshot *captured = stacks_snapshot(writer, record);
+	if (!captured)
+		return 0;
+	struct stack_snapshot snapshot = *captured;
+	snapshot.ip_is_return = true;
+	return user_stack(stacks_of(writer), writer, record->pid, &snapshot);
 }
 
 uint32_t stacks_frame(struct writer *writer, const struct process *process, uint64_t address,

@@ -16,6 +16,9 @@ uint32_t stacks_of_data(struct writer *writer, const struct process *process, ui
 /* The user registers and stack that were captured for the record that is being handled, or NULL. */
 const struct stack_snapshot *stacks_snapshot(struct writer *writer, const struct record *record);
 
+/* The user stack of that capture, where the instruction to name is the one that has just run. */
+uint32_t stacks_of_caller(struct writer *writer, const struct record *record);
+
 /* The code of the function that holds the address, and its start. It lasts until the next call. */
 bool stacks_function(struct writer *writer, const struct process *process, uint64_t address,
 		     uint64_t *start, struct bytes *code);

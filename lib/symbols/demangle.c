@@ -1,5 +1,6 @@
 #include "symbols/demangle.h"
 
+#include <fnmatch.h>
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 
@@ -37,22 +38,26 @@ static bool demangle_into(const char *symbol, struct buf *text)
 					  &output);
 }
 
+/* Go has functions such as "main.part", so most of these count only with a number after them. */
+static bool is_clone_suffix(const char *suffix)
+{
+	static const char *const patterns[] = {
+		".cold",	".cold.[0-9]*",	     ".isra.[0-9]*",
+		".part.[0-9]*", ".constprop.[0-9]*", ".lto_priv.[0-9]*",
+		".llvm.[0-9]*", ".__uniq.[0-9]*",    ".localalias",
+		".abi0",
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
+		if (suffix[1] == patterns[i][1] && !fnmatch(patterns[i], suffix, 0))
+			return true;
+	return false;
+}
+
 static size_t size_without_clone_suffix(const char *symbol)
 {
-	static const char *const suffixes[] = { "cold",	    "isra", "part",	  "constprop",
-						"lto_priv", "llvm", "localalias", "__uniq" };
-	for (const char *dot = symbol; *dot && (dot = strchr(dot + 1, '.'));) {
-		for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
-			size_t size = strlen(suffixes[i]);
-			if (strncmp(dot + 1, suffixes[i], size))
-				continue;
-			/* Go has "main.part"; a clone has a number, but for these two. */
-			const char *rest = dot + 1 + size;
-			if ((*rest == '.' && rest[1] >= '0' && rest[1] <= '9') ||
-			    (!*rest && (!strcmp(dot, ".cold") || !strcmp(dot, ".localalias"))))
-				return (size_t)(dot - symbol);
-		}
-	}
+	for (const char *dot = symbol; *dot && (dot = strchr(dot + 1, '.'));)
+		if (is_clone_suffix(dot))
+			return (size_t)(dot - symbol);
 	return strlen(symbol);
 }
 

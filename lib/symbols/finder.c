@@ -12,6 +12,20 @@
 #include "base/io.h"
 #include "base/util.h"
 
+struct tracer_error *finder_error(int failure)
+{
+	switch (-failure) {
+	case ENOEXEC:
+		return tracer_error_create(failure, "it is not a regular file of the right kind");
+	case ESTALE:
+		return tracer_error_create(failure, "it was replaced by another file");
+	case EXDEV:
+		return tracer_error_create(failure, "it was recorded on another boot or machine");
+	default:
+		return tracer_error_create(failure, "%s", strerror(-failure));
+	}
+}
+
 bool object_is_perf_map(const struct object *object)
 {
 	return !fnmatch("/tmp/perf-[0-9]*.map", object->path, FNM_PATHNAME);

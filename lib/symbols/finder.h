@@ -1,6 +1,7 @@
 /* Where the files behind objects come from: this machine's paths, or a recording's collector. */
 #pragma once
 
+#include "base/error.h"
 #include "format/object.h"
 
 #define KERNEL_OBJECT "[kernel]"
@@ -22,6 +23,9 @@ struct finder {
 	/* Searched before SYSTEM_DEBUG_DIR. Ends with NULL; may be NULL. */
 	const char *const *debug_dirs;
 };
+
+/* What a finder's -errno means, for the end of a line that names the object. */
+struct tracer_error *finder_error(int failure);
 
 static inline struct bytes object_build_id(const struct object *object)
 {

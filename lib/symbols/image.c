@@ -20,10 +20,11 @@ struct image {
 	struct elf_file binary, debug, shared, mini;
 	char debug_path[PATH_MAX];
 	struct {
-		bool debug, symbols, fdes, dwarf, lines, cfi;
+		bool debug, symbols, fdes, go, dwarf, lines, cfi;
 	} loaded;
 	struct symtab symbols;
 	struct ranges fdes;
+	struct go_table go;
 	Dwarf *dwarf, *shared_dwarf;
 	struct source_lines lines;
 	struct rule_tables cfi;
@@ -64,12 +65,8 @@ static bool build_ids_agree(struct bytes file, struct bytes recorded)
 /* Takes fd, or -errno. */
 static struct tracer_error *image_read_binary(struct image *image, int fd)
 {
-	if (fd == -ENOEXEC)
-		return tracer_error_create(-ENOEXEC, "it is not a regular ELF file");
-	if (fd == -ESTALE)
-		return tracer_error_create(-ESTALE, "it was replaced by another file");
 	if (fd < 0)
-		return tracer_error_create(fd, "%s", strerror(-fd));
+		return finder_error(fd);
 	image->fd = fd;
 	if (fstat(fd, &image->status) < 0)
 		return tracer_error_create(errno, "stat");
@@ -179,14 +176,25 @@ const struct elf_file *image_debug_file(struct image *image)
 	return elf_file_has_debug(&image->binary, "info") ? &image->binary : NULL;
 }
 
+static const struct go_table *image_go(struct image *image)
+{
+	if (first_use(&image->loaded.go))
+		go_table_init(&image->go, &image->binary);
+	return &image->go;
+}
+
 static const struct symtab *image_symtab(struct image *image)
 {
 	struct symtab *table = &image->symbols;
 	if (!first_use(&image->loaded.symbols))
 		return table;
-	if (!image_debug_file(image))
+	GElf_Shdr header;
+	bool stripped =
+		!image_debug_file(image) && !elf_file_section(&image->binary, ".symtab", &header);
+	if (stripped)
 		debug_file_unpack_mini(&image->binary, &image->mini);
-	if (!symtab_add_file(table, &image->binary) || !symtab_add_file(table, &image->debug) ||
+	if ((stripped && !symtab_add_go(table, image_go(image))) ||
+	    !symtab_add_file(table, &image->binary) || !symtab_add_file(table, &image->debug) ||
 	    !symtab_add_file(table, &image->mini) || !symtab_add_stubs(table, &image->binary) ||
 	    !symtab_finish(table))
 		symtab_deinit(table);
@@ -322,8 +330,12 @@ bool image_describe(struct image *image, struct frame_key key, bool lines,
 
 	if (lines && !data)
 		frame.name_count = source_lines_find(image_lines(image), named, names);
-	if (!frame.name_count)
+	if (!frame.name_count) {
+		struct go_function function;
 		names[frame.name_count++] = (struct source_name){ 0 };
+		if (!data && go_table_find(image_go(image), named, &function))
+			go_source(&image->go, &function, named, names);
+	}
 	const struct symbol *symbol = image_symbol_at(image, named, data);
 	if (symbol) {
 		names[frame.name_count - 1].function = symbol->name;
@@ -340,10 +352,12 @@ bool image_describe(struct image *image, struct frame_key key, bool lines,
 
 void image_rules(struct image *image, uint64_t offset, struct buf *out)
 {
+	image->cfi.go = image_go(image);
 	if (first_use(&image->loaded.cfi) && image->binary.elf) {
 		image->cfi.eh_frame = dwarf_getcfi_elf(image->binary.elf);
 		/* Opening DWARF inflates all of it, which a file without this section is spared. */
-		if (elf_file_has_debug(image_debug_file(image) ?: &image->binary, "frame"))
+		if (!image->cfi.go->count &&
+		    elf_file_has_debug(image_debug_file(image) ?: &image->binary, "frame"))
 			image->cfi.debug_frame = dwarf_getcfi(image_dwarf(image));
 	}
 	rules_compile(&image->binary, &image->cfi, offset, out);

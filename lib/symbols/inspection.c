@@ -116,7 +116,7 @@ static struct tracer_error *inspected_load(struct inspected *file, struct finder
 		return image_open(finder, object, &file->image);
 	scoped_fd fd = finder->open_object(finder, object);
 	if (fd < 0)
-		return tracer_error_create(fd, "%s", strerror(-fd));
+		return finder_error(fd);
 	if (!kernel) {
 		file->perf_map_fd = take_fd(fd);
 		return NULL;

@@ -13,9 +13,9 @@ static int local_open_object(struct finder *finder, const struct object *object)
 {
 	const struct local_finder *local = (struct local_finder *)finder;
 	if (!strcmp(object->path, KERNEL_OBJECT))
-		return local->same_boot ? open_regular("/proc/kallsyms") : -ESTALE;
+		return local->same_boot ? open_regular("/proc/kallsyms") : -EXDEV;
 	if (!strcmp(object->path, VDSO_OBJECT))
-		return local->same_boot || object->build_id_size ? open_own_vdso() : -ESTALE;
+		return local->same_boot || object->build_id_size ? open_own_vdso() : -EXDEV;
 	if (object->path[0] != '/' || (object_is_perf_map(object) && !local->same_boot))
 		return -ENOENT;
 	scoped_fd fd = open_regular(object->path);

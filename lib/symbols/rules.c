@@ -9,6 +9,12 @@
 /* ld.so's entry has no table. It runs this far before it jumps to the program's. */
 #define ENTRY_CODE_SIZE 96
 
+enum {
+	X86_64_BP = 6,
+	X86_64_SP = 7,
+	X86_64_IP = 16,
+};
+
 static void put_byte(struct buf *out, unsigned value)
 {
 	buf_put(out, &(unsigned char){ (unsigned char)value }, 1);
@@ -34,6 +40,13 @@ static void put_register(struct buf *out, uint64_t number, uint64_t addend)
 	buf_put_varint(out, zigzag_encode(addend));
 }
 
+static void put_saved_at(struct buf *out, unsigned number, uint64_t from_cfa)
+{
+	put_byte(out, number);
+	put_byte(out, VALUE_AT_CFA);
+	buf_put_varint(out, zigzag_encode(from_cfa));
+}
+
 static void put_saved_register(struct buf *out, unsigned number, const Dwarf_Op *ops, size_t count)
 {
 	bool from_cfa = ops[0].atom == DW_OP_call_frame_cfa;
@@ -41,15 +54,15 @@ static void put_saved_register(struct buf *out, unsigned number, const Dwarf_Op 
 	/* The stack pointer's default, which the unwinder knows. */
 	if (from_cfa && computed && count == 2)
 		return;
-	put_byte(out, number);
 	if (from_cfa && (count == 1 || (count == 2 && ops[1].atom == DW_OP_plus_uconst))) {
-		put_byte(out, VALUE_AT_CFA);
-		buf_put_varint(out, zigzag_encode(count == 2 ? ops[1].number : 0));
-	} else if (count == 1 && ops[0].atom == DW_OP_regx) {
-		put_register(out, ops[0].number, 0);
-	} else {
-		put_expression(out, ops, count - computed, !computed);
+		put_saved_at(out, number, count == 2 ? ops[1].number : 0);
+		return;
 	}
+	put_byte(out, number);
+	if (count == 1 && ops[0].atom == DW_OP_regx)
+		put_register(out, ops[0].number, 0);
+	else
+		put_expression(out, ops, count - computed, !computed);
 }
 
 static void rule_compile(Dwarf_Frame *frame, struct buf *out)
@@ -90,6 +103,39 @@ static uint64_t table_rule(Dwarf_CFI *table, uint64_t address, struct buf *rule)
 	return end - address;
 }
 
+/* The scheduler and the collector run on a stack of the thread's own, entered through these. */
+static bool go_starts_stack(const struct go_function *function)
+{
+	static const char *const names[] = { "runtime.systemstack", "runtime.mcall",
+					     "runtime.morestack", "runtime.clone" };
+	for (size_t i = 0; function->flags & GO_SWITCHES_STACK && i < ARRAY_SIZE(names); i++)
+		if (!strcmp(function->name, names[i]))
+			return true;
+	return function->flags & GO_OUTERMOST;
+}
+
+/* Before Go's .debug_frame, which knows neither the frame pointer nor where stacks are switched. */
+static uint64_t go_rule(const struct go_table *table, uint64_t address, struct buf *rule)
+{
+	struct go_function function;
+	uint32_t size;
+	uint64_t until;
+	if (!go_table_find(table, address, &function))
+		return 0;
+	bool outermost = go_starts_stack(&function);
+	if (outermost)
+		put_byte(rule, RULE_OUTERMOST);
+	if (outermost || function.flags & GO_SWITCHES_STACK ||
+	    !go_frame_size(table, &function, address, &size, &until))
+		return function.end - address;
+	put_byte(rule, RULE_CALL);
+	put_register(rule, X86_64_SP, size + sizeof(uint64_t));
+	if (size)
+		put_saved_at(rule, X86_64_BP, -2 * sizeof(uint64_t));
+	put_saved_at(rule, X86_64_IP, -sizeof(uint64_t));
+	return MIN(until, function.end) - address;
+}
+
 struct block {
 	const struct elf_file *file;
 	const struct rule_tables *tables;
@@ -117,7 +163,7 @@ static uint64_t block_rule(const struct block *block, size_t position, struct bu
 		return 1;
 	}
 	uint64_t size = table_rule(block->tables->eh_frame, address, rule)
-				?: table_rule(block->tables->debug_frame, address, rule);
+				?: go_rule(block->tables->go, address, rule) ?: table_rule(block->tables->debug_frame, address, rule);
 	if (!size && address - block->file->entry < ENTRY_CODE_SIZE)
 		put_byte(rule, RULE_OUTERMOST);
 	return size ?: 1;

@@ -15,7 +15,7 @@
 #include <elfutils/libdw.h>
 
 #include "base/buf.h"
-#include "symbols/elf_file.h"
+#include "symbols/go_table.h"
 
 #define RULE_BLOCK_SIZE 1024
 #define RULE_CODE_MARGIN 8
@@ -37,6 +37,7 @@ enum rule_value {
 
 struct rule_tables {
 	Dwarf_CFI *eh_frame, *debug_frame; /* Either may be NULL. */
+	const struct go_table *go;
 };
 
 /* Appends the block that starts at this offset of the file. */

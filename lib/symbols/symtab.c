@@ -68,6 +68,19 @@ bool symtab_add_file(struct symtab *table, const struct elf_file *file)
 	return true;
 }
 
+bool symtab_add_go(struct symtab *table, const struct go_table *go)
+{
+	for (uint64_t i = 0; i < go->count; i++) {
+		struct go_function function = go_table_function(go, i);
+		struct symbol symbol = { function.start, function.end - function.start,
+					 function.name, .kind = SYMBOL_FUNCTION };
+		if (*symbol.name && function.start < function.end &&
+		    !vec_push(&table->symbols, symbol))
+			return false;
+	}
+	return true;
+}
+
 /* Prefers the name that a programmer would have written: "write" to "__GI___libc_write". */
 static int symbol_compare(const void *left, const void *right)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/intern.h"
-#include "symbols/elf_file.h"
+#include "symbols/go_table.h"
 #include "symbols/ranges.h"
 
 enum symbol_kind {
@@ -32,6 +32,7 @@ struct symtab {
 
 /* Adds .symtab and .dynsym. These are false when memory runs out. */
 bool symtab_add_file(struct symtab *table, const struct elf_file *file);
+bool symtab_add_go(struct symtab *table, const struct go_table *go);
 bool symtab_add_stubs(struct symtab *table, const struct elf_file *file);
 bool symtab_finish(struct symtab *table);
 void symtab_deinit(struct symtab *table);

@@ -125,11 +125,11 @@ static enum cut_reason why_cut(const struct walk *walk, bool had_rule, bool unre
  * signal, a new fiber or a preempting runtime, and is itself the instruction to look at.
  */
 static inline const struct site *walk_site(struct unwinder *unwinder, struct walk *walk,
-					   bool *planted)
+					   bool innermost, bool *planted)
 {
 	uint64_t ip = walk->registers[walk->machine.ip];
 	const struct site *site = unwinder_site(unwinder, ip - walk->ip_is_return);
-	*planted = walk->ip_is_return && site->found.code && !site->ends_call;
+	*planted = !innermost && walk->ip_is_return && site->found.code && !site->ends_call;
 	if (!*planted)
 		return site;
 	walk->ip_is_return = false;
@@ -145,7 +145,7 @@ static bool unwinder_run(struct unwinder *unwinder, struct walk *walk, size_t *c
 	*reason = CUT_NO_UNWIND_INFO;
 	for (*count = 0; *count < USER_DEPTH_LIMIT;) {
 		bool planted, by_table = !walk->followed_frame_pointer;
-		const struct site *site = walk_site(unwinder, walk, &planted);
+		const struct site *site = walk_site(unwinder, walk, !*count, &planted);
 		if (*count && !site->executable)
 			return may_be_outermost;
 		struct bytes rule = site->found.rule;

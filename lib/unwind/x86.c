@@ -104,9 +104,20 @@ static bool step_without_frame(struct walk *walk, struct code_reader *code)
 	       return_through(walk, sp + walk->machine.word_size, code);
 }
 
+/* glibc's table stops short of clone's system call, after which the result tells two threads apart.
+ */
+static bool is_newborn_thread(struct walk *walk, struct code_reader *code)
+{
+	const unsigned char *at = code->bytes(code, walk->registers[walk->machine.ip]);
+	/* syscall; test %rax, %rax */
+	return at && !walk->registers[UNWIND_AX] && !memcmp(at - 2, "\x0f\x05\x48\x85\xc0", 5);
+}
+
 enum step step_by_convention(struct walk *walk, struct code_reader *code)
 {
 	struct machine machine = walk->machine;
+	if (!walk->ip_is_return && is_newborn_thread(walk, code))
+		return STEP_OUTERMOST;
 	if (!walk->ip_is_return && step_without_frame(walk, code))
 		return STEP_DONE;
 	uint64_t fp = walk->registers[machine.fp], caller_fp;

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import signal
+import statistics
 import subprocess
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from figures import Figure, alternate, cost
 from harness import TRACECTL, recording, redis, report, run, running, tell, tracectl
 
 HZ = 10000
-SAMPLES = 33000
+SAMPLES = 30500
 QUERY = (
     "with recursive n(i) as (select 1 union all select i + 1 from n where i < 60000) "
     "select count(distinct hex(i * 7919)) + sum(length(printf('%x', i))) from n;"
@@ -42,18 +43,18 @@ def python3_program(directory):
 @contextlib.contextmanager
 def redis_program(directory):
     with redis(directory) as server:
-        load = ["redis-benchmark", "-s", server.socket, "-q", "-n", 30000, "-P", 16, "-r", 10000]
+        load = ["redis-benchmark", "-s", server.socket, "-q", "-n", 15000, "-P", 16, "-r", 10000]
         yield server.pid, lambda: run(*load, "-t", "set,get,zadd")
 
 
-def cpu_seconds(pid, work, pieces):
-    def used():
-        return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
-
-    before = used()
-    for _ in range(pieces):
-        work()
-    return used() - before
+def piece_seconds(pid, work, total):
+    """Works for that much of the program's CPU time, and gives the time that a piece took."""
+    marks = []
+    while not marks or marks[-1] - marks[0] < total:
+        if marks:
+            work()
+        marks.append(int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9)
+    return statistics.median(after - before for before, after in zip(marks, marks[1:]))
 
 
 @contextlib.contextmanager
@@ -82,12 +83,11 @@ def whole_percent(trace):
 def measure_program(name, directory, pid, work):
     trace, data = directory / f"{name}.trc", directory / f"{name}.data"
     work()
-    pieces = round(SAMPLES / HZ / (cpu_seconds(pid, work, 4) / 4)) + 1
     with recording(trace, "-e", "cpu", "-F", HZ, "-p", pid):
-        ours = cpu_seconds(pid, work, pieces)
-    alone = cpu_seconds(pid, work, pieces)
+        ours = piece_seconds(pid, work, SAMPLES / HZ)
+    alone = piece_seconds(pid, work, 1.5)
     with perf_recording(data, pid):
-        theirs = cpu_seconds(pid, work, pieces)
+        theirs = piece_seconds(pid, work, SAMPLES / HZ)
 
     flat = report(trace, "flat")
     samples = flat["samples"]

@@ -10,6 +10,7 @@ from harness import (
     needs_root,
     record,
     recording,
+    report,
     rows_by,
     run,
     running,
@@ -215,7 +216,7 @@ func main() {
 """
 
 
-@pytest.mark.parametrize("flags", ["", "-w"], ids=["debug_frame", "frame_pointer"])
+@pytest.mark.parametrize("flags", ["", "-s -w"], ids=["whole", "stripped"])
 def test_go(tmp_path, flags):
     need("go")
     (tmp_path / "main.go").write_text(GO_SOURCE)
@@ -223,6 +224,8 @@ def test_go(tmp_path, flags):
     run("go", "build", f"-ldflags={flags}", "-o", "main", "main.go", cwd=tmp_path, env=env)
     stacks = profile(tmp_path, tmp_path / "main", options=["-F", 999])
     assert_mostly(stacks, ["main.leaf", *["main.descend"] * 2001, "main.main"], share=0.3)
+    rows = report(tmp_path / "trace.trc", "histogram", "main.leaf")["rows"]
+    assert {(Path(row["file"]).name, row["line"]) for row in rows} == {("main.go", 5)}
 
 
 def test_debians_sqlite3_reaches_main(tmp_path):

@@ -1,0 +1,131 @@
+#include "symbols/go_table.h"
+
+#include "base/cursor.h"
+
+#define MAGIC_1_18 0xfffffff0
+#define MAGIC_1_20 0xfffffff1
+#define INDEX_ROW_SIZE 8 /* Where the function starts in the text, and its record in the table. */
+
+static struct cursor cursor_at(struct bytes bytes, uint64_t offset)
+{
+	struct cursor cur = cursor_of(bytes);
+	cursor_take(&cur, offset);
+	return cur.failed ? (struct cursor){ .data = bytes.data, .failed = true } : cur;
+}
+
+static uint32_t number_at(struct bytes bytes, uint64_t offset)
+{
+	struct cursor cur = cursor_at(bytes, offset);
+	return cursor_u32(&cur);
+}
+
+static const char *string_at(struct bytes bytes, uint64_t offset)
+{
+	bool ends = offset < bytes.size && memchr(bytes.data + offset, 0, bytes.size - offset);
+	return ends ? (const char *)bytes.data + offset : "";
+}
+
+static struct bytes read_part(struct cursor *header)
+{
+	struct cursor cur =
+		cursor_at((struct bytes){ header->data, header->size }, cursor_u64(header));
+	return cursor_take(&cur, cursor_left(&cur));
+}
+
+void go_table_init(struct go_table *table, const struct elf_file *file)
+{
+	struct bytes all = elf_file_section_bytes(file, ".gopclntab");
+	if (!all.size)
+		all = elf_file_section_bytes(file, ".data.rel.ro.gopclntab");
+	struct cursor header = cursor_of(all);
+	uint32_t magic = cursor_u32(&header);
+	/* Two bytes of padding, the least size of an instruction, and that of a pointer. */
+	if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || cursor_u32(&header) != 0x08010000)
+		return;
+	uint64_t count = cursor_u64(&header);
+	cursor_u64(&header);
+	table->text = cursor_u64(&header);
+	table->has_start_line = magic == MAGIC_1_20;
+	table->names = read_part(&header);
+	table->units = read_part(&header);
+	table->files = read_part(&header);
+	table->values = read_part(&header);
+	table->functions = read_part(&header);
+	/* Some linkers leave the text's address to a relocation. */
+	if (!header.failed && table->text && count < table->functions.size / INDEX_ROW_SIZE)
+		table->count = count;
+}
+
+static uint64_t function_start(const struct go_table *table, uint64_t index)
+{
+	return table->text + number_at(table->functions, index * INDEX_ROW_SIZE);
+}
+
+struct go_function go_table_function(const struct go_table *table, uint64_t index)
+{
+	struct go_function function = { .start = function_start(table, index),
+					.end = function_start(table, index + 1) };
+	uint32_t record = number_at(table->functions, index * INDEX_ROW_SIZE + 4);
+	struct cursor cur = cursor_at(table->functions, (uint64_t)record + 4);
+	function.name = string_at(table->names, cursor_u32(&cur));
+	cursor_take(&cur, 8);
+	function.frame_sizes = cursor_u32(&cur);
+	function.files = cursor_u32(&cur);
+	function.lines = cursor_u32(&cur);
+	cursor_u32(&cur);
+	function.unit = cursor_u32(&cur);
+	cursor_take(&cur, table->has_start_line ? 5 : 1);
+	function.flags = cursor_u8(&cur);
+	return function;
+}
+
+bool go_table_find(const struct go_table *table, uint64_t address, struct go_function *ret)
+{
+	uint64_t low = 0, high = table->count;
+	while (low < high) {
+		uint64_t middle = low + (high - low) / 2;
+		if (function_start(table, middle) <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low)
+		*ret = go_table_function(table, low - 1);
+	return low && address < ret->end;
+}
+
+/* Runs of code with one value each: its change from the last, or from -1, and the run's length. */
+static bool value_find(const struct go_table *table, uint32_t place, uint64_t start,
+		       uint64_t address, uint32_t *value, uint64_t *until)
+{
+	struct cursor cur = cursor_at(table->values, place);
+	*value = UINT32_MAX;
+	for (*until = start; place && *until <= address;) {
+		uint64_t change = cursor_varint(&cur);
+		if (cur.failed || (!change && *until != start))
+			return false;
+		*value += (uint32_t)zigzag_decode(change);
+		*until += cursor_varint(&cur);
+	}
+	return place && *value <= INT32_MAX;
+}
+
+bool go_frame_size(const struct go_table *table, const struct go_function *function,
+		   uint64_t address, uint32_t *size, uint64_t *until)
+{
+	return value_find(table, function->frame_sizes, function->start, address, size, until);
+}
+
+void go_source(const struct go_table *table, const struct go_function *function, uint64_t address,
+	       struct source_name *name)
+{
+	uint32_t file, line;
+	uint64_t until;
+	if (!value_find(table, function->files, function->start, address, &file, &until) ||
+	    !value_find(table, function->lines, function->start, address, &line, &until))
+		return;
+	uint32_t offset =
+		number_at(table->units, ((uint64_t)function->unit + file) * sizeof(offset));
+	name->file = string_at(table->files, offset);
+	name->line = line;
+}
