@@ -210,7 +210,7 @@ static void input_on_chunk(void *arg)
 		losses_new_pass(input->losses);
 	input->position = done;
 	if (input->flushes_stdout)
-		fflush(stdout);
+		stdout_flush();
 	if (!input->flushes_stdout || !terminal_width())
 		progress_show(done, total);
 }
@@ -283,7 +283,7 @@ json_t *input_warnings(struct input *input)
 void input_warn(struct input *input)
 {
 	scoped_json *warnings = input_warnings(input);
-	fflush(stdout);
+	stdout_flush();
 	for (size_t i = 0; i < json_array_size(warnings); i++)
 		cli_warn("%s: %s", input->name, json_string_value(json_array_get(warnings, i)));
 }

@@ -129,8 +129,9 @@ int main(int argc, char **argv)
 		first = 3;
 	}
 	int status = dispatch(MAX(argc - first, 0), argv + first);
-	if (fflush(stdout) == EOF && errno != EPIPE && !status)
-		status = cli_fail(tracer_error_create(errno, "write to stdout"));
+	int errnum = stdout_flush();
+	if (errnum && errnum != EPIPE && !status)
+		status = cli_fail(tracer_error_create(errnum, "write to stdout"));
 	pager_wait();
 	return status;
 }

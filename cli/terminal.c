@@ -58,6 +58,14 @@ size_t terminal_height(void)
 	return terminal_size().ws_row;
 }
 
+int stdout_flush(void)
+{
+	static int first_errno;
+	if (fflush(stdout) == EOF && !first_errno)
+		first_errno = errno;
+	return first_errno;
+}
+
 static bool pager_spawn(const char *command, int input)
 {
 	posix_spawn_file_actions_t actions;

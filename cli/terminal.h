@@ -20,6 +20,9 @@ const char *terminal_style(FILE *stream, enum style style);
 size_t terminal_width(void);
 size_t terminal_height(void);
 
+/* Flushes stdout. Returns the errno of the first flush that failed, or 0. */
+int stdout_flush(void);
+
 /* Sends stdout through $TRACER_PAGER, $PAGER or less, if it is a terminal. */
 void pager_start(void);
 /* Closes stdout if there is a pager, and waits for the reader to leave it. */
