@@ -19,3 +19,21 @@ $(BUILD)/obj/gen/%.pb-c.o: $(BUILD)/gen/%.pb-c.c
 	$(Q)$(CC) $(ALL_CFLAGS) -c $< -o $@
 
 $(BUILD)/obj/cli/print/flame.o: web/svg/flame.js
+$(BUILD)/obj/cli/page/page.o: $(BUILD)/gen/page.html
+$(BUILD)/obj/cli/page/page.o: INCLUDES += -Wa,-I$(BUILD)/gen
+
+$(BUILD)/gen/page.html: web/inline.awk $(wildcard web/page/*)
+	$(call step,INLINE)
+	$(Q)awk -v directory=web/page -f web/inline.awk web/page/page.html >$@
+
+# Writes traces whose contents a test knows exactly.
+TEST_PRODUCTS += $(BUILD)/tests/tools/make_trace
+$(BUILD)/tests/tools/make_trace: $(BUILD)/obj/tests/tools/make_trace.o $(BUILD)/libinternal.a
+	$(call step,LD)
+	$(Q)$(CC) $(ALL_LDFLAGS) $^ $(LIBS) -o $@
+
+.PHONY: lint-web
+LINTERS += lint-web
+lint-web:
+	$(Q)NODE_PATH=/usr/share/nodejs:/usr/lib/nodejs $(call run_on,eslint -f unix,$(filter web/%.js,$(LINT_FILES)))
+	$(Q)$(if $(filter web/%,$(LINT_FILES)),tsc -p web/page && tsc -p web/svg)

@@ -1,4 +1,5 @@
 /* tracectl report: finds the view, runs it, and prints its rows. */
+#include "page/page.h"
 #include "print/cell.h"
 #include "print/json.h"
 #include "print/table.h"
@@ -10,6 +11,7 @@
 
 static const struct option_spec report_options[] = {
 	{ "json", 0, OPTION_FLAG, .help = "print one JSON object" },
+	{ "html", 0, OPTION_STRING, "FILE", "write one offline page with all the views" },
 	{ "limit", 'n', OPTION_NUMBER, "N", "print at most N rows; 0 for all" },
 	{ 0 },
 };
@@ -23,6 +25,7 @@ static const char examples[] =
 	"  tracectl report                        where the time went, on one screen\n"
 	"  tracectl report flat --comm 'worker*'  the hot functions of some threads\n"
 	"  tracectl report syscalls --from -2s    the syscalls of the last two seconds\n"
+	"  tracectl report --html report.html     flame graphs, a timeline and tables\n"
 	"  tracectl report waits --help           a view's own options\n";
 
 /* The tables of options that hold for the view with this name, or for any if it is NULL. */
@@ -175,9 +178,15 @@ static struct tracer_error *report(const struct view *view, json_t *options)
 	if (view)
 		TRY(view_delegate(options, &view));
 	scoped_input input = { 0 };
+	const char *html = option_string(options, "html", NULL);
+	if (html && option_given(options, "json"))
+		return tracer_error_create(-EINVAL, "choose one of --html and --json");
 	TRY(input_open(&input, options, NULL,
-		       view && view->one_pass ? INPUT_ONE_PASS : INPUT_REWINDS));
-	TRY(view ? view_report(view, &input) : summary_report(&input));
+		       view && view->one_pass && !html ? INPUT_ONE_PASS : INPUT_REWINDS));
+	if (html)
+		TRY(page_write(&input, html));
+	else
+		TRY(view ? view_report(view, &input) : summary_report(&input));
 	pager_wait();
 	input_warn(&input);
 	return NULL;

@@ -81,6 +81,12 @@ static struct tracer_error *side_add(const struct section *section,
 			cell_put_text(&place, reader, CELL_STACK, name, NAME_COLUMNS);
 			name = cell_text(place.size ? text_string(&place) : "[unknown]");
 		}
+		struct cell object = rows_get(rows, row, "object");
+		if (!object.null && *object.text == '/' && !strcmp(name.text, "[unknown]")) {
+			place.size = 0;
+			buf_printf(&place, "[unknown in %s]", basename(object.text));
+			name = cell_text(text_string(&place));
+		}
 		if (amount.value > 0)
 			TRY(comparison_add(comparison, side, name.text, amount));
 	}

@@ -154,8 +154,7 @@ static struct tracer_error *perfetto_write(struct input *input, FILE *out)
 	TRY(states_for_each(input->reader, state_write, &timeline.perfetto));
 
 	uint64_t kinds = INSTANT_KINDS | KIND_BIT(EVENT_fault) | KIND_BIT(EVENT_sample) |
-			 KIND_BIT(EVENT_syscall) |
-			 KIND_BIT(event_kind_find(bytes_of_string("call_end")));
+			 KIND_BIT(EVENT_syscall) | KIND_BIT(EVENT_call_end);
 	TRY(input_restart(input));
 	TRY(events_for_each(input->reader, kinds, event_write, &timeline));
 	vec_for_each(&timeline.counters, counter)

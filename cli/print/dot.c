@@ -27,7 +27,7 @@ static void dot_put_node(struct buf *out, const struct rows *rows, size_t row, u
 {
 	double self = percent_of(rows_get(rows, row, "self").number, total);
 	double cumul = percent_of(rows_get(rows, row, "cumul").number, total);
-	buf_printf(out, "\tn%" PRIu64 " [label=\"", rows_get(rows, row, "id").number);
+	buf_printf(out, "  n%" PRIu64 " [label=\"", rows_get(rows, row, "id").number);
 	dot_put_name(out, rows_get(rows, row, "title").text);
 	dot_put_name(out, basename(rows_get(rows, row, "object").text));
 	buf_printf(out, "self %.1f%%, cumul %.1f%%\", fontsize=%.0f, fillcolor=\"0.05 %.2f 1\"];\n",
@@ -38,7 +38,7 @@ static void dot_put_edge(struct buf *out, const struct rows *rows, size_t row, u
 {
 	double share = percent_of(rows_get(rows, row, "cumul").number, total);
 	buf_printf(out,
-		   "\tn%" PRIu64 " -> n%" PRIu64
+		   "  n%" PRIu64 " -> n%" PRIu64
 		   " [label=\" %.1f%%\", weight=%.0f, penwidth=%.1f%s];\n",
 		   rows_get(rows, row, "caller_id").number, rows_get(rows, row, "id").number, share,
 		   1 + share, 1 + share / 20,
@@ -49,10 +49,10 @@ void dot_put(const struct tracer_reader *reader, const struct rows *rows, struct
 {
 	uint64_t total = rows_get_fact(rows, "samples").number;
 	buf_printf(out,
-		   "digraph profile {\n\tlabel=\"%s samples; a dashed call goes through functions "
+		   "digraph profile {\n  label=\"%s samples; a dashed call goes through functions "
 		   "that are left out\";\n"
-		   "\tnode [shape=box, style=filled, fontname=\"sans-serif\"];\n"
-		   "\tedge [fontname=\"sans-serif\", fontsize=10];\n",
+		   "  node [shape=box, style=filled, fontname=\"sans-serif\"];\n"
+		   "  edge [fontname=\"sans-serif\", fontsize=10];\n",
 		   human_count(total).text);
 	for (size_t row = 0; row < rows->count; row++) {
 		if (rows_get(rows, row, "caller_id").null)

@@ -31,14 +31,14 @@ static void table_deinit(struct table *table)
 	buf_deinit(&table->cell);
 }
 
-static bool style_shows(const struct table_style *style, const struct column *column)
+bool table_shows_column(const struct column *column, const char *const *keys)
 {
 	if (!column->title || column->type == CELL_DEPTH)
 		return false;
-	for (const char *const *key = style->keys; key && *key; key++)
+	for (const char *const *key = keys; key && *key; key++)
 		if (!strcmp(*key, column->key ?: column->title))
 			return true;
-	return !style->keys;
+	return !keys;
 }
 
 /* Leaves the cell's text in table->cell, and gives its width. */
@@ -80,7 +80,7 @@ static bool table_choose_columns(struct table *table)
 	const struct rows *rows = table->rows;
 	size_t first_stack = SIZE_MAX;
 	for (size_t i = 0; i < rows->column_count; i++) {
-		if (!style_shows(table->style, &rows->columns[i]))
+		if (!table_shows_column(&rows->columns[i], table->style->keys))
 			continue;
 		if (rows->columns[i].type == CELL_STACK)
 			first_stack = MIN(first_stack, i);
@@ -144,8 +144,8 @@ static void table_put_stacks(struct table *table, struct buf *out, size_t row)
 	for (size_t i = 0; i < table->rows->column_count; i++) {
 		const struct column *column = &table->rows->columns[i];
 		struct cell cell = rows_at(table->rows, row)[i];
-		if (column->type != CELL_STACK || !style_shows(table->style, column) || cell.null ||
-		    !cell.number)
+		if (column->type != CELL_STACK || !table_shows_column(column, table->style->keys) ||
+		    cell.null || !cell.number)
 			continue;
 		buf_printf(out, "      %s%s%s\n", terminal_style(stdout, STYLE_DIM), column->title,
 			   terminal_style(stdout, STYLE_PLAIN));

@@ -12,6 +12,9 @@ struct table_style {
 	const char *const *keys; /* Only these columns, then NULL; NULL for all. */
 };
 
+/* Whether people see the column, given table_style's keys. */
+bool table_shows_column(const struct column *column, const char *const *keys);
+
 /* Only the heading and the rows. */
 void table_put(struct buf *out, const struct tracer_reader *reader, const struct rows *rows,
 	       const struct table_style *style);

@@ -1,0 +1,100 @@
+/* The page's summary and tables: the same rows as in text, each cell with a value to sort by. */
+#include "page/page.h"
+#include "print/cell.h"
+#include "print/table.h"
+#include "text/safe.h"
+
+#define TABLE_BUDGET (160 * KIB)
+#define TABLE_ROWS 1000
+#define CELL_COLUMNS 300
+#define NOTE_COLUMNS 500
+#define STACK_LINES 16
+#define STACK_COLUMNS 120
+
+static bool column_is_shown(const struct rows *rows, size_t index, const char *const *keys)
+{
+	if (!table_shows_column(&rows->columns[index], keys))
+		return false;
+	for (size_t row = 0; row < rows->count; row++)
+		if (!rows_at(rows, row)[index].null)
+			return true;
+	return false;
+}
+
+static void cell_put(struct page *page, enum cell_type type, struct cell cell)
+{
+	scoped(buf_deinit) struct buf text = { 0 };
+	cell_put_text(&text, page->reader, type, cell, CELL_COLUMNS);
+	json_put_open(&page->data, NULL, "[");
+	page_put_text(page, NULL, buf_bytes(&text), CELL_COLUMNS);
+	if (type == CELL_STACK && !cell.null) {
+		text.size = 0;
+		stack_put_lines(&text, page->reader, cell.number, STACK_LINES, STACK_COLUMNS);
+		text.size = MIN(text.size, (size_t)2 * STACK_LINES * STACK_COLUMNS);
+		json_put_string(&page->data, NULL, text_string(&text));
+	} else if (!cell_type_is_text(type) && !cell.null) {
+		json_put_cell(&page->data, NULL, NULL,
+			      type == CELL_ADDRESS || type == CELL_FLAG ? CELL_COUNT : type, cell);
+	}
+	text_put(&page->data, "]");
+}
+
+static void notes_put(struct page *page, const char *key, const struct rows *rows)
+{
+	json_put_open(&page->data, key, "[");
+	vec_for_each(&rows->notes, note)
+		page_put_text(page, NULL, bytes_of_string(*note), NOTE_COLUMNS);
+	text_put(&page->data, "]");
+}
+
+static void table_put_json(struct page *page, const char *title, const struct rows *rows,
+			   size_t limit, const char *const *keys)
+{
+	struct buf *out = &page->data;
+	scoped_vec VEC(size_t) shown = { 0 };
+	json_put_open(out, NULL, "{");
+	json_put_string(out, "title", title);
+	json_put_number(out, "count", rows->count);
+	notes_put(page, "notes", rows);
+	json_put_open(out, "columns", "[");
+	for (size_t i = 0; i < rows->column_count; i++) {
+		if (!column_is_shown(rows, i, keys))
+			continue;
+		out->failed |= !vec_push(&shown, i);
+		json_put_string(out, NULL, rows->columns[i].title);
+	}
+	text_put(out, "]");
+	json_put_open(out, "rows", "[");
+	size_t end = out->size + TABLE_BUDGET;
+	for (size_t row = 0; row < MIN(rows->count, limit) && out->size < end; row++) {
+		json_put_open(out, NULL, "[");
+		vec_for_each(&shown, index)
+			cell_put(page, rows->columns[*index].type, rows_at(rows, row)[*index]);
+		text_put(out, "]");
+	}
+	text_put(out, "]}");
+}
+
+void page_put_summary(struct page *page, const struct summary *summary)
+{
+	notes_put(page, "story", &summary->story);
+	json_put_open(&page->data, "summary", "[");
+	vec_for_each(&summary->parts, part)
+		table_put_json(page, part->section->title, &part->rows, part->section->limit,
+			       part->section->keys);
+	text_put(&page->data, "]");
+}
+
+struct tracer_error *page_put_tables(struct page *page)
+{
+	json_put_open(&page->data, "tables", "[");
+	registry_for_each(views, view) {
+		scoped_rows rows = { 0 };
+		if (!view->by && !view->argument)
+			TRY(page_run_view(page, view->name, NULL, &rows));
+		if (rows.count)
+			table_put_json(page, view->name, &rows, TABLE_ROWS, NULL);
+	}
+	text_put(&page->data, "]");
+	return NULL;
+}
