@@ -55,6 +55,24 @@ static struct tracer_error *pipe_spool(int *fd)
 	return NULL;
 }
 
+/* Whether a pipe starts as another tool's file does; tee() copies from it without taking anything.
+ */
+static bool pipe_is_foreign(int fd)
+{
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return false;
+	scoped_fd read_end = ends[0];
+	scoped_fd write_end = ends[1];
+	char first;
+	if (tee(fd, write_end, 1, 0) != 1 || read(read_end, &first, 1) != 1)
+		return false;
+	registry_for_each(input_formats, format)
+		if (first == format->magic[0])
+			return true;
+	return false;
+}
+
 static struct tracer_error *foreign_convert(const struct input *input, int *fd)
 {
 	char magic[MAGIC_SIZE];
@@ -227,7 +245,7 @@ struct tracer_error *input_open(struct input *input, const json_t *options, cons
 	if (lseek(fd, 0, SEEK_CUR) < 0) {
 		interrupt_outlive();
 		if (access == INPUT_REWINDS || counts_from_end(options, "from") ||
-		    counts_from_end(options, "to"))
+		    counts_from_end(options, "to") || pipe_is_foreign(fd))
 			TRY(pipe_spool(&fd));
 	}
 	TRY(foreign_convert(input, &fd));

@@ -103,6 +103,15 @@ static void story_tell_times(struct summary *summary)
 	uint64_t running = rows_get_fact(&threads->rows, "running_ns").number;
 	uint64_t runnable = rows_get_fact(&threads->rows, "runnable_ns").number;
 	uint64_t blocked = rows_get_fact(&threads->rows, "blocked_ns").number;
+	/* A pool of idle threads would make any program look blocked. */
+	uint64_t sleepers = 0;
+	for (size_t row = 0; row < threads->rows.count && running + runnable; row++) {
+		if (rows_get(&threads->rows, row, "running_ns").number ||
+		    rows_get(&threads->rows, row, "runnable_ns").number)
+			continue;
+		sleepers++;
+		blocked -= rows_get(&threads->rows, row, "blocked_ns").number;
+	}
 	uint64_t all = running + runnable + blocked;
 	rows_note(story,
 		  "Thread time: %s running (%.0f%%), %s waiting for a CPU (%.0f%%), %s blocked "
@@ -110,6 +119,9 @@ static void story_tell_times(struct summary *summary)
 		  human_duration(running).text, percent_of(running, all),
 		  human_duration(runnable).text, percent_of(runnable, all),
 		  human_duration(blocked).text, percent_of(blocked, all));
+	if (sleepers)
+		rows_note(story, "That leaves out %s thread%s that slept throughout",
+			  human_count(sleepers).text, plural(sleepers, "s"));
 	vec_for_each(&threads->rows.facts, fact)
 		rows_fact(story, fact->column.key, NULL, fact->column.type, fact->cell);
 }
@@ -167,6 +179,22 @@ static const char *next_view(const struct summary *summary, const char **reason)
 	return "info";
 }
 
+/* The options that make another report see the same events. */
+static void selection_put(struct buf *out, const json_t *options)
+{
+	static const char *const keys[] = { "input", "pid", "tid", "comm", "cpu", "from", "to" };
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+		const json_t *value = json_object_get(options, keys[i]);
+		if (value)
+			buf_printf(out, " %s%s ", i ? "--" : "-", i ? keys[i] : "i");
+		if (json_is_string(value))
+			text_put_shell_word(out, json_string_value(value));
+		for (size_t j = 0; j < json_array_size(value); j++)
+			buf_printf(out, "%s%lld", j ? "," : "",
+				   json_integer_value(json_array_get(value, j)));
+	}
+}
+
 struct tracer_error *summary_read(struct input *input, struct summary *summary)
 {
 	TRY(input_restart(input));
@@ -185,8 +213,7 @@ struct tracer_error *summary_read(struct input *input, struct summary *summary)
 	const char *reason;
 	text.size = 0;
 	buf_printf(&text, "tracectl report %s", next_view(summary, &reason));
-	if (option_given(input->options, "input"))
-		buf_printf(&text, " -i %s", option_string(input->options, "input", ""));
+	selection_put(&text, input->options);
 	rows_fact(&summary->story, "next", NULL, CELL_TEXT, cell_text(text_string(&text)));
 	rows_fact(&summary->story, "next_reason", NULL, CELL_TEXT, cell_text(reason));
 	return rows_error(&summary->story);

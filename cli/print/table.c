@@ -46,11 +46,15 @@ static size_t table_format(struct table *table, size_t row, size_t index, size_t
 {
 	const struct column *columns = table->rows->columns;
 	const struct cell *cells = rows_at(table->rows, row);
-	size_t indent = 0;
-	if (index && columns[index - 1].type == CELL_DEPTH)
-		indent = MIN(MIN(cells[index - 1].number, DEEPEST_INDENT), max_width / 2);
+	size_t depth = index && columns[index - 1].type == CELL_DEPTH ? cells[index - 1].number : 0;
+	size_t deepest = MIN(DEEPEST_INDENT, max_width / 2);
 	table->cell.size = 0;
-	text_put_spaces(&table->cell, indent);
+	/* Where there is no room for more spaces, the depth takes the place of the last ones. */
+	if (depth > deepest)
+		buf_printf(&table->cell, "%*zu ", (int)deepest - 1, depth);
+	else
+		text_put_spaces(&table->cell, depth);
+	size_t indent = MIN(table->cell.size, max_width);
 	return indent + cell_put_text(&table->cell, table->reader, columns[index].type,
 				      cells[index], max_width - indent);
 }

@@ -4,7 +4,13 @@
 static struct tracer_error *syscalls_run(struct tracer_reader *reader, const json_t *options,
 					 struct rows *rows)
 {
-	return syscall_totals(reader, rows);
+	return syscall_totals(reader, SYSCALLS_ALL, rows);
+}
+
+static struct tracer_error *syscalls_summarise(struct tracer_reader *reader, const json_t *options,
+					       struct rows *rows)
+{
+	return syscall_totals(reader, SYSCALLS_BUT_SLEEPERS, rows);
 }
 
 static const struct view syscalls_view = {
@@ -25,6 +31,6 @@ static const struct summary_section syscalls_section = {
 	.kinds = KIND_BIT(EVENT_syscall),
 	.limit = 3,
 	.view = "syscalls",
-	.run = syscalls_run,
+	.run = syscalls_summarise,
 };
 REGISTER(summary_sections, syscalls_section);

@@ -1,6 +1,9 @@
 #include "analysis/profile.h"
 #include "text/units.h"
 
+#define HOOK_PREFIX "bpf_trace_run"
+#define NOTABLE_HOOK_PERCENT 5
+
 static const struct column code_columns[] = {
 	{ NULL, "Self", CELL_PERCENT },
 	{ NULL, "Cumul", CELL_PERCENT },
@@ -42,6 +45,22 @@ static void label_add_row(const struct call_tree *tree, uint32_t id, struct labe
 		 cell_number_if(label->file, label->line));
 }
 
+/* The kernel runs every BPF program on a tracepoint, ours included, from bpf_trace_runN(). */
+static void hooks_describe(const struct call_tree *tree, const struct label_weight *weights,
+			   struct rows *rows)
+{
+	uint64_t in_hooks = 0;
+	for (uint32_t id = 1; id <= intern_count(&tree->labels); id++)
+		if (!strncmp(call_tree_function(tree, id), HOOK_PREFIX, strlen(HOOK_PREFIX)))
+			in_hooks += weights[id].cumul;
+	double percent = percent_of(in_hooks, call_tree_total(tree));
+	if (percent >= NOTABLE_HOOK_PERCENT)
+		rows_note(rows,
+			  "%.0f%% of the samples are in tracing hooks; -e cpu alone profiles "
+			  "without them.",
+			  percent);
+}
+
 static struct tracer_error *flat_by_code(struct tracer_reader *reader, enum label_kind kind,
 					 const struct profile_options *options, struct rows *rows)
 {
@@ -57,6 +76,7 @@ static struct tracer_error *flat_by_code(struct tracer_reader *reader, enum labe
 		if (!stands_for_callers && !(options->strip_unknown && label->unnamed))
 			label_add_row(&tree, id, weights[id], rows);
 	}
+	hooks_describe(&tree, weights, rows);
 	rows_sort(rows, "address");
 	rows_sort(rows, "line");
 	rows_sort(rows, "object");

@@ -23,6 +23,7 @@ struct syscall_total {
 };
 
 struct totals_by_name {
+	enum syscall_choice choice;
 	struct map ids; /* By number: the two tables share most names. */
 	struct intern names;
 	VEC(struct syscall_total) totals; /* By id - 1. */
@@ -55,7 +56,11 @@ static struct syscall_total *total_of(struct totals_by_name *all, uint32_t nr)
 static struct tracer_error *syscall_add(void *arg, const struct tracer_event *event)
 {
 	const struct event_syscall *call = &event->syscall;
-	struct syscall_total *total = total_of(arg, (uint32_t)call->nr);
+	struct totals_by_name *all = arg;
+	if (all->choice == SYSCALLS_BUT_SLEEPERS && (call->flags & SYSCALL_BEGAN_EARLIER) &&
+	    (call->flags & SYSCALL_UNFINISHED))
+		return NULL;
+	struct syscall_total *total = total_of(all, (uint32_t)call->nr);
 	if (!total || !sketch_add(&total->durations, call->duration_ns))
 		return tracer_error_nomem();
 	bool returned = !(call->flags & (SYSCALL_UNFINISHED | SYSCALL_NO_RETURN));
@@ -64,9 +69,10 @@ static struct tracer_error *syscall_add(void *arg, const struct tracer_event *ev
 	return NULL;
 }
 
-struct tracer_error *syscall_totals(struct tracer_reader *reader, struct rows *rows)
+struct tracer_error *syscall_totals(struct tracer_reader *reader, enum syscall_choice choice,
+				    struct rows *rows)
 {
-	scoped(totals_by_name_deinit) struct totals_by_name all = { 0 };
+	scoped(totals_by_name_deinit) struct totals_by_name all = { choice };
 	TRY(events_for_each(reader, KIND_BIT(EVENT_syscall), syscall_add, &all));
 
 	rows_init(rows, columns);

@@ -1,5 +1,6 @@
 #include "text/safe.h"
 
+#include <ctype.h>
 #include <locale.h>
 #include <pthread.h>
 #include <wchar.h>
@@ -125,6 +126,16 @@ void text_put_markup(struct buf *out, struct bytes text)
 			put_visible(out, character);
 		i += character.bytes.size;
 	}
+}
+
+void text_put_shell_word(struct buf *out, const char *word)
+{
+	bool is_plain = *word;
+	for (const char *at = word; *at; at++)
+		is_plain &= isascii(*at) && (isalnum(*at) || strchr("_./+-@%:,=", *at));
+	text_put(out, is_plain ? "" : "$'");
+	text_put_escaping(out, bytes_of_string(word), "'\\");
+	text_put(out, is_plain ? "" : "'");
 }
 
 static inline void put_valid(struct buf *out, struct character character)

@@ -15,6 +15,9 @@ void text_put_escaping(struct buf *out, struct bytes text, const char *also);
 /* As for a terminal, with markup as entities: for XML and HTML, in text or in quotes. */
 void text_put_markup(struct buf *out, struct bytes text);
 
+/* As one word that a shell reads back as this text. */
+void text_put_shell_word(struct buf *out, const char *word);
+
 /* Unchanged, but for U+FFFD in place of each byte that is not valid UTF-8, and of NUL. */
 void text_put_utf8(struct buf *out, struct bytes text);
 /* The same as a JSON string, with its quotes. It is also safe on a terminal and in <script>. */

@@ -17,7 +17,7 @@ from harness import (
     tracectl,
     workload,
 )
-from scripted import MS, START, Script, profile
+from scripted import BLOCKED, MS, START, Script, profile
 
 
 @pytest.fixture(scope="module")
@@ -183,6 +183,17 @@ def test_summary_fits_a_screen_and_says_what_to_type(trace):
     summary = report(trace, "summary")
     assert summary["blocked_ns"] == 750 * MS
     assert tracectl(*summary["next"].split()[1:]).stdout
+
+
+def test_summary_sets_sleepers_aside_and_its_advice_can_be_pasted(tmp_path):
+    script = Script(events="sched").thread("busy").thread("idle", tid=11, state=BLOCKED)
+    script.add("syscall", 1000 * MS, tid=11, nr=202, duration_ns=1000 * MS, flags=3)
+    trace = script.samples(["spin"], 9).write(tmp_path / "it's $(odd)\n.trc")
+    text = tracectl("report", "-i", trace).stdout
+    assert "running (100%)" in text and "1 thread that slept" in text and "futex" not in text
+    advice = report(trace, "summary", "--tid", "10,11", "--to", "4ms")["next"]
+    pasted = run("bash", "-c", f"{advice} --json", env={"PATH": f"{TRACECTL.parent}:/bin"})
+    assert json.loads(pasted.stdout)["samples"] == 5
 
 
 def test_every_reader_says_once_what_was_lost(tmp_path):

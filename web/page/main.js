@@ -31,6 +31,7 @@ byId("warnings").append(...report.warnings.map((line) => element("p", line)));
 for (const table of report.summary) {
   byId("summary").append(element("div", element("h3", table.title), tableElement(table, false)));
 }
+report.tables.sort((a, b) => a.title.localeCompare(b.title));
 tabs(byId("table-tabs"), report.tables.map((table) => table.title), (index) => {
   byId("table").replaceChildren(tableElement(report.tables[index], true));
 });

@@ -116,8 +116,8 @@ class MemoryMap {
           if (row[i + 1 + layer]) {
             const shared = halved && row[i + 2 - layer];
             const x = GUTTER + (row[i] - firstBin + (shared ? layer / 2 : 0)) * width;
-            context.globalAlpha = Math.min(0.45 + Math.log10(row[i + 1 + layer]) / 5, 1);
-            context.fillRect(x, y, shared ? width / 2 : width, Math.max(height, 1));
+            context.globalAlpha = Math.min(0.7 + Math.log10(row[i + 1 + layer]) / 10, 1);
+            context.fillRect(x, y, shared ? width / 2 : width, Math.max(height, 2));
           }
         }
       });
