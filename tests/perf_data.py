@@ -2,10 +2,13 @@
 
 import os
 import struct
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import BUILD, run
+import pytest
+
+from harness import BUILD, SHARED_DATA, need, run
 
 MMAP2, COMM, EXIT, FORK, SAMPLE, AUX, SWITCH, LOST = 10, 3, 4, 7, 9, 11, 14, 2
 AUXTRACE_INFO, AUXTRACE = 70, 71
@@ -16,6 +19,20 @@ PT_TYPE = 8
 PT_TIMED, PT_TIMELESS = 0x300E601, 0x2001
 NONE = 0xFFFFFFFF
 PSB = b"\x02\x82" * 8
+
+
+def shared(name):
+    """A recording from real hardware."""
+    if not (SHARED_DATA / name).exists():
+        pytest.skip(f"{SHARED_DATA / name} is absent")
+    return SHARED_DATA / name
+
+
+def run_perf(*args, **kwargs):
+    """perf's output, with neither the user's configuration nor its cache of binaries."""
+    need("perf")
+    with tempfile.TemporaryDirectory() as home:
+        return run("perf", *args, env={"PATH": os.environ["PATH"], "HOME": home}, **kwargs).stdout
 
 
 def padded(data):
@@ -163,9 +180,14 @@ class Encoded:
         owner = {"cpu": index} if self.timed else {"tid": self.stepped.tids[index]}
         perf.pt(data, index, offset, reference=self.switches[-1][3] * self.timed, **owner)
 
-    def write(self, path, record_size=1 << 20, **kwargs):
+    def write(self, path, record_size=None, **kwargs):
+        """Without a record size, records end before a PSB, as perf needs to decode them."""
         perf = self.sideband(**kwargs)
         for index, data in self.streams.items():
-            for offset in range(0, len(data), record_size):
-                self.add_pt(perf, index, data[offset : offset + record_size], offset)
+            offset = 0
+            while offset < len(data):
+                end = offset + record_size if record_size else data.find(PSB, offset + (1 << 20))
+                end = end if end > 0 else len(data)
+                self.add_pt(perf, index, data[offset:end], offset)
+                offset = end
         return perf.write(path)

@@ -12,6 +12,7 @@ struct call_frame {
 	const struct insn_function *function;
 	uint64_t return_ip; /* 0 if unknown. */
 	uint64_t setjmp_ip; /* Where its latest setjmp() returned, and so a longjmp() lands. */
+	bool sets_jump;	    /* It is setjmp(), or was before a tail call. */
 	/* Of a handler: the last instruction before it, and whether it is on its way back. */
 	const struct insn *interrupted;
 	bool returning;
@@ -58,6 +59,7 @@ static struct tracer_error *enter(struct thread *thread, struct call_frame frame
 {
 	if (thread->frames.count == DEPTH_LIMIT)
 		TRY(leave_to(thread, 0, INSN_CALL_UNFINISHED));
+	frame.sets_jump |= frame.function->sets_jump;
 	if (!vec_push(&thread->frames, frame))
 		return tracer_error_nomem();
 	struct insn_call call = describe_top(thread, flags);
@@ -117,7 +119,7 @@ static struct tracer_error *follow_jump(struct thread *thread, const struct insn
 static struct tracer_error *return_from(struct thread *thread, size_t index, const struct insn *to)
 {
 	TRY(leave_to(thread, index + 1, INSN_CALL_UNWOUND));
-	bool from_setjmp = strstr(top(thread)->function->name, "setjmp");
+	bool from_setjmp = top(thread)->sets_jump;
 	TRY(leave_to(thread, index, 0));
 	if (!thread->frames.count)
 		return enter_first(thread, to);

@@ -100,13 +100,12 @@ bool insn_stream_selects(const struct insn_stream *stream, const struct task *ta
 	       reader_selects_cpu(stream->reader, cpu) && reader_selects_task(stream->reader, task);
 }
 
-struct tracer_error *insn_stream_count(struct insn_stream *stream, const struct insn_block *block,
-				       uint32_t count, uint64_t times, uint64_t calls)
+void insn_stream_count(struct insn_stream *stream, const struct insn_block *block, uint32_t count,
+		       uint64_t times, uint64_t calls)
 {
 	struct block_tally *tally = block_tally(block);
-	tally->stops[count - 1] += times;
-	tally->calls += calls;
-	return NULL;
+	__atomic_fetch_add(&tally->stops[count - 1], times, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&tally->calls, calls, __ATOMIC_RELAXED);
 }
 
 static struct tracer_error *count_run(struct insn_stream *stream, const struct insn_run *run)

@@ -14,6 +14,7 @@
 struct insn_function {
 	uint32_t index; /* Dense, from 0. */
 	const char *name, *object;
+	bool sets_jump; /* setjmp() or one of its kin. */
 };
 
 enum insn_flow {
@@ -129,9 +130,12 @@ struct tracer_error *insn_stream_emit(struct insn_stream *stream, const struct i
 /* The filter, for an engine that counts: insn_stream_count() applies none. */
 bool insn_stream_selects(const struct insn_stream *stream, const struct task *task, uint32_t cpu,
 			 uint64_t time);
-/* The block's first `count` instructions ran `times` times, `calls` of them by insn_enters(). */
-struct tracer_error *insn_stream_count(struct insn_stream *stream, const struct insn_block *block,
-				       uint32_t count, uint64_t times, uint64_t calls);
+/*
+ * The block's first `count` instructions ran `times` times, `calls` of them by insn_enters(). Any
+ * thread may call it, unless runs are being emitted.
+ */
+void insn_stream_count(struct insn_stream *stream, const struct insn_block *block, uint32_t count,
+		       uint64_t times, uint64_t calls);
 
 /* Whether going from one instruction (NULL if unknown) to the next calls the next's function. */
 static inline bool insn_enters(const struct insn *from, const struct insn *to)

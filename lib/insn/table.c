@@ -18,7 +18,8 @@ const struct insn_function *insn_table_function(struct insn_table *table, const 
 	struct insn_function **slot = &table->functions.items[id - 1];
 	if (!*slot && (*slot = malloc(sizeof(**slot)))) {
 		const char *key = (const char *)intern_get(&table->function_keys, id).data;
-		**slot = (struct insn_function){ id - 1, key, key + shown.size + 1 };
+		**slot = (struct insn_function){ id - 1, key, key + shown.size + 1,
+						 strstr(key, "setjmp") };
 	}
 	return *slot;
 }

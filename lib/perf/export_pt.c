@@ -2,8 +2,9 @@
 
 #include "base/map_owned.h"
 #include "pt/events.h"
+#include "pt/packets.h"
 
-#define RECORD_DATA_SIZE MIB
+#define RECORD_DATA_SIZE (256 * KIB)
 
 struct out_stream {
 	struct perf_auxtrace next;
@@ -87,12 +88,11 @@ void export_pt_begin(struct export_pt *pt, struct perf_writer *writer)
 	perf_record_end(writer);
 }
 
-/* Zeros inside a packet would change it, so only the last record before a gap is padded. */
-static void flush(struct perf_writer *writer, struct out_stream *stream, bool last)
+/* Writes this many of the pending bytes. perf cannot read a packet that lies across two records. */
+static void flush(struct perf_writer *writer, struct out_stream *stream, size_t size)
 {
 	static const char zeros[sizeof(uint64_t)];
 	struct buf *pending = &stream->pending;
-	size_t size = last ? pending->size : pending->size - pending->size % sizeof(zeros);
 	if (!size)
 		return;
 	stream->next.size = ALIGN_UP(size, sizeof(zeros));
@@ -128,7 +128,7 @@ struct tracer_error *export_pt_data(struct export_pt *pt, struct perf_writer *wr
 	bool snapshot = pt->config.flags & PT_SNAPSHOT;
 	if (!stream->started || data->flags & PT_DATA_GAP ||
 	    data->offset != stream->next.offset + stream->pending.size) {
-		flush(writer, stream, true);
+		flush(writer, stream, stream->pending.size);
 		if (stream->started && !snapshot) {
 			uint64_t status[] = { stream->next.offset, 0, PERF_AUX_FLAG_TRUNCATED };
 			perf_record_begin(writer, PERF_RECORD_AUX, 0);
@@ -142,15 +142,20 @@ struct tracer_error *export_pt_data(struct export_pt *pt, struct perf_writer *wr
 	struct bytes bytes = event_bytes(event, data->data);
 	buf_put(&stream->pending, bytes.data, bytes.size);
 	/* To perf, each record of a snapshot is a snapshot. */
-	if (stream->pending.size >= RECORD_DATA_SIZE && !snapshot)
-		flush(writer, stream, false);
+	struct psb psb;
+	size_t from = MAX(RECORD_DATA_SIZE, stream->pending.size - bytes.size);
+	if (!snapshot && !stream->pending.failed &&
+	    psb_find(buf_bytes(&stream->pending), from, &psb))
+		flush(writer, stream, psb.offset);
 	return stream->pending.failed ? tracer_error_nomem() : NULL;
 }
 
 void export_pt_finish(struct export_pt *pt, struct perf_writer *writer)
 {
-	map_for_each(&pt->streams, entry)
-		flush(writer, entry->pointer, true);
+	map_for_each(&pt->streams, entry) {
+		struct out_stream *stream = entry->pointer;
+		flush(writer, stream, stream->pending.size);
+	}
 }
 
 void export_pt_deinit(struct export_pt *pt)

@@ -76,39 +76,54 @@ struct pt_image *pt_blocks_image(struct pt_blocks *blocks, const struct pt_space
 	return entry ? entry->pointer = take_ptr(image) : NULL;
 }
 
-static const struct insn_function *function_of(struct pt_blocks *blocks,
-					       const struct pt_object *object,
-					       const struct code_symbol *symbol)
+struct code_walk pt_blocks_walk(struct pt_blocks *blocks, const struct pt_space *space, uint64_t ip)
 {
-	scoped_free char *name =
-		symbol ? strndup((const char *)symbol->name.data, symbol->name.size) : NULL;
-	return symbol && !name ? NULL : insn_stream_function(blocks->stream, name, object->path);
+	const struct pt_region *region = pt_space_region(space, ip);
+	return (struct code_walk){ .stream = blocks->stream,
+				   .region = region ? *region : kernel_region(blocks),
+				   .ip = ip };
 }
 
-static const struct insn_block *read_block(struct pt_blocks *blocks, struct pt_region region,
+static const struct insn_function *function_of(const struct code_walk *walk,
+					       const struct code_symbol *symbol)
+{
+	if (walk->function && symbol == walk->symbol)
+		return walk->function;
+	scoped_free char *name =
+		symbol ? strndup((const char *)symbol->name.data, symbol->name.size) : NULL;
+	return symbol && !name
+		       ? NULL
+		       : insn_stream_function(walk->stream, name, walk->region.object->path);
+}
+
+bool code_walk_next(struct code_walk *walk, struct insn *ret)
+{
+	if (!walk->region.object || walk->ip >= walk->region.end)
+		return false;
+	const struct pt_code *code = &walk->region.object->code;
+	uint64_t offset = walk->ip - walk->region.start + walk->region.offset;
+	const struct code_symbol *symbol = pt_code_symbol(code, offset);
+	walk->function = function_of(walk, symbol);
+	walk->symbol = symbol;
+	*ret = (struct insn){ .ip = walk->ip,
+			      .function = walk->function,
+			      .entry = symbol && offset == symbol->offset,
+			      .mode32 = walk->mode32 };
+	if (!ret->function || !insn_decode(ret, pt_code_at(code, offset)))
+		return false;
+	walk->ip += ret->size;
+	return true;
+}
+
+static const struct insn_block *read_block(struct pt_blocks *blocks, const struct pt_space *space,
 					   const struct pt_block *block)
 {
 	scoped_free struct insn *insns = calloc(block->ninsn, sizeof(*insns));
-	if (!insns || !region.object)
-		return NULL;
-	const struct code_symbol *previous = NULL;
-	uint64_t ip = block->ip;
-	for (struct insn *insn = insns; insn < insns + block->ninsn; ip += insn++->size) {
-		uint64_t offset = ip - region.start + region.offset;
-		const struct code_symbol *symbol = pt_code_symbol(&region.object->code, offset);
-		struct bytes code = pt_code_at(&region.object->code, offset);
-		if (block->truncated && ip == block->end_ip)
-			code = (struct bytes){ block->raw, block->size };
-		insn->ip = ip;
-		insn->mode32 = block->mode == ptem_32bit;
-		insn->function = insn > insns && symbol == previous
-					 ? insn[-1].function
-					 : function_of(blocks, region.object, symbol);
-		if (!insn->function || !insn_decode(insn, code))
+	struct code_walk walk = pt_blocks_walk(blocks, space, block->ip);
+	walk.mode32 = block->mode == ptem_32bit;
+	for (size_t i = 0; i < block->ninsn; i++)
+		if (!insns || !code_walk_next(&walk, &insns[i]))
 			return NULL;
-		insn->entry = symbol && offset == symbol->offset;
-		previous = symbol;
-	}
 	if (insns[block->ninsn - 1].ip != block->end_ip)
 		return NULL;
 	return insn_stream_block(blocks->stream, insns, block->ninsn);
@@ -132,28 +147,24 @@ static bool grow(struct pt_blocks *blocks)
 struct known_block *pt_blocks_add(struct pt_blocks *blocks, const struct pt_space *space,
 				  const struct pt_block *block)
 {
-	const struct pt_region *region = pt_space_region(space, block->ip);
-	const struct insn_block *read =
-		read_block(blocks, region ? *region : kernel_region(blocks), block);
+	const struct insn_block *read = read_block(blocks, space, block);
 	if (!read || (++blocks->count > blocks->mask / 4 && !grow(blocks)))
 		return NULL;
-	const struct insn *first = read->insns, *last = &read->insns[read->count - 1];
 	struct known_block *slot = pt_blocks_slot(blocks, block->ip, pt_block_shape(block));
 	*slot = (struct known_block){
 		.ip = block->ip,
 		.shape = pt_block_shape(block),
 		.block = read,
-		.enters = first->entry ? first->function : NULL,
-		.leaves = last->flow == INSN_CALL ? NULL : last->function,
+		.enters = block_enters(read),
+		.leaves = block_leaves(read),
 	};
 	return slot;
 }
 
-struct tracer_error *pt_blocks_report(struct pt_blocks *blocks)
+void pt_blocks_report(struct pt_blocks *blocks)
 {
 	for (struct known_block *slot = blocks->slots; slot <= blocks->slots + blocks->mask; slot++)
-		if (slot->times || slot->calls)
-			TRY(insn_stream_count(blocks->stream, slot->block, slot->block->count,
-					      slot->times, slot->calls));
-	return NULL;
+		if (slot->block)
+			insn_stream_count(blocks->stream, slot->block, slot->block->count,
+					  slot->times, slot->calls);
 }

@@ -12,6 +12,9 @@ struct pt_code_file {
 	const unsigned char *mapped;
 };
 
+/* More blocks than this with no packet between them are a loop that the real code had not. */
+#define BLIND_BLOCK_LIMIT (1u << 16)
+
 struct known_block {
 	uint64_t ip, shape;
 	const struct insn_block *block;
@@ -38,6 +41,32 @@ void pt_blocks_deinit(struct pt_blocks *blocks);
 
 /* It lasts until the next call. space may be NULL. NULL when memory runs out. */
 struct pt_image *pt_blocks_image(struct pt_blocks *blocks, const struct pt_space *space);
+
+/* Reads one instruction after another from the stored code. */
+struct code_walk {
+	struct insn_stream *stream;
+	struct pt_region region;
+	uint64_t ip;
+	bool mode32;
+	const struct code_symbol *symbol;
+	const struct insn_function *function;
+};
+
+struct code_walk pt_blocks_walk(struct pt_blocks *blocks, const struct pt_space *space,
+				uint64_t ip);
+/* False if there is no valid instruction, or memory runs out. */
+bool code_walk_next(struct code_walk *walk, struct insn *ret);
+
+static inline const struct insn_function *block_enters(const struct insn_block *block)
+{
+	return block->insns->entry ? block->insns->function : NULL;
+}
+
+static inline const struct insn_function *block_leaves(const struct insn_block *block)
+{
+	const struct insn *last = &block->insns[block->count - 1];
+	return last->flow == INSN_CALL ? NULL : last->function;
+}
 
 struct known_block *pt_blocks_add(struct pt_blocks *blocks, const struct pt_space *space,
 				  const struct pt_block *block);
@@ -68,4 +97,4 @@ pt_blocks_find(struct pt_blocks *blocks, const struct pt_space *space, const str
 }
 
 /* Passes on the times and calls of all blocks. */
-struct tracer_error *pt_blocks_report(struct pt_blocks *blocks);
+void pt_blocks_report(struct pt_blocks *blocks);

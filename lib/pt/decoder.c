@@ -1,7 +1,5 @@
 #include "pt/decoder.h"
 
-/* More blocks than this with no packet between them are a loop that code of that time had not. */
-#define BLIND_BLOCK_LIMIT (1u << 16)
 #define STEP_LIMIT (16u << 20)
 
 /* The state of one job. */
@@ -131,16 +129,28 @@ static void note_disabled(struct walk *walk)
 		INSN_AFTER_GAP);
 }
 
+static int resume(struct walk *walk, uint64_t ip)
+{
+	if (walk->resume_ip != ip)
+		walk->leaves = NULL;
+	walk->first = false;
+	int status = set_context(walk);
+	if (status || walk->time == walk->job->end_time || walk->sideband->has_fine_time)
+		return status;
+	/* Without MTC packets the time is that of the last switch, which can precede an exec. */
+	uint64_t time =
+		pt_sideband_code_time(walk->sideband, walk->context->task.tid, ip, walk->time);
+	walk->time = MIN(time, walk->job->end_time);
+	return set_context(walk);
+}
+
 static int take_event(struct walk *walk, const struct pt_event *event)
 {
 	if (event->has_tsc)
 		set_time(walk, event->tsc);
 	switch (event->type) {
 	case ptev_enabled:
-		if (walk->resume_ip != event->variant.enabled.ip)
-			walk->leaves = NULL;
-		walk->first = false;
-		return set_context(walk);
+		return resume(walk, event->variant.enabled.ip);
 	case ptev_disabled:
 		note_disabled(walk);
 		return 0;
@@ -315,6 +325,9 @@ struct tracer_error *pt_decoder_run(struct pt_decoder *decoder, const struct pt_
 	unsigned char *begin = decoder->trace.data + PSB_FORGE_ROOM, *end = begin + job->size;
 	if (pread(decoder->spool_fd, begin, job->size, (off_t)job->spool_offset) != job->size)
 		return tracer_error_create(errno, "read a temporary file");
+	if (decoder->counts && pt_count_job(&decoder->graph, &decoder->blocks, job,
+					    (struct bytes){ begin, job->size }))
+		return NULL;
 	struct walk walk = {
 		.decoder = decoder,
 		.sideband = decoder->blocks.sideband,
@@ -331,6 +344,7 @@ struct tracer_error *pt_decoder_run(struct pt_decoder *decoder, const struct pt_
 
 void pt_decoder_deinit(struct pt_decoder *decoder)
 {
+	pt_graph_flush(&decoder->graph, decoder->blocks.stream);
 	pt_blocks_deinit(&decoder->blocks);
 	buf_deinit(&decoder->trace);
 }

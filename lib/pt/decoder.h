@@ -1,8 +1,7 @@
 /* Decodes one job with libipt's block decoder. */
 #pragma once
 
-#include "pt/blocks.h"
-#include "pt/jobs.h"
+#include "pt/counter.h"
 
 /* One without steps marks a gap in the job's stream. */
 struct pt_run {
@@ -35,6 +34,7 @@ struct pt_decoder {
 	struct pt_blocks blocks;
 	int spool_fd;
 	bool counts; /* Into the blocks, in place of making runs. */
+	struct pt_graph graph;
 	struct buf trace;
 };
 

@@ -184,7 +184,7 @@ static struct tracer_error *open_next_job(struct engine *engine)
 	else
 		pt_output_deinit(&open.output);
 	if (engine->counts && engine->next_job == engine->jobs.jobs.count)
-		return pt_pool_report(engine->pool);
+		pt_pool_report(engine->pool);
 	return NULL;
 }
 

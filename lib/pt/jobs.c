@@ -57,6 +57,7 @@ static struct tracer_error *cut(struct pt_jobs *jobs, struct pt_stream *stream, 
 		if (stream->synced)
 			TRY(add_job(jobs, job,
 				    (struct bytes){ pending->data + start, psb.offset - start }));
+		stream->next.ip = psb.ip;
 		stream->next.tsc = psb.tsc;
 		stream->next.after_gap = !stream->synced;
 		stream->synced = true;
@@ -99,6 +100,7 @@ static struct tracer_error *add_sample(struct pt_jobs *jobs, const struct tracer
 	struct pt_job job = { .stream = stream->next.stream,
 			      .cpu = event->cpu,
 			      .tid = event->tid,
+			      .ip = psb.ip,
 			      .time = event->time,
 			      .after_gap = true };
 	return add_job(jobs, job, (struct bytes){ data.data + psb.offset, data.size - psb.offset });

@@ -9,7 +9,7 @@ struct pt_job {
 	uint32_t size;
 	uint32_t stream;   /* Dense. */
 	uint32_t cpu, tid; /* Without a tid, the switches of the cpu give the thread. */
-	uint64_t tsc;	   /* Of its PSB, or 0. */
+	uint64_t ip, tsc;  /* Of its PSB, or 0. */
 	uint64_t reference;
 	/* Its instructions' times lie between these. Until the finish, time is its event's. */
 	uint64_t time, end_time;

@@ -1,14 +1,9 @@
 #include "pt/packets.h"
 
-#include <intel-pt.h>
-
-#include "base/util.h"
-
 #define PSB_BYTES "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82"
 #define PSB_SIZE 16
 #define PSB_HEADER_LIMIT 1024 /* With padding, real ones have under 100 bytes. */
 
-DEFINE_GUARD(struct pt_packet_decoder, pt_pkt_free_decoder)
 DEFINE_GUARD(struct pt_encoder, pt_free_encoder)
 
 static struct pt_config config_of(const unsigned char *data, size_t size)
@@ -18,39 +13,20 @@ static struct pt_config config_of(const unsigned char *data, size_t size)
 				   .end = (uint8_t *)data + size };
 }
 
-static struct pt_packet_decoder *packets_open(const unsigned char *data, size_t size)
+struct pt_packet_decoder *packets_open(struct bytes trace)
 {
-	struct pt_config config = config_of(data, size);
+	struct pt_config config = config_of(trace.data, trace.size);
 	struct pt_packet_decoder *decoder = pt_pkt_alloc_decoder(&config);
 	if (decoder)
 		pt_pkt_sync_set(decoder, 0);
 	return decoder;
 }
 
-/* An IP packet holds only the low bytes that differ from the last one's. */
-static uint64_t expand_ip(uint64_t last, const struct pt_packet_ip *packet)
-{
-	switch (packet->ipc) {
-	case pt_ipc_update_16:
-		return (last & ~0xffffULL) | packet->ip;
-	case pt_ipc_update_32:
-		return (last & ~0xffffffffULL) | packet->ip;
-	case pt_ipc_update_48:
-		return (last & ~0xffffffffffffULL) | packet->ip;
-	case pt_ipc_sext_48:
-		return (uint64_t)((int64_t)(packet->ip << 16) >> 16);
-	case pt_ipc_full:
-		return packet->ip;
-	default:
-		return last;
-	}
-}
-
 /* 0, or libipt's error: -pte_eos if more bytes are needed. */
 static int parse_header(struct bytes header, struct psb *psb)
 {
 	scoped(pt_pkt_free_decoder_pointee) struct pt_packet_decoder *decoder =
-		packets_open(header.data, MIN(header.size, PSB_HEADER_LIMIT));
+		packets_open((struct bytes){ header.data, MIN(header.size, PSB_HEADER_LIMIT) });
 	for (;;) {
 		struct pt_packet packet;
 		int status = pt_pkt_next(decoder, &packet, sizeof(packet));
@@ -61,7 +37,7 @@ static int parse_header(struct bytes header, struct psb *psb)
 		if (packet.type == ppt_tsc)
 			psb->tsc = packet.payload.tsc.tsc;
 		else if (packet.type == ppt_fup)
-			psb->ip = expand_ip(0, &packet.payload.ip);
+			psb->ip = ip_expand(0, &packet.payload.ip);
 	}
 }
 
@@ -109,7 +85,7 @@ static unsigned char *write_before(unsigned char *end, struct pt_packet packet,
 unsigned char *psb_forge(unsigned char *trace, size_t size, size_t from, uint64_t tsc)
 {
 	scoped(pt_pkt_free_decoder_pointee) struct pt_packet_decoder *decoder =
-		packets_open(trace, size);
+		packets_open((struct bytes){ trace, size });
 	struct pt_packet packet, mode = { .type = ppt_mode, .payload.mode.bits.exec.csl = 1 };
 	uint64_t ip = 0;
 	size_t offset = 0;
@@ -126,7 +102,7 @@ unsigned char *psb_forge(unsigned char *trace, size_t size, size_t from, uint64_
 		bool arrives = packet.type == ppt_tip || packet.type == ppt_tip_pge;
 		if (!arrives && packet.type != ppt_fup && packet.type != ppt_tip_pgd)
 			continue;
-		ip = expand_ip(ip, &packet.payload.ip);
+		ip = ip_expand(ip, &packet.payload.ip);
 		if (arrives && ahead && packet.payload.ip.ipc != pt_ipc_suppressed) {
 			packet.payload.ip = (struct pt_packet_ip){ pt_ipc_full, ip };
 			return write_before(trace + offset + packet.size, packet, mode, tsc);

@@ -140,10 +140,12 @@ struct tracer_error *pt_pool_take(struct pt_pool *pool, struct pt_output *ret)
 	return taken.err;
 }
 
-struct tracer_error *pt_pool_report(struct pt_pool *pool)
+void pt_pool_report(struct pt_pool *pool)
 {
 	stop(pool);
-	for (size_t i = 0; i < THREAD_LIMIT && pool->workers[i].pool; i++)
-		TRY(pt_blocks_report(&pool->workers[i].decoder.blocks));
-	return NULL;
+	for (size_t i = 0; i < THREAD_LIMIT && pool->workers[i].pool; i++) {
+		struct pt_decoder *decoder = &pool->workers[i].decoder;
+		pt_blocks_report(&decoder->blocks);
+		pt_graph_flush(&decoder->graph, decoder->blocks.stream);
+	}
 }

@@ -13,4 +13,4 @@ void pt_pool_destroy(struct pt_pool *pool); /* Accepts NULL. */
 /* Waits for the next job's output, which is then the caller's. */
 struct tracer_error *pt_pool_take(struct pt_pool *pool, struct pt_output *ret);
 /* After the last job: passes on what the threads have counted. */
-struct tracer_error *pt_pool_report(struct pt_pool *pool);
+void pt_pool_report(struct pt_pool *pool);

@@ -8,6 +8,7 @@
 #include "pt/search.h"
 
 #define TSC_PACKET_BITS 56
+#define LOOK_AHEAD_LIMIT 8
 
 struct turn {
 	uint64_t time; /* With in_tsc, a TSC value until pt_sideband_finish(). */
@@ -198,6 +199,8 @@ uint64_t pt_sideband_time(const struct pt_sideband *sideband, uint64_t tsc, uint
 void pt_sideband_finish(struct pt_sideband *sideband)
 {
 	sideband->nobody.task.process = &sideband->no_process;
+	sideband->has_fine_time =
+		sideband->config.config >> PT_CONFIG_MTC & 1 && sideband->config.cpuid_15_ebx;
 	map_for_each(&sideband->cpus, entry) {
 		uint64_t latest = 0;
 		vec_for_each((turn_list *)entry->pointer, turn) {
@@ -230,6 +233,58 @@ const struct pt_context *pt_sideband_context(const struct pt_sideband *sideband,
 const struct pt_space *pt_context_space(const struct pt_context *context, uint64_t time)
 {
 	return context->process ? item_at(&context->process->spaces, since, time) : NULL;
+}
+
+static const struct pt_space *space_at(const struct pt_sideband *sideband, uint32_t tid,
+				       uint64_t time)
+{
+	return pt_context_space(pt_sideband_context(sideband, tid, time), time);
+}
+
+const struct pt_space *pt_sideband_sole_space(const struct pt_sideband *sideband, uint32_t cpu,
+					      uint32_t tid, uint64_t from, uint64_t to)
+{
+	uint32_t first = tid ?: pt_sideband_running(sideband, cpu, from);
+	uint32_t last = tid ?: pt_sideband_running(sideband, cpu, to);
+	const struct pt_space *space = space_at(sideband, first, from);
+	const turn_list *turns = tid ? NULL : map_get(&sideband->cpus, cpu);
+	for (size_t i = turns ? count_up_to(turns, time, from) : 0;
+	     turns && i < turns->count && turns->items[i].time <= to; i++) {
+		const struct turn *turn = &turns->items[i];
+		/* The idle task runs no user code. */
+		if (turn->tid && space_at(sideband, turn->tid, turn->time) != space)
+			return NULL;
+	}
+	return space_at(sideband, last, to) == space ? space : NULL;
+}
+
+/* When the thread next gets another context or space, or 0. */
+static uint64_t next_change(const struct pt_sideband *sideband, uint32_t tid, uint64_t time)
+{
+	const context_list *contexts = map_get(&sideband->threads, tid);
+	if (!contexts || !contexts->count)
+		return 0;
+	const struct pt_process *process = item_at(contexts, since, time)->process;
+	size_t context = count_up_to(contexts, since, time);
+	size_t space = count_up_to(&process->spaces, since, time);
+	uint64_t next = context < contexts->count ? contexts->items[context].since : UINT64_MAX;
+	if (space < process->spaces.count)
+		next = MIN(next, process->spaces.items[space].since);
+	return next == UINT64_MAX ? 0 : next;
+}
+
+uint64_t pt_sideband_code_time(const struct pt_sideband *sideband, uint32_t tid, uint64_t ip,
+			       uint64_t time)
+{
+	uint64_t later = time;
+	for (int i = 0; i < LOOK_AHEAD_LIMIT && later;
+	     i++, later = next_change(sideband, tid, later)) {
+		const struct pt_region *region =
+			pt_space_region(space_at(sideband, tid, later), ip);
+		if (region && region->object->code.ranges.count)
+			return later;
+	}
+	return time;
 }
 
 bool pt_sideband_all(const struct pt_sideband *sideband,

@@ -46,6 +46,7 @@ struct pt_clock {
 /* A zeroed one is empty. After pt_sideband_finish() any thread may query it. */
 struct pt_sideband {
 	struct event_pt_config config;
+	bool has_fine_time; /* From MTC packets, and not only from TSC packets. */
 	VEC(struct pt_clock) clocks;
 	struct intern object_keys;
 	VEC(struct pt_object *) objects;
@@ -72,6 +73,12 @@ const struct pt_context *pt_sideband_context(const struct pt_sideband *sideband,
 					     uint64_t time);
 /* NULL if it has none. */
 const struct pt_space *pt_context_space(const struct pt_context *context, uint64_t time);
+/* The one space of the thread, or without a tid of the CPU, between two times; else NULL. */
+const struct pt_space *pt_sideband_sole_space(const struct pt_sideband *sideband, uint32_t cpu,
+					      uint32_t tid, uint64_t from, uint64_t to);
+/* The first time from this one on at which the thread has stored code at ip; else `time`. */
+uint64_t pt_sideband_code_time(const struct pt_sideband *sideband, uint32_t tid, uint64_t ip,
+			       uint64_t time);
 const struct pt_region *pt_space_region(const struct pt_space *space, uint64_t ip);
 
 /* Whether the condition holds for every context. */

@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from harness import SHARED_DATA, dump, need, report, rows_by, run, tracectl, workload
-from perf_data import AUX, CPUID, PSB, Clock, Encoded, PerfData, Stepped
+from harness import dump, need, report, rows_by, run, tracectl, workload
+from perf_data import AUX, CPUID, PSB, Clock, Encoded, PerfData, Stepped, run_perf, shared
 
 NS_PER_MTC = 217
 
@@ -47,9 +47,7 @@ def true_pairs(encoded):
 
 
 def perf_decodes(path):
-    need("perf")
-    argv = ["perf", "script", "-i", path, "--itrace=i1ie", "-G", "-F", "tid,ip"]
-    lines = run(*argv, env={**os.environ, "HOME": str(path.parent)}).stdout.splitlines()
+    lines = run_perf("script", "-i", path, "--itrace=i1ie", "-G", "-F", "tid,ip").splitlines()
     assert not [line for line in lines if "error" in line]
     return [(int(tid), int(ip, 16)) for tid, ip in map(str.split, lines)]
 
@@ -74,13 +72,21 @@ def test_threads_on_two_cpus_come_back_in_order_and_on_time(flow, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"cpus": 0}, {"cpus": 1, "compress": 0}, {"cpus": 3, "psb": 16, "turn": 40}]
+    "settings",
+    [
+        {"cpus": 0, "defer": 1},
+        {"cpus": 1, "compress": 0, "tnt": 47},
+        {"cpus": 3, "psb": 16, "turn": 40},
+    ],
 )
 def test_we_and_perf_decode_the_true_sequence(flow, tmp_path, settings):
     encoded, trace = flow_trace(flow, tmp_path, **settings)
     truth = by_thread(true_pairs(encoded))
     assert by_thread(decoded(trace)) == truth
-    assert report(trace, "insn")["instructions"] == encoded.count
+    # Counting has a path of its own, which a filter turns off.
+    views = [report(trace, "insn"), report(trace, "insn", "--pid", flow.pid)]
+    counts = [{row["function"]: row["instructions"] for row in view["rows"]} for view in views]
+    assert counts[0] == counts[1] and views[0]["instructions"] == encoded.count
     assert by_thread(perf_decodes(exported(trace))) == truth
 
 
@@ -174,6 +180,7 @@ def test_branches_are_the_steps_that_leave_the_straight_line(flow, tmp_path):
 def test_overflow_loses_only_what_it_dropped_and_says_so(flow, tmp_path):
     encoded, trace = flow_trace(flow, tmp_path, overflow=15000)
     assert decoded(trace) == true_pairs(encoded)
+    assert report(trace, "insn")["instructions"] == encoded.count
     assert "overflowed (1 time)" in report(trace, "insn")["notes"][0]
     assert any(event.get("unfinished") for event in dump(trace, "--calls"))
     assert stacks_at_entry(trace)["after_catch"].total() == 1
@@ -263,16 +270,10 @@ def test_damaged_pt_is_reported_and_the_rest_decoded(flow, tmp_path):
     assert [ip for _, ip in decoded(trace)][-1000:] == truth[-1000:]
 
 
-def shared(name):
-    if not (SHARED_DATA / name).exists():
-        pytest.skip(f"{SHARED_DATA / name} is absent")
-    return (SHARED_DATA / name).read_bytes()
-
-
-@pytest.mark.parametrize("timed", [True, False])
-def test_trace_from_real_hardware(tmp_path, timed):
+@pytest.mark.parametrize("timed, ratio", [(True, (308, 2)), (True, (0, 0)), (False, None)])
+def test_trace_from_real_hardware(tmp_path, timed, ratio):
     """Any code of the right shape decodes it. Without times, the CPU's model is unknown too."""
-    data = shared("dynamorio/pt.bin")
+    data = shared("dynamorio/pt.bin").read_bytes()
     source = "mov $1,%eax; mov $1,%edi; movabs $0,%rsi; mov $6,%edx; syscall\n"
     source += "mov $60,%eax; mov $0,%edi; syscall\n"
     program = tmp_path / "hello"
@@ -283,9 +284,11 @@ def test_trace_from_real_hardware(tmp_path, timed):
         timed, ids=(0x365, 0x371), features={CPUID: "GenuineIntel,6,85,4"} if timed else {}
     )
     if timed:
-        conversion = struct.unpack_from("<3Q", shared("dynamorio/secondary.sideband.pevent"), 8)
-        perf.pt_info(Clock(*conversion), ratio=(0, 0))
-        perf.records.append(shared("dynamorio/primary.sideband.pevent"))
+        conversion = struct.unpack_from(
+            "<3Q", shared("dynamorio/secondary.sideband.pevent").read_bytes(), 8
+        )
+        perf.pt_info(Clock(*conversion), ratio=ratio)
+        perf.records.append(shared("dynamorio/primary.sideband.pevent").read_bytes())
         perf.mmap(pid, 0x401000, 0x1000, 0x1000, program, time=0x4EC21F917C000)
         perf.pt(data, cpu=9)
     else:
@@ -299,6 +302,6 @@ def test_trace_from_real_hardware(tmp_path, timed):
     view = report(path, "insn")
     assert (view["instructions"], view.get("notes") or None) == (8, None)
     assert [row["function"] for row in view["rows"]] == ["_start"]
-    if timed:
+    if ratio == (308, 2):
         # Between the program's last mapping and its exit, as the kernel recorded them.
         assert all(0x4EC21F917E07D < e["time_ns"] < 0x4EC21F9199F91 for e in events)

@@ -14,7 +14,8 @@
 
 #define STREAM_LIMIT 64
 #define RETURN_STACK_SIZE 64
-#define TNT_BITS 6
+#define SHORT_TNT_BITS 6
+#define DEFERRED_LIMIT 4
 #define TSC_PER_CTC 100
 #define MTC_SHIFT 3
 #define KERNEL_TSC 5000 /* What a system call or a switch takes. */
@@ -36,13 +37,15 @@ struct stream {
 	uint64_t since_psb, last_ip, mtc;
 	uint64_t tnt;
 	uint8_t tnt_count;
+	struct pt_packet deferred[DEFERRED_LIMIT]; /* TIPs that wait for the bits around them. */
+	unsigned deferred_count;
 	uint64_t returns[RETURN_STACK_SIZE];
 	unsigned return_top, return_count;
 };
 
 static struct settings {
-	uint64_t cpus, psb, turn, compress, overflow, repeat;
-} settings = { .cpus = 2, .psb = 2048, .turn = 3000, .compress = 1 };
+	uint64_t cpus, psb, turn, compress, overflow, repeat, defer, tnt;
+} settings = { .cpus = 2, .psb = 2048, .turn = 3000, .compress = 1, .tnt = SHORT_TNT_BITS };
 
 static struct thread threads[STREAM_LIMIT];
 static struct stream streams[STREAM_LIMIT];
@@ -66,9 +69,12 @@ static void flush_tnt(struct stream *stream)
 {
 	if (stream->tnt_count)
 		put_now(stream,
-			(struct pt_packet){ .type = ppt_tnt_8,
+			(struct pt_packet){ .type = settings.tnt > SHORT_TNT_BITS ? ppt_tnt_64
+										  : ppt_tnt_8,
 					    .payload.tnt = { stream->tnt_count, stream->tnt } });
-	stream->tnt = stream->tnt_count = 0;
+	for (unsigned i = 0; i < stream->deferred_count; i++)
+		put_now(stream, stream->deferred[i]);
+	stream->tnt = stream->tnt_count = stream->deferred_count = 0;
 }
 
 #define PUT(stream, ...) \
@@ -77,7 +83,7 @@ static void flush_tnt(struct stream *stream)
 static void put_bit(struct stream *stream, bool taken)
 {
 	stream->tnt = stream->tnt << 1 | taken;
-	if (++stream->tnt_count == TNT_BITS)
+	if (++stream->tnt_count == settings.tnt)
 		flush_tnt(stream);
 }
 
@@ -141,6 +147,17 @@ static void put_return(struct stream *stream, uint64_t to)
 	put_ip(stream, ppt_tip, to);
 }
 
+static void put_indirect(struct stream *stream, uint64_t to)
+{
+	if (!settings.defer || !stream->tnt_count || stream->deferred_count == DEFERRED_LIMIT) {
+		put_ip(stream, ppt_tip, to);
+		return;
+	}
+	stream->deferred[stream->deferred_count++] =
+		(struct pt_packet){ .type = ppt_tip, .payload.ip = { pt_ipc_full, to } };
+	stream->last_ip = to;
+}
+
 static void put_step(struct stream *stream, const struct step *step)
 {
 	uint64_t after = step->ip + step->length;
@@ -155,7 +172,7 @@ static void put_step(struct stream *stream, const struct step *step)
 	else if (step->class == X86_SYSCALL)
 		put_ip(stream, ppt_tip_pgd, 0);
 	else if (step->class != X86_OTHER && !step->direct)
-		put_ip(stream, ppt_tip, step->next);
+		put_indirect(stream, step->next);
 }
 
 static void put_interrupt(struct stream *stream, uint64_t ip)
@@ -262,9 +279,11 @@ static void read_steps(const char *path)
 
 static void read_setting(const char *text)
 {
-	const char *names[] = { "cpus=", "psb=", "turn=", "compress=", "overflow=", "repeat=" };
+	const char *names[] = { "cpus=",     "psb=",	"turn=",  "compress=",
+				"overflow=", "repeat=", "defer=", "tnt=" };
 	uint64_t *values[] = { &settings.cpus,	   &settings.psb,      &settings.turn,
-			       &settings.compress, &settings.overflow, &settings.repeat };
+			       &settings.compress, &settings.overflow, &settings.repeat,
+			       &settings.defer,	   &settings.tnt };
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		if (!strncmp(text, names[i], strlen(names[i]))) {
 			*values[i] = strtoull(text + strlen(names[i]), NULL, 0);
