@@ -7,18 +7,22 @@
 #include <sys/wait.h>
 
 #include "client/procfs.h"
+#include "heap/request.h"
 
 bool access_is_privileged(uid_t uid)
 {
 	return !uid || uid == geteuid();
 }
 
-/* Whether the recording puts breakpoints into its targets, rather than only watching them. */
+/*
+ * Whether the recording puts breakpoints into its targets, rather than only watching them. A
+ * trigger on a function comes with a "call"; a heap that the preload library reports needs none.
+ */
 static bool recording_probes(const struct recording *recording)
 {
 	const json_t *options = recording->options;
 	return json_object_get(options, "call") || json_object_get(options, "watch") ||
-	       json_object_get(options, "trigger") || recording_wants(recording, "heap");
+	       (recording_wants(recording, "heap") && heap_request_ring(recording) < 0);
 }
 
 static bool is_member(const struct credentials *client, gid_t group)
