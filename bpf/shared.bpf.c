@@ -24,8 +24,7 @@ __u64 replug_steps = 0;
 SEC("tp_btf/cpuhp_exit")
 int BPF_PROG(cpu_hotplug, unsigned int cpu)
 {
-	if (cpu < CPU_LIMIT)
-		cpu_replugged[cpu] = 1;
+	cpu_replugged[cpu % CPU_LIMIT] = 1;
 	__sync_fetch_and_add(&replug_steps, 1);
 	return 0;
 }

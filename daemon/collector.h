@@ -61,6 +61,8 @@ uint64_t collector_start_time(const struct collector *collector);
 
 /* A socket whose other end is writer_channel() of the same name. Call it in prepare. */
 struct tracer_error *collector_channel(struct collector *collector, const char *name, int *ret);
+/* Makes rounds, the writer's too, come at least this often: for user rings. Call it in prepare. */
+void collector_hasten(struct collector *collector, uint64_t interval_ns);
 /* Starts a round whenever fd, which stays the caller's, polls readable. */
 struct tracer_error *collector_watch(struct collector *collector, int fd);
 

@@ -10,7 +10,6 @@
 #define ORDER_SLACK (30 * MSEC)
 /* A ring that cannot be emptied holds the others back no longer than this. */
 #define HOLD_LIMIT (2 * SEC)
-#define PUBLISH_INTERVAL (90 * MSEC)
 #define PUBLISH_SIZE (512 * KIB)
 #define ROOM_WAIT_LIMIT (5 * SEC)
 
@@ -149,7 +148,7 @@ struct tracer_error *drain_round(struct collector *collector, bool urgent, bool 
 	if (queue_is_stuck(&collector->queue))
 		horizon = MAX(horizon, MIN(collector->watermark + ORDER_SLACK / 8, now));
 	collector->watermark = MAX(collector->watermark, horizon);
-	bool due = urgent || now - collector->published_time >= PUBLISH_INTERVAL;
+	bool due = urgent || now - collector->published_time >= collector->round_interval / 8 * 7;
 	if (due) {
 		bpf_rings_count_losses(collector);
 		*emptied &= send_losses(collector);

@@ -170,7 +170,8 @@ static struct tracer_error *record_until_the_end(struct run *run)
 		if (now - last < ROUND_GAP)
 			usleep(ROUND_GAP / USEC);
 		last = now;
-		uint64_t next = MIN(collector->published_time + ROUND_INTERVAL, run->deadline);
+		uint64_t next =
+			MIN(collector->published_time + collector->round_interval, run->deadline);
 		TRY(wait_and_hear(run, emptied ? next - MIN(next, now) : MSEC));
 	}
 	return NULL;
@@ -259,6 +260,7 @@ int collector_main(struct recording *recording)
 		return EXIT_FAILURE;
 	}
 	collector->recording = recording;
+	collector->round_interval = ROUND_INTERVAL;
 	collector->epoll_fd = collector->writer_fd = collector->queue.doorbell = -1;
 	struct run run = { .collector = collector };
 	struct tracer_error *err = record(&run);

@@ -144,6 +144,11 @@ struct tracer_error *collector_channel(struct collector *collector, const char *
 	return NULL;
 }
 
+void collector_hasten(struct collector *collector, uint64_t interval_ns)
+{
+	collector->round_interval = MIN(collector->round_interval, MAX(interval_ns, MSEC));
+}
+
 struct tracer_error *collector_watch(struct collector *collector, int fd)
 {
 	struct epoll_event event = { .events = EPOLLIN, .data.fd = fd };

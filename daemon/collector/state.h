@@ -57,6 +57,7 @@ struct collector {
 
 	struct queue queue;
 	VEC(struct pending_loss) losses;
+	uint64_t round_interval;
 	uint64_t start_time, watermark;
 	uint64_t published_head, published_time;
 	uint32_t first_cpu;

@@ -16,10 +16,11 @@
 #include "format/events/sched.h"
 #include "format/events/syscall.h"
 
-#define TRACER_EVENTS(X)                                                                 \
-	PROCESS_EVENTS(X)                                                                \
-	SAMPLE_EVENTS(X) SYSCALL_EVENTS(X) SCHED_EVENTS(X) CALL_EVENTS(X) HEAP_EVENTS(X) \
-		PT_EVENTS(X) INSN_EVENTS(X)
+/* clang-format off */
+#define TRACER_EVENTS(X) \
+	PROCESS_EVENTS(X) SAMPLE_EVENTS(X) SYSCALL_EVENTS(X) SCHED_EVENTS(X) CALL_EVENTS(X) \
+	HEAP_EVENTS(X) PT_EVENTS(X) INSN_EVENTS(X)
+/* clang-format on */
 
 #define EVENT_KIND_LIMIT 64
 #define EVENT_FIELD_LIMIT 24

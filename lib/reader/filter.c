@@ -57,7 +57,7 @@ struct tracer_error *filter_init(struct filter *filter, const struct tracer_filt
 	if (given.comm && !(copy.comm = strdup(given.comm)))
 		return tracer_error_nomem();
 	*filter = copy;
-	copy = (struct filter){ 0 };
+	memset(&copy, 0, sizeof(copy));
 	return NULL;
 }
 
