@@ -319,6 +319,9 @@ int BPF_PROG(on_exec, struct task_struct *task, int old_tid, struct linux_binprm
 	long path_size = bpf_probe_read_kernel_str(record->text, room, binary->filename) - 1;
 	if (path_size < 0 || path_size >= PAGE_SIZE)
 		path_size = 0;
+	/* Linux 6.1 does not carry the check over to a copy on the stack. */
+	barrier_var(path_size);
+	path_size &= PAGE_SIZE - 1;
 	if (argv_size > room - path_size)
 		argv_size = room - path_size;
 	barrier_var(argv_size);

@@ -98,9 +98,14 @@ struct perf_group_spec {
 	const char *name; /* What errors and losses call it. */
 	/* The clock, and the sample_type bits TID and TIME, are added. */
 	struct perf_event_attr attr;
-	int program_fd;	  /* A BPF program to run at each overflow, or 0. */
-	uint64_t cookie;  /* Its bpf_get_attach_cookie(). */
-	bool every_cpu;	  /* Ignore -C. */
+	int program_fd;	 /* A BPF program to run at each overflow, or 0. */
+	uint64_t cookie; /* Its bpf_get_attach_cookie(). */
+	bool every_cpu;	 /* Ignore -C. */
+	/*
+	 * The program writes the records itself, so the ring loses none. What the kernel counts as
+	 * lost is then timer ticks that fell inside a BPF program: a tracer's time, not a target's.
+	 */
+	bool program_takes_all;
 	size_t ring_size; /* 0 if no record is ever read. */
 	/* Takes a record, whose body follows the header. False leaves it for the next round. */
 	bool (*on_record)(struct collector *collector, void *arg, uint32_t cpu,

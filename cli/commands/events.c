@@ -114,7 +114,7 @@ static const struct usage usage = {
 	.command = "events",
 	.synopsis = "[--json] [PATTERN]",
 	.about = "Lists what `tracectl record -e` accepts, and what this machine has of it.",
-	.examples = "tracectl events\ntracectl events 'block:*'\n",
+	.examples = "  tracectl events\n  tracectl events 'block:*'\n",
 	.tables = (const struct option_spec *const[]){ options, NULL },
 };
 

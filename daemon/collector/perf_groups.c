@@ -84,7 +84,8 @@ static void count_losses(struct collector *collector, struct perf_group *group,
 			 struct perf_member *member)
 {
 	uint64_t values[2];
-	if (!member->ring.page || read(member->ring.fd, values, sizeof(values)) != sizeof(values) ||
+	if (!member->ring.page || group->spec.program_takes_all ||
+	    read(member->ring.fd, values, sizeof(values)) != sizeof(values) ||
 	    values[1] <= member->lost)
 		return;
 	collector_lost(collector, group->spec.name, BUFFER_FULL_CURE, values[1] - member->lost);

@@ -124,6 +124,7 @@ static struct tracer_error *samples_start(struct collector *collector, void *sta
 			.attr = event->attr,
 			.program_fd = bpf_program__fd(collector_bpf(collector)->progs.take_sample),
 			.cookie = i,
+			.program_takes_all = true,
 			.ring_size = 16 * KIB,
 			.on_record = note_throttling,
 			.arg = event,
