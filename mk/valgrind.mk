@@ -1,6 +1,6 @@
-# The Valgrind tool: a static program without libc, linked against Valgrind's core.
+# The Valgrind tool: a static program without libc that holds all it needs of Valgrind.
 valgrind_setting = $(shell pkg-config --variable=$(1) valgrind)
-TOOL := $(BUILD)/tracer-insn-amd64-linux
+TOOL := $(BUILD)/tracer-insn
 TOOL_OBJECTS := $(patsubst %.c,$(BUILD)/obj/tool/%.o,$(call sources,valgrind) lib/exact/packer.c)
 TOOL_INCLUDES := -isystem $(call valgrind_setting,includedir) -DVGA_amd64=1 -DVGO_linux=1 \
 	-DVGP_amd64_linux=1 -DVGPV_amd64_linux_vanilla=1
@@ -23,7 +23,3 @@ $(TOOL): $(TOOL_OBJECTS)
 		-Wl,-Ttext-segment=$(call valgrind_setting,valt_load_address) \
 		$(TOOL_WRAPPED:%=-Wl,--wrap=%) $^ $(shell pkg-config --libs valgrind) \
 		-lgcc-sup-amd64-linux -o $@
-
-# Debian's `valgrind` is a script that changes the program's environment, and then runs this.
-LAUNCHER := $(call valgrind_setting,prefix)/bin/valgrind
-INCLUDES += -DVALGRIND_LAUNCHER='"$(firstword $(wildcard $(LAUNCHER).bin) $(LAUNCHER))"'

@@ -2,19 +2,23 @@
 /* Adds the code that writes a block's step, inline: a call for each access would cost far more. */
 #include "tool.h"
 
-#include <pub_tool_debuginfo.h>
-#include <pub_tool_seqmatch.h>
-
 #define SHADOW_OFFSET ((Int)sizeof(VexGuestAMD64State))
 #define COUNTDOWN_OFFSET (SHADOW_OFFSET + (Int)offsetof(struct sample_state, countdown))
 #define BLOCK_OFFSET (SHADOW_OFFSET + (Int)offsetof(struct sample_state, block))
 #define WORDS_OFFSET (SHADOW_OFFSET + (Int)sizeof(struct sample_state))
+#define VECTOR_SIZE 32
 #define MENTION_LIMIT (4 * BLOCK_INSN_LIMIT)
 
 /* A constant that will stand for the block's start, up to here, once there is a block. */
 struct mention {
 	IRConst *constant;
 	uint32_t insn_count, slot_count; /* 0 instructions for all of it. */
+};
+
+/* An address as a temporary, or none, plus a constant. */
+struct place {
+	IRTemp base;
+	ULong offset;
 };
 
 struct translation {
@@ -26,6 +30,10 @@ struct translation {
 	Int header_stmt;   /* A no-op in that commit, for if the block goes on. */
 	Bool no_accesses;  /* Those of this instruction are Valgrind's own. */
 	IRExpr *last_load; /* The address that this instruction has read. */
+	Bool vector;	   /* Valgrind may take one of its operands in pieces. */
+	Bool extensible;   /* Its last access was unconditional, and ends at `access_end`. */
+	struct place access_end;
+	struct place *places; /* By the input's temporary. */
 	uint32_t mention_count;
 	struct mention mentions[MENTION_LIMIT];
 };
@@ -148,6 +156,7 @@ static void slot_open(struct translation *t, IRExpr *address, IRExpr *guard, Int
 	if (!t->base)
 		sampling_open(t);
 	reopen(t);
+	t->extensible = False;
 	Bool fits = shape_add_slot(&t->shape, (uint64_t)size, write ? SLOT_WRITE : 0);
 	tl_assert(fits);
 	slot_store(t, 0, guard ? value(t, IRExpr_ITE(guard, address, word(0))) : address);
@@ -158,14 +167,62 @@ static Int size_of(const struct translation *t, IRExpr *data)
 	return sizeofIRType(typeOfIRExpr(t->out->tyenv, data));
 }
 
+static struct place place_of(const struct translation *t, const IRExpr *atom)
+{
+	if (atom->tag == Iex_Const)
+		return (struct place){ IRTemp_INVALID, atom->Iex.Const.con->Ico.U64 };
+	return t->places[atom->Iex.RdTmp.tmp];
+}
+
+static void places_find(struct translation *t, const IRSB *in)
+{
+	t->places = LibVEX_Alloc((SizeT)in->tyenv->types_used * sizeof(*t->places));
+	for (Int i = 0; i < in->tyenv->types_used; i++)
+		t->places[i] = (struct place){ (IRTemp)i, 0 };
+	for (Int i = 0; i < in->stmts_used; i++) {
+		const IRStmt *stmt = in->stmts[i];
+		const IRExpr *sum = stmt->tag == Ist_WrTmp ? stmt->Ist.WrTmp.data : NULL;
+		if (sum && isIRAtom(sum) && typeOfIRExpr(in->tyenv, sum) == Ity_I64)
+			t->places[stmt->Ist.WrTmp.tmp] = place_of(t, sum);
+		if (!sum || sum->tag != Iex_Binop || sum->Iex.Binop.op != Iop_Add64 ||
+		    sum->Iex.Binop.arg2->tag != Iex_Const)
+			continue;
+		struct place *place = &t->places[stmt->Ist.WrTmp.tmp];
+		*place = place_of(t, sum->Iex.Binop.arg1);
+		place->offset += place_of(t, sum->Iex.Binop.arg2).offset;
+	}
+}
+
+/* Makes one access of the lanes that Valgrind reads or writes one by one. */
+static Bool access_extend(struct translation *t, struct place place, IRExpr *data, Bool write)
+{
+	if (!t->extensible || place.base != t->access_end.base ||
+	    place.offset != t->access_end.offset)
+		return False;
+	struct slot *slot = &t->shape.slots[t->shape.slot_count - 1];
+	uint32_t size = slot->size + (uint32_t)size_of(t, data);
+	uint32_t pair_count = slot->pair + SLOT_PAIRS(size);
+	if (slot->flags != (write ? SLOT_WRITE : 0) || t->committed || size > VECTOR_SIZE ||
+	    (tool.sampling && 2 * slot->pair < SHADOW_WORDS && 2 * pair_count > SHADOW_WORDS))
+		return False;
+	t->shape.pair_count = pair_count;
+	slot_store(t, 8 + slot->size, data);
+	t->access_end.offset += size - slot->size;
+	slot->size = (uint16_t)size;
+	return True;
+}
+
 /* high, if there is one, is the second half of the value. */
 static void access_add(struct translation *t, IRExpr *address, IRExpr *guard, IRExpr *data,
 		       IRExpr *high, Bool write)
 {
-	if (t->no_accesses)
+	struct place place = place_of(t, address);
+	if (t->no_accesses || (!guard && access_extend(t, place, data, write)))
 		return;
 	slot_open(t, address, guard, size_of(t, data) * (high ? 2 : 1), write);
 	slot_store(t, 8, data);
+	t->extensible = t->vector && !guard && !high;
+	t->access_end = (struct place){ place.base, place.offset + (ULong)size_of(t, data) };
 	if (high)
 		slot_store(t, 8 + size_of(t, data), high);
 }
@@ -225,15 +282,19 @@ static Bool is_register_bit_test(const UChar *code, UInt size)
 /* A request to Valgrind is several instructions under one mark, none longer than 4 bytes. */
 static void insn_add(struct translation *t, Addr ip, UInt size)
 {
+	const UChar *code = (const UChar *)ip;
 	if (size && !tool.sampling)
 		reopen(t);
 	for (UInt done = 0, part; done < size; done += part) {
 		part = size > SHAPE_CODE_LIMIT && size - done > 4 ? 4 : size - done;
-		struct bytes code = { (const UChar *)ip + done, part };
-		Bool fits = shape_add_insn(&t->shape, ip + done, code);
+		Bool fits =
+			shape_add_insn(&t->shape, ip + done, (struct bytes){ code + done, part });
 		tl_assert(fits);
 	}
-	t->no_accesses = is_register_bit_test((const UChar *)ip, size);
+	t->no_accesses = is_register_bit_test(code, size);
+	t->vector = size >= 3 &&
+		    (code[0] == 0xc4 || code[0] == 0xc5 || code[0] == 0x0f || code[1] == 0x0f);
+	t->extensible = False;
 	t->last_load = NULL;
 }
 
@@ -285,18 +346,6 @@ static Bool is_pin(const IRStmt *stmt)
 	       stmt->Ist.Store.addr->Iex.Const.con->Ico.U64 == PIN_ADDRESS;
 }
 
-/* A C++ function's parameters, and a symbol's version, need not be given. */
-static Bool starts_chosen_function(Addr ip)
-{
-	const HChar *name;
-	if (!tool.within || !VG_(get_fnname_if_entry)(VG_(current_DiEpoch)(), ip, &name))
-		return False;
-	SizeT length = VG_(strlen)(tool.within);
-	return VG_(string_match)(tool.within, name) ||
-	       (!VG_(strncmp)(name, tool.within, length) &&
-		(name[length] == '(' || name[length] == '@'));
-}
-
 static IRExpr *stack_pointer(struct translation *t)
 {
 	return value(t, IRExpr_Get(offsetof(VexGuestAMD64State, guest_RSP), Ity_I64));
@@ -304,7 +353,7 @@ static IRExpr *stack_pointer(struct translation *t)
 
 static void block_open(struct translation *t, Addr ip)
 {
-	if (starts_chosen_function(ip))
+	if (tool.within && within_starts_at(ip))
 		add_call(t, NULL, steps_enter_function, mkIRExprVec_1(stack_pointer(t)));
 	if (!tool.sampling)
 		step_open(t);
@@ -344,6 +393,7 @@ IRSB *instrument(VgCallbackClosure *closure, IRSB *in, const VexGuestLayout *lay
 	t->committed = False;
 	t->mention_count = 0;
 	shape_clear(&t->shape);
+	places_find(t, in);
 
 	/* What precedes the first mark is Valgrind's check for changed code. */
 	Bool open = False;

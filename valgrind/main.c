@@ -21,6 +21,14 @@ static void *allocate(size_t size)
 	return next - size;
 }
 
+HChar *tool_path(void)
+{
+	static HChar path[VKI_PATH_MAX];
+	if (!*path)
+		raw_syscall(__NR_readlink, (long)"/proc/self/exe", (long)path, sizeof(path) - 1, 0);
+	return path;
+}
+
 static Bool option_parse(const HChar *arg)
 {
 	return VG_INT_CLO(arg, "--ring", tool.ring_fd) ||
@@ -29,6 +37,8 @@ static Bool option_parse(const HChar *arg)
 	       VG_INT_CLO(arg, "--starts", tool.starts) ||
 	       VG_INT_CLO(arg, "--exec-time", tool.exec_time) ||
 	       VG_STR_CLO(arg, "--within", tool.within) ||
+	       VG_STR_CLO(arg, "--entries", tool.entries) ||
+	       VG_BOOL_CLO(arg, "--children", tool.children) ||
 	       VG_BOOL_CLO(arg, "--paused", tool.paused);
 }
 
@@ -127,6 +137,7 @@ static void pre_options(void)
 	VG_(basic_tool_funcs)(post_options, instrument, finish);
 	VG_(needs_command_line_options)(option_parse, option_usage, option_usage);
 	tool.ring_fd = -1;
+	tool.children = True;
 }
 
 VG_DETERMINE_INTERFACE_VERSION(pre_options)

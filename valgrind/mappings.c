@@ -63,8 +63,7 @@ void mappings_report_all(ThreadId thread)
 		const NSegment *segment = VG_(am_find_nsegment)(starts[i]);
 		const HChar *path = VG_(am_get_filename)(segment);
 		/* Valgrind lends the program a page of its own code, to return from handlers by. */
-		if (segment->end + 1 != stack_end &&
-		    !(path && VG_(strstr)(path, INSN_TOOL_NAME "-amd64")))
+		if (segment->end + 1 != stack_end && !(path && !VG_(strcmp)(path, tool_path())))
 			range_send(starts[i], 0, VKI_MAP_PRIVATE);
 	}
 	VG_(free)(starts);

@@ -10,6 +10,10 @@
 #define PATH_LIMIT 4096
 #define ARGV_LIMIT 16384
 #define ELF_CLASS_OFFSET 4
+#define FIRST_PID_NAMESPACE 0xeffffffc /* Its inode. */
+#define NAMESPACE_MARKS ((1u << (32 - INSN_PID_BITS)) - 1)
+
+static uint32_t namespace_mark;
 
 void event_send(unsigned kind, void *fields, size_t size, __u64 *const texts[2],
 		const struct bytes bytes[2])
@@ -54,8 +58,9 @@ static void syscall_send(UInt nr, const struct thread *thread, Long ret, unsigne
 		.arg5 = args[5],
 		.flags = flags,
 	};
-	event_send(EVENT_syscall, &call, sizeof(call), (__u64 *[2]){ &call.path },
-		   (struct bytes[2]){ program_string(thread->path) });
+	if (thread->unseen <= 0 && (!tool.paused || tool.starts > 0))
+		event_send(EVENT_syscall, &call, sizeof(call), (__u64 *[2]){ &call.path },
+			   (struct bytes[2]){ program_string(thread->path) });
 }
 
 static void string_noticed(CorePart part, ThreadId id, const HChar *what, Addr text)
@@ -144,8 +149,7 @@ static void after_syscall(ThreadId id, UInt nr, UWord *args, UInt arg_count, Sys
 	struct thread *thread = &tool.threads[id];
 	packer_forget_frames(&tool.packer);
 	/* The child of a fork made no call. */
-	if (nr == __NR_exit || nr == __NR_exit_group || !thread->syscall_time ||
-	    user_ring_closed(tool.packer.producer.ring))
+	if (nr == __NR_exit || nr == __NR_exit_group || !thread->syscall_time)
 		return;
 	steps_settle(id);
 	if (!sr_isError(result))
@@ -176,7 +180,7 @@ static size_t argument_append(UChar *argv, size_t size, const HChar *argument)
 	return size + length;
 }
 
-/* Stands in for the two execs that the kernel saw, of Valgrind's launcher and of this tool. */
+/* Stands in for the exec that the kernel saw, which was of this tool. */
 static void exec_report(struct thread *thread)
 {
 	static UChar argv[ARGV_LIMIT];
@@ -197,10 +201,21 @@ static void exec_report(struct thread *thread)
 		syscall_send(__NR_execve, thread, 0, 0);
 }
 
+/* Gives the running thread's id. Where the daemon may number it otherwise, the kernel tells it. */
+static uint32_t thread_introduce(void)
+{
+	uint32_t tid = (uint32_t)VG_(gettid)() | namespace_mark;
+	HChar name[VKI_TASK_COMM_LEN];
+	if (namespace_mark && !VG_(prctl)(VKI_PR_GET_NAME, (ULong)name, 0, 0, 0))
+		raw_syscall(__NR_prctl, VKI_PR_SET_NAME, (long)name, CONTROL_MAGIC | CONTROL_HELLO,
+			    (long)((uint64_t)tool.packer.pid << 32 | tid));
+	return tid;
+}
+
 static void thread_starts(ThreadId id)
 {
 	static Bool announced;
-	tool.threads[id] = (struct thread){ .tid = (uint32_t)VG_(gettid)() };
+	tool.threads[id] = (struct thread){ .tid = thread_introduce() };
 	if (announced)
 		return;
 	announced = True;
@@ -219,7 +234,11 @@ static void process_begin(void)
 {
 	tool.packer.pagemap_fd = pagemap_open();
 	tool.packer.producer.tid = (uint32_t)VG_(getpid)();
-	packer_restart(&tool.packer, tool.packer.producer.tid);
+	struct vg_stat status;
+	if (!sr_isError(VG_(stat)("/proc/self/ns/pid", &status)) &&
+	    status.ino != FIRST_PID_NAMESPACE)
+		namespace_mark = (uint32_t)(status.ino % NAMESPACE_MARKS + 1) << INSN_PID_BITS;
+	packer_restart(&tool.packer, tool.packer.producer.tid | namespace_mark);
 }
 
 static void child_begins(ThreadId id)
@@ -227,7 +246,9 @@ static void child_begins(ThreadId id)
 	if (tool.packer.pagemap_fd >= 0)
 		VG_(close)(tool.packer.pagemap_fd);
 	process_begin();
-	tool.threads[id].tid = tool.packer.pid;
+	if (!tool.children)
+		packer_mute(&tool.packer);
+	tool.threads[id].tid = thread_introduce();
 	tool.threads[id].syscall_time = 0;
 }
 

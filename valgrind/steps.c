@@ -4,6 +4,8 @@
 
 #include <pub_tool_xarray.h>
 
+#include "exact/unseen.h"
+
 /* It stays in the first-level cache. */
 #define BUFFER_WORDS 2048
 #define TICK_BLOCKS 1000000
@@ -32,6 +34,8 @@ static void words_clear(uint64_t *words, size_t count)
 static Bool thread_select(ThreadId id)
 {
 	struct thread *thread = &tool.threads[id];
+	if (thread->unseen > 0)
+		return False;
 	if ((tool.paused && tool.starts <= 0) || (tool.within && !thread->entry_sp) ||
 	    packer_finished(&tool.packer)) {
 		thread->start = RUN_AFTER_GAP;
@@ -165,11 +169,21 @@ static void code_stops(ThreadId thread, ULong blocks_run)
 	}
 }
 
+static Bool request_take(ThreadId thread, UWord *request, UWord *ret)
+{
+	if (request[0] != UNSEEN_REQUEST)
+		return False;
+	tool.threads[thread].unseen += (Long)request[1];
+	*ret = 0;
+	return True;
+}
+
 void steps_init(void)
 {
 	sampled_blocks =
 		VG_(newXA)(VG_(malloc), "tracer.sampled", VG_(free), sizeof(struct pack_block *));
 	countdown = (Long)tool.packer.every;
+	VG_(needs_client_requests)(request_take);
 	VG_(track_start_client_code)(code_starts);
 	VG_(track_stop_client_code)(code_stops);
 }

@@ -32,6 +32,7 @@ struct thread {
 	uint32_t tid;
 	enum run_start start; /* Of its next run. */
 	Addr entry_sp;	      /* At the entry to --within's function; 0 outside it. */
+	Long unseen;	      /* See exact/unseen.h. */
 	/* The system call that it is in. */
 	uint64_t syscall_time;
 	UWord args[6];
@@ -41,6 +42,10 @@ struct thread {
 struct tool {
 	Int ring_fd;
 	const HChar *within;
+	/* Where that function is in the command's own file: its inode, and offsets, all in decimal.
+	 */
+	const HChar *entries;
+	Bool children;	    /* Whether they are recorded. */
 	Bool paused;	    /* Only what lies between tracer_start() and tracer_stop() counts. */
 	Long starts;	    /* tracer_start() calls less tracer_stop() calls. */
 	uint64_t exec_time; /* When the execve that led here began, or 0. */
@@ -55,6 +60,7 @@ extern struct tool tool;
 
 /* main.c */
 
+HChar *tool_path(void);
 /* Changes an option for the Valgrind that an exec starts. */
 void option_pass_on(const HChar *name, Long value);
 
@@ -82,6 +88,10 @@ void steps_enter_function(Addr sp);
 void steps_leave_function(Addr sp);
 /* Packs all that the thread has run, and makes it the packer's. */
 void steps_settle(ThreadId thread);
+
+/* within.c */
+
+Bool within_starts_at(Addr ip);
 
 /* instrument.c */
 

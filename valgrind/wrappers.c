@@ -20,9 +20,14 @@ WRAPPER(void, vgModuleLocal_read_debuginfo_dwarf3, void)
 {
 }
 
-/* Valgrind must not ask servers for debug files on the strength of the program's environment. */
+/*
+ * The tool is its own launcher, so that no other program runs with the command's environment; nor
+ * may that environment make Valgrind ask servers for debug files.
+ */
 WRAPPER(HChar *, vgPlain_getenv, const HChar *name)
 {
+	if (!VG_(strcmp)(name, "VALGRIND_LAUNCHER"))
+		return tool_path();
 	return VG_(strcmp)(name, "DEBUGINFOD_URLS") ? __real_vgPlain_getenv(name) : NULL;
 }
 

@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
+#include <sys/stat.h>
 
+#include "base/buf.h"
 #include "client/installed.h"
 #include "client/procfs.h"
 #include "client/request.h"
@@ -12,10 +14,11 @@
 #include "record/progress.h"
 #include "record/stepping.h"
 #include "ring/user_ring.h"
+#include "symbols/image.h"
 
-#define TOOL_SUFFIX "-amd64-linux"
 #define EVERY_LIMIT 1000000000
 #define BLOCK_ID_SHIFT 24
+#define ENTRIES_TEXT_LIMIT 4096
 
 struct target {
 	struct stepper_options options;
@@ -104,25 +107,41 @@ static struct tracer_error *program_check(const char *path)
 	return NULL;
 }
 
-/* Valgrind's launcher takes a tool's name as a path from its own directory. */
-static struct tracer_error *launcher_add(struct insn_plugin *plugin)
+static struct tracer_error *tool_add(struct insn_plugin *plugin)
 {
-	if (access(VALGRIND_LAUNCHER, X_OK) < 0)
-		return tracer_error_create(-ENOENT,
-					   "-e insn with a command needs Valgrind, and %s is "
-					   "missing; install it: sudo apt install valgrind",
-					   VALGRIND_LAUNCHER);
 	scoped_free char *tool = NULL;
-	TRY(installed_path(INSN_TOOL_NAME TOOL_SUFFIX, &tool));
-	tool[strlen(tool) - strlen(TOOL_SUFFIX)] = 0;
-	TRY(argument_add(plugin, "%s", VALGRIND_LAUNCHER));
-	return argument_add(plugin, "--tool=../../../../../../../..%s", tool);
+	struct tracer_error *err = installed_path(INSN_TOOL_NAME, &tool);
+	if (err)
+		return tracer_error_wrap(err,
+					 "-e insn with a command needs Tracer's Valgrind tool, "
+					 "which is built from the package valgrind");
+	return argument_add(plugin, "%s", tool);
+}
+
+/* Adds to what Valgrind finds by its own symbols, which also serve libraries and children. */
+static struct tracer_error *within_add(struct insn_plugin *plugin, const char *program,
+				       const char *pattern)
+{
+	TRY(argument_add(plugin, "--within=%s", pattern));
+	scoped(image_close_pointee) struct image *image = NULL;
+	struct stat status;
+	tracer_error_destroy(image_open_path(program, &image));
+	if (!image || stat(program, &status) < 0)
+		return NULL;
+	scoped(buf_deinit) struct buf list = { 0 };
+	buf_printf(&list, "%ju", (uintmax_t)status.st_ino);
+	size_t position = 0;
+	for (uint64_t offset;
+	     list.size < ENTRIES_TEXT_LIMIT && entry_find_next(image, pattern, &position, &offset);)
+		buf_printf(&list, ",%" PRIu64, offset);
+	return list.failed ? tracer_error_nomem() : argument_add(plugin, "--entries=%s", list.data);
 }
 
 static struct tracer_error *valgrind_prepare(struct record_session *session,
 					     struct insn_plugin *plugin)
 {
 	static const char *const fixed[] = {
+		"--tool=" INSN_TOOL_NAME,
 		"--command-line-only=yes",
 		"-q",
 		"--vgdb=no",
@@ -133,16 +152,18 @@ static struct tracer_error *valgrind_prepare(struct record_session *session,
 	};
 	json_t *options = session->options;
 	TRY(program_check(session->program));
-	TRY(launcher_add(plugin));
+	TRY(tool_add(plugin));
 	for (size_t i = 0; i < ARRAY_SIZE(fixed); i++)
 		TRY(argument_add(plugin, "%s", fixed[i]));
+	if (option_given(options, "no_children"))
+		TRY(argument_add(plugin, "--children=no"));
 	TRY(argument_add(plugin, "--ring=%d", plugin->ring_fd));
 	TRY(argument_add(plugin, "--every=%" PRIu64, option_number(options, "every", 1)));
 	TRY(argument_add(plugin, "--max-insns=%" PRIu64, option_number(options, "max_insns", 0)));
 	if (json_is_true(json_object_get(options, "paused")))
 		TRY(argument_add(plugin, "--paused=yes"));
 	if (option_given(options, "within"))
-		TRY(argument_add(plugin, "--within=%s", option_string(options, "within", "")));
+		TRY(within_add(plugin, session->program, option_string(options, "within", "")));
 	TRY(argument_add(plugin, "--"));
 	char **word = session->argv;
 	do {
@@ -150,13 +171,11 @@ static struct tracer_error *valgrind_prepare(struct record_session *session,
 			return tracer_error_nomem();
 	} while (*word++);
 	session->argv = plugin->argv.items;
-	session->program = VALGRIND_LAUNCHER;
+	session->program = *session->argv;
 	/* The stacks that the kernel sees are Valgrind's. */
-	return json_object_set_new(options, "no_stacks", json_true()) ||
-			       json_object_set_new(options, "insn_launcher",
-						   json_string(VALGRIND_LAUNCHER))
-		       ? tracer_error_nomem()
-		       : NULL;
+	int failed = json_object_set_new(options, "no_stacks", json_true()) |
+		     json_object_set_new(options, "insn_hosted", json_true());
+	return failed ? tracer_error_nomem() : NULL;
 }
 
 static struct tracer_error *target_add(struct insn_plugin *plugin, const json_t *options,
@@ -217,7 +236,6 @@ static void insn_in_child(struct record_session *session, void *state)
 {
 	const struct insn_plugin *plugin = state;
 	fcntl(plugin->ring_fd, F_SETFD, 0);
-	unsetenv("VALGRIND_LIB");
 }
 
 static struct tracer_error *insn_started(struct record_session *session, void *state)

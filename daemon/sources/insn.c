@@ -24,7 +24,7 @@ static struct tracer_error *insn_start(struct collector *collector, void *state)
 {
 	static const struct itimerspec pace = { { 0, ROUND_INTERVAL }, { 0, ROUND_INTERVAL } };
 	int *timer = state;
-	if (!recording_string(collector_recording(collector), "insn_launcher"))
+	if (!recording_flag(collector_recording(collector), "insn_hosted"))
 		return NULL;
 	*timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
 	if (*timer < 0 || timerfd_settime(*timer, 0, &pace, NULL) < 0)

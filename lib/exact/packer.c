@@ -34,6 +34,8 @@ static unsigned char *put_bytes(unsigned char *out, struct bytes bytes)
 static void record_write(struct packer *packer, unsigned kind, const struct bytes *parts,
 			 size_t count)
 {
+	if (packer->muted || user_ring_closed(packer->producer.ring))
+		return;
 	size_t size = sizeof(struct record) + 7;
 	for (size_t i = 0; i < count; i++)
 		size += parts[i].size;
@@ -42,10 +44,8 @@ static void record_write(struct packer *packer, unsigned kind, const struct byte
 	raw_syscall(__NR_getcpu, (long)&cpu, 0, 0, 0);
 
 	struct record *record = user_ring_begin(&packer->producer, (uint32_t)size);
-	if (!record) {
-		packer->insns_left = 0; /* Only a recording that is over refuses. */
-		return;
-	}
+	if (!record)
+		return packer_mute(packer); /* Only a recording that is over refuses. */
 	packer->flush_time = packer_now();
 	((uint64_t *)record)[size / 8 - 1] = 0;
 	*record = (struct record){ packer->flush_time, packer->pid,   packer->tid,

@@ -62,6 +62,7 @@ struct packer {
 	uint64_t insns_left;
 	int pagemap_fd; /* Or -1. */
 
+	bool muted;
 	uint32_t pid, tid;
 	uint32_t start; /* enum run_start */
 	uint32_t life, run, block_count, next_id;
@@ -94,6 +95,13 @@ void packer_tick(struct packer *packer);
 static inline bool packer_finished(const struct packer *packer)
 {
 	return !packer->insns_left || user_ring_closed(packer->producer.ring);
+}
+
+/* Nothing more is written. */
+static inline void packer_mute(struct packer *packer)
+{
+	packer->muted = true;
+	packer->insns_left = 0;
 }
 
 /* Pages may have moved, as after any system call. */

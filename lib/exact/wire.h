@@ -7,8 +7,9 @@
 #define INSN_RECORD_LIMIT (2u << 20)
 #define INSN_RING_SHAPE ((struct user_ring_shape){ 4, 8u << 20, INSN_RECORD_LIMIT })
 
-/* The tool's file is this, then "-amd64-linux". */
 #define INSN_TOOL_NAME "tracer-insn"
+/* In a pid namespace, the bits of an id above these tell the namespace from others. */
+#define INSN_PID_BITS 22
 
 /* The first two hold a second record, of which only kind, size and body count. */
 enum {

@@ -35,6 +35,15 @@ static int mapping_open(uint32_t pid, const struct code_mapping *mapping)
 	return fd >= 0 ? fd : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
+bool entry_find_next(struct image *image, const char *pattern, size_t *position, uint64_t *ret)
+{
+	const struct symbol *symbol;
+	while ((symbol = image_match(image, pattern, SYMBOL_FUNCTION | SYMBOL_LABEL, position)))
+		if (elf_file_offset(image_binary(image), symbol->address, ret))
+			return true;
+	return false;
+}
+
 /* Counts past the limit. A file that cannot be read has no functions. */
 static void mapping_search(uint32_t pid, const struct code_mapping *mapping, const char *pattern,
 			   struct stepper_entries *entries)
@@ -44,12 +53,8 @@ static void mapping_search(uint32_t pid, const struct code_mapping *mapping, con
 	if (fd >= 0)
 		tracer_error_destroy(image_open_fd(fd, mapping->path, &image));
 	size_t position = 0;
-	const struct symbol *symbol;
-	while (image &&
-	       (symbol = image_match(image, pattern, SYMBOL_FUNCTION | SYMBOL_LABEL, &position))) {
-		uint64_t offset;
-		if (!elf_file_offset(image_binary(image), symbol->address, &offset) ||
-		    offset - mapping->offset >= mapping->end - mapping->start)
+	for (uint64_t offset; image && entry_find_next(image, pattern, &position, &offset);) {
+		if (offset - mapping->offset >= mapping->end - mapping->start)
 			continue;
 		if (entries->count < STEPPER_ENTRY_LIMIT)
 			entries->addresses[entries->count] =

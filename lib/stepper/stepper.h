@@ -26,6 +26,10 @@ struct stepper_options {
 
 /* Whether this process may step that one; the error has the cure. */
 struct tracer_error *stepper_check(uint32_t pid);
+struct image;
+/* The file offset of the next function that matches; false after the last. *position starts as 0.
+ */
+bool entry_find_next(struct image *image, const char *pattern, size_t *position, uint64_t *ret);
 /* Where the functions that match the pattern start, in what the process has mapped now. */
 struct tracer_error *stepper_find_entries(uint32_t pid, const char *pattern,
 					  struct stepper_entries *ret);

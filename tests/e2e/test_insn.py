@@ -4,6 +4,7 @@ import collections
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 from harness import (
     BUILD,
     ROOT,
+    TRACECTL,
     dump,
     need,
     needs_root,
@@ -32,6 +34,7 @@ both_engines = pytest.mark.parametrize("engine", ["valgrind", "ptrace"])
 
 SUBJECT = workload("insn_subject")
 ARENA = 0x20000000
+NOISE_ROUNDS = 4000000
 COUNTED = 4 * 1000 + 1
 # Valgrind offers fewer features than the processor, and glibc chooses its code by them.
 BASELINE = {
@@ -156,6 +159,20 @@ def test_the_engines_agree_on_library_code(tmp_path):
     assert len(seen[0]) == len(seen[1])
 
 
+def test_the_engines_agree_on_vector_code(tmp_path):
+    if not {"avx2", "fma"} <= set(Path("/proc/cpuinfo").read_text().split()):
+        pytest.skip("the processor lacks AVX2")
+    seen = []
+    for engine in "valgrind", "ptrace":
+        record_action(tmp_path / engine, engine, "vectors", "--within", "vectors")
+        insns = instructions(tmp_path / engine)[:-1]
+        seen.append([(insn["instruction"], accesses_of(insn)) for insn in insns])
+    assert [addr for _, addr, *_ in seen[0][2][1]] == [
+        ARENA + 64 + i * 3 % 17 * 4 for i in range(8)
+    ]
+    assert seen[0] == seen[1]
+
+
 def test_totals_and_misses_agree_with_cachegrind(trace, tmp_path):
     need("valgrind", "sqlite3", "cc")
     query = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 9000) SELECT sum(i) FROM n"
@@ -273,13 +290,13 @@ def test_every_of_a_whole_program_is_a_part_of_its_full_trace(tmp_path):
     seen = {}
     for every in 1, 101:
         trace = tmp_path / str(every)
-        record_action(trace, "valgrind", "counted", "--every", every)
+        record(trace, "-e", "insn", "--every", every, "--", workload("insn_static"), "counted")
         seen[every] = [
             (insn["function"], insn["ip"], access)
             for insn in instructions(trace)
             for access in accesses_of(insn)
         ]
-    assert len(seen[101]) == pytest.approx(len(seen[1]) / 101, rel=0.01)
+    assert len(seen[101]) == pytest.approx(len(seen[1]) / 101, abs=2)
     full, kept = ([each for each in seen[n] if each[0] == "counted"] for n in (1, 101))
     assert len(kept) >= 19 and kept == full[full.index(kept[0]) :: 101]
 
@@ -304,7 +321,7 @@ def test_forks_and_execs_are_followed_without_valgrind_showing(trace):
 
 
 def test_system_calls_fall_between_the_right_instructions(trace):
-    record_action(trace, "valgrind", "known")
+    record(trace, "-e", "insn", "--", workload("insn_static"), "known")
     events = dump(trace, "--kind", "insn,syscall")
     before_calls = [a.get("bytes") for a, b in zip(events, events[1:]) if b["kind"] == "syscall"]
     assert len(before_calls) > 10 and set(before_calls) == {"0f05"}
@@ -320,6 +337,68 @@ def test_a_killed_process_is_reported_as_a_loss(trace):
         os.kill(int(client.stdout.readline()), signal.SIGKILL)
         client.wait()
     assert report(trace, "insn")["lost"] == 1
+
+
+def test_within_finds_a_label_in_a_program_of_plain_assembly(trace, tmp_path):
+    source = (
+        ".globl _start\n_start: call f\n mov $60, %eax\n xor %edi, %edi\n syscall\nf: nop\n ret\n"
+    )
+    run("cc", "-nostdlib", "-static", "-xassembler", "-", "-o", tmp_path / "plain", input=source)
+    record(trace, "-e", "insn", "--within", "f", "--", tmp_path / "plain")
+    assert [insn["bytes"] for insn in instructions(trace)] == ["90", "c3"]
+    record(trace, "-e", "insn", "--", tmp_path / "plain")
+    assert report(trace, "insn")["instructions"] == 6
+
+
+def test_only_what_lies_between_start_and_stop_is_traced(trace):
+    record(trace, "-e", "insn", "--", workload("insn_regions"))
+    rows = rows_by("function", trace, "insn")
+    assert rows["inside"]["calls"] == 2 and "outside" not in rows
+
+
+def test_views_have_exact_counts(trace):
+    record(trace, "-e", "insn,heap", "--", SUBJECT, "counted", "heap")
+    counts = [row["samples"] for row in report(trace, "histogram", "counted")["rows"]]
+    assert counts == [1500] * 4 + [2]
+    assert rows_by("function", trace, "calls")["counted"]["calls"] == 2
+    memory = rows_by("data", trace, "memory")
+    assert (memory["counted_global"]["reads"], memory["counted_global"]["writes"]) == (1000, 1000)
+    assert (memory["act_heap"]["reads"], memory["act_heap"]["writes"]) == (500, 500)
+    sites = {row["stack"][0]: row for row in report(trace, "heap")["rows"]}
+    assert sites["act_heap"]["accesses"] == 1000 and "[unknown]" not in sites
+    assert "clock_gettime" not in rows_by("name", trace, "syscalls")
+
+
+def test_a_pid_namespace_loses_nothing(trace):
+    need("unshare")
+    record(trace, "-e", "insn", "--within", "counted", "--", "unshare", "-pf", SUBJECT, "threads")
+    born = {each["tid"] for each in dump(trace, "--kind", "fork") if each["tid"] != each["pid"]}
+    seen = collections.Counter(insn["tid"] for insn in instructions(trace))
+    assert len(born) == 3 and seen == dict.fromkeys(born, COUNTED)
+
+
+def test_no_children_leaves_them_out(trace):
+    record_action(trace, "valgrind", "children", "--no-children")
+    assert "counted" not in rows_by("function", trace, "insn")
+    assert report(trace, "insn")["lost"] == 0
+
+
+def test_a_stalled_output_makes_the_target_wait(trace):
+    """Many times what the ring holds; every segment must also describe its blocks again."""
+    argv = [TRACECTL, "record", "-e", "insn", "-o", "-", "--", SUBJECT, "noise"]
+    with running(*argv, text=False, stderr=subprocess.PIPE) as client:
+        pid = re.search(rb"pid (\d+)", client.stderr.readline())[1].decode()
+        wait_until(lambda: Path(f"/proc/{pid}/syscall").read_text().startswith("35 "), "a wait")
+        trace.write_bytes(client.stdout.read())
+        assert client.wait() == 0
+    rows = rows_by("function", trace, "insn")
+    assert rows["noise"]["instructions"] == 6 * NOISE_ROUNDS + 1
+    assert report(trace, "insn")["lost"] == 0
+
+
+def test_a_missing_tool_is_explained(trace, tmp_path):
+    alone = shutil.copy(TRACECTL, tmp_path)
+    assert "package valgrind" in run(alone, "record", "-e", "insn", "--", "true", status=1).stderr
 
 
 def is_traced(pid):

@@ -26,6 +26,8 @@ void known(char *memory);
 void counted(uint64_t *word, long rounds);
 void faulting(char *memory, char *closed);
 void flags_saved(long rounds);
+void vectors(int *memory);
+void noise(uint64_t *word, long rounds, uint64_t factor);
 
 /* test_insn.py has the trace of `known`, worked out by hand. */
 __asm__(".intel_syntax noprefix\n"
@@ -75,6 +77,16 @@ __asm__(".intel_syntax noprefix\n"
 	"	jnz counted\n"
 	"	ret\n"
 	".size counted, . - counted\n"
+	/* 6 * rounds + 1 instructions, whose values no compressor can guess. */
+	"function noise\n"
+	"	imul rax, rdx\n"
+	"	add rax, rsi\n"
+	"	bswap rax\n"
+	"	mov [rdi], rax\n"
+	"	dec rsi\n"
+	"	jnz noise\n"
+	"	ret\n"
+	".size noise, . - noise\n"
 	"function faulting\n"
 	"	mov ecx, 7\n"
 	"	mov [rdi], ecx\n"
@@ -89,6 +101,32 @@ __asm__(".intel_syntax noprefix\n"
 	"	jnz flags_saved\n"
 	"	ret\n"
 	".size flags_saved, . - flags_saved\n"
+	"function vectors\n"
+	"	vmovdqu ymm1, [rdi]\n"
+	"	vpcmpeqd ymm2, ymm2, ymm2\n"
+	"	vpgatherdd ymm0, [rdi + ymm1 * 4 + 64], ymm2\n"
+	"	vmovdqu [rdi + 256], ymm0\n"
+	"	vmovdqu ymm3, [rdi + 32]\n"
+	"	vpmaskmovd ymm0, ymm3, [rdi + 64]\n"
+	"	vpmaskmovd [rdi + 288], ymm3, ymm0\n"
+	"	vfmadd231pd ymm0, ymm1, [rdi + 64]\n"
+	"	vfmadd231ps xmm0, xmm1, [rdi + 64]\n"
+	"	vfmadd231sd xmm0, xmm1, [rdi + 64]\n"
+	"	vbroadcastss ymm0, [rdi + 4]\n"
+	"	vcvtps2pd ymm0, [rdi]\n"
+	"	vextracti128 [rdi + 320], ymm1, 1\n"
+	"	vzeroupper\n"
+	"	cvtps2pd xmm0, [rdi]\n"
+	"	movddup xmm0, [rdi]\n"
+	"	movhps xmm0, [rdi + 8]\n"
+	"	pmovzxbw xmm0, [rdi]\n"
+	"	pinsrw xmm0, [rdi], 1\n"
+	"	addsd xmm0, [rdi]\n"
+	"	pcmpistri xmm0, [rdi], 0\n"
+	"	lock cmpxchg16b [rdi + 16]\n"
+	"	xchg [rdi + 400], rdi\n"
+	"	ret\n"
+	".size vectors, . - vectors\n"
 	".att_syntax\n");
 
 uint64_t counted_global;
@@ -100,6 +138,15 @@ static void act_known(void)
 	memset(ARENA, 0, PAGE);
 	known(ARENA);
 	printf("%p %p\n", (void *)known, __builtin_thread_pointer());
+}
+
+static void act_vectors(void)
+{
+	int *numbers = (int *)ARENA;
+	for (int i = 0; i < 128; i++)
+		numbers[i] = i / 8 == 1 && i % 2 ? -i : i * 3 % 17;
+	vectors(numbers);
+	puts("vectors");
 }
 
 static int compare(const void *a, const void *b)
@@ -126,6 +173,12 @@ static void act_counted(void)
 {
 	counted(&counted_global, 1000);
 	puts("counted");
+}
+
+static void act_noise(void)
+{
+	noise(&counted_global, 4000000, 0x9e3779b97f4a7c15);
+	puts("noise");
 }
 
 static void act_heap(void)
@@ -277,7 +330,8 @@ static const struct {
 	{ "threads", act_threads }, { "children", act_children }, { "fault", act_fault },
 	{ "crash", act_crash },	    { "escape", act_escape },	  { "pages", act_pages },
 	{ "state", act_state },	    { "spin", act_spin },	  { "epoll", act_epoll },
-	{ "heap", act_heap },	    { "loop", act_loop },
+	{ "heap", act_heap },	    { "loop", act_loop },	  { "noise", act_noise },
+	{ "vectors", act_vectors },
 };
 
 static NOINLINE void run_in_arena(void (*run)(void))

@@ -7,7 +7,6 @@
 #include "modules/insn/insn.h"
 #include "syscall/table.h"
 
-#define TOOL_FILE "/" INSN_TOOL_NAME "-amd64-linux"
 #define TOOL_KINDS                                                               \
 	(KIND_BIT(EVENT_exec) | KIND_BIT(EVENT_mapping) | KIND_BIT(EVENT_mmap) | \
 	 KIND_BIT(EVENT_syscall) | KIND_BIT(EVENT_signal))
@@ -60,12 +59,17 @@ static void exec_complete(struct insn_state *state, struct insn_process *process
 	process->unflushed = true;
 }
 
+static struct insn_process *writing_process(struct insn_state *state, const struct record *record)
+{
+	return map_get(&state->processes, insn_writer_ids(state, record) >> 32);
+}
+
 void insn_on_event(struct writer *writer, void *arg, const struct record *record)
 {
 	struct insn_state *state = arg;
-	struct insn_process *process = map_get(&state->processes, record->pid);
+	struct insn_process *process = writing_process(state, record);
 	struct tracer_event event;
-	if (!process || !process->hosted || !insn_unwrap(record, TOOL_KINDS, &event))
+	if (!process || !process->hosted || !insn_unwrap(state, record, TOOL_KINDS, &event))
 		return insn_count_malformed(state);
 
 	state->heap.size = 0;
@@ -89,7 +93,7 @@ void insn_on_event(struct writer *writer, void *arg, const struct record *record
 void insn_on_flushed(struct writer *writer, void *arg, const struct record *record)
 {
 	struct insn_state *state = arg;
-	struct insn_process *process = map_get(&state->processes, record->pid);
+	struct insn_process *process = writing_process(state, record);
 	if (process)
 		process->unflushed = false;
 }
@@ -100,10 +104,9 @@ static bool exec_screen(struct insn_state *state, const struct tracer_event *eve
 	struct bytes path = event_bytes(event, event->exec.path);
 	const struct insn_process *old = map_get(&state->processes, event->pid);
 	bool was_hosted = old && old->hosted;
-	if (was_hosted && memmem(path.data, path.size, TOOL_FILE, strlen(TOOL_FILE)))
-		return false;
 	insn_process_forget(state, event->pid);
-	if (state->launcher && bytes_equal(path, bytes_of_string(state->launcher))) {
+	if (state->hosting &&
+	    bytes_equal(event_bytes(event, event->exec.comm), bytes_of_string(INSN_TOOL_NAME))) {
 		struct insn_process *process = insn_process(state, event->pid);
 		if (process)
 			*process =

@@ -26,9 +26,10 @@ struct globals_table {
 struct insn_state {
 	struct writer *writer;
 	struct user_ring_reader ring;
-	const char *launcher; /* Valgrind's, or NULL for the stepper. */
+	bool hosting; /* The engine is Valgrind. */
 	uint64_t steppers_left, insns_left, instructions;
 	struct map processes; /* By pid. */
+	struct map ids; /* The pid and tid behind those that a thread in a namespace claims. */
 
 	uint64_t epoch, next_block_id;
 	struct buf heap;
@@ -48,7 +49,10 @@ struct insn_state {
 struct insn_process *insn_process(struct insn_state *state, uint32_t pid);
 void insn_process_forget(struct insn_state *state, uint32_t pid);
 /* The event in a record of the engines. False unless it is well formed, and one of these kinds. */
-bool insn_unwrap(const struct record *record, uint64_t kinds, struct tracer_event *ret);
+bool insn_unwrap(const struct insn_state *state, const struct record *record, uint64_t kinds,
+		 struct tracer_event *ret);
+/* The pid and tid of the thread that wrote the record, the pid in the high half. */
+uint64_t insn_writer_ids(const struct insn_state *state, const struct record *record);
 void insn_count_malformed(struct insn_state *state);
 
 /* runs.c */

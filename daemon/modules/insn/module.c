@@ -1,3 +1,4 @@
+#include "modules/insn/hello.h"
 #include "modules/insn/insn.h"
 #include "record.h"
 
@@ -31,7 +32,16 @@ void insn_process_forget(struct insn_state *state, uint32_t pid)
 	map_remove(&state->processes, pid);
 }
 
-bool insn_unwrap(const struct record *record, uint64_t kinds, struct tracer_event *ret)
+uint64_t insn_writer_ids(const struct insn_state *state, const struct record *record)
+{
+	uint64_t claimed = (uint64_t)record->pid << 32 | record->tid;
+	const struct map_entry *known = map_find(&state->ids, claimed);
+	uint64_t unmarked = (1ULL << INSN_PID_BITS) - 1;
+	return known ? known->value : claimed & (unmarked << 32 | unmarked);
+}
+
+bool insn_unwrap(const struct insn_state *state, const struct record *record, uint64_t kinds,
+		 struct tracer_event *ret)
 {
 	const struct record *inner = record + 1;
 	size_t room = record->size - sizeof(*record);
@@ -39,15 +49,16 @@ bool insn_unwrap(const struct record *record, uint64_t kinds, struct tracer_even
 		return false;
 	ret->time = record->time;
 	ret->cpu = record->cpu == RECORD_NO_CPU ? TRACER_NO_CPU : record->cpu;
-	ret->pid = record->pid;
-	ret->tid = record->tid;
+	uint64_t ids = insn_writer_ids(state, record);
+	ret->pid = (uint32_t)(ids >> 32);
+	ret->tid = (uint32_t)ids;
 	return kinds & KIND_BIT(ret->kind);
 }
 
 void insn_count_malformed(struct insn_state *state)
 {
 	writer_lost(state->writer, "insn_run",
-		    "a program overwrote the ring of instructions, or is no target", 1);
+		    "they are of a process that is not followed, or in another pid namespace", 1);
 }
 
 static void on_done(struct writer *writer, void *arg, const struct record *record)
@@ -74,10 +85,10 @@ static struct tracer_error *insn_init(struct writer *writer, void *arg, bool *ac
 	*active = true;
 	state->writer = writer;
 	state->epoch = 1;
-	state->launcher = recording_string(recording, "insn_launcher");
+	state->hosting = recording_flag(recording, "insn_hosted");
 	state->steppers_left = recording_number(recording, "insn_steppers", 0);
 	state->insns_left = recording_number(recording, "max_insns", UINT64_MAX);
-	writer_set_info(writer, "insn_engine", state->launcher ? "valgrind" : "ptrace");
+	writer_set_info(writer, "insn_engine", state->hosting ? "valgrind" : "ptrace");
 	writer_handle(writer, RAW_INSN_RUN, insn_on_run, state);
 	writer_handle(writer, RAW_INSN_EVENT, insn_on_event, state);
 	writer_handle(writer, RAW_INSN_FLUSHED, insn_on_flushed, state);
@@ -132,6 +143,7 @@ static void insn_deinit(struct writer *writer, void *arg)
 	map_for_each(&state->processes, entry)
 		process_destroy(entry->pointer);
 	map_deinit(&state->processes);
+	map_deinit(&state->ids);
 	vec_for_each(&state->files, file)
 		object_put(*file);
 	vec_deinit(&state->files);
@@ -153,3 +165,12 @@ static const struct module_ops insn_module = {
 	.deinit = insn_deinit,
 };
 REGISTER(modules, insn_module);
+
+void insn_hello(struct writer *writer, const struct record *record, uint64_t claimed)
+{
+	struct insn_state *state = writer_module(writer, &insn_module);
+	bool marked = (uint32_t)claimed >> INSN_PID_BITS;
+	struct map_entry *entry = state && marked ? map_insert(&state->ids, claimed) : NULL;
+	if (entry)
+		entry->value = (uint64_t)record->pid << 32 | record->tid;
+}

@@ -97,13 +97,14 @@ static void limit_apply(struct insn_state *state, struct event_insn_run *run)
 void insn_on_run(struct writer *writer, void *arg, const struct record *record)
 {
 	struct insn_state *state = arg;
-	const struct process *process = model_process(writer_model(writer), record->pid);
-	struct insn_process *known = process ? insn_process(state, record->pid) : NULL;
 	struct tracer_event event;
 	if (!state->insns_left)
 		return;
-	if (!known || !insn_unwrap(record, KIND_BIT(EVENT_insn_run), &event) ||
-	    !blocks_list(state, known, process, &event))
+	if (!insn_unwrap(state, record, KIND_BIT(EVENT_insn_run), &event))
+		return insn_count_malformed(state);
+	const struct process *process = model_process(writer_model(writer), event.pid);
+	struct insn_process *known = process ? insn_process(state, event.pid) : NULL;
+	if (!known || !blocks_list(state, known, process, &event))
 		return insn_count_malformed(state);
 	insn_globals_emit(state, known, process, &event);
 

@@ -1,0 +1,22 @@
+/* Calls one function between tracer_start() and tracer_stop(), and another outside them. */
+#include <tracer_preload.h>
+
+static __attribute__((noipa)) void inside(void)
+{
+}
+
+static __attribute__((noipa)) void outside(void)
+{
+}
+
+int main(void)
+{
+	for (int i = 0; i < 2; i++) {
+		outside();
+		tracer_start();
+		inside();
+		tracer_stop();
+	}
+	outside();
+	return 0;
+}
