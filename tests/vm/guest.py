@@ -52,20 +52,19 @@ class Guest:
             blocks = disk.tell() // (1 << 20) + 1
         self.run(
             f"mkdir -p {directory}; set +o pipefail\n"
-            f"dd if=/dev/nvme0n2 iflag=direct bs=1M count={blocks} status=none |"
+            f"dd if=/dev/exchange iflag=direct bs=1M count={blocks} status=none |"
             f" tar -x --no-same-owner --touch -C {directory}"
         )
 
     def get(self, path, directory):
-        """Copies a file of the guest into a directory of the host, and returns its new path."""
+        """Copies a file of the guest, or the files of a folder, into a directory of the host."""
         self.run(
-            f'tar -c -C "$(dirname {path})" "$(basename {path})" |'
-            " dd of=/dev/nvme0n2 bs=1M iflag=fullblock conv=fsync status=none"
+            f"tar -c -P {path} | dd of=/dev/exchange bs=1M iflag=fullblock conv=fsync status=none"
         )
-        copy = Path(directory) / Path(path).name
         with tarfile.open(self.directory / "exchange", "r:") as archive:
-            copy.write_bytes(archive.extractfile(archive.next()).read())
-        return copy
+            for file in filter(tarfile.TarInfo.isfile, archive):
+                copy = Path(directory) / Path(file.name).name
+                copy.write_bytes(archive.extractfile(file).read())
 
 
 def qemu_command(kernel, directory, port):
@@ -75,9 +74,9 @@ def qemu_command(kernel, directory, port):
         *"-nodefaults -display none -nic none -no-reboot".split(),
         *("-kernel", CACHE / kernel / "vmlinuz"),
         "-append",
-        "root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet panic=-1 mitigations=off"
+        "root=PARTUUID=7ace7ace-01 rw rootwait console=ttyS0 quiet panic=-1 mitigations=off"
         " tsc=reliable no_timer_check cryptomgr.notests",
-        *("-drive", f"file={CACHE}/root.img,format=raw,if=none,id=root,snapshot=on"),
+        *("-drive", f"file={CACHE}/disk.img,format=raw,if=none,id=root,snapshot=on"),
         *("-drive", f"file={directory}/exchange,format=raw,if=none,id=exchange,cache=unsafe"),
         *("-device", "nvme,serial=guest"),
         *("-device", "nvme-ns,drive=root,nsid=1", "-device", "nvme-ns,drive=exchange,nsid=2"),
@@ -87,7 +86,7 @@ def qemu_command(kernel, directory, port):
 
 
 @contextlib.contextmanager
-def boot(kernel, timeout=240):
+def boot(kernel, timeout=120):
     """A fresh guest; whatever it writes to its disk is thrown away."""
     ours, theirs = socket.socketpair()
     ours.settimeout(timeout)

@@ -1,0 +1,64 @@
+"""One guest for each kernel, with the .deb installed. Traces are read here, on the host."""
+
+from pathlib import Path
+
+import guest as vm
+import pytest
+from harness import BUILD, workload
+
+SET_UP = """
+useradd --create-home member
+useradd --create-home outsider
+dpkg -i /opt/tests/*.deb
+usermod -aG tracer member
+systemctl start tracer
+"""
+
+
+@pytest.fixture(
+    scope="session",
+    params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in vm.KERNELS],
+)
+def guest(request):
+    with vm.boot(request.param) as booted:
+        booted.put(
+            "/opt/tests",
+            *BUILD.glob("deb/tracer_*.deb"),
+            *BUILD.glob("deb/libtracer0_*.deb"),
+            workload("scripted"),
+            Path(__file__).with_name("steps.bash"),
+            vm.CACHE / request.param / "pt_standin.ko",
+        )
+        booted.run(SET_UP)
+        yield booted
+
+
+class Scene:
+    """A test's directory in the guest, and its twin here."""
+
+    def __init__(self, guest, directory):
+        self.guest, self.directory = guest, directory
+        self.remote = f"/srv/{directory.name}"
+
+    def run(self, script, **kwargs):
+        """Runs the script with steps.bash at hand, then copies the files that it left."""
+        done = self.guest.run(
+            f"mkdir -p -m 777 {self.remote}; cd {self.remote}; . /opt/tests/steps.bash\n{script}",
+            **kwargs,
+        )
+        self.guest.get(self.remote, self.directory)
+        return done
+
+    def __truediv__(self, name):
+        return self.directory / name
+
+    @property
+    def trace(self):
+        return self / "trace.trc"
+
+
+@pytest.fixture
+def scene(guest, tmp_path):
+    yield Scene(guest, tmp_path)
+    console = guest.console()
+    assert "Call Trace" not in console, console
