@@ -91,11 +91,10 @@ def measure_program(name, directory, pid, work):
 
     flat = report(trace, "flat")
     samples = flat["samples"]
-    with open(directory / "perf.txt", "w+") as text:
-        perf_report = cost("perf", "report", "--stdio", "-n", "-i", data, stdout=text).seconds
-        text.seek(0)
-        # The third column of each row is its count of samples.
-        perf_samples = sum(map(int, re.findall(r"^ +[\d.]+% +[\d.]+% +(\d+) ", text.read(), re.M)))
+    statistics_text = run("perf", "report", "--stats", "-i", data).stdout
+    perf_samples = int(re.search(r"SAMPLE events: +(\d+)", statistics_text)[1])
+    # All of it would take perf half a minute for each program. This is in perf's favour.
+    perf_report = cost("perf", "report", "--stdio", "--time", "0%-20%", "-i", data).seconds
     our_report = alternate(3, ours=lambda: cost(TRACECTL, "report", "flat", "-i", trace).seconds)
 
     yield Figure(f"{name}: whole stacks, of {samples}", "%", whole_percent(trace), at_least=99)
@@ -105,8 +104,8 @@ def measure_program(name, directory, pid, work):
     yield Figure(f"{name}: cost to the target a sample", "us", *added, at_most=1)
     sizes = trace.stat().st_size / samples, data.stat().st_size / perf_samples
     yield Figure(f"{name}: file size a sample", "B", *sizes, at_most=1 / 3)
-    times = 1e6 * our_report["ours"] / samples, 1e6 * perf_report / perf_samples
-    yield Figure(f"{name}: report flat, a sample", "us", *times, at_most=1 / 20)
+    what = f"{name}: report flat of all, beside perf report of a fifth"
+    yield Figure(what, "s", our_report["ours"], perf_report, at_most=1 / 20)
 
 
 def measure(directory):
