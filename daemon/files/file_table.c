@@ -69,16 +69,16 @@ static void open_job_run(struct job *base)
 {
 	scoped_free struct open_job *job = (struct open_job *)base;
 	struct file_entry *entry = job->entry;
-	scoped(mapped_file_close) struct mapped_file file = object_open(entry->object, &job->place);
+	struct mapped_file file = object_open(entry->object, &job->place), worse = file;
 	pthread_mutex_lock(&job->table->lock);
 	if (!entry->file.certain && (file.fd >= 0 || entry->file.fd < 0)) {
-		struct mapped_file worse = entry->file;
+		worse = entry->file;
 		entry->file = file;
-		file = worse;
 	}
 	entry->pending--;
 	pthread_cond_broadcast(&job->table->opened);
 	pthread_mutex_unlock(&job->table->lock);
+	mapped_file_close(&worse);
 }
 
 void file_table_notice(struct file_table *table, struct object *object,

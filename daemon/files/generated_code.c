@@ -72,6 +72,6 @@ int generated_code_open_map(const struct mapped_file *code)
 		return fd < 0 ? fd : -errno;
 	/* Anyone can write in /tmp, and nobody removes the map of an earlier process. */
 	if (status.st_uid != code->uid)
-		return -EPERM;
+		return -EKEYREJECTED;
 	return status.st_mtime + 1 < code->started ? -ENOENT : take_fd(fd);
 }

@@ -69,7 +69,8 @@ static int only_elf(int descriptor)
 {
 	scoped_fd fd = descriptor;
 	char magic[SELFMAG];
-	if (fd >= 0 && (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG)))
+	if (fd >= 0 &&
+	    (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0))
 		return -ENOEXEC;
 	return take_fd(fd);
 }

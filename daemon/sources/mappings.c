@@ -20,8 +20,8 @@ struct mappings {
 
 static uint64_t path_field(struct buf *heap, const char *path)
 {
-	return field_append(heap,
-			    bytes_of_string(*path && strcmp(path, "//anon") ? path : "[anon]"));
+	return field_append(
+		heap, bytes_of_string(*path && strcmp(path, "//anon") != 0 ? path : "[anon]"));
 }
 
 static bool take_mapping(struct collector *collector, uint32_t cpu,

@@ -20,7 +20,7 @@ static void veil_describe(struct namer *namer, struct object *object, const stru
 			  size_t count, frame_described_fn *described, void *receiver)
 {
 	struct kernel_veil *veil = (struct kernel_veil *)namer;
-	if (strcmp(object->path, KERNEL_OBJECT)) {
+	if (strcmp(object->path, KERNEL_OBJECT) != 0) {
 		veil->inner->describe(veil->inner, object, keys, count, described, receiver);
 		return;
 	}

@@ -55,37 +55,17 @@ __attribute__((format(printf, 2, 3))) static bool search_try(struct search *sear
 	       search_take(search, finder->open_path(finder, search->object, search->path));
 }
 
-static bool search_by_build_id(struct search *search, const char *dir)
+static bool search_by_build_id(struct search *search)
 {
-	char hex[2 * BUILD_ID_MAX_SIZE + 1] = "";
-	if (search->build_id.size < 2)
-		return false;
-	for (size_t i = 0; i < search->build_id.size; i++)
-		snprintf(hex + 2 * i, 3, "%02x", search->build_id.data[i]);
-	return search_try(search, "%s/.build-id/%.2s/%s.debug", dir, hex, hex + 2) ||
-	       search_try(search, "%s/%s/debuginfo", dir, hex);
+	char relative[DEBUG_NAME_SIZE];
+	return !search->finder->skips_system && debug_file_name(search->build_id, relative) &&
+	       search_try(search, SYSTEM_DEBUG_DIR "/%s", relative);
 }
 
 static int directory_size(const char *path)
 {
 	const char *slash = strrchr(path, '/');
 	return slash ? (int)(slash - path) : 0;
-}
-
-/* In a directory that the user named, a file may lie under any name that it is known by. */
-static bool search_user_dir(struct search *search, const char *dir)
-{
-	const char *path = search->object->path, *link = search->link;
-	if (search_by_build_id(search, dir))
-		return true;
-	if (link && (search_try(search, "%s/%s", dir, basename(link)) ||
-		     search_try(search, "%s%.*s/%s", dir, directory_size(path), path, link) ||
-		     search_try(search, "%s/.dwz/%s", dir, basename(link))))
-		return true;
-	return !search->shared && (search_try(search, "%s/%s.debug", dir, basename(path)) ||
-				   search_try(search, "%s%s.debug", dir, path) ||
-				   search_try(search, "%s/%s", dir, basename(path)) ||
-				   search_try(search, "%s%s", dir, path));
 }
 
 /* owner is the path of the file that holds the link. */
@@ -105,14 +85,11 @@ static bool search_by_link(struct search *search, const char *owner)
 static void search_everywhere(struct search *search, const char *owner)
 {
 	struct finder *finder = search->finder;
-	for (const char *const *dir = finder->debug_dirs; dir && *dir; dir++)
-		if (search_user_dir(search, *dir))
-			return;
-	if (search_by_build_id(search, SYSTEM_DEBUG_DIR) || search_by_link(search, owner))
+	if (search_by_build_id(search) || search_by_link(search, owner))
 		return;
 	search->path[0] = 0;
-	if (finder->download && search->build_id.size)
-		search_take(search, finder->download(finder, search->build_id));
+	if (finder->open_by_id && search->build_id.size)
+		search_take(search, finder->open_by_id(finder, search->build_id));
 }
 
 void debug_file_find(struct finder *finder, const struct object *object,

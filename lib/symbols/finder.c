@@ -19,11 +19,24 @@ struct tracer_error *finder_error(int failure)
 		return tracer_error_create(failure, "it is not a regular file of the right kind");
 	case ESTALE:
 		return tracer_error_create(failure, "it was replaced by another file");
+	case EKEYREJECTED:
+		return tracer_error_create(failure, "it belongs to another user than the process");
 	case EXDEV:
 		return tracer_error_create(failure, "it was recorded on another boot or machine");
 	default:
 		return tracer_error_create(failure, "%s", strerror(-failure));
 	}
+}
+
+bool debug_file_name(struct bytes build_id, char name[DEBUG_NAME_SIZE])
+{
+	if (build_id.size < 2 || build_id.size > BUILD_ID_MAX_SIZE)
+		return false;
+	char hex[2 * BUILD_ID_MAX_SIZE + 1];
+	for (size_t i = 0; i < build_id.size; i++)
+		snprintf(hex + 2 * i, 3, "%02x", build_id.data[i]);
+	snprintf(name, DEBUG_NAME_SIZE, ".build-id/%.2s/%s.debug", hex, hex + 2);
+	return true;
 }
 
 bool object_is_perf_map(const struct object *object)

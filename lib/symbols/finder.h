@@ -18,10 +18,9 @@ struct finder {
 	int (*open_object)(struct finder *finder, const struct object *object);
 	/* An absolute path, in the file system where the object was found. */
 	int (*open_path)(struct finder *finder, const struct object *object, const char *path);
-	/* The debug file with this build id, from a server. May be NULL. */
-	int (*download)(struct finder *finder, struct bytes build_id);
-	/* Searched before SYSTEM_DEBUG_DIR. Ends with NULL; may be NULL. */
-	const char *const *debug_dirs;
+	/* The debug file with this build id, from wherever the user said to look. May be NULL. */
+	int (*open_by_id)(struct finder *finder, struct bytes build_id);
+	bool skips_system; /* SYSTEM_DEBUG_DIR is not searched by build id. */
 };
 
 /* What a finder's -errno means, for the end of a line that names the object. */
@@ -31,6 +30,10 @@ static inline struct bytes object_build_id(const struct object *object)
 {
 	return (struct bytes){ object->build_id, object->build_id_size };
 }
+
+#define DEBUG_NAME_SIZE (2 * BUILD_ID_MAX_SIZE + 24)
+/* Writes ".build-id/xx/rest.debug"; false if the id is too short for that. */
+bool debug_file_name(struct bytes build_id, char name[DEBUG_NAME_SIZE]);
 
 /* Generated code has no file. Its frames belong to "/tmp/perf-PID.map", and hold addresses. */
 bool object_is_perf_map(const struct object *object);

@@ -115,6 +115,9 @@ static struct tracer_error *inspected_load(struct inspected *file, struct finder
 	if (!kernel && !object_is_perf_map(object))
 		return image_open(finder, object, &file->image);
 	scoped_fd fd = finder->open_object(finder, object);
+	if (fd == -ENOENT && !kernel)
+		return tracer_error_create(fd, "there is no such file; a JIT compiler writes it "
+					       "when asked (node --perf-basic-prof)");
 	if (fd < 0)
 		return finder_error(fd);
 	if (!kernel) {
@@ -279,7 +282,7 @@ void inspection_serve(void *arg, struct bytes request, struct buf *reply)
 		return;
 	}
 	struct image *image = file->image;
-	if (inspection->only_debug_files && (!image || !image_debug_file(image)))
+	if (inspection->only_debug_files && image && !image_debug_file(image))
 		return;
 	if (kind == INSPECT_SYMBOLS || kind == INSPECT_LINES)
 		serve_names(file, &cur, kind == INSPECT_LINES, reply);

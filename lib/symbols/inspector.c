@@ -24,6 +24,7 @@ struct inspector {
 	struct inspection inspection;
 	struct subprocess worker;
 	struct buf identity, request, reply;
+	bool has_named, in_vain;
 	struct intern troubled; /* Identities. */
 	VEC(uint8_t) troubles;	/* By their ids. */
 };
@@ -54,8 +55,7 @@ static void inspector_blame(struct inspector *inspector, const struct object *ob
 	scoped(buf_deinit) struct buf text = { 0 };
 	buf_printf(&text, "no %s for %s: %.*s", trouble == TROUBLE_DWARF ? "source lines" : "names",
 		   object->path, (int)MIN(reason.size, 256), (const char *)reason.data);
-	if (trouble == TROUBLE_UNREADABLE && object_is_perf_map(object))
-		buf_printf(&text, "; a JIT compiler writes it when asked (node --perf-basic-prof)");
+
 	if (!text.failed && inspector->options.on_problem)
 		inspector->options.on_problem(inspector->options.arg, (const char *)text.data);
 }
@@ -189,6 +189,12 @@ static void inspector_describe(struct namer *namer, struct object *object,
 	struct inspector *inspector = (struct inspector *)namer;
 	if (!object || !object_has_file(object))
 		return;
+	if (inspector->options.only_debug_files) {
+		inspector->in_vain |= !inspector->has_named;
+		/* Nothing would tell the file that ran from a later build. */
+		if (!object->build_id_size && !object_is_perf_map(object))
+			return;
+	}
 	inspector_choose(inspector, object);
 	for (size_t done = 0; done < count;) {
 		size_t end = MIN(count, done + KEYS_PER_REQUEST);
@@ -196,6 +202,8 @@ static void inspector_describe(struct namer *namer, struct object *object,
 		if (!inspector_ask_names(inspector, object, keys + done, end - done, &reply) ||
 		    !cursor_left(&reply))
 			return;
+		inspector->has_named = true;
+		inspector->in_vain = false;
 		for (; done < end && cursor_left(&reply); done++) {
 			struct source_name names[INLINE_DEPTH_LIMIT];
 			struct frame_description description;
@@ -226,7 +234,8 @@ static struct tracer_error *inspector_start(struct inspector *inspector,
 		.confine = options->confine,
 		.keep_fd = options->keep_fd ?: -1,
 		.cpu_limit_ns = options->cpu_limit_ns ?: DEFAULT_CPU_LIMIT_NS,
-		.wait_ns = (options->wait_ns ?: DEFAULT_WAIT_NS) + inspector->local.download_ns,
+		.wait_ns = (options->wait_ns ?: DEFAULT_WAIT_NS) +
+			   (inspector->local.urls ? inspector->local.download_ns : 0),
 	};
 	return subprocess_init(&inspector->worker, &spec);
 }
@@ -250,6 +259,7 @@ struct tracer_error *inspector_create_local(const struct local_options *local,
 	if (!created)
 		return tracer_error_nomem();
 	TRY(local_finder_init(&created->local, local));
+	created->local.finder.skips_system = options->only_debug_files;
 	TRY(inspector_start(created, options, &created->local.finder));
 	*ret = take_ptr(created);
 	return NULL;
@@ -259,6 +269,13 @@ void inspector_destroy(struct inspector *inspector)
 {
 	if (!inspector)
 		return;
+	if (inspector->in_vain && inspector->options.on_problem)
+		inspector->options.on_problem(
+			inspector->options.arg,
+			inspector->local.urls
+				? "no debug file with the build id of an object in the trace "
+				  "arrived in time"
+				: "no debug file has the build id of an object in the trace");
 	if (inspector->namer.describe)
 		subprocess_deinit(&inspector->worker);
 	local_finder_deinit(&inspector->local);

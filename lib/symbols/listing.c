@@ -62,7 +62,7 @@ static void parse_kallsyms_line(struct listing *listing, char *line)
 	char *name = rest + 3;
 	name[strcspn(name, "\t")] = 0;
 	/* The padding before each function has a symbol of its own. */
-	if (strncmp(name, "__pfx_", 6))
+	if (strncmp(name, "__pfx_", 6) != 0)
 		listing_add(listing, address, KERNEL_FUNCTION_SIZE_LIMIT, name);
 }
 

@@ -2,12 +2,25 @@
 
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "base/util.h"
 
 #define DEFAULT_DOWNLOAD_NS (30 * SEC)
 #define LOAD(library, function) ((__typeof__(function) *)dlsym(library, #function))
+
+/* The first of the debug directories to have it. */
+static int debug_dirs_open(const struct local_finder *local, const char *name)
+{
+	int fd = -ENOENT;
+	for (char *const *dir = local->debug_dirs.items; fd < 0 && dir && *dir; dir++) {
+		char path[PATH_MAX];
+		if (snprintf(path, sizeof(path), "%s/%s", *dir, name) < PATH_MAX)
+			fd = open_regular(path);
+	}
+	return fd;
+}
 
 static int local_open_object(struct finder *finder, const struct object *object)
 {
@@ -16,7 +29,9 @@ static int local_open_object(struct finder *finder, const struct object *object)
 		return local->same_boot ? open_regular("/proc/kallsyms") : -EXDEV;
 	if (!strcmp(object->path, VDSO_OBJECT))
 		return local->same_boot || object->build_id_size ? open_own_vdso() : -EXDEV;
-	if (object->path[0] != '/' || (object_is_perf_map(object) && !local->same_boot))
+	if (object_is_perf_map(object) && !local->same_boot)
+		return debug_dirs_open(local, basename(object->path));
+	if (object->path[0] != '/')
 		return -ENOENT;
 	scoped_fd fd = open_regular(object->path);
 	struct stat status;
@@ -45,9 +60,8 @@ static void *debuginfod_library(void)
 	return dlopen(DEBUGINFOD_SONAME, RTLD_LAZY | RTLD_NODELETE);
 }
 
-static int local_download(struct finder *finder, struct bytes build_id)
+static int local_download(struct local_finder *local, struct bytes build_id)
 {
-	struct local_finder *local = (struct local_finder *)finder;
 	if (!local->download_ns)
 		return -ETIME;
 	void *library = debuginfod_library();
@@ -63,6 +77,19 @@ static int local_download(struct finder *finder, struct bytes build_id)
 	LOAD(library, debuginfod_end)(client);
 	local->download_ns = download_deadline - MIN(now_ns(), download_deadline);
 	return fd;
+}
+
+static int local_open_by_id(struct finder *finder, struct bytes build_id)
+{
+	struct local_finder *local = (struct local_finder *)finder;
+	char name[DEBUG_NAME_SIZE];
+	int fd = debug_file_name(build_id, name) ? debug_dirs_open(local, name) : -ENOENT;
+	if (fd >= 0)
+		return fd;
+	const char *path = id_index_find(&local->index, local->debug_dirs.items, build_id);
+	if (path)
+		return open_regular(path);
+	return local->urls ? local_download(local, build_id) : -ENOENT;
 }
 
 struct finder *local_finder(void)
@@ -85,7 +112,6 @@ static struct tracer_error *local_add_dir(struct local_finder *finder, const cha
 	if (!vec_ensure(&finder->debug_dirs, count + 1))
 		return tracer_error_nomem();
 	finder->debug_dirs.items[count - 1] = take_ptr(path);
-	finder->finder.debug_dirs = (const char *const *)finder->debug_dirs.items;
 	return NULL;
 }
 
@@ -99,7 +125,6 @@ static struct tracer_error *local_add_servers(struct local_finder *finder, const
 	if (!debuginfod_library())
 		return tracer_error_create(-ENOENT, "%s: install libdebuginfod1", dlerror());
 	finder->urls = strdup(urls);
-	finder->finder.download = local_download;
 	return finder->urls ? NULL : tracer_error_nomem();
 }
 
@@ -107,7 +132,7 @@ struct tracer_error *local_finder_init(struct local_finder *finder,
 				       const struct local_options *options)
 {
 	*finder = (struct local_finder){
-		.finder = *local_finder(),
+		.finder = { local_open_object, local_open_path, local_open_by_id },
 		.same_boot = options->same_boot,
 		.download_ns = options->debuginfod_ns ?: DEFAULT_DOWNLOAD_NS,
 	};
@@ -121,5 +146,6 @@ void local_finder_deinit(struct local_finder *finder)
 	vec_for_each(&finder->debug_dirs, dir)
 		free(*dir);
 	vec_deinit(&finder->debug_dirs);
+	id_index_deinit(&finder->index);
 	free(take_ptr(finder->urls));
 }

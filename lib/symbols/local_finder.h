@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/vec.h"
 #include "symbols/finder.h"
+#include "symbols/id_index.h"
 
 /* Zero or NULL selects the default. */
 struct local_options {
@@ -22,6 +23,7 @@ struct local_finder {
 	struct finder finder;
 	bool same_boot;
 	VEC(char *) debug_dirs;
+	struct id_index index;
 	char *urls;
 	uint64_t download_ns; /* What is left of the time for downloads. */
 };

@@ -232,10 +232,22 @@ def stripped(tmp_path):
 def test_debug_dir(tmp_path, stripped):
     trace, debug, _ = stripped
     assert_mostly(stacks_in(trace, "--debug-dir", tmp_path / "debug"), WITH_LINES)
-    debug.rename(tmp_path / "debug/chain.debug")
+    debug.rename(tmp_path / "debug/.build-id/any name")
     assert_mostly(stacks_in(trace, "--debug-dir", tmp_path / "debug"), WITH_LINES)
-    build(tmp_path / "debug/chain.debug", "-g", "-DLEAF=impostor")
-    assert_mostly(stacks_in(trace, "--debug-dir", tmp_path / "debug"), NAMELESS)
+
+
+def test_debug_dir_with_another_build(tmp_path, stripped):
+    trace, debug, _ = stripped
+    for path in (debug, tmp_path / "chain"):
+        build(path, "-g", "-DLEAF=impostor")
+    done = tracectl("report", "flat", "-i", trace, "--debug-dir", tmp_path)
+    assert "impostor" not in done.stdout and "no debug file has the build id" in done.stderr
+
+
+def test_debug_dir_does_not_trust_a_path_without_a_build_id(tmp_path):
+    profile(tmp_path, build(tmp_path / "chain", NO_ID), 30)
+    build(tmp_path / "chain", "-g", "-DLEAF=impostor", NO_ID)
+    assert_mostly(stacks_in(tmp_path / "trace.trc", "--debug-dir", tmp_path), WITH_SYMBOLS)
 
 
 @contextlib.contextmanager

@@ -214,7 +214,7 @@ START_TEST(a_random_rule_that_fails_changes_nothing)
 		walk_init(&walk, &snapshot);
 		if (step_by_rule(&walk, (struct bytes){ rule, sizeof(rule) }, &code) ==
 			    STEP_FAILED &&
-		    memcmp(walk.registers, snapshot.registers, sizeof(walk.registers)))
+		    memcmp(walk.registers, snapshot.registers, sizeof(walk.registers)) != 0)
 			ck_abort_msg("rule %d", i);
 	}
 }

@@ -209,7 +209,8 @@ static void shape_exec(void)
 	exit(1);
 }
 
-/* Code with a frame pointer and no table, which calls burn(). The caller removes the map. */
+/* Code with a frame pointer and no table, which calls burn(). A second argument makes it wait for a
+ * line. */
 KEPT static void shape_generated(void)
 {
 	/* push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret */
@@ -223,6 +224,9 @@ KEPT static void shape_generated(void)
 		arguments[0]);
 	fclose(map);
 	puts(path);
+	fflush(stdout);
+	if (arguments[1])
+		getchar();
 	((void (*)(void (*)(void)))page)(burn);
 	NOT_A_TAIL_CALL();
 }
@@ -242,7 +246,7 @@ int main(int argc, char **argv)
 		       SHAPE(kernel),	  SHAPE(fiber),	    SHAPE(libraries),
 		       SHAPE(main_exits), SHAPE(exec),	    SHAPE(generated) };
 	for (size_t i = 0; argc > 2 && i < sizeof(shapes) / sizeof(*shapes); i++) {
-		if (strcmp(argv[1], shapes[i].name))
+		if (strcmp(argv[1], shapes[i].name) != 0)
 			continue;
 		ms = atol(argv[2]);
 		arguments = argv + 3;
