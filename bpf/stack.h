@@ -39,7 +39,9 @@ struct stack_span {
 
 struct stack_copy {
 	struct target *target;
-	__u64 time, next, spent;
+	__u64 time, next;
+	/* Counts up from time, not 0: Linux 6.12's verifier would follow each value that it knew. */
+	__u64 spent;
 	struct stack_span span;
 	struct stack_span interrupted; /* Follows an alternate signal stack; else zero. */
 };
@@ -61,7 +63,7 @@ static long stack_copy_page(__u32 index, struct stack_copy *copy)
 {
 	__u64 end = copy->span.top ?: copy->span.sp + stack_copy_limit / BLIND_SHARE;
 	__u64 address = copy->next, size = PAGE_SIZE - address % PAGE_SIZE;
-	if (copy->spent >= stack_copy_limit)
+	if (copy->spent - copy->time >= stack_copy_limit)
 		return 1;
 	if (address >= end)
 		return stack_copy_next_span(copy);
@@ -163,7 +165,7 @@ static __always_inline bool stack_capture_user(struct target *target, __u64 time
 	if (!record)
 		return false;
 	bpf_probe_read_kernel(&record->r15, 21 * sizeof(__u64), (void *)bpf_task_pt_regs(task));
-	struct stack_copy copy = { .target = target, .time = time };
+	struct stack_copy copy = { .target = target, .time = time, .spent = time };
 	stack_copy_plan(&copy, task, record->sp, record->r14);
 	record->fs_base = task->thread.fsbase;
 	record->top = copy.interrupted.sp ? copy.interrupted.top : copy.span.top;
