@@ -48,6 +48,10 @@ static struct tracer_error *usage_check(const struct record_session *session)
 	if (!session->argv && option_given(options, "detach"))
 		return tracer_error_create(-EINVAL, "single-stepping runs in tracectl, so -e insn "
 						    "with -p or -t cannot --detach");
+	if (!session->argv && option_given(options, "within") &&
+	    json_is_true(json_object_get(options, "paused")))
+		return tracer_error_create(-EINVAL,
+					   "with -p or -t, choose one of --within and --paused");
 	if (option_number(options, "every", 1) - 1 >= EVERY_LIMIT)
 		return tracer_error_create(-EINVAL, "--every must be from 1 to %d", EVERY_LIMIT);
 	if (option_number(options, "max_insns", 1) - 1 >= INT64_MAX)
@@ -184,6 +188,7 @@ static struct tracer_error *target_add(struct insn_plugin *plugin, const json_t 
 	struct stepper_options stepper = {
 		.pid = procfs_status_id(id, "Tgid", 0),
 		.only_tid = one_thread ? id : 0,
+		.regions = json_is_true(json_object_get(options, "paused")),
 		.every = option_number(options, "every", 1),
 		.max_insns = option_number(options, "max_insns", UINT64_MAX),
 		.first_block_id = (uint32_t)plugin->targets.count << BLOCK_ID_SHIFT,
@@ -192,9 +197,10 @@ static struct tracer_error *target_add(struct insn_plugin *plugin, const json_t 
 	if (!stepper.pid)
 		return NULL;
 	TRY(stepper_check(id));
-	if (option_given(options, "within"))
-		TRY(stepper_find_entries(id, option_string(options, "within", ""),
-					 &stepper.entries));
+	const char *function =
+		option_string(options, "within", stepper.regions ? "tracer_start" : NULL);
+	if (function)
+		TRY(stepper_find_entries(id, function, &stepper.entries));
 	return vec_push(&plugin->targets, (struct target){ stepper, 0 }) ? NULL
 									 : tracer_error_nomem();
 }

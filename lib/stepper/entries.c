@@ -78,8 +78,8 @@ struct tracer_error *stepper_find_entries(uint32_t pid, const char *pattern,
 			mapping_search(pid, &mapping, pattern, &entries);
 	if (!entries.count)
 		return tracer_error_create(-ENOENT,
-					   "process %u has no function \"%s\"; --within needs a "
-					   "symbol, of a function that was not inlined",
+					   "process %u has no function \"%s\" to wait for; it "
+					   "needs a symbol, and must not have been inlined",
 					   pid, pattern);
 	if (entries.count > STEPPER_ENTRY_LIMIT)
 		return tracer_error_create(-E2BIG,

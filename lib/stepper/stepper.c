@@ -11,6 +11,7 @@
 #include "base/map.h"
 #include "base/util.h"
 #include "client/procfs.h"
+#include "ring/control_call.h"
 #include "stepper/step.h"
 
 #define TURN_STEPS 500
@@ -161,10 +162,20 @@ static void commit(struct stepper *stepper, struct thread *thread)
 		leave(stepper, NULL);
 }
 
+static void regions_follow(struct thread *thread)
+{
+	if (thread->regs.rdx == (CONTROL_MAGIC | CONTROL_START))
+		thread->starts++;
+	else if (thread->regs.rdx == (CONTROL_MAGIC | CONTROL_STOP) && --thread->starts <= 0)
+		thread->entry_sp = 0;
+}
+
 static void on_syscall(struct stepper *stepper, struct thread *thread)
 {
 	if (thread->state == THREAD_IN_SYSCALL) {
 		packer_forget_frames(&stepper->packer);
+		if (stepper->options.regions && thread->regs.orig_rax == SYS_prctl)
+			regions_follow(thread);
 		thread_hide_interruption(thread);
 		return thread_dispatch(stepper, thread);
 	}
@@ -200,7 +211,7 @@ static void on_signal(struct stepper *stepper, struct thread *thread, int signal
 		if (left_function(stepper, thread))
 			thread->entry_sp = 0;
 	} else if (info.si_code == TRAP_HWBKPT && thread->armed) {
-		thread->entry_sp = thread->regs.rsp;
+		thread->entry_sp = stepper->options.regions ? UINT64_MAX : thread->regs.rsp;
 		thread->handler_depth = 0;
 		thread->start = RUN_AFTER_GAP;
 		thread_arm(thread, NULL);

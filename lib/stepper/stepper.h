@@ -17,6 +17,7 @@ struct stepper_options {
 	uint32_t pid;
 	uint32_t only_tid;		/* Or 0 for every thread, present and future. */
 	struct stepper_entries entries; /* Step only within these functions, if there are any. */
+	bool regions; /* The entries are tracer_start's: step until the matching tracer_stop(). */
 	uint64_t every, max_insns;
 	uint32_t first_block_id; /* Keeps apart two steppers of one process. */
 	struct user_ring *ring;

@@ -23,6 +23,7 @@ struct thread {
 	int signal;		      /* To deliver when it resumes. */
 	enum run_start start;	      /* Of its next instruction. */
 	uint64_t entry_sp;	      /* At the entry to --within's function; 0 outside it. */
+	long starts;		      /* tracer_start() calls less tracer_stop() calls. */
 	unsigned handler_depth;	      /* Of the signal handlers entered since. */
 	uint64_t handler_sp;	      /* At the entry to the outermost. */
 	bool armed;		      /* Its breakpoints are on. */

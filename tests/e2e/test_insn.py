@@ -350,8 +350,16 @@ def test_within_finds_a_label_in_a_program_of_plain_assembly(trace, tmp_path):
     assert report(trace, "insn")["instructions"] == 6
 
 
-def test_only_what_lies_between_start_and_stop_is_traced(trace):
-    record(trace, "-e", "insn", "--", workload("insn_regions"))
+@both_engines
+def test_only_what_lies_between_start_and_stop_is_traced(trace, engine):
+    if engine == "valgrind":
+        record(trace, "-e", "insn", "--", workload("insn_regions"))
+    else:
+        with running(workload("insn_regions")) as subject:
+            subject.stdout.readline()
+            with recording(trace, "-e", "insn", "--paused", "-p", subject.pid) as client:
+                tell(subject)
+                client.wait()
     rows = rows_by("function", trace, "insn")
     assert rows["inside"]["calls"] == 2 and "outside" not in rows
 

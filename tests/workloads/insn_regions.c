@@ -1,4 +1,5 @@
 /* Calls one function between tracer_start() and tracer_stop(), and another outside them. */
+#include <stdio.h>
 #include <tracer_preload.h>
 
 static __attribute__((noipa)) void inside(void)
@@ -11,6 +12,9 @@ static __attribute__((noipa)) void outside(void)
 
 int main(void)
 {
+	puts("ready");
+	fflush(stdout);
+	getchar();
 	for (int i = 0; i < 2; i++) {
 		outside();
 		tracer_start();
