@@ -1,7 +1,7 @@
 /*
  * Replays the accesses of `tracectl record -e insn` through one data cache with LRU replacement.
  *
- *	cc -O2 cache_simulator.c $(pkg-config --cflags --libs libtracer) -o cache_simulator
+ *	cc -O2 cache_simulator.c $(pkg-config --cflags --libs tracer) -o cache_simulator
  *	./cache_simulator trace.trc [KIB [WAYS]]
  */
 #include <inttypes.h>

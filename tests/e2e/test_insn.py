@@ -355,7 +355,8 @@ def test_only_what_lies_between_start_and_stop_is_traced(trace, engine):
     if engine == "valgrind":
         record(trace, "-e", "insn", "--", workload("insn_regions"))
     else:
-        with running(workload("insn_regions")) as subject:
+        # Otherwise tracer_start() would begin a recording of its own.
+        with running(workload("insn_regions"), env={"TRACER_RECORDING": "1"}) as subject:
             subject.stdout.readline()
             with recording(trace, "-e", "insn", "--paused", "-p", subject.pid) as client:
                 tell(subject)
