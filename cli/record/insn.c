@@ -145,7 +145,7 @@ static struct tracer_error *valgrind_prepare(struct record_session *session,
 					     struct insn_plugin *plugin)
 {
 	static const char *const fixed[] = {
-		"--tool=" INSN_TOOL_NAME,
+
 		"--command-line-only=yes",
 		"-q",
 		"--vgdb=no",
@@ -157,6 +157,7 @@ static struct tracer_error *valgrind_prepare(struct record_session *session,
 	json_t *options = session->options;
 	TRY(program_check(session->program));
 	TRY(tool_add(plugin));
+	TRY(argument_add(plugin, "--tool=%s", INSN_TOOL_NAME));
 	for (size_t i = 0; i < ARRAY_SIZE(fixed); i++)
 		TRY(argument_add(plugin, "%s", fixed[i]));
 	if (option_given(options, "no_children"))

@@ -2,11 +2,11 @@
 #include <stdio.h>
 #include <tracer_preload.h>
 
-static __attribute__((noipa)) void inside(void)
+__attribute__((weak)) void inside(void)
 {
 }
 
-static __attribute__((noipa)) void outside(void)
+__attribute__((weak)) void outside(void)
 {
 }
 

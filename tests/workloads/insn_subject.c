@@ -20,7 +20,7 @@
 #define ARENA ((char *)0x20000000)
 #define ARENA_SIZE (1 << 20)
 #define PAGE 4096L
-#define NOINLINE __attribute__((noipa))
+#define OPAQUE __attribute__((weak)) /* The compiler neither inlines it nor looks inside. */
 
 void known(char *memory);
 void counted(uint64_t *word, long rounds);
@@ -154,7 +154,7 @@ static int compare(const void *a, const void *b)
 	return strcmp(a, b);
 }
 
-static NOINLINE void library(char (*texts)[32], int count)
+OPAQUE void library(char (*texts)[32], int count)
 {
 	for (int i = 0; i < count; i++)
 		snprintf(texts[i], sizeof(*texts), "%.9g %x",
@@ -227,7 +227,7 @@ static void mend(int signal __attribute__((unused)))
 
 static void act_fault(void)
 {
-	signal(SIGSEGV, mend);
+	sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = mend }, NULL);
 	mprotect(ARENA + PAGE, PAGE, PROT_NONE);
 	faulting(ARENA, ARENA + PAGE);
 	printf("%d\n", ARENA[PAGE]);
@@ -238,7 +238,7 @@ static void act_crash(void)
 	faulting(ARENA, NULL);
 }
 
-static NOINLINE void escaping(void)
+OPAQUE void escaping(void)
 {
 	longjmp(escape, 1);
 }
@@ -297,7 +297,7 @@ static void act_spin(void)
 	puts("spinning");
 }
 
-static NOINLINE void finished_round(void)
+OPAQUE void finished_round(void)
 {
 }
 
@@ -334,7 +334,7 @@ static const struct {
 	{ "vectors", act_vectors },
 };
 
-static NOINLINE void run_in_arena(void (*run)(void))
+OPAQUE void run_in_arena(void (*run)(void))
 {
 	static ucontext_t caller, action;
 	getcontext(&action);
