@@ -59,15 +59,27 @@ static inline bool heap_freeing(const void *block, unsigned kind)
 #define HEAP_FREE(block, call) \
 	(heap_freeing((block), RAW_HEAP_FREE), (call), (void)(heap_thread.freeing = NULL))
 
-/* The definition that this library's hides, looked up at the first call; NULL if there is none. */
-void *next_find(void **cache, const char *name);
+/* The definition that one of this library's hides. The linker gathers these into an array. */
+struct next {
+	const char *name;
+	void *function; /* NULL if there is none. */
+	bool known;
+} __attribute__((aligned(32)));
 
-#define NEXT_NAMED(function, name)                                           \
-	({                                                                   \
-		static void *cache_;                                         \
-		void *next_ = __atomic_load_n(&cache_, __ATOMIC_RELAXED);    \
-		(__typeof__(&function))(likely((uintptr_t)next_ > 1) ? next_ \
-					: next_			     ? NULL  \
-								     : next_find(&cache_, name)); \
+void next_find(struct next *next);
+
+static inline void *next_get(struct next *next)
+{
+	/* Other libraries' constructors run before this one's. */
+	if (unlikely(!next->known))
+		next_find(next);
+	return next->function;
+}
+
+#define NEXT_NAMED(function, symbol)                                                       \
+	({                                                                                 \
+		static struct next next_                                                   \
+			__attribute__((section("next_functions"))) = { .name = (symbol) }; \
+		(__typeof__(&(function)))next_get(&next_);                                 \
 	})
 #define NEXT(function) NEXT_NAMED(function, #function)

@@ -4,7 +4,6 @@
 
 #include "heap.h"
 
-#define NEXT_ABSENT ((void *)1)
 #define MALLOCX_ALIGNMENT(flags) ((size_t)1 << ((flags)&0x3f))
 #define MALLOCX_ZERO 0x40
 
@@ -14,15 +13,28 @@ void *rallocx(void *block, size_t size, int flags);
 void dallocx(void *block, int flags);
 void sdallocx(void *block, size_t size, int flags);
 
+extern struct next first_next[] __asm__("__start_next_functions");
+extern struct next last_next[] __asm__("__stop_next_functions");
+
 /* Since glibc 2.34, dlsym() allocates only when it fails, which it does not for malloc itself. */
-void *next_find(void **cache, const char *name)
+void next_find(struct next *next)
 {
 	KEEP_ERRNO;
-	void *next = dlsym(RTLD_NEXT, name);
-	if (!next)
-		dlerror();
-	__atomic_store_n(cache, next ?: NEXT_ABSENT, __ATOMIC_RELAXED);
-	return next;
+	uint64_t credit = heap_thread.credit;
+	heap_thread.credit = UINT64_MAX; /* Its error message is not the program's. */
+	next->function = dlsym(RTLD_NEXT, next->name);
+	next->known = true;
+	while (!next->function && dlerror())
+		;
+	heap_thread.credit = credit;
+}
+
+/* Later, dlsym() could wait for the loader's lock, or wipe an error that the host has yet to read.
+ */
+__attribute__((constructor)) static void nexts_find(void)
+{
+	for (struct next *next = first_next; next < last_next; next++)
+		next_get(next);
 }
 
 static inline __typeof__(&free) next_free(void)

@@ -27,6 +27,18 @@ static const struct option_spec watch_options[] = {
 	{ 0 },
 };
 
+/* Forked processes have a variable at one address. */
+static bool word_known(const json_t *words, uint64_t addr, uint64_t size)
+{
+	for (size_t i = 0; i < json_array_size(words); i++) {
+		const json_t *word = json_array_get(words, i);
+		if (option_number(word, "addr", 0) == addr &&
+		    option_number(word, "size", 0) == size)
+			return true;
+	}
+	return false;
+}
+
 static struct tracer_error *words_add(struct wanted *wanted, uint64_t start, uint64_t size,
 				      const char *path, uint64_t anchor)
 {
@@ -34,6 +46,8 @@ static struct tracer_error *words_add(struct wanted *wanted, uint64_t start, uin
 	for (uint64_t addr = start, step; addr - start < size; addr += step) {
 		for (step = WORD; addr % step || step > size - (addr - start);)
 			step /= 2;
+		if (word_known(wanted->words, addr, step))
+			continue;
 		if (json_array_size(wanted->words) == WATCH_LIMIT)
 			return tracer_error_create(
 				-EINVAL,

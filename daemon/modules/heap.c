@@ -140,6 +140,8 @@ static uint32_t frames_encode_sent(struct writer *writer, uint32_t pid, const ui
 	const struct process *process = model_process(writer_model(writer), pid);
 	struct encoder *encoder = writer_encoder(writer);
 	uint32_t stack = 0;
+	if (recording_flag(writer_recording(writer), "no_stacks"))
+		count = 1;
 	while (process && count--) {
 		uint64_t frame = frames[count], address = frame & (HEAP_FRAME_INTERRUPTED - 1);
 		struct frame_key cut = { address % CUT_REASON_COUNT, FRAME_TRUNCATED };
@@ -181,7 +183,7 @@ static void on_alloc(struct writer *writer, void *state, const struct record *re
 	/* While paused too: the record may be the only one that has these frames. */
 	struct live_site *site =
 		heap->ring.ring ? site_of_sent(heap, process, alloc)
-				: live_heap_site(&process->live, writer_stack(writer, record));
+				: live_heap_site(&process->live, stacks_of_caller(writer, record));
 	if (!site ||
 	    (!heap->paused && !live_heap_alloc(&process->live, writer, &header,
 					       alloc->addr & ~HEAP_TEMPORARY, alloc->size, site)))

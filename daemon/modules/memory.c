@@ -55,17 +55,6 @@ static void access_emit(struct writer *writer, const struct record *record,
 	writer_emit(writer, &event);
 }
 
-static size_t accesses_recover(const struct previous *previous,
-			       const struct memory_sample_record *sample,
-			       struct x86_access ret[X86_ACCESS_LIMIT])
-{
-	struct x86_registers registers = { 0 };
-	memcpy(registers.value, sample->registers, sizeof(sample->registers));
-	registers.value[X86_FS_BASE] = sample->fs_base;
-	registers.value[X86_RIP] = sample->ip - previous->distance;
-	return previous->obstacle ? 0 : x86_accesses(&previous->insn, &registers, ret);
-}
-
 static void on_timer_sample(struct writer *writer, void *state, const struct record *record)
 {
 	struct memory *memory = state;
@@ -75,10 +64,15 @@ static void on_timer_sample(struct writer *writer, void *state, const struct rec
 		return;
 	struct previous previous = previous_get(memory, writer, process, sample->ip);
 	struct x86_access found[X86_ACCESS_LIMIT];
-	size_t count = accesses_recover(&previous, sample, found);
+	struct x86_registers registers = { 0 };
+	memcpy(registers.value, sample->registers, sizeof(sample->registers));
+	registers.value[X86_FS_BASE] = sample->fs_base;
+	registers.value[X86_RIP] = sample->ip;
+	uint32_t obstacle;
+	size_t count = previous_accesses(&previous, &registers, found, &obstacle);
 	if (!count) {
 		struct event_access none = {
-			.flags = MEMORY_BY_TIME | (previous.obstacle ?: MEMORY_NO_OPERAND),
+			.flags = MEMORY_BY_TIME | obstacle,
 			.period = sample->period,
 		};
 		access_emit(writer, record, process, none, sample->ip);

@@ -24,7 +24,7 @@ static void on_hit(struct writer *writer, void *state, const struct record *reco
 			continue;
 		event.watch.name =
 			encoder_string(writer_encoder(writer), bytes_of_string(watch->name));
-		event.watch.stack = writer_stack(writer, record);
+		event.watch.stack = stacks_of_caller(writer, record);
 		writer_emit(writer, &event);
 		return;
 	}

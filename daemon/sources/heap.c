@@ -1,6 +1,4 @@
 /* -e heap: attaches uprobes to allocators, or paces the reading of the preload library's ring. */
-#include <sys/timerfd.h>
-
 #include "client/procfs.h"
 #include "heap/request.h"
 #include "heap_probes.h"
@@ -9,11 +7,11 @@
 
 #define SAMPLED_BLOCK_LIMIT (1 << 18)
 #define BUSY_ROUND_NS (4 * MSEC)
+#define NO_ALLOCATOR "-e heap found no malloc to follow; a static program needs its symbols"
 
 struct heap_source {
 	struct probes *probes;
 	VEC(uint32_t) earlier; /* Processes that were running before the attach. */
-	int timer;
 	bool attached;
 };
 
@@ -22,28 +20,19 @@ static bool heap_claims(const char *event)
 	return !strcmp(event, "heap");
 }
 
-/* A producer has no descriptor to wake anyone with, so a busy ring is read by the clock. */
-static struct tracer_error *rounds_hasten(struct collector *collector, struct heap_source *heap)
-{
-	struct itimerspec often = { { 0, BUSY_ROUND_NS }, { 0, BUSY_ROUND_NS } };
-	heap->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	if (heap->timer < 0 || timerfd_settime(heap->timer, 0, &often, NULL) < 0)
-		return tracer_error_create(errno, "start a timer");
-	return collector_watch(collector, heap->timer);
-}
-
 static struct tracer_error *heap_prepare(struct collector *collector, void *state, bool *active)
 {
 	struct heap_source *heap = state;
 	const struct recording *recording = collector_recording(collector);
-	heap->timer = -1;
 	*active = recording_wants(recording, "heap");
 	if (!*active)
 		return NULL;
-	if (heap_request_ring(recording) >= 0)
-		return heap_request_interval(recording) < HEAP_BUSY_INTERVAL
-			       ? rounds_hasten(collector, heap)
-			       : NULL;
+	if (heap_request_ring(recording) >= 0) {
+		/* A producer has no descriptor to wake anyone with. */
+		if (heap_request_interval(recording) < HEAP_BUSY_INTERVAL)
+			collector_hasten(collector, BUSY_ROUND_NS);
+		return NULL;
+	}
 
 	struct tracer_bpf *bpf = collector_bpf(collector);
 	bpf->rodata->heap_interval = heap_request_interval(recording);
@@ -95,9 +84,7 @@ static struct tracer_error *heap_attached(struct collector *collector, void *sta
 		return NULL;
 	TRY(probes_settle(heap->probes));
 	if (!probes_count(heap->probes) && heap->earlier.count)
-		collector_warn(collector,
-			       "no malloc was found in the target, so -e heap has nothing to "
-			       "follow; a static program needs its symbols");
+		collector_warn(collector, NO_ALLOCATOR);
 	vec_for_each(&heap->earlier, pid)
 		prior_memory_send(collector, *pid);
 	return NULL;
@@ -106,12 +93,17 @@ static struct tracer_error *heap_attached(struct collector *collector, void *sta
 static struct tracer_error *heap_drain(struct collector *collector, void *state)
 {
 	struct heap_source *heap = state;
-	uint64_t ticks;
 	if (heap->probes)
 		probes_drain(heap->probes);
-	if (heap->timer >= 0 && read(heap->timer, &ticks, sizeof(ticks)) < 0 && errno != EAGAIN)
-		return tracer_error_create(errno, "read a timer");
 	return NULL;
+}
+
+/* A command's allocator may be in a library that has yet to be loaded, so it is judged last. */
+static void heap_stop(struct collector *collector, void *state)
+{
+	const struct heap_source *heap = state;
+	if (heap->probes && !probes_count(heap->probes) && !heap->earlier.count)
+		collector_warn(collector, NO_ALLOCATOR);
 }
 
 static void heap_deinit(struct collector *collector, void *state)
@@ -119,7 +111,6 @@ static void heap_deinit(struct collector *collector, void *state)
 	struct heap_source *heap = state;
 	probes_destroy(heap->probes);
 	vec_deinit(&heap->earlier);
-	close_if_open(&heap->timer);
 }
 
 static const struct source_ops heap_source = {
@@ -130,6 +121,7 @@ static const struct source_ops heap_source = {
 	.observe = heap_observe,
 	.attached = heap_attached,
 	.drain = heap_drain,
+	.stop = heap_stop,
 	.deinit = heap_deinit,
 };
 REGISTER(sources, heap_source);

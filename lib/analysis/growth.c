@@ -2,6 +2,8 @@
 
 #include "base/util.h"
 
+#define LEAST_RISES 3
+
 void growth_note(struct growth *growth, uint64_t time, double value)
 {
 	for (; time >> growth->shift >= GROWTH_SLOTS; growth->shift++) {
@@ -21,6 +23,11 @@ static double high_until(const struct growth *growth, uint64_t time)
 
 double growth_sustained(const struct growth *growth, uint64_t end_time, double end_value)
 {
+	unsigned rises = growth->highs[0] > 0;
+	for (unsigned i = 1; i <= growth->slot; i++)
+		rises += growth->highs[i] > growth->highs[i - 1];
+	if (rises < LEAST_RISES)
+		return 0;
 	double half = end_value - high_until(growth, end_time / 2);
 	double quarter = end_value - high_until(growth, end_time - end_time / 4);
 	return MAX(MIN(half, 2 * quarter), 0);

@@ -19,6 +19,6 @@ void growth_note(struct growth *growth, uint64_t time, double value);
 
 /*
  * How far the value, at the end, is above anything it reached in the first half of the time; but
- * at most twice what it gained so in the last quarter. Never negative.
+ * at most twice what it gained so in the last quarter. 0 if it rose in only a step or two.
  */
 double growth_sustained(const struct growth *growth, uint64_t end_time, double end_value);

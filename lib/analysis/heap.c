@@ -30,7 +30,7 @@ static const struct column site_columns[] = {
 	{ "caller", "Caller", CELL_TEXT },
 	{ "file", NULL, CELL_PATH },
 	{ "line", NULL, CELL_ID },
-	{ "stack", "", CELL_STACK },
+	{ "stack", "Allocated at", CELL_STACK },
 	{ 0 },
 };
 

@@ -18,7 +18,7 @@ struct tracer_error *writes_by_stack(struct tracer_reader *reader, struct rows *
 		{ "last_value", "Last value", CELL_ADDRESS },
 		{ "addr", "Address", CELL_ADDRESS },
 		{ "data", "Data", CELL_TEXT },
-		{ "stack", "", CELL_STACK },
+		{ "stack", "Written at", CELL_STACK },
 		{ 0 },
 	};
 	scoped(intern_deinit) struct intern keys = { 0 };

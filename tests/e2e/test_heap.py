@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -83,6 +84,18 @@ def code_of(pid):
     return code
 
 
+def allocators_are_probed(pid):
+    """Whether posix_memalign, whose probe comes with the last, starts with a breakpoint."""
+    for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+        if re.search(r" 00000000 .*/lib(c|jemalloc)\.so", line):
+            symbols = run("nm", "-D", line.split()[-1]).stdout
+            offset = int(re.search(r"(\w+) \w posix_memalign\b", symbols)[1], 16)
+            with open(f"/proc/{pid}/mem", "rb") as memory:
+                if os.pread(memory.fileno(), 1, int(line.split("-")[0], 16) + offset) != b"\xcc":
+                    return False
+    return True
+
+
 def attach_to_ledger(trace, allocator, **kwargs):
     with running(workload("heap_ledger"), 40, "wait", env=allocator) as target:
         target.stdout.readline()
@@ -100,6 +113,19 @@ def test_attached_exact_equals_the_ledger_and_leaves_nothing(trace, allocator):
 
 def test_classic_uprobes_count_the_same(trace):
     attach_to_ledger(trace, None, env={**os.environ, "TRACER_CLASSIC_UPROBES": "1"})
+
+
+def test_uprobes_follow_an_exec_in_a_child_into_another_allocator(trace, allocator):
+    script = f"read go; {workload('heap_ledger')} 40 wait; true"
+    with running(
+        "sh", "-c", f"export LD_PRELOAD={allocator.get('LD_PRELOAD', '')}; {script}"
+    ) as sh:
+        with recording(trace, *EXACT, "--buffer", "16M", "-p", sh.pid):
+            assert tell(sh) == "ready"
+            child = run("pgrep", "-P", sh.pid).stdout.strip()
+            wait_until(lambda: allocators_are_probed(child), "the child's probes")
+            lines = [tell(sh), *iter(lambda: sh.stdout.readline().strip(), "done")]
+    assert_equals_ledger(trace, lines)
 
 
 def test_a_static_command_takes_uprobes_from_its_first_allocation(trace):
@@ -141,6 +167,17 @@ def test_new_and_delete_count_once_and_can_still_throw(trace, allocator, way):
     found = totals(trace)
     for name, size in OPERATORS.items():
         assert found[name] == [100, 100 * size, 1, size], name
+
+
+def test_a_cxx_runtime_that_is_loaded_privately(trace):
+    """The library then has no next operator new to call."""
+    script = (
+        "import ctypes; ctypes.CDLL('libstdc++.so.6'); new = ctypes.CDLL(None)._Znwm;"
+        "assert new(123457)"
+    )
+    record(trace, *EXACT, "--", sys.executable, "-S", "-c", script)
+    (row,) = [row for row in report(trace, "heap")["rows"] if row["max_size"] == 123457]
+    assert row["live_allocs"] == 1 and "Py_BytesMain" in row["stack"]
 
 
 @pytest.mark.parametrize("method", ["preload", "uprobes"])

@@ -5,6 +5,9 @@ import struct
 
 import pytest
 from harness import (
+    SHARED_DATA,
+    need,
+    run,
     dump,
     needs_root,
     record,
@@ -75,6 +78,34 @@ def test_physical_addresses_agree_with_pagemap(trace):
             entry = os.pread(pagemap.fileno(), 8, int(page["page"], 16) // 4096 * 8)
     assert int(page["phys"], 16) == struct.unpack("Q", entry)[0] % (1 << 55) * 4096
     assert page["page_size"] in (4096, 2 << 20)
+
+
+def test_an_exact_trace_gives_exact_counts_for_each_site(trace):
+    need("valgrind")
+    record(trace, "-e", "insn,heap", "--", workload("memory_cases"), "counted")
+    data = rows_by("data", trace, "memory")
+    assert (data["allocate_small"]["reads"], data["allocate_small"]["writes"]) == (300, 100)
+    assert (data["counter"]["reads"], data["counter"]["writes"]) == (0, 100)
+    assert data["[stack]"]["writes"] and report(trace, "memory")["weighting"] == "exact"
+    site = rows_by("caller", trace, "heap")["allocate_small"]
+    assert (site["accesses"], site["accesses_per_byte"]) == (400, 400 / 8)
+
+
+def test_hardware_samples_agree_with_perf(trace):
+    need("perf")
+    data = SHARED_DATA / "quipper/perf.data.weight_struct"
+    if not data.exists():
+        pytest.skip("the shared data is absent")
+    lines = run("perf", "script", "-f", "-i", data, "-F", "addr,weight").stdout.splitlines()
+    theirs = [(int(addr, 16), int(weight)) for addr, weight in map(str.split, lines)]
+    tracectl("import", data, "-o", trace)
+    pages = report(trace, "memory", "--by", "page")
+    assert pages["weighting"] == "accesses"
+    assert {int(row["page"], 16) for row in pages["rows"]} == {a & -4096 for a, _ in theirs}
+    levels = report(trace, "memory", "--by", "level")["rows"]
+    cycles = sum(row["latency"] * (row["reads"] + row["writes"]) for row in levels)
+    assert cycles == pytest.approx(sum(weight for _, weight in theirs), rel=0.01)
+    assert "L1" in {row["level"] for row in levels}
 
 
 def assert_saw_the_counting(trace):

@@ -56,7 +56,7 @@ def test_autostart_profiles_a_program_and_its_children_once(tmp_path):
     assert re.fullmatch(r"\d+\.trc", trace.name) and done.stderr == ""
     flat = report(trace, "flat")
     assert flat["complete"] and flat["rows"][0]["function"] == "chase"
-    assert rows_by("function", trace, "flat")["_start"]["cumul"] > flat["samples"] / 2
+    assert max(r["cumul"] for r in flat["rows"] if r["function"] == "main") > flat["samples"] / 2
 
 
 @needs_root

@@ -34,7 +34,7 @@ static inline uint64_t scatter(uint64_t i)
 KEPT static void reader(volatile uint64_t *words)
 {
 	FOR_A_WHILE(i)
-	__asm__ volatile("cmpq $0, %0" : : "m"(words[scatter(i)]) : "cc");
+	(void)words[scatter(i)];
 }
 
 KEPT static void writer(volatile uint64_t *words)
@@ -76,6 +76,22 @@ KEPT static void *count_up(void *from)
 	return NULL;
 }
 
+KEPT static void *allocate_small(void)
+{
+	void *volatile block = malloc(8);
+	return block;
+}
+
+static void counted(void)
+{
+	volatile uint64_t *word = allocate_small();
+	for (uint64_t i = 0; i < 100; i++) {
+		*word = i;
+		counter = *word + *word + *word;
+	}
+	free((void *)word);
+}
+
 static void watched(void)
 {
 	pthread_t thread;
@@ -107,6 +123,8 @@ int main(int argc, char **argv)
 		pthread_create(&thread, NULL, bump, (void *)&neighbours.first);
 		bump((void *)&neighbours.second);
 		pthread_join(thread, NULL);
+	} else if (!strcmp(name, "counted")) {
+		counted();
 	} else if (!strcmp(name, "watched")) {
 		watched();
 	}
