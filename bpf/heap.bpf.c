@@ -95,7 +95,8 @@ static __always_inline bool block_chosen(struct heap_thread *thread, __u64 size)
 }
 
 static __always_inline void block_allocate(struct pt_regs *ctx, struct target *target,
-					   struct heap_thread *thread, __u64 addr, __u64 size)
+					   struct heap_thread *thread, __u64 addr, __u64 size,
+					   __u64 taken)
 {
 	thread->last_block = addr;
 	if (!addr || recording_paused || !block_chosen(thread, size))
@@ -110,7 +111,7 @@ static __always_inline void block_allocate(struct pt_regs *ctx, struct target *t
 		return;
 	record->addr = addr;
 	record->size = size;
-	record->stack_key = 0;
+	record->stack_key = taken;
 	record_commit(&ticket, record);
 }
 
@@ -172,7 +173,7 @@ int heap_return(struct pt_regs *ctx)
 		sampled_add(target, thread->resized);
 		block_send(target, RAW_HEAP_RESTORE, thread->resized);
 	}
-	block_allocate(ctx, target, thread, addr, thread->size);
+	block_allocate(ctx, target, thread, addr, thread->size, HEAP_TAKEN_IN_CALLER);
 	return 0;
 }
 
@@ -184,6 +185,6 @@ int heap_new_return(struct pt_regs *ctx)
 	if (!thread || thread->new_sp != ctx->sp)
 		return 0;
 	thread->new_sp = 0;
-	block_allocate(ctx, target, thread, ctx->ax, thread->new_size);
+	block_allocate(ctx, target, thread, ctx->ax, thread->new_size, HEAP_TAKEN_AT_RET);
 	return 0;
 }

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "exact/unseen.h"
 #include "ring/producer.h"
 #include "walk.h"
 
@@ -137,6 +138,7 @@ static inline bool heap_enter(void)
 /* Tells the writer that the process has the library, even if it never allocates. */
 __attribute__((constructor)) static void heap_load(void)
 {
+	UNSEEN_SCOPE;
 	if (heap_enter())
 		thread.nesting--;
 }
@@ -250,6 +252,7 @@ static bool block_chosen(size_t size)
 
 void heap_send_alloc(const void *block, size_t size, void *const *frame)
 {
+	UNSEEN_SCOPE;
 	if (!heap_enter())
 		return;
 	if (block_chosen(size)) {
@@ -261,6 +264,7 @@ void heap_send_alloc(const void *block, size_t size, void *const *frame)
 
 bool heap_send_free(const void *block, unsigned kind)
 {
+	UNSEEN_SCOPE;
 	if (!sampled_remove(block) || !heap_enter())
 		return false;
 	block_send(block, kind);
@@ -270,6 +274,7 @@ bool heap_send_free(const void *block, unsigned kind)
 
 void heap_send_restore(const void *block)
 {
+	UNSEEN_SCOPE;
 	if (!heap_enter())
 		return;
 	sampled_add(block);

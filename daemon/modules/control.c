@@ -1,5 +1,6 @@
 /* What libtracer-preload asks of a recording, and the limit on its samples. */
 #include "modules/heap.h"
+#include "modules/insn/hello.h"
 #include "ring/control_call.h"
 #include "ring/heap_records.h"
 
@@ -24,6 +25,7 @@ static void on_call(struct writer *writer, void *state, const struct record *rec
 		writer_emit(writer, &event);
 	} else if (call->op == CONTROL_HELLO) {
 		heap_hello(writer, record, call->argument);
+		insn_hello(writer, record, call->argument);
 	} else if (call->op == CONTROL_FINISH && call->argument &&
 		   call->argument == recording_number(writer_recording(writer), "client_pid", 0)) {
 		control_stop(writer, state, "the program is exiting");

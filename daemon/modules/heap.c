@@ -172,6 +172,15 @@ static struct live_site *site_of_sent(struct heap *heap, struct heap_process *pr
 	return stack->site;
 }
 
+static struct live_site *site_of_captured(struct heap *heap, struct heap_process *process,
+					  const struct heap_alloc_record *record)
+{
+	return live_heap_site(&process->live,
+			      record->stack_key == HEAP_TAKEN_AT_RET
+				      ? writer_stack(heap->writer, &record->header)
+				      : stacks_of_caller(heap->writer, &record->header));
+}
+
 static void on_alloc(struct writer *writer, void *state, const struct record *record)
 {
 	struct heap *heap = state;
@@ -181,9 +190,8 @@ static void on_alloc(struct writer *writer, void *state, const struct record *re
 	if (!process)
 		return;
 	/* While paused too: the record may be the only one that has these frames. */
-	struct live_site *site =
-		heap->ring.ring ? site_of_sent(heap, process, alloc)
-				: live_heap_site(&process->live, stacks_of_caller(writer, record));
+	struct live_site *site = heap->ring.ring ? site_of_sent(heap, process, alloc)
+						 : site_of_captured(heap, process, alloc);
 	if (!site ||
 	    (!heap->paused && !live_heap_alloc(&process->live, writer, &header,
 					       alloc->addr & ~HEAP_TEMPORARY, alloc->size, site)))

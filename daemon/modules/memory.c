@@ -21,9 +21,10 @@ static struct previous previous_get(struct memory *memory, struct writer *writer
 	if (!mapping)
 		return previous;
 	const struct object *object = mapping->object;
-	uint64_t key = hash_number(hash_number(object->device << 32 ^ object->generation) ^
-				   object->inode) +
-		       (ip - mapping->start + mapping->offset);
+	uint64_t identity;
+	memcpy(&identity, object->build_id, sizeof(identity));
+	identity ^= hash_number(object->device << 32 ^ object->generation) ^ object->inode;
+	uint64_t key = hash_number(identity) + (ip - mapping->start + mapping->offset);
 	const struct map_entry *found = map_find(&memory->places, key);
 	if (found)
 		return memory->known.items[found->value - 1];
@@ -36,7 +37,7 @@ static struct previous previous_get(struct memory *memory, struct writer *writer
 		map_deinit(&memory->places);
 		memory->known.count = 0;
 	}
-	struct map_entry *entry = object->inode && vec_push(&memory->known, previous)
+	struct map_entry *entry = identity && vec_push(&memory->known, previous)
 					  ? map_insert(&memory->places, key)
 					  : NULL;
 	if (entry)

@@ -42,7 +42,6 @@ struct probes {
 	struct worker attacher, detacher;
 	/* These belong to the attacher's thread, or to the caller while that one is idle. */
 	struct map files;     /* By what fstat() says. */
-	struct map aliases;   /* The same files by what mapping records say, which can differ. */
 	struct map processes; /* By pid. */
 	/* Atomic. */
 	size_t count;
@@ -161,7 +160,10 @@ static int regular_open(const char *path)
 	return open(self, O_RDONLY | O_CLOEXEC);
 }
 
-/* The mapping may have been split or joined since its record, so it is found by its inode. */
+/*
+ * The mapping may have been split or joined since its record, so whatever code is there now is
+ * taken. A record that has a build id has no inode, and two copies of a file share that id.
+ */
 static int mapping_open(uint32_t pid, const struct event_mapping *mapping)
 {
 	char path[96];
@@ -170,12 +172,10 @@ static int mapping_open(uint32_t pid, const struct event_mapping *mapping)
 	scoped_free char *line = NULL;
 	size_t capacity = 0;
 	while (maps && getline(&line, &capacity, maps) > 0) {
-		char *rest, *field = line;
-		uint64_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, NULL, 16);
-		for (int i = 0; i < 4 && field; i++)
-			field = strchr(field + 1, ' ');
-		if (!field || end <= mapping->start || start >= mapping->start + mapping->size ||
-		    strtoull(field, NULL, 10) != mapping->inode)
+		char *rest;
+		uint64_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, &rest, 16);
+		if (end <= mapping->start || start >= mapping->start + mapping->size ||
+		    rest[strlen(" rw")] != 'x')
 			continue;
 		snprintf(path, sizeof(path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, start,
 			 end);
@@ -186,18 +186,11 @@ static int mapping_open(uint32_t pid, const struct event_mapping *mapping)
 
 static struct tracer_error *mapping_probe(struct probes *probes, const struct tracer_event *event)
 {
-	const struct event_mapping *mapping = &event->mapping;
-	uint64_t key = file_key(mapping->device, mapping->inode, mapping->generation);
-	struct probed_file *file = map_get(&probes->aliases, key);
-	if (!file) {
-		scoped_fd fd = mapping_open(event->pid, mapping);
-		if (fd < 0)
-			return NULL; /* It is no longer mapped. */
-		TRY(file_plan(probes, fd, &file));
-		struct map_entry *alias = map_insert(&probes->aliases, key);
-		if (alias)
-			alias->pointer = file;
-	}
+	struct probed_file *file = NULL;
+	scoped_fd fd = mapping_open(event->pid, &event->mapping);
+	if (fd < 0)
+		return NULL; /* It is no longer mapped. */
+	TRY(file_plan(probes, fd, &file));
 	const struct recording *recording = collector_recording(probes->collector);
 	bool wide = recording->all || recording->cgroup_fd >= 0;
 	return file_attach(probes, file,
@@ -266,7 +259,8 @@ struct tracer_error *probes_create(struct collector *collector, const struct pro
 static bool event_matters(const struct tracer_event *event)
 {
 	if (event->kind == EVENT_mapping)
-		return (event->mapping.prot & PROT_EXEC) && event->mapping.inode;
+		return (event->mapping.prot & PROT_EXEC) &&
+		       (event->mapping.inode || (uint32_t)event->mapping.build_id);
 	return event->pid && event->pid == event->tid &&
 	       (event->kind == EVENT_fork || event->kind == EVENT_exit ||
 		event->kind == EVENT_drop);
@@ -351,7 +345,6 @@ void probes_destroy(struct probes *probes)
 		free(file);
 	}
 	map_deinit(&probes->files);
-	map_deinit(&probes->aliases);
 	map_deinit(&probes->processes);
 	tracer_error_destroy(probes->failure);
 	free(probes);

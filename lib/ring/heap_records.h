@@ -35,11 +35,16 @@ struct heap_alloc_record {
 	struct record header;
 	__u64 addr, size;
 	/*
-	 * 0 from BPF, which captures the stack. The library sends a hash, and the frames, innermost
-	 * first, only when the process has not sent them before.
+	 * The library sends a hash, and the frames, innermost first, only when the process has not
+	 * sent them before. BPF captures the stack, and says here where.
 	 */
 	__u64 stack_key;
 	__u64 frames[];
+};
+
+enum {
+	HEAP_TAKEN_IN_CALLER,
+	HEAP_TAKEN_AT_RET,
 };
 
 /* A frame is a return address, unless it has one of these. */
