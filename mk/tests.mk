@@ -8,7 +8,11 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(BUILD)/libinternal.a
 	$(call step,LD)
-	$(Q)$(CC) $(ALL_LDFLAGS) $^ $(LIBS) $(shell pkg-config --libs check) -o $@
+	$(Q)$(CC) $(ALL_LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) $(LIBS) \
+		$(shell pkg-config --libs check) -o $@
+
+$(BUILD)/obj/tests/unit/test_queue.o: INCLUDES += -Idaemon
+$(BUILD)/tests/unit/test_queue: $(call objects,daemon/queue.c daemon/writer/merge.c)
 
 $(BUILD)/tests/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h)
 	$(call step,CC)

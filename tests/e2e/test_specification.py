@@ -8,6 +8,7 @@ from harness import ROOT, dump, need, needs_root, record, workload
 
 def test_the_manual_lists_the_table_of_kinds():
     table = "".join(path.read_text() for path in (ROOT / "lib/format/events").glob("*.h"))
+    table = re.sub(r"/\*.*?\*/", "", table, flags=re.S)
     rows = re.findall(r"X\((\d+), (\w+),((?:[\s\\]*F\(\w+, \w+\))+)", table)
     assert len(rows) > 20
     assert spec_reader.documented_kinds() == {
