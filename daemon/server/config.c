@@ -115,7 +115,7 @@ static struct tracer_error *section_begin(struct parser *parser, const char *hea
 		parser->keys = daemon_keys;
 		return NULL;
 	}
-	if (words != 2 || strcasecmp(kind, "recording"))
+	if (words != 2 || strcasecmp(kind, "recording") != 0)
 		return tracer_error_create(-EINVAL, "expected [daemon] or [recording NAME]");
 	TRY(recording_name_check(name));
 	if (json_object_get(parser->recordings, name))

@@ -4,9 +4,21 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
 #include "text/safe.h"
+
+/* The variable is inherited, so it counts only if it describes stderr. */
+static bool logs_to_journal(void)
+{
+	struct stat st;
+	char stream[48];
+	if (fstat(STDERR_FILENO, &st) < 0)
+		return false;
+	snprintf(stream, sizeof(stream), "%ju:%ju", (uintmax_t)st.st_dev, (uintmax_t)st.st_ino);
+	return !strcmp(getenv("JOURNAL_STREAM") ?: "", stream);
+}
 
 void server_log(int priority, const char *fmt, ...)
 {
@@ -18,7 +30,7 @@ void server_log(int priority, const char *fmt, ...)
 	/* Clients and their targets choose some of the text, and must not forge a line. */
 	scoped(buf_deinit) struct buf safe = { 0 };
 	text_put_terminal(&safe, bytes_of_string(line));
-	if (getenv("JOURNAL_STREAM"))
+	if (logs_to_journal())
 		fprintf(stderr, "<%d>%s\n", priority, text_string(&safe));
 	else
 		fprintf(stderr, "tracerd: %s\n", text_string(&safe));
