@@ -7,8 +7,6 @@
 
 #include "text/safe.h"
 
-#define SHELL_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-@%:,="
-
 /* Whether the path stands for an open descriptor, as /dev/stdout and /dev/fd/3 do. */
 static bool is_descriptor_link(const char *path)
 {
@@ -108,17 +106,6 @@ const char *output_name(const struct output *output)
 	return strcmp(output->path, "-") ? output->path : "stdout";
 }
 
-static void put_shell_word(struct buf *out, const char *word)
-{
-	if (!word[strspn(word, SHELL_SAFE)]) {
-		text_put(out, word);
-		return;
-	}
-	text_put(out, "$'");
-	text_put_escaping(out, bytes_of_string(word), "'\\");
-	text_put(out, "'");
-}
-
 void output_print_hint(const struct output *output)
 {
 	if (!output->named)
@@ -126,7 +113,7 @@ void output_print_hint(const struct output *output)
 	scoped(buf_deinit) struct buf input = { 0 };
 	if (strcmp(output->path, DEFAULT_TRACE_PATH) != 0) {
 		text_put(&input, " -i ");
-		put_shell_word(&input, output->path);
+		text_put_shell_word(&input, output->path);
 	}
 	fprintf(stderr, "Next: tracectl report%s\n", text_string(&input));
 }

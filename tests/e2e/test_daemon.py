@@ -120,7 +120,8 @@ def test_sigterm_finishes_every_trace(tmp_path):
         with recording(attached, *args, env=server.env) as client:
             tell(target, "calls 40")
             for pid in [server.pid, *descendants(server.pid)]:
-                os.kill(pid, signal.SIGTERM)
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGTERM)
             assert server.wait() == 0
             client.wait()
     for trace in (attached, detached):
@@ -129,8 +130,7 @@ def test_sigterm_finishes_every_trace(tmp_path):
 
 @needs_root
 def test_idle_daemon_sleeps_and_holds_nothing(tmp_path, trace):
-    config = write_config(tmp_path, "[daemon]\nrequest_timeout = 300ms\n")
-    with daemon(tmp_path, "--config", config) as server:
+    with daemon(tmp_path) as server:
         tracectl("record", *LIGHT, "-o", trace, "--", "true", env=server.env)
         wait_until(lambda: not descendants(server.pid), "the recording's processes to end")
 
