@@ -7,8 +7,9 @@
 #include "target.h"
 
 #define RED_ZONE_SIZE 128
-#define BLIND_SHARE 16 /* Of the limit, for a stack whose top is unknown. */
-#define HOLE_SHARE 8   /* Of a page, for the fault that finds it missing. */
+#define BLIND_SHARE 16	    /* Of the limit, for a stack whose top is unknown. */
+#define HOLE_SHARE 8	    /* Of a page, for the fault that finds it missing. */
+#define HOLE_TRUST_NS 32768 /* For each page: about forty times what probing it costs. */
 #define PF_FORKNOEXEC 0x00000040
 #define GO_HEAP_HIGH_HALF 0xc0
 /* In a ucontext_t, which the kernel aligns to 16 under at most 16 KiB of vector registers. */
@@ -19,6 +20,8 @@
 
 /* --stack-size; 0 takes only the registers. */
 extern const volatile __u32 stack_copy_limit;
+
+extern struct stack_hole stack_holes[STACK_HOLE_COUNT];
 
 enum stack_part {
 	STACK_KERNEL = 1,
@@ -40,8 +43,10 @@ struct stack_span {
 struct stack_copy {
 	struct target *target;
 	__u64 time, next;
-	/* Counts up from time, not 0: Linux 6.12's verifier would follow each value that it knew. */
+	/* Counts up from time, not 0: Linux 6.12's verifier would follow each value that it knew.
+	 */
 	__u64 spent;
+	__u64 hole; /* Where the run of missing pages that is being probed began; or 0. */
 	struct stack_span span;
 	struct stack_span interrupted; /* Follows an alternate signal stack; else zero. */
 };
@@ -59,14 +64,48 @@ static __always_inline long stack_copy_next_span(struct stack_copy *copy)
 	return !copy->span.sp;
 }
 
+static __always_inline struct stack_hole *stack_hole_slot(const struct stack_copy *copy,
+							  __u64 start)
+{
+	return &stack_holes[((start + copy->target->tid) * 0x9e3779b97f4a7c15ULL >> 32) %
+			    STACK_HOLE_COUNT];
+}
+
+/*
+ * Finding a page missing costs a fault, so a megabyte of them would add a fifth to the target's
+ * time. A hole whose first page is still missing is taken to be as long as it lately was; if it no
+ * longer is, the stack is marked as cut.
+ */
+static __always_inline void stack_copy_miss(struct stack_copy *copy, __u64 address)
+{
+	copy->spent += PAGE_SIZE / HOLE_SHARE;
+	if (copy->hole)
+		return;
+	const struct stack_hole *known = stack_hole_slot(copy, address);
+	if (known->start == address && known->tid == copy->target->tid && copy->time < known->until)
+		copy->next = known->end;
+	else
+		copy->hole = address;
+}
+
+static __always_inline void stack_copy_end_hole(struct stack_copy *copy, __u64 end)
+{
+	__u64 start = copy->hole, until = copy->time + (end - start) / PAGE_SIZE * HOLE_TRUST_NS;
+	if (start)
+		*stack_hole_slot(copy, start) =
+			(struct stack_hole){ start, end, until, copy->target->tid };
+	copy->hole = 0;
+}
+
 static long stack_copy_page(__u32 index, struct stack_copy *copy)
 {
 	__u64 end = copy->span.top ?: copy->span.sp + stack_copy_limit / BLIND_SHARE;
 	__u64 address = copy->next, size = PAGE_SIZE - address % PAGE_SIZE;
-	if (copy->spent - copy->time >= stack_copy_limit)
-		return 1;
-	if (address >= end)
-		return stack_copy_next_span(copy);
+	bool exhausted = copy->spent - copy->time >= stack_copy_limit;
+	if (exhausted || address >= end) {
+		stack_copy_end_hole(copy, address);
+		return exhausted || stack_copy_next_span(copy);
+	}
 	copy->next += size;
 	if (size > end - address)
 		size = (end - address + 7) & ~7ULL;
@@ -74,9 +113,10 @@ static long stack_copy_page(__u32 index, struct stack_copy *copy)
 	__u8 probe;
 	/* A page that was never touched is a hole in a large frame, not the stack's end. */
 	if (size > PAGE_SIZE || bpf_probe_read_user(&probe, 1, (void *)address)) {
-		copy->spent += PAGE_SIZE / HOLE_SHARE;
+		stack_copy_miss(copy, address);
 		return 0;
 	}
+	stack_copy_end_hole(copy, address);
 
 	struct ticket ticket;
 	struct raw_stack_memory *record = record_begin(&ticket, copy->target, RAW_STACK_MEMORY,

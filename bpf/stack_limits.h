@@ -2,6 +2,15 @@
 /* How much of a user stack is copied. */
 #pragma once
 
+#include <linux/types.h>
+
 #define STACK_SPAN_LIMIT (8 << 20)     /* How far above the stack pointer its top may be. */
 #define STACK_COPY_DEFAULT (512 << 10) /* Resident bytes; --stack-size. */
 #define STACK_COPY_MIN (4 << 10)
+
+#define STACK_HOLE_COUNT 256
+
+/* Pages of a thread's stack that were missing, and may be taken to be so until that time. */
+struct stack_hole {
+	__u64 start, end, until, tid;
+};
