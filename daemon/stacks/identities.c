@@ -6,8 +6,6 @@
 
 #define SWEEP_INTERVAL_NS (10 * SEC)
 #define SEEN_LIMIT 16384
-/* File times come from a clock that lags by up to a tick. */
-#define CLOCK_SLACK_NS (10 * MSEC)
 /* No file has this generation, so none gives names to the mapping. */
 #define OVERWRITTEN 1
 
@@ -37,9 +35,11 @@ static bool identities_stamp(struct identities *identities, struct object *objec
 	struct stat status;
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return false;
-	uint64_t changed = file_generation(&status), now = clock_ns(CLOCK_REALTIME);
-	uint64_t mapped = now - (now_ns() - time);
-	bool overwritten = changed > mapped + CLOCK_SLACK_NS && changed <= now;
+	/* In this order, a delay between the two clocks cannot put the mapping before its file. */
+	uint64_t age = now_ns() - time;
+	uint64_t now = clock_ns(CLOCK_REALTIME), changed = file_generation(&status);
+	/* A time in the future is some other machine's. */
+	bool overwritten = changed > now - age && changed <= now;
 	object->generation = overwritten ? OVERWRITTEN : changed;
 	return !overwritten;
 }
