@@ -36,8 +36,10 @@ int take_memory_sample(void *ctx)
 SEC("perf_event")
 int take_watch_hit(void *ctx)
 {
-	struct target *target = target_current();
-	if (!target)
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct target *target = target_of(task);
+	/* The kernel clears the start of .bss before there is a program. */
+	if (!target || BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
 		return 0;
 	__u64 cookie = bpf_get_attach_cookie(ctx), value = 0, now = bpf_ktime_get_ns();
 	__u64 size = cookie >> WATCH_SIZE_SHIFT, addr = cookie - (size << WATCH_SIZE_SHIFT);

@@ -127,7 +127,7 @@ static void heap_print(const struct tracer_reader *reader, const struct rows *ro
 		table_put_all(out, reader, rows, &style);
 	uint64_t hidden = rows_get_fact(rows, "stacks").number - rows->count;
 	if (hidden)
-		buf_printf(out, "%s more stacks; --limit 0 shows all.\n", human_count(hidden).text);
+		buf_printf(out, "... %s more; --limit 0 shows all\n", human_count(hidden).text);
 }
 
 static const struct view heap_view = {

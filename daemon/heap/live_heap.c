@@ -40,7 +40,8 @@ struct live_block live_heap_free(struct live_heap *heap, struct writer *writer,
 		map_remove(&heap->large, addr);
 	site_change(heap, &block, -1);
 
-	struct tracer_event event = record_event(record, EVENT_free);
+	struct tracer_event event;
+	event_begin(&event, record, EVENT_free);
 	event.free = (struct event_free){ .addr = addr, .temporary = value != addr };
 	if (block.segment != heap->segment) {
 		event.free.stack = block.site->stack;
@@ -68,7 +69,8 @@ bool live_heap_alloc(struct live_heap *heap, struct writer *writer, const struct
 	struct map_entry *entry = map_insert(&heap->blocks, addr);
 	if (!entry)
 		return false;
-	struct tracer_event event = record_event(record, EVENT_alloc);
+	struct tracer_event event;
+	event_begin(&event, record, EVENT_alloc);
 	struct live_block *block = &heap->pool.items[heap->unused - 1];
 	entry->value = heap->unused;
 	heap->unused = block->segment;

@@ -20,7 +20,8 @@ static void on_call(struct writer *writer, void *state, const struct record *rec
 {
 	const struct control_record *call = (const void *)record;
 	if (call->op == CONTROL_START || call->op == CONTROL_STOP) {
-		struct tracer_event event = record_event(record, EVENT_region);
+		struct tracer_event event;
+		event_begin(&event, record, EVENT_region);
 		event.region.recording = call->op == CONTROL_START;
 		writer_emit(writer, &event);
 	} else if (call->op == CONTROL_HELLO) {

@@ -76,7 +76,8 @@ static struct heap_process *process_start(struct heap *heap, const struct record
 		return process;
 	process->started = true;
 	process->live.start.prior_bytes = prior_bytes;
-	struct tracer_event event = record_event(record, EVENT_heap_start);
+	struct tracer_event event;
+	event_begin(&event, record, EVENT_heap_start);
 	event.heap_start = process->live.start;
 	writer_emit(heap->writer, &event);
 	return process;

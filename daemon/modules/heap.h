@@ -6,14 +6,17 @@
 /* The record's thread will call itself by these ids (pid << 32 | tid) in the heap's user ring. */
 void heap_hello(struct writer *writer, const struct record *record, uint64_t claimed);
 
-/* An event with the record's time and place, and no fields yet. */
-static inline struct tracer_event record_event(const struct record *record, unsigned kind)
+/* Gives it the record's time and place. The caller sets all of the kind's fields: clearing the
+ * largest kind's worth would be a tenth of an event's cost. */
+static inline void event_begin(struct tracer_event *event, const struct record *record,
+			       unsigned kind)
 {
-	return (struct tracer_event){
-		.time = record->time,
-		.kind = kind,
-		.cpu = record->cpu == RECORD_NO_CPU ? TRACER_NO_CPU : record->cpu,
-		.pid = record->pid,
-		.tid = record->tid,
-	};
+	event->time = record->time;
+	event->kind = kind;
+	event->flags = 0;
+	event->cpu = record->cpu == RECORD_NO_CPU ? TRACER_NO_CPU : record->cpu;
+	event->pid = record->pid;
+	event->tid = record->tid;
+	event->task = NULL;
+	event->heap = NULL;
 }

@@ -48,7 +48,8 @@ static struct previous previous_get(struct memory *memory, struct writer *writer
 static void access_emit(struct writer *writer, const struct record *record,
 			const struct process *process, struct event_access access, uint64_t ip)
 {
-	struct tracer_event event = record_event(record, EVENT_access);
+	struct tracer_event event;
+	event_begin(&event, record, EVENT_access);
 	event.access = access;
 	event.access.stack =
 		encoder_stack(writer_encoder(writer), 0, stacks_frame(writer, process, ip, 0));

@@ -15,7 +15,8 @@ static bool watch_applies(const struct watch *watch, const struct process *proce
 static void on_hit(struct writer *writer, void *state, const struct record *record)
 {
 	const struct watches *watches = state;
-	struct tracer_event event = record_event(record, EVENT_watch);
+	struct tracer_event event;
+	event_begin(&event, record, EVENT_watch);
 	event.watch = *(const struct event_watch *)(record + 1);
 	for (const struct watch *watch = watches->all; watch < watches->all + watches->count;
 	     watch++) {

@@ -9,6 +9,10 @@ struct hint {
 	bool on_stack;
 };
 
+/* An imported file has samples of the idle task, which the model leaves out. */
+static struct process idle_process = { .index = UINT32_MAX };
+static const struct task idle_task = { .process = &idle_process };
+
 static const char *name_keep(struct memory_walk *walk, const char *name, uint32_t *id)
 {
 	*id = intern_add(&walk->names, name, strlen(name));
@@ -38,6 +42,9 @@ const struct data_object *memory_walk_site(struct memory_walk *walk, struct heap
 	if (site->data)
 		return walk->objects.items[site->data];
 	struct caller caller = stack_direct_caller(walk->heap.reader, site->stack);
+	/* In a stripped program, all sites would otherwise be one. */
+	if (!strcmp(caller.function, "[unknown]"))
+		caller = stack_caller_past_wrappers(walk->heap.reader, site->stack, NULL);
 	const struct data_object *object =
 		object_find(walk, DATA_HEAP, caller.function, caller.object);
 	site->data = object ? object->id : 0;
@@ -186,7 +193,7 @@ static struct tracer_error *on_sample(struct memory_walk *walk, const struct tra
 		.size = (uint32_t)sample->size,
 		.level = sample->level < MEMORY_LEVEL_COUNT ? (uint32_t)sample->level : 0,
 		.contended = sample->flags & MEMORY_CONTENDED,
-		.task = event->task,
+		.task = event->task ?: &idle_task,
 		.code = (uint32_t)sample->stack,
 	};
 	if (sample->flags & MEMORY_READ)
@@ -199,7 +206,7 @@ static struct tracer_error *on_event(struct memory_walk *walk, struct tracer_rea
 				     const struct tracer_event *event)
 {
 	if (event->kind == EVENT_access) {
-		bool selected = event->task && event->time >= reader_from_ns(reader) &&
+		bool selected = event->time >= reader_from_ns(reader) &&
 				reader_selects_task(reader, event->task) &&
 				reader_selects_cpu(reader, event->cpu);
 		return selected ? on_sample(walk, event) : NULL;

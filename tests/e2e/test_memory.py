@@ -108,10 +108,10 @@ def test_hardware_samples_agree_with_perf(trace):
 
 
 def assert_saw_the_counting(trace):
-    hits = [hit for hit in dump(trace, "--kind", "watch") if hit["stack"][:1] == ["count_up"]]
+    hits = [hit for hit in dump(trace, "--kind", "watch") if hit["name"] != "record"]
     assert [int(hit["value"], 16) for hit in hits] == [*range(1, 101), *range(1001, 1101)]
     assert [hit["tid"] == hit["pid"] for hit in hits] == [True] * 100 + [False] * 100
-    assert "main" in hits[0]["stack"]
+    assert {hit["stack"][0] for hit in hits} == {"count_up"} and "main" in hits[0]["stack"]
 
 
 def test_watch(trace):
@@ -120,7 +120,7 @@ def test_watch(trace):
     rows = report(trace, "watch")["rows"]
     assert [(row["data"], row["writes"]) for row in rows[:2]] == [("counter", 100)] * 2
     values = {row["last_value"] for row in rows if row["data"] == "record"}
-    assert values - {"0x0"} == {hex(7 << 32), hex(8)}
+    assert values == {hex(7 << 32), hex(8)}
 
     for by_name in (True, False):
         with running(CASES, "watched", "wait") as target:
