@@ -16,7 +16,7 @@ CREATE INDEX by_name ON t(name);
 SELECT k % 100, count(*), max(name) FROM t GROUP BY 1 ORDER BY 2 DESC LIMIT 3;
 """
 SQLITE = ["sqlite3", ":memory:", QUERY]
-STEPS = 100000
+STEPS = 200000
 
 
 def whole_programs(directory):
