@@ -28,6 +28,7 @@ from harness import (
     wait_until,
     workload,
 )
+from test_access import ALICE, machine_with
 
 pytestmark = needs_root
 both_engines = pytest.mark.parametrize("engine", ["valgrind", "ptrace"])
@@ -284,6 +285,7 @@ def test_every_keeps_each_nth_access(trace, engine):
     record_action(trace, engine, "counted", "--within", "counted", "--every", 10)
     kept = [(way, value) for insn in instructions(trace) for way, *_, value in accesses_of(insn)]
     assert kept == [("W", value) for value in range(996, 0, -5)]
+    assert "one access in 10" in tracectl("report", "insn", "-i", trace).stderr
 
 
 def test_every_of_a_whole_program_is_a_part_of_its_full_trace(tmp_path):
@@ -403,6 +405,23 @@ def test_a_stalled_output_makes_the_target_wait(trace):
     rows = rows_by("function", trace, "insn")
     assert rows["noise"]["instructions"] == 6 * NOISE_ROUNDS + 1
     assert report(trace, "insn")["lost"] == 0
+
+
+@both_engines
+def test_an_ordinary_user_gets_all_but_physical_addresses(engine):
+    with machine_with() as machine:
+        for program in BUILD / "tracer-insn", SUBJECT:
+            os.chmod(shutil.copy(program, machine.home), 0o755)
+        args = "record", "-e", "insn", "--within", "counted", "--max-insns", 400
+        if engine == "valgrind":
+            machine.ctl(ALICE, *args, "--", "./insn_subject", "counted")
+        else:
+            with running(machine.home / SUBJECT.name, "loop", **machine.user(ALICE)) as subject:
+                subject.stdout.readline()
+                machine.ctl(ALICE, *args, "-p", subject.pid)
+        insns = instructions(machine.trace)
+    assert [insn["function"] for insn in insns] == ["counted"] * 400
+    assert [each["phys"] for insn in insns for each in insn["accesses"]] == [None] * 200
 
 
 def test_a_missing_tool_is_explained(trace, tmp_path):

@@ -1,3 +1,5 @@
+#include <inttypes.h>
+
 #include "modules/insn/hello.h"
 #include "modules/insn/insn.h"
 #include "record.h"
@@ -129,6 +131,12 @@ static void insn_finish(struct writer *writer, void *arg, uint64_t time)
 {
 	const struct insn_state *state = arg;
 	const char *within = recording_string(writer_recording(writer), "within");
+	uint64_t every = recording_number(writer_recording(writer), "every", 1);
+	if (every > 1)
+		writer_warn(writer,
+			    "with --every, the trace has one access in %" PRIu64
+			    ", and only the instructions that made those",
+			    every);
 	if (within && !state->instructions)
 		writer_warn(writer,
 			    "nothing ran --within %s: it was not called, has no symbol, or was "
