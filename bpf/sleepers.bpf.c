@@ -14,7 +14,7 @@
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct task_struct___placed {
-	int on_cpu;
+	int on_cpu; /* A byte in recent kernels. */
 };
 
 #pragma clang attribute pop
@@ -97,7 +97,7 @@ static __always_inline __u32 mutex_owner(struct task_struct *task)
 
 static __always_inline bool is_asleep(struct task_struct *task)
 {
-	return task->__state && !BPF_CORE_READ((struct task_struct___placed *)task, on_cpu);
+	return task->__state && !BPF_CORE_READ_BITFIELD_PROBED((struct task_struct___placed *)task, on_cpu);
 }
 
 SEC("iter.s/task")

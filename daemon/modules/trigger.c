@@ -14,7 +14,7 @@
 #define DEFAULT_GAP (10 * SEC)
 #define DEFAULT_LIMIT 10
 #define RULE_LIMIT 64
-#define LAST_ANSWER_TIMEOUT_MS 2000
+#define ANSWER_TIMEOUT_MS 500
 
 struct armed_rule {
 	const char *text;
@@ -32,6 +32,43 @@ struct triggers {
 };
 
 static const struct module_ops trigger_module;
+
+static void snapshot_done(struct writer *writer, void *arg, uint64_t bytes,
+			  struct tracer_error *err)
+{
+	struct triggers *triggers = arg;
+	if (err)
+		writer_reply(writer, "warning",
+			     json_pack("{ss+}", "text",
+				       "a trigger's snapshot failed: ", tracer_error_message(err)));
+	tracer_error_destroy(message_post(triggers->socket, err ? "failed" : "written", NULL));
+	tracer_error_destroy(err);
+	__atomic_store_n(&triggers->busy, false, __ATOMIC_RELEASE);
+}
+
+static void keeper_hear(struct writer *writer, struct triggers *triggers, int timeout_ms)
+{
+	struct pollfd ready = { .fd = triggers->socket, .events = POLLIN };
+	if (poll(&ready, 1, timeout_ms) <= 0)
+		return;
+	scoped_message answer = { 0 };
+	struct tracer_error *err =
+		message_receive(triggers->socket, &answer) ?: message_error(&answer);
+	if (!answer.body)
+		writer_unwatch(writer, triggers->socket);
+	if (err)
+		writer_warn(writer, "a trigger's snapshot failed: %s", tracer_error_message(err));
+	tracer_error_destroy(err);
+	if (!triggers->awaits_file)
+		return;
+	triggers->awaits_file = false;
+	int fd = message_fd(&answer, "output", 0);
+	if (fd < 0)
+		__atomic_store_n(&triggers->busy, false, __ATOMIC_RELAXED);
+	else if (!ring_snapshot(writer, fd, snapshot_done, triggers))
+		snapshot_done(writer, triggers, 0,
+			      tracer_error_create(-EBUSY, "too many others are under way"));
+}
 
 static void reason_send(struct triggers *triggers, struct bytes subject, uint64_t duration)
 {
@@ -67,7 +104,10 @@ static void trigger_fire(struct writer *writer, struct triggers *triggers,
 				    .trigger = { field_span(0, strlen(armed->text)), duration },
 			    });
 	reason_send(triggers, subject, duration);
-	if (!triggers->awaits_file)
+	/* The answer usually takes a millisecond, and this may be the recording's last round. */
+	if (triggers->awaits_file)
+		keeper_hear(writer, triggers, ANSWER_TIMEOUT_MS);
+	else
 		writer_warn(writer,
 			    "a trigger fired, but the process that makes its files is gone");
 }
@@ -140,43 +180,6 @@ static bool see_exit(struct writer *writer, void *state, struct tracer_event *ev
 	return true;
 }
 
-static void snapshot_done(struct writer *writer, void *arg, uint64_t bytes,
-			  struct tracer_error *err)
-{
-	struct triggers *triggers = arg;
-	if (err)
-		writer_reply(writer, "warning",
-			     json_pack("{ss+}", "text",
-				       "a trigger's snapshot failed: ", tracer_error_message(err)));
-	tracer_error_destroy(message_post(triggers->socket, err ? "failed" : "written", NULL));
-	tracer_error_destroy(err);
-	__atomic_store_n(&triggers->busy, false, __ATOMIC_RELEASE);
-}
-
-static void keeper_hear(struct writer *writer, struct triggers *triggers, int timeout_ms)
-{
-	struct pollfd ready = { .fd = triggers->socket, .events = POLLIN };
-	if (poll(&ready, 1, timeout_ms) <= 0)
-		return;
-	scoped_message answer = { 0 };
-	struct tracer_error *err =
-		message_receive(triggers->socket, &answer) ?: message_error(&answer);
-	if (!answer.body)
-		writer_unwatch(writer, triggers->socket);
-	if (err)
-		writer_warn(writer, "a trigger's snapshot failed: %s", tracer_error_message(err));
-	tracer_error_destroy(err);
-	if (!triggers->awaits_file)
-		return;
-	triggers->awaits_file = false;
-	int fd = message_fd(&answer, "output", 0);
-	if (fd < 0)
-		__atomic_store_n(&triggers->busy, false, __ATOMIC_RELAXED);
-	else if (!ring_snapshot(writer, fd, snapshot_done, triggers))
-		snapshot_done(writer, triggers, 0,
-			      tracer_error_create(-EBUSY, "too many others are under way"));
-}
-
 static void trigger_poll(struct writer *writer, void *state)
 {
 	keeper_hear(writer, state, 0);
@@ -185,8 +188,7 @@ static void trigger_poll(struct writer *writer, void *state)
 static void trigger_finish(struct writer *writer, void *state, uint64_t time)
 {
 	struct triggers *triggers = state;
-	if (triggers->awaits_file)
-		keeper_hear(writer, triggers, LAST_ANSWER_TIMEOUT_MS);
+	
 	if (triggers->passed_over)
 		writer_warn(writer,
 			    "%s more triggers saved nothing; see --trigger-gap and --trigger-limit",

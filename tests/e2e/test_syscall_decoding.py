@@ -45,7 +45,7 @@ def canonical(text):
 )
 def test_a_real_program_reads_as_it_does_in_strace(trace, tmp_path, command):
     need("strace", command[0])
-    strace = ["strace", "-y", "-ff", "-e", "signal=none", "-o", "strace"]
+    strace = ["strace", "-qq", "-y", "-ff", "-e", "signal=none", "-o", "strace"]
     record(trace, "-e", "syscalls", "--", *strace, *command, cwd=tmp_path, status=None)
     (log,) = tmp_path.glob("strace.*")
     theirs = [STRACE_LINE.match(line) for line in log.read_text().splitlines()]

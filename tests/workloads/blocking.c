@@ -119,6 +119,7 @@ static KEPT void naps_often(void)
 {
 	for (int i = 0; i < 3; i++)
 		usleep(50);
+	NOT_A_TAIL_CALL();
 }
 
 static KEPT void naps_seldom(void)
