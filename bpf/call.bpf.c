@@ -4,7 +4,15 @@
 #include "calls/cookie.h"
 #include "stack.h"
 
+#define TRAP_FLAG 0x100
+#define SHADOW_STACK 1
+
 const volatile bool call_stacks = false;
+const volatile bool call_emulates_returns = false;
+
+struct thread_struct___shadow {
+	unsigned long features;
+} __attribute__((preserve_access_index));
 
 /* The start of the runtime's g, which Go keeps in r14. */
 struct go_stack {
@@ -35,6 +43,21 @@ static __always_inline void copy_arguments(__u64 *args, struct pt_regs *regs, bo
 	args[5] = go ? r8 : r9;
 }
 
+/*
+ * Carries out a ret, which saves the kernel a single step. Not for a thread that a debugger steps,
+ * or that has a shadow stack; and only if another recording's probe can tell that it was done.
+ */
+static __always_inline void return_emulate(struct pt_regs *regs, __u64 cookie, __u64 to)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread_struct___shadow *thread = (void *)&task->thread;
+	if (!to || COOKIE_IS_AT(cookie, to) || regs->flags & TRAP_FLAG ||
+	    (bpf_core_field_exists(thread->features) && thread->features & SHADOW_STACK))
+		return;
+	regs->ip = to;
+	regs->sp += sizeof(to);
+}
+
 SEC("uprobe")
 int on_call_site(struct pt_regs *regs)
 {
@@ -43,6 +66,10 @@ int on_call_site(struct pt_regs *regs)
 		return 0;
 	__u64 now = bpf_ktime_get_ns(), cookie = bpf_get_attach_cookie(regs);
 	bool enters = cookie & SITE_ENTRY;
+	bool returned = call_emulates_returns && cookie & SITE_PLAIN && !COOKIE_IS_AT(cookie, regs->ip);
+	__u64 return_address = regs->ip;
+	if (!returned)
+		bpf_probe_read_user(&return_address, sizeof(return_address), (void *)regs->sp);
 	if (enters && call_stacks)
 		stack_capture_user(target, now);
 	struct ticket ticket;
@@ -53,14 +80,16 @@ int on_call_site(struct pt_regs *regs)
 		return 0;
 	record->cookie = cookie;
 	record->goroutine = 0;
-	record->sp = regs->sp;
+	record->sp = regs->sp - (returned ? sizeof(return_address) : 0);
 	record->ax = regs->ax;
 	record->flags = regs->flags;
-	bpf_probe_read_user(&record->return_address, sizeof(__u64), (void *)regs->sp);
+	record->return_address = return_address;
 	if (cookie & SITE_GO)
 		locate_in_goroutine(record, regs);
 	if (enters)
 		copy_arguments(record->args, regs, cookie & SITE_GO);
 	record_commit(&ticket, record);
+	if (call_emulates_returns && cookie & SITE_PLAIN && !returned)
+		return_emulate(regs, cookie, return_address);
 	return 0;
 }

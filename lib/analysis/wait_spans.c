@@ -197,12 +197,13 @@ static struct tracer_error *walk_event(struct walk *walk, const struct tracer_ev
 	}
 	if (event->kind == EVENT_wait)
 		return sleeper_describe(walk, sleeper, &event->wait);
-	if (task->state != TASK_BLOCKED)
-		return sleeper->blocked ? sleeper_wake(walk, sleeper, event) : NULL;
-	if (sleeper->blocked && sleeper->since == task->state_since)
+	bool blocked = task->state == TASK_BLOCKED;
+	if (sleeper->blocked && (!blocked || event->kind == EVENT_switch_out))
+		TRY(sleeper_wake(walk, sleeper, event));
+	if (sleeper->blocked || !blocked)
 		return NULL;
 	sleeper->blocked = true;
-	sleeper->since = task->state_since;
+	sleeper->since = event->kind == EVENT_thread ? task->state_since : event->time;
 	sleeper->ongoing.one_in = 0;
 	sleeper->syscall =
 		event->kind == EVENT_switch_out ? (uint32_t)event->switch_out.syscall : 0;

@@ -10,12 +10,16 @@ enum site_role {
 	SITE_LEAVE = 16, /* A tail call whose return cannot be probed. */
 	SITE_CATCH = 32, /* The entry of __cxa_begin_catch. */
 	SITE_GO = 64,	 /* In Go code: its registers, and stacks that move. */
+	SITE_PLAIN = 128, /* The return is a bare ret, which a probe can carry out itself. */
 };
 
 #define SITE_ALWAYS 16 /* In place of one of x86's sixteen conditions. */
 
 #define COOKIE_MAKE(function, condition, roles) \
 	((unsigned long long)(function) << 32 | (condition) << 8 | (roles))
+/* Where in its page the instruction lies, which is the same in the file and in memory. */
+#define COOKIE_PLACE(address) (((address) & 0xfffULL) << 16)
+#define COOKIE_IS_AT(cookie, address) (((cookie) & COOKIE_PLACE(~0ULL)) == COOKIE_PLACE(address))
 #define COOKIE_FUNCTION(cookie) ((unsigned)((cookie) >> 32))
 #define COOKIE_CONDITION(cookie) ((unsigned)((cookie) >> 8) & 0xff)
 #define COOKIE_ROLES(cookie) ((unsigned)(cookie)&0xff)

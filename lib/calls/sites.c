@@ -6,13 +6,17 @@
 /* How far back an epilogue, or the sum that indexes a jump table, may lie from its jump. */
 #define EPILOGUE_REACH 8
 #define TABLE_REACH 3
+#define ENTRY_REACH 6
 
 struct step {
 	uint64_t address, target; /* target is 0 unless it is a direct jump or branch. */
 	uint8_t class;
 	uint8_t condition;
 	bool grows_stack, shrinks_stack, sums, indexes_table;
-	bool jumped_to;
+	bool jumped_to, is_bare_return;
+	bool emulated; /* The kernel need not single-step it, which costs three times as much. */
+	bool avoided;
+	uint32_t written_registers;
 };
 
 typedef VEC(struct step) step_list;
@@ -56,12 +60,20 @@ static struct step step_describe(uint64_t address, struct bytes code, const stru
 {
 	bool jumps = insn->class == X86_JUMP || insn->class == X86_BRANCH;
 	bool moves_stack = insn->class == X86_OTHER && (insn->written_registers & 1u << X86_RSP);
-	bool grows = !strcmp(insn->mnemonic, "push") || !strcmp(insn->mnemonic, "sub");
+	/* The kernel refuses lock and segment prefixes, and older ones take some AVX for jumps. */
+	static const unsigned char avoided[] = { 0xc4, 0xc5, 0x62, 0xf0, 0x26, 0x2e, 0x36, 0x3e };
+	bool pushes_register = !strcmp(insn->mnemonic, "push") && insn->length <= 2 &&
+			       (code.data[insn->length - 1] & 0xf8) == 0x50;
+	bool grows =  !strcmp(insn->mnemonic, "push") || !strcmp(insn->mnemonic, "sub");
 	return (struct step){
 		.address = address,
 		.target = jumps && insn->direct ? x86_target(insn, address) : 0,
 		.class = insn->class,
 		.condition = branch_condition(code, insn),
+		.is_bare_return = code.data[0] == 0xc3,
+		.emulated = insn->direct || pushes_register || code.data[0] == 0xc3,
+		.avoided = memchr(avoided, code.data[0], sizeof(avoided)),
+		.written_registers = insn->written_registers,
 		.grows_stack = moves_stack && grows,
 		.shrinks_stack = moves_stack && !grows,
 		.sums = !moves_stack && !strcmp(insn->mnemonic, "add") && insn->length == 3,
@@ -106,27 +118,30 @@ static struct tracer_error *range_decode(struct code_range range, step_list *ste
 	return NULL;
 }
 
-/*
- * The kernel refuses lock and segment prefixes, and older ones take some AVX instructions for
- * jumps. It emulates the push that usually follows endbr64, at a third of the cost of a step.
- */
-static uint64_t entry_choose(struct code_range range)
+/* The cheapest instruction that every call reaches once, with its arguments and stack untouched. */
+static uint64_t entry_choose(const step_list *steps, unsigned language)
 {
-	static const unsigned char avoided[] = { 0xc4, 0xc5, 0x62, 0xf0, 0x26, 0x2e, 0x36, 0x3e };
-	uint64_t entry = range.start;
-	for (struct x86_insn insn; x86_decode(code_from(range, entry), &insn);
-	     entry += insn.length) {
-		struct bytes code = code_from(range, entry);
-		if (insn.class != X86_OTHER || insn.length == code.size ||
-		    !(starts_with_endbr(code) || memchr(avoided, code.data[0], sizeof(avoided))))
+	uint32_t kept = 1u << X86_RSP | 1u << X86_RDI | 1u << X86_RSI | 1u << X86_RCX | 1u << X86_R8 |
+			(language == SITE_GO ? 1u << X86_RAX | 1u << X86_RBX | 1u << X86_R14 :
+					       1u << X86_RDX | 1u << X86_R9);
+	size_t first = 0;
+	while (steps->items[first].avoided && steps->items[first].class == X86_OTHER &&
+	       first + 1 < steps->count)
+		first++;
+	for (size_t i = first; i < steps->count && i < first + ENTRY_REACH; i++) {
+		const struct step *step = &steps->items[i];
+		if (i > first && step->jumped_to)
+			break;
+		if (step->emulated && !step->avoided)
+			return step->address;
+		if (step->class != X86_OTHER || step->written_registers & kept)
 			break;
 	}
-	return entry;
+	return steps->items[first].address;
 }
 
 /* *ret is NULL if no function holds the address. */
-static struct tracer_error *region_get(struct call_sites *sites, uint64_t address,
-				       struct region **ret)
+static struct tracer_error *region_get(struct call_sites *sites, uint64_t address, unsigned language, struct region **ret)
 {
 	struct code_range range;
 	*ret = NULL;
@@ -138,9 +153,13 @@ static struct tracer_error *region_get(struct call_sites *sites, uint64_t addres
 	if (!entry || !(*ret = entry->pointer = calloc(1, sizeof(**ret))))
 		return tracer_error_nomem();
 	(*ret)->range = range;
-	(*ret)->entry = entry_choose(range);
+	(*ret)->language = language;
+	(*ret)->entry = range.start;
 	scoped_vec step_list steps = { 0 };
-	return range_decode(range, &steps, &(*ret)->sound);
+	TRY(range_decode(range, &steps, &(*ret)->sound));
+	if ((*ret)->sound)
+		(*ret)->entry = entry_choose(&steps, language);
+	return NULL;
 }
 
 static struct tracer_error *region_queue(struct call_sites *sites, struct region *region)
@@ -158,7 +177,7 @@ static struct tracer_error *site_add(struct call_sites *sites, uint64_t address,
 	if (!entry)
 		return tracer_error_nomem();
 	entry->value = COOKIE_MAKE(COOKIE_FUNCTION(entry->value) ?: function, condition,
-				   COOKIE_ROLES(entry->value) | roles);
+				   COOKIE_ROLES(entry->value) | roles) | COOKIE_PLACE(address);
 	return NULL;
 }
 
@@ -180,13 +199,13 @@ static struct tracer_error *jump_classify(struct call_sites *sites, const struct
 		return NULL;
 	}
 	struct region *other;
-	TRY(region_get(sites, target, &other));
-	if (other && other->function && target <= other->entry) {
+	TRY(region_get(sites, target, region->language, &other));
+	if (other && other->function && target == other->range.start) {
 		*ret = SITE_TAIL;
 	} else if (!other || !other->sound || is_stub(code_from(other->range, target))) {
 		*ret = SITE_LEAVE;
 	} else {
-		other->language |= region->language;
+		
 		TRY(region_queue(sites, other));
 	}
 	return NULL;
@@ -232,6 +251,7 @@ static struct tracer_error *region_scan(struct call_sites *sites, const struct r
 		reached = step->class != X86_RETURN && step->class != X86_JUMP;
 		has_frame |= step->grows_stack;
 		unsigned role = step->class == X86_RETURN ? SITE_RETURN : 0;
+		role |= step->is_bare_return ? SITE_PLAIN : 0;
 		if (step->target)
 			TRY(jump_classify(sites, region, step->target, &role));
 		else if (step->class == X86_JUMP && is_indirect_tail_call(&steps, i, has_frame))
@@ -247,11 +267,11 @@ struct tracer_error *call_sites_add(struct call_sites *sites, uint64_t address, 
 				    unsigned roles)
 {
 	struct region *region;
-	TRY(region_get(sites, address, &region));
+	TRY(region_get(sites, address, roles & SITE_GO, &region));
 	bool whole = region && region->range.start == address;
 	if (whole) {
 		region->function = function;
-		region->language = roles & SITE_GO;
+		
 		TRY(region_queue(sites, region));
 	}
 	sites->entry_only += !whole || !region->sound;
@@ -261,7 +281,7 @@ struct tracer_error *call_sites_add(struct call_sites *sites, uint64_t address, 
 struct tracer_error *call_sites_mark(struct call_sites *sites, uint64_t address, unsigned role)
 {
 	struct region *region;
-	TRY(region_get(sites, address, &region));
+	TRY(region_get(sites, address, 0, &region));
 	return region ? site_add(sites, region->entry, 0, SITE_ALWAYS, role) : NULL;
 }
 

@@ -84,6 +84,15 @@ def test_a_running_process_gives_counts_arguments_results_and_nesting(trace, ser
     assert lines[1].endswith("   leaf_add(0, -2) {") and "   } leaf_add = 16 <" in lines[2]
 
 
+def test_two_recordings_probe_one_function(trace, tmp_path, server):
+    options, other = ["-p", server.pid, "--call", "outer_sum"], tmp_path / "other.trc"
+    result = tell(server, "plain")
+    with recording(trace, *options), recording(other, *options):
+        assert tell(server, "plain") == result
+    for each in (trace, other):
+        assert counts(rows_by("function", each, "calls")) == {"outer_sum": (100, 0)}
+
+
 def test_older_kernels_probes_give_the_same(trace, shapes):
     env = {**os.environ, "TRACER_CLASSIC_UPROBES": "1"}
     assert counts(traced(trace, "outer_sum", shapes, "plain", env=env)) == {"outer_sum": (100, 0)}

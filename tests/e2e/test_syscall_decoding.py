@@ -28,8 +28,9 @@ SAME_TEXT |= {"unlink", "unlinkat", "mkdir", "rename", "renameat2", "fsync", "fd
 
 
 def canonical(text):
-    """Without the order of flags, the number base, or what AT_FDCWD stands for."""
+    """Without the order of flags, the number base, or the details of AT_FDCWD and sockets."""
     text = re.sub(r"AT_FDCWD<[^>]*>", "AT_FDCWD", text)
+    text = re.sub(r"<(UNIX|socket):\[(\d+)[^>]*>", r"<socket \2>", text)
     text = re.sub(r"0x[0-9a-f]+", lambda number: str(int(number[0], 16)), text)
     return re.sub(r"\w+(\|\w+)+", lambda flags: "|".join(sorted(flags[0].split("|"))), text)
 

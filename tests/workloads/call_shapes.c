@@ -71,6 +71,7 @@ static long tails(void)
 
 /* A loop whose head is the entry, a conditional tail call, and data that looks like returns. */
 long asm_loop(long), asm_maybe_tail(long), asm_callee(long), asm_with_data(void);
+void saves_a_register(void);
 __asm__(".text\n"
 	".type asm_loop, @function\n"
 	"asm_loop: dec %rdi; jnz asm_loop; mov $5, %eax; ret\n"
@@ -83,7 +84,10 @@ __asm__(".text\n"
 	".size asm_callee, . - asm_callee\n"
 	".type asm_with_data, @function\n"
 	"asm_with_data: movzbl 1f(%rip), %eax; ret; 1: .byte 0xc3, 0xc3\n"
-	".size asm_with_data, . - asm_with_data\n");
+	".size asm_with_data, . - asm_with_data\n"
+	".type saves_a_register, @function\n"
+	"saves_a_register: push %rbx; pop %rbx; ret\n"
+	".size saves_a_register, . - saves_a_register\n");
 
 static long assembly(void)
 {
@@ -211,14 +215,14 @@ KEPT void handle_request(long ms)
 /* Runs what each line of its input names: a case, or the milliseconds of a request. */
 static long serve(void);
 
-/* Prints the nanoseconds of one call. */
+/* Prints the nanoseconds of one call of the function that pushes first. */
 static long timed(void)
 {
 	struct timespec start, end;
 	long rounds = atol(argument);
 	clock_gettime(CLOCK_MONOTONIC, &start);
 	for (long i = 0; i < rounds; i++)
-		recurse(0);
+		saves_a_register();
 	clock_gettime(CLOCK_MONOTONIC, &end);
 	return ((end.tv_sec - start.tv_sec) * 1000000000 + end.tv_nsec - start.tv_nsec) / rounds;
 }
