@@ -10,9 +10,34 @@
 const volatile bool call_stacks = false;
 const volatile bool call_emulates_returns = false;
 
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
 struct thread_struct___shadow {
 	unsigned long features;
-} __attribute__((preserve_access_index));
+};
+
+struct list_head___consumers {
+	struct list_head___consumers *next, *prev;
+};
+
+struct uprobe_consumer {
+	struct list_head___consumers cons_node;
+};
+
+struct bpf_uprobe {
+	struct uprobe_consumer consumer;
+};
+
+struct bpf_uprobe_multi_run_ctx {
+	unsigned long entry_ip;
+	struct bpf_uprobe *uprobe;
+};
+
+struct task_struct___running {
+	struct bpf_run_ctx *bpf_ctx;
+};
+
+#pragma clang attribute pop
 
 /* The start of the runtime's g, which Go keeps in r14. */
 struct go_stack {
@@ -43,15 +68,26 @@ static __always_inline void copy_arguments(__u64 *args, struct pt_regs *regs, bo
 	args[5] = go ? r8 : r9;
 }
 
-/*
- * Carries out a ret, which saves the kernel a single step. Not for a thread that a debugger steps,
- * or that has a shadow stack; and only if another recording's probe can tell that it was done.
+/* Other tracers of the instruction would not see a hit that has moved on. */
+static __always_inline bool is_only_tracer(struct task_struct *task, __u64 ip)
+{
+	struct bpf_uprobe_multi_run_ctx *run =
+		(void *)BPF_CORE_READ((struct task_struct___running *)task, bpf_ctx);
+	if (!bpf_core_field_exists(((struct bpf_uprobe *)0)->consumer.cons_node) ||
+	    BPF_CORE_READ(run, entry_ip) != ip)
+		return false;
+	struct bpf_uprobe *uprobe = BPF_CORE_READ(run, uprobe);
+	return BPF_CORE_READ(uprobe, consumer.cons_node.next) ==
+	       BPF_CORE_READ(uprobe, consumer.cons_node.prev);
+}
+
+/* Carries out a ret, which saves a single step; unless a debugger or a shadow stack would miss it.
  */
-static __always_inline void return_emulate(struct pt_regs *regs, __u64 cookie, __u64 to)
+static __always_inline void return_emulate(struct pt_regs *regs, __u64 to)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct thread_struct___shadow *thread = (void *)&task->thread;
-	if (!to || COOKIE_IS_AT(cookie, to) || regs->flags & TRAP_FLAG ||
+	if (!to || to == regs->ip || regs->flags & TRAP_FLAG || !is_only_tracer(task, regs->ip) ||
 	    (bpf_core_field_exists(thread->features) && thread->features & SHADOW_STACK))
 		return;
 	regs->ip = to;
@@ -66,10 +102,8 @@ int on_call_site(struct pt_regs *regs)
 		return 0;
 	__u64 now = bpf_ktime_get_ns(), cookie = bpf_get_attach_cookie(regs);
 	bool enters = cookie & SITE_ENTRY;
-	bool returned = call_emulates_returns && cookie & SITE_PLAIN && !COOKIE_IS_AT(cookie, regs->ip);
-	__u64 return_address = regs->ip;
-	if (!returned)
-		bpf_probe_read_user(&return_address, sizeof(return_address), (void *)regs->sp);
+	__u64 return_address;
+	bpf_probe_read_user(&return_address, sizeof(return_address), (void *)regs->sp);
 	if (enters && call_stacks)
 		stack_capture_user(target, now);
 	struct ticket ticket;
@@ -80,7 +114,7 @@ int on_call_site(struct pt_regs *regs)
 		return 0;
 	record->cookie = cookie;
 	record->goroutine = 0;
-	record->sp = regs->sp - (returned ? sizeof(return_address) : 0);
+	record->sp = regs->sp;
 	record->ax = regs->ax;
 	record->flags = regs->flags;
 	record->return_address = return_address;
@@ -89,7 +123,7 @@ int on_call_site(struct pt_regs *regs)
 	if (enters)
 		copy_arguments(record->args, regs, cookie & SITE_GO);
 	record_commit(&ticket, record);
-	if (call_emulates_returns && cookie & SITE_PLAIN && !returned)
-		return_emulate(regs, cookie, return_address);
+	if (call_emulates_returns && cookie & SITE_PLAIN)
+		return_emulate(regs, return_address);
 	return 0;
 }

@@ -97,7 +97,8 @@ static __always_inline __u32 mutex_owner(struct task_struct *task)
 
 static __always_inline bool is_asleep(struct task_struct *task)
 {
-	return task->__state && !BPF_CORE_READ_BITFIELD_PROBED((struct task_struct___placed *)task, on_cpu);
+	return task->__state &&
+	       !BPF_CORE_READ_BITFIELD_PROBED((struct task_struct___placed *)task, on_cpu);
 }
 
 SEC("iter.s/task")

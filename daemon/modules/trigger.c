@@ -188,7 +188,7 @@ static void trigger_poll(struct writer *writer, void *state)
 static void trigger_finish(struct writer *writer, void *state, uint64_t time)
 {
 	struct triggers *triggers = state;
-	
+
 	if (triggers->passed_over)
 		writer_warn(writer,
 			    "%s more triggers saved nothing; see --trigger-gap and --trigger-limit",

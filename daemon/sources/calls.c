@@ -6,6 +6,7 @@
 
 #include "base/map.h"
 #include "probes/probes.h"
+#include "probes/uprobe.h"
 #include "symbols/finder.h"
 #include "tracer.skel.h"
 
@@ -105,7 +106,8 @@ static bool probes_may_write_registers(void)
 		{ .code = BPF_STX | BPF_MEM | BPF_DW, .dst_reg = BPF_REG_1 },
 		{ .code = BPF_JMP | BPF_EXIT },
 	};
-	scoped_fd fd = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", program, ARRAY_SIZE(program), NULL);
+	scoped_fd fd = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", program,
+				     ARRAY_SIZE(program), NULL);
 	return fd >= 0;
 }
 
@@ -117,7 +119,7 @@ static struct tracer_error *calls_prepare(struct collector *collector, void *sta
 		return NULL;
 	struct tracer_bpf *bpf = collector_bpf(collector);
 	bpf->rodata->call_stacks = recording_flag(recording, "stacks");
-	bpf->rodata->call_emulates_returns = probes_may_write_registers();
+	bpf->rodata->call_emulates_returns = uprobe_multi_works() && probes_may_write_registers();
 	struct probe_spec spec = {
 		.name = "calls",
 		.programs = { { bpf->progs.on_call_site, false } },

@@ -5,11 +5,11 @@
 enum site_role {
 	SITE_ENTRY = 1,
 	SITE_RETURN = 2,
-	SITE_LOOP = 4,	 /* A jump to its own function's entry, which is no new call. */
-	SITE_TAIL = 8,	 /* A jump to the entry of another traced function. */
-	SITE_LEAVE = 16, /* A tail call whose return cannot be probed. */
-	SITE_CATCH = 32, /* The entry of __cxa_begin_catch. */
-	SITE_GO = 64,	 /* In Go code: its registers, and stacks that move. */
+	SITE_LOOP = 4,	  /* A jump to its own function's entry, which is no new call. */
+	SITE_TAIL = 8,	  /* A jump to the entry of another traced function. */
+	SITE_LEAVE = 16,  /* A tail call whose return cannot be probed. */
+	SITE_CATCH = 32,  /* The entry of __cxa_begin_catch. */
+	SITE_GO = 64,	  /* In Go code: its registers, and stacks that move. */
 	SITE_PLAIN = 128, /* The return is a bare ret, which a probe can carry out itself. */
 };
 
@@ -17,9 +17,6 @@ enum site_role {
 
 #define COOKIE_MAKE(function, condition, roles) \
 	((unsigned long long)(function) << 32 | (condition) << 8 | (roles))
-/* Where in its page the instruction lies, which is the same in the file and in memory. */
-#define COOKIE_PLACE(address) (((address) & 0xfffULL) << 16)
-#define COOKIE_IS_AT(cookie, address) (((cookie) & COOKIE_PLACE(~0ULL)) == COOKIE_PLACE(address))
 #define COOKIE_FUNCTION(cookie) ((unsigned)((cookie) >> 32))
 #define COOKIE_CONDITION(cookie) ((unsigned)((cookie) >> 8) & 0xff)
 #define COOKIE_ROLES(cookie) ((unsigned)(cookie)&0xff)

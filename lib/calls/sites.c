@@ -64,7 +64,7 @@ static struct step step_describe(uint64_t address, struct bytes code, const stru
 	static const unsigned char avoided[] = { 0xc4, 0xc5, 0x62, 0xf0, 0x26, 0x2e, 0x36, 0x3e };
 	bool pushes_register = !strcmp(insn->mnemonic, "push") && insn->length <= 2 &&
 			       (code.data[insn->length - 1] & 0xf8) == 0x50;
-	bool grows =  !strcmp(insn->mnemonic, "push") || !strcmp(insn->mnemonic, "sub");
+	bool grows = !strcmp(insn->mnemonic, "push") || !strcmp(insn->mnemonic, "sub");
 	return (struct step){
 		.address = address,
 		.target = jumps && insn->direct ? x86_target(insn, address) : 0,
@@ -121,9 +121,10 @@ static struct tracer_error *range_decode(struct code_range range, step_list *ste
 /* The cheapest instruction that every call reaches once, with its arguments and stack untouched. */
 static uint64_t entry_choose(const step_list *steps, unsigned language)
 {
-	uint32_t kept = 1u << X86_RSP | 1u << X86_RDI | 1u << X86_RSI | 1u << X86_RCX | 1u << X86_R8 |
-			(language == SITE_GO ? 1u << X86_RAX | 1u << X86_RBX | 1u << X86_R14 :
-					       1u << X86_RDX | 1u << X86_R9);
+	uint32_t kept = 1u << X86_RSP | 1u << X86_RDI | 1u << X86_RSI | 1u << X86_RCX |
+			1u << X86_R8 |
+			(language == SITE_GO ? 1u << X86_RAX | 1u << X86_RBX | 1u << X86_R14
+					     : 1u << X86_RDX | 1u << X86_R9);
 	size_t first = 0;
 	while (steps->items[first].avoided && steps->items[first].class == X86_OTHER &&
 	       first + 1 < steps->count)
@@ -141,7 +142,8 @@ static uint64_t entry_choose(const step_list *steps, unsigned language)
 }
 
 /* *ret is NULL if no function holds the address. */
-static struct tracer_error *region_get(struct call_sites *sites, uint64_t address, unsigned language, struct region **ret)
+static struct tracer_error *region_get(struct call_sites *sites, uint64_t address,
+				       unsigned language, struct region **ret)
 {
 	struct code_range range;
 	*ret = NULL;
@@ -177,7 +179,7 @@ static struct tracer_error *site_add(struct call_sites *sites, uint64_t address,
 	if (!entry)
 		return tracer_error_nomem();
 	entry->value = COOKIE_MAKE(COOKIE_FUNCTION(entry->value) ?: function, condition,
-				   COOKIE_ROLES(entry->value) | roles) | COOKIE_PLACE(address);
+				   COOKIE_ROLES(entry->value) | roles);
 	return NULL;
 }
 
@@ -205,7 +207,7 @@ static struct tracer_error *jump_classify(struct call_sites *sites, const struct
 	} else if (!other || !other->sound || is_stub(code_from(other->range, target))) {
 		*ret = SITE_LEAVE;
 	} else {
-		
+
 		TRY(region_queue(sites, other));
 	}
 	return NULL;
@@ -271,7 +273,7 @@ struct tracer_error *call_sites_add(struct call_sites *sites, uint64_t address, 
 	bool whole = region && region->range.start == address;
 	if (whole) {
 		region->function = function;
-		
+
 		TRY(region_queue(sites, region));
 	}
 	sites->entry_only += !whole || !region->sound;

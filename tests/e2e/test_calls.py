@@ -106,7 +106,11 @@ def test_recursion_counts_its_time_once(trace, shapes):
 
 def test_a_tail_call_lasts_until_its_callee_returns(trace, shapes):
     rows = traced(trace, "tail_*", shapes, "tails")
-    assert counts(rows) == {"tail_first": (2, 0), "tail_second": (2, 0), "tail_into_library": (1, 0)}
+    assert counts(rows) == {
+        "tail_first": (2, 0),
+        "tail_second": (2, 0),
+        "tail_into_library": (1, 0),
+    }
     assert rows["tail_first"]["total_ns"] >= rows["tail_second"]["total_ns"] >= 40 * MS
     assert [(end["ret"], end["depth"]) for end in endings(trace, "tail_second")] == [(5, 1), (7, 1)]
     assert endings(trace, "tail_into_library")[0]["how"] == "jumped"

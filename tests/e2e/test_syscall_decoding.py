@@ -167,5 +167,7 @@ def test_a_recording_streams_into_dump():
             assert client.stderr.readline().startswith("Recording")
             with running(TRACECTL, "dump", "-i", "-", stdin=client.stdout) as viewer:
                 tell(target, "live")
-                assert any('write(1<pipe:[' in line and '"live\\n"' in line for line in viewer.stdout)
+                assert any(
+                    "write(1<pipe:[" in line and '"live\\n"' in line for line in viewer.stdout
+                )
                 assert client.poll() is None

@@ -93,7 +93,10 @@ def test_a_loopback_packet_is_blamed_on_its_sender(trace):
 def assert_explains_deadlock(trace, tids, *options):
     answer = report(trace, "waits", *options)
     rows = {row["tid"]: row for row in answer["rows"]}
-    for role, lock, owner in [("forwards", "second", "backwards"), ("backwards", "first", "forwards")]:
+    for role, lock, owner in [
+        ("forwards", "second", "backwards"),
+        ("backwards", "first", "forwards"),
+    ]:
         row = rows[tids[role]]
         assert f"locks_{role}" in row["stack"] and row["syscall"] == "futex" and row["unfinished"]
         assert (row["futex"], row["owner_tid"]) == (f"{lock}_lock", tids[owner])

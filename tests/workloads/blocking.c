@@ -166,7 +166,8 @@ static KEPT void *sends_late(void *unused __attribute__((unused)))
 
 static void loopback(void)
 {
-	struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	struct sockaddr_in address = { .sin_family = AF_INET,
+				       .sin_addr = { htonl(INADDR_LOOPBACK) } };
 	socklen_t size = sizeof(address);
 	int listener = socket(AF_INET, SOCK_STREAM, 0);
 	connection[0] = socket(AF_INET, SOCK_STREAM, 0);

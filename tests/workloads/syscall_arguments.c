@@ -16,7 +16,6 @@
 
 #include "stack_burn.h"
 
-
 #define PAGE 4096
 
 #define CHECK(condition) ((condition) ? (void)0 : abort())
@@ -27,7 +26,8 @@ static void paths(void)
 	CHECK(write(fd, "on-an-untouched-page", 21) == 21);
 	access(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, fd, 0), F_OK);
 
-	char *pages = mmap(NULL, 3 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char *pages =
+		mmap(NULL, 3 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	munmap(pages + 2 * PAGE, PAGE);
 	access(strcpy(pages + 2 * PAGE - sizeof("at-the-edge"), "at-the-edge"), F_OK);
 	access(strcpy(pages + PAGE - 5, "across-two-pages"), F_OK);
@@ -68,7 +68,8 @@ static void connect_and_talk(struct sockaddr *address, socklen_t size)
 static void sockets(void)
 {
 	struct sockaddr_un local = { AF_UNIX, "socket" };
-	struct sockaddr_in internet = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	struct sockaddr_in internet = { .sin_family = AF_INET,
+					.sin_addr = { htonl(INADDR_LOOPBACK) } };
 	connect_and_talk((void *)&local, sizeof(local));
 	connect_and_talk((void *)&internet, sizeof(internet));
 	printf("%u\n", ntohs(internet.sin_port));
