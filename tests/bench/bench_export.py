@@ -1,5 +1,7 @@
 """From a recording to a picture, beside perf; and exports and the page on a very long trace."""
 
+import os
+
 from figures import Figure, alternate, cost
 from harness import TRACECTL, record, report, run, workload
 
@@ -8,7 +10,8 @@ QUERY = (
     "with recursive c(x) as (select 1 union all select x + 1 from c limit 2000000)"
     " select count(distinct hex(x * x % 1009)), max(printf('%d', x)) from c"
 )
-EVENTS = 50_000_000
+# Each million takes several seconds in all; the environment can ask for more.
+MILLIONS = int(os.environ.get("BENCH_MILLION_EVENTS", 10))
 
 
 def flame_graph(directory):
@@ -41,17 +44,13 @@ def flame_graph(directory):
 
 def long_trace(directory):
     trace, page = directory / "long.trc", directory / "page.html"
-    record(trace, "--", workload("report_phases"), 100, 20, EVENTS)
+    record(trace, "--", workload("report_phases"), 100, 20, MILLIONS * 10**6)
     made = cost(TRACECTL, "report", "-i", trace, "--html", page)
-    yield Figure("page of 50M events, size", "MB", page.stat().st_size / 1e6, at_most=10)
-    yield Figure("page of 50M events, time to make", "s", made.seconds)
-    for form in ("flamegraph", "pprof"):
+    yield Figure(f"page of {MILLIONS}M events, size", "MB", page.stat().st_size / 1e6, at_most=10)
+    yield Figure(f"page of {MILLIONS}M events, time to make", "s", made.seconds)
+    for form in ("flamegraph", "pprof", "perfetto", "rows"):
         peak = cost(TRACECTL, "export", "--format", form, "-i", trace).peak_mb
-        yield Figure(f"{form} of 50M events, peak memory", "MB", peak, at_most=200)
-    # These write gigabytes for the whole, which takes minutes.
-    for form in ("perfetto", "rows"):
-        peak = cost(TRACECTL, "export", "--format", form, "-i", trace, "--to", "3s").peak_mb
-        yield Figure(f"{form} of its first 3 s, peak memory", "MB", peak, at_most=200)
+        yield Figure(f"{form} of {MILLIONS}M events, peak memory", "MB", peak, at_most=200)
 
 
 def measure(directory):
