@@ -230,7 +230,7 @@ static struct tracer_error *pprof_write(struct input *input, FILE *out)
 	scoped(pprof_deinit) struct pprof pprof = { input->reader, gzdopen(fd, "wb") };
 	if (!pprof.file)
 		return tracer_error_create(errno, "start the profile");
-	fd = -1;
+	take_fd(fd);
 	TRY(profile_put(&pprof, input));
 	if (gzclose(take_ptr(pprof.file)) != Z_OK)
 		return tracer_error_create(errno, "write the profile");

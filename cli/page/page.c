@@ -33,26 +33,34 @@ uint64_t page_bin_start(const struct page *page, uint32_t bin, uint32_t bins)
 	       (uint64_t)(((unsigned __int128)page->duration_ns * bin + bins - 1) / bins);
 }
 
-struct tracer_error *page_run_view(struct page *page, const char *name, const char *by,
-				   struct rows *rows)
+struct tracer_error *page_run_view(struct page *page, const char *name, const char *by, const struct rows **ret)
 {
+	rows_deinit(&page->rows);
+	*ret = &page->rows;
 	const struct view *plain = view_find(name, NULL), *view = view_find(name, by);
 	if (!plain || !(plain->kinds & page->totals->kinds) || (by && view == plain))
 		return NULL;
-	return view_run(view, page->input, rows);
+	/* Each run is a pass over the trace, and the summary has made the dearest already. */
+	vec_for_each(&page->summary->parts, part) {
+		if (part->section->run == view->run) {
+			*ret = &part->rows;
+			return NULL;
+		}
+	}
+	return view_run(view, page->input, &page->rows);
 }
 
 static struct tracer_error *page_put_heap(struct page *page)
 {
-	scoped_rows rows = { 0 };
+	const struct rows *rows;
 	TRY(page_run_view(page, "heap", "time", &rows));
 	json_put_open(&page->data, "heap", "[");
-	for (size_t row = 0; row < rows.count; row++) {
+	for (size_t row = 0; row < rows->count; row++) {
 		json_put_open(&page->data, NULL, "[");
 		json_put_number(&page->data, NULL,
-				MAX(rows_get(&rows, row, "time_ns").number, page->from_ns) -
+				MAX(rows_get(rows, row, "time_ns").number, page->from_ns) -
 					page->from_ns);
-		json_put_number(&page->data, NULL, rows_get(&rows, row, "live_bytes").number);
+		json_put_number(&page->data, NULL, rows_get(rows, row, "live_bytes").number);
 		text_put(&page->data, "]");
 	}
 	text_put(&page->data, "]");
@@ -61,6 +69,7 @@ static struct tracer_error *page_put_heap(struct page *page)
 
 static struct tracer_error *page_fill(struct page *page, const struct summary *summary)
 {
+	page->summary = summary;
 	page->totals = &summary->totals;
 	page->from_ns = reader_from_ns(page->reader);
 	page->duration_ns = MAX(summary->totals.duration_ns, 1);
@@ -84,6 +93,7 @@ static struct tracer_error *page_fill(struct page *page, const struct summary *s
 static void page_deinit(struct page *page)
 {
 	buf_deinit(&page->data);
+	rows_deinit(&page->rows);
 }
 
 struct tracer_error *page_write(struct input *input, const char *path)

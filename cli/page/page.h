@@ -12,7 +12,9 @@ struct page {
 	struct input *input;
 	struct tracer_reader *reader;
 	uint64_t from_ns, duration_ns;
+	const struct summary *summary;
 	const struct totals *totals;
+	struct rows rows; /* Of the last view that was run. */
 	struct buf data;
 };
 
@@ -24,9 +26,8 @@ void page_put_text(struct page *page, const char *key, struct bytes text, size_t
 uint32_t page_bin(const struct page *page, uint64_t time, uint32_t bins);
 /* When that part starts; for bin == bins, when the range ends. */
 uint64_t page_bin_start(const struct page *page, uint32_t bin, uint32_t bins);
-/* Leaves the rows empty if the trace has nothing for this view. */
-struct tracer_error *page_run_view(struct page *page, const char *name, const char *by,
-				   struct rows *rows);
+/* A view's rows, until the next call. There are none if the trace has nothing for it. */
+struct tracer_error *page_run_view(struct page *page, const char *name, const char *by, const struct rows **ret);
 
 void page_put_summary(struct page *page, const struct summary *summary);
 struct tracer_error *page_put_tables(struct page *page);

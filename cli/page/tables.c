@@ -89,11 +89,12 @@ struct tracer_error *page_put_tables(struct page *page)
 {
 	json_put_open(&page->data, "tables", "[");
 	registry_for_each(views, view) {
-		scoped_rows rows = { 0 };
-		if (!view->by && !view->argument)
-			TRY(page_run_view(page, view->name, NULL, &rows));
-		if (rows.count)
-			table_put_json(page, view->name, &rows, TABLE_ROWS, NULL);
+		const struct rows *rows;
+		if (view->by || view->argument)
+			continue;
+		TRY(page_run_view(page, view->name, NULL, &rows));
+		if (rows->count)
+			table_put_json(page, view->name, rows, TABLE_ROWS, NULL);
 	}
 	text_put(&page->data, "]");
 	return NULL;

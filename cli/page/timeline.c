@@ -91,17 +91,17 @@ static void moment_put(struct page *page, uint64_t tid, uint64_t start, uint64_t
 
 static struct tracer_error *stalls_put(struct page *page)
 {
-	scoped_rows rows = { 0 };
+	const struct rows *rows;
 	scoped(buf_deinit) struct buf text = { 0 };
 	TRY(page_run_view(page, "stalls", NULL, &rows));
 	json_put_open(&page->data, "stalls", "[");
-	for (size_t row = 0; row < MIN(rows.count, STALL_LIMIT); row++) {
+	for (size_t row = 0; row < MIN(rows->count, STALL_LIMIT); row++) {
 		text.size = 0;
-		cell_put_text(&text, page->reader, CELL_STACK, rows_get(&rows, row, "stack"),
+		cell_put_text(&text, page->reader, CELL_STACK, rows_get(rows, row, "stack"),
 			      TEXT_COLUMNS);
-		moment_put(page, rows_get(&rows, row, "tid").number,
-			   rows_get(&rows, row, "start_ns").number,
-			   rows_get(&rows, row, "duration_ns").number, buf_bytes(&text));
+		moment_put(page, rows_get(rows, row, "tid").number,
+			   rows_get(rows, row, "start_ns").number,
+			   rows_get(rows, row, "duration_ns").number, buf_bytes(&text));
 	}
 	text_put(&page->data, "]");
 	return NULL;

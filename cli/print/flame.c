@@ -76,7 +76,8 @@ static void header_put(const struct flame *flame, uint32_t height, struct buf *o
 		   "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" "
 		   "viewBox=\"0 0 %d %u\" "
 		   "font-family=\"monospace\" font-size=\"11\">\n"
-		   "<style>g, #search { cursor: pointer } .found rect { fill: #e070e0 }</style>\n"
+		   "<style>g, #search { cursor: pointer } g rect { stroke: #fff; stroke-width: 0.4 }"
+" .found rect { fill: #e070e0 }</style>\n"
 		   "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
 		   "<text id=\"search\" x=\"%d\" y=\"20\" text-anchor=\"end\"></text>\n"
 		   "<text x=\"%d\" y=\"20\" font-size=\"14\">",

@@ -13,7 +13,7 @@ struct recorder {
 
 /* Passes on the words of a command line, after argv[0]. */
 struct tracer_error *recorder_start(struct recorder *recorder, char *const *words, size_t count);
-/* Asks it to finish its trace. */
+/* Asks it to finish its trace. A signal handler may call it. */
 void recorder_interrupt(const struct recorder *recorder);
 /* Waits for it. If it failed, prints what it said. Returns its exit status. */
 int recorder_wait(struct recorder *recorder);

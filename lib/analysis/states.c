@@ -24,7 +24,7 @@ static void state_walk_deinit(struct state_walk *walk)
 static struct tracer_error *span_close(struct state_walk *walk, struct state_span span,
 				       uint64_t end)
 {
-	if (!walk->recorded || span.state == TASK_UNKNOWN || span.state == TASK_GONE ||
+	if (!walk->recorded || span.state == TASK_UNKNOWN || span.state >= TASK_GONE ||
 	    end < walk->from_ns || !reader_selects_task(walk->reader, span.task) ||
 	    !reader_selects_cpu(walk->reader, span.cpu))
 		return NULL;

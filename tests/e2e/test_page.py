@@ -43,7 +43,7 @@ def test_zoom_search_range_and_sorting(browser, tmp_path):
     assert browser.text("#flame-status").startswith("1,000 samples")
 
     browser.value(
-        "[...document.querySelectorAll('#table-tabs button')].find(b => b.textContent == 'flat').click()"
+        "[...byId('table-tabs').children].find(b => b.textContent == 'flat').click()"
     )
     assert "lex" in browser.text("#table tbody tr")
     browser.click("#table th:nth-child(2) button")

@@ -1,6 +1,7 @@
 """report and dump, on scripted traces whose figures are known."""
 
 import json
+import random
 import re
 import subprocess
 
@@ -206,6 +207,50 @@ def test_every_reader_says_once_what_was_lost(tmp_path):
         assert re.search(r"lost 42 events \(syscall\).*raise --buffer", errors)
         assert "a file was unreadable" in errors
     assert report(trace, "sched")["lost"] == 42
+
+
+NONSENSE = {
+    "thread": "state state_since_ns",
+    "fork": "parent_pid parent_tid",
+    "exec": "old_tid",
+    "exit": "status",
+    "signal": "signal",
+    "mapping": "start size prot",
+    "mmap": "op addr size",
+    "usage": "last cpu_ns user_ns system_ns",
+    "clock": "real_ns",
+    "mark": "",
+    "sample": "period",
+    "fault": "addr",
+    "syscall": "nr duration_ns ret flags",
+    "switch_in": "",
+    "switch_out": "state syscall",
+    "wakeup": "waker waker_tid period_ns",
+    "wait": "flags syscall one_in",
+    "call_end": "duration_ns depth",
+    "alloc": "addr size interval",
+    "free": "addr size",
+    "access": "flags addr size level",
+}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_events_that_make_no_sense_crash_nothing(tmp_path, seed):
+    chance, script = random.Random(seed), Script(events="sched")
+    for time in range(3000):
+        kind = chance.choice(list(NONSENSE))
+        fields = {name: chance.choice([0, 1, 2, 3, 99, 2**32, -1]) for name in NONSENSE[kind].split()}
+        if kind in ("sample", "wait", "alloc"):
+            fields["stack"] = chance.choices(["a", "b", "?", "!99"], k=chance.randrange(4))
+        script.add(kind, time * 1000, chance.randrange(4), chance.randrange(3), chance.choice([0, -1]), **fields)
+    trace = script.write(tmp_path / "t.trc", end=3 * MS)
+    for view in ("summary", "stat", "tree", "graph", "sched", "maps"):
+        assert report(trace, view)["rows"]
+    assert report(trace, "flat", "--by", "process")["rows"] and len(dump(trace)) >= 3000
+    for form in ("folded", "flamegraph", "pprof", "perfetto", "rows"):
+        assert tracectl("export", "--format", form, "-i", trace, text=False).stdout
+    assert tracectl("report", "-i", trace, "--html", "-").stdout.endswith("</html>\n")
+    tracectl("diff", trace, trace, "--fail-above", 0)
 
 
 def test_dump(trace):

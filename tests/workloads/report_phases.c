@@ -3,7 +3,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define KEEP __attribute__((noinline, noclone))
+#define KEEP __attribute__((noinline))
 #define NAP_US 5000
 
 static volatile unsigned long sink;
@@ -25,7 +25,7 @@ int main(int argc, char **argv)
 	if (argc < 4)
 		return 2;
 	/* With a fourth argument it goes on until it is killed. */
-	do {
+	for (;;) {
 		clock_t end = clock() + strtol(argv[1], NULL, 10) * (CLOCKS_PER_SEC / 1000);
 		while (clock() < end)
 			burn();
@@ -33,6 +33,7 @@ int main(int argc, char **argv)
 			nap();
 		for (long i = strtol(argv[3], NULL, 10); i > 0; i--)
 			getppid();
-	} while (argc > 4);
-	return 0;
+	if (argc == 4)
+			return 0;
+	}
 }
