@@ -1,6 +1,6 @@
 /*
- * JSON, appended as it is made. Jansson builds a tree first, which costs several times the whole
- * of `dump` for each event, and has no unsigned 64-bit numbers.
+ * JSON, appended as it is made. Jansson builds a tree first, which alone costs three times the
+ * whole of `dump` for each event, and has no unsigned 64-bit numbers.
  */
 #pragma once
 

@@ -155,11 +155,28 @@ void text_put_utf8(struct buf *out, struct bytes text)
 	}
 }
 
+/* How many bytes from offset on are printable ASCII that JSON takes as it is. */
+static size_t json_plain_span(struct bytes text, size_t offset)
+{
+	size_t end = offset;
+	for (; end < text.size; end++) {
+		unsigned char byte = text.data[end];
+		if (byte < ' ' || byte > '~' || byte == '"' || byte == '\\' || byte == '<')
+			break;
+	}
+	return end - offset;
+}
+
 /* Not Jansson's: it passes DEL, the C1 controls and "<" through, and allocates for each value. */
 void text_put_json(struct buf *out, struct bytes text)
 {
 	text_put(out, "\"");
 	for (size_t i = 0; i < text.size;) {
+		size_t plain = json_plain_span(text, i);
+		buf_put(out, text.data + i, plain);
+		i += plain;
+		if (i == text.size)
+			break;
 		struct character character = character_at(text, i);
 		wchar_t code = character.code;
 		if (code == '"' || code == '\\')
