@@ -185,7 +185,8 @@ static int top_main(int argc, char **argv)
 		return cli_status("top", err);
 
 	interruptible = &recorder;
-	sigaction(SIGINT, &(struct sigaction){ .sa_handler = top_interrupt, .sa_flags = SA_RESTART }, NULL);
+	sigaction(SIGINT,
+		  &(struct sigaction){ .sa_handler = top_interrupt, .sa_flags = SA_RESTART }, NULL);
 	err = top_follow(&recorder, options);
 	signal(SIGINT, SIG_DFL);
 	interruptible = NULL;

@@ -33,7 +33,8 @@ uint64_t page_bin_start(const struct page *page, uint32_t bin, uint32_t bins)
 	       (uint64_t)(((unsigned __int128)page->duration_ns * bin + bins - 1) / bins);
 }
 
-struct tracer_error *page_run_view(struct page *page, const char *name, const char *by, const struct rows **ret)
+struct tracer_error *page_run_view(struct page *page, const char *name, const char *by,
+				   const struct rows **ret)
 {
 	rows_deinit(&page->rows);
 	*ret = &page->rows;

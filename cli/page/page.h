@@ -27,7 +27,8 @@ uint32_t page_bin(const struct page *page, uint64_t time, uint32_t bins);
 /* When that part starts; for bin == bins, when the range ends. */
 uint64_t page_bin_start(const struct page *page, uint32_t bin, uint32_t bins);
 /* A view's rows, until the next call. There are none if the trace has nothing for it. */
-struct tracer_error *page_run_view(struct page *page, const char *name, const char *by, const struct rows **ret);
+struct tracer_error *page_run_view(struct page *page, const char *name, const char *by,
+				   const struct rows **ret);
 
 void page_put_summary(struct page *page, const struct summary *summary);
 struct tracer_error *page_put_tables(struct page *page);

@@ -71,18 +71,18 @@ static void box_put(const struct flame *flame, uint32_t id, uint32_t deepest, st
 
 static void header_put(const struct flame *flame, uint32_t height, struct buf *out)
 {
-	buf_printf(out,
-		   "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
-		   "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" "
-		   "viewBox=\"0 0 %d %u\" "
-		   "font-family=\"monospace\" font-size=\"11\">\n"
-		   "<style>g, #search { cursor: pointer } g rect { stroke: #fff; stroke-width: 0.4 }"
-" .found rect { fill: #e070e0 }</style>\n"
-		   "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
-		   "<text id=\"search\" x=\"%d\" y=\"20\" text-anchor=\"end\"></text>\n"
-		   "<text x=\"%d\" y=\"20\" font-size=\"14\">",
-		   GRAPH_WIDTH, height, GRAPH_WIDTH, height, GRAPH_WIDTH - TEXT_MARGIN,
-		   TEXT_MARGIN);
+	buf_printf(
+		out,
+		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" "
+		"viewBox=\"0 0 %d %u\" "
+		"font-family=\"monospace\" font-size=\"11\">\n"
+		"<style>g, #search { cursor: pointer } g rect { stroke: #fff; stroke-width: 0.4 }"
+		" .found rect { fill: #e070e0 }</style>\n"
+		"<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
+		"<text id=\"search\" x=\"%d\" y=\"20\" text-anchor=\"end\"></text>\n"
+		"<text x=\"%d\" y=\"20\" font-size=\"14\">",
+		GRAPH_WIDTH, height, GRAPH_WIDTH, height, GRAPH_WIDTH - TEXT_MARGIN, TEXT_MARGIN);
 	text_put_markup(out, bytes_of_string(flame->title));
 	text_put(out, "</text>\n");
 }

@@ -42,9 +42,7 @@ def test_zoom_search_range_and_sorting(browser, tmp_path):
     browser.click("#range-reset")
     assert browser.text("#flame-status").startswith("1,000 samples")
 
-    browser.value(
-        "[...byId('table-tabs').children].find(b => b.textContent == 'flat').click()"
-    )
+    browser.value("[...byId('table-tabs').children].find(b => b.textContent == 'flat').click()")
     assert "lex" in browser.text("#table tbody tr")
     browser.click("#table th:nth-child(2) button")
     assert "main" in browser.text("#table tbody tr")

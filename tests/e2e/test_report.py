@@ -239,10 +239,19 @@ def test_events_that_make_no_sense_crash_nothing(tmp_path, seed):
     chance, script = random.Random(seed), Script(events="sched")
     for time in range(3000):
         kind = chance.choice(list(NONSENSE))
-        fields = {name: chance.choice([0, 1, 2, 3, 99, 2**32, -1]) for name in NONSENSE[kind].split()}
+        fields = {
+            name: chance.choice([0, 1, 2, 3, 99, 2**32, -1]) for name in NONSENSE[kind].split()
+        }
         if kind in ("sample", "wait", "alloc"):
             fields["stack"] = chance.choices(["a", "b", "?", "!99"], k=chance.randrange(4))
-        script.add(kind, time * 1000, chance.randrange(4), chance.randrange(3), chance.choice([0, -1]), **fields)
+        script.add(
+            kind,
+            time * 1000,
+            chance.randrange(4),
+            chance.randrange(3),
+            chance.choice([0, -1]),
+            **fields,
+        )
     trace = script.write(tmp_path / "t.trc", end=3 * MS)
     for view in ("summary", "stat", "tree", "graph", "sched", "maps"):
         assert report(trace, view)["rows"]

@@ -33,7 +33,7 @@ int main(int argc, char **argv)
 			nap();
 		for (long i = strtol(argv[3], NULL, 10); i > 0; i--)
 			getppid();
-	if (argc == 4)
+		if (argc == 4)
 			return 0;
 	}
 }
