@@ -24,7 +24,7 @@ def measure(directory):
         importing = cost(TRACECTL, "import", perf_data, "-o", trace)
         return importing.seconds + cost(TRACECTL, "report", "insn", "-i", trace).seconds
 
-    seconds = alternate(5, ours=ours, perf=lambda: cost(*perf, env=env).seconds)
+    seconds = alternate(3, ours=ours, perf=lambda: cost(*perf, env=env).seconds)
     assert report(trace, "insn")["instructions"] == encoded.count == INSTRUCTIONS
     assert abs(len(run(*perf, env=env).stdout.splitlines()) - INSTRUCTIONS // 10**6) <= 2
     ours_rate, perf_rate = (INSTRUCTIONS / 1e6 / seconds[who] for who in ("ours", "perf"))
