@@ -6,5 +6,5 @@ $(BUILD)/tests/pt/%: $(BUILD)/obj/tests/pt/%.o $(BUILD)/libinternal.a
 	$(call step,LD)
 	$(Q)$(CC) $(ALL_LDFLAGS) $^ $(LIBS) -o $@
 
-# Static, since the dynamic linker alone takes seconds to step through.
+# The dynamic linker takes seconds to step through, and the unwinder of a fixed static program too.
 $(BUILD)/tests/workloads/pt_flow: WORKLOAD_FLAGS = -static-pie -fPIE

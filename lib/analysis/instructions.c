@@ -59,7 +59,7 @@ static void add_row(const struct tally *tally, const struct group *group, struct
 	struct cell count = cell_number(group->instructions);
 	const struct insn *insn = group->example;
 	if (tally->grouping == INSN_BY_FUNCTION)
-		rows_add(rows, share, count, cell_number(group->calls),
+		rows_add(rows, share, count, cell_number(MAX((int64_t)group->calls, 0)),
 			 cell_text(insn->function->name), cell_text(insn->function->object));
 	else if (tally->grouping == INSN_BY_MNEMONIC)
 		rows_add(rows, share, count, cell_text(ZydisMnemonicGetString(insn->mnemonic)));

@@ -132,7 +132,7 @@ bool insn_stream_selects(const struct insn_stream *stream, const struct task *ta
 			 uint64_t time);
 /*
  * The block's first `count` instructions ran `times` times, `calls` of them by insn_enters(). Any
- * thread may call it, unless runs are being emitted.
+ * thread may call it, unless runs are being emitted. Sums are modulo 2^64, to take counts back.
  */
 void insn_stream_count(struct insn_stream *stream, const struct insn_block *block, uint32_t count,
 		       uint64_t times, uint64_t calls);

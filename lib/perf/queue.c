@@ -1,7 +1,7 @@
 #include "perf/queue.h"
 
 /* A round that is larger is delivered in parts, and what is then out of order is marked late. */
-#define QUEUE_LIMIT (256 * MIB)
+#define QUEUE_LIMIT (128 * MIB)
 
 static int by_offset(const void *left, const void *right)
 {

@@ -17,7 +17,6 @@ struct count {
 	uint64_t bits;	      /* Branches not yet taken, from the top, and then a 1. */
 	struct pt_node *node; /* The next to run; NULL while tracing is off. */
 	const struct insn_function *leaves; /* Of the one before. */
-	uint64_t resume_ip;
 	bool in_psb;
 	struct pt_node *calls[RETURN_STACK_SIZE];
 	unsigned call_top, call_count;
@@ -195,13 +194,19 @@ static bool run_to(struct count *count, uint64_t ip)
 	return false;
 }
 
+static bool suspend_at(struct count *count, uint64_t ip)
+{
+	if (!run_to(count, ip))
+		return false;
+	pt_node_suspend(take_ptr(count->node), count->leaves, count->weight);
+	return true;
+}
+
 /* An interrupt, if the FUP is followed by the end of tracing. */
 static bool take_fup(struct count *count)
 {
-	count->resume_ip = count->last_ip;
-	if (!run_to(count, count->resume_ip))
+	if (!suspend_at(count, count->last_ip))
 		return false;
-	count->node = NULL;
 	struct pt_packet packet;
 	while (read_other(count, &packet))
 		if (!is_only_status(&packet))
@@ -231,12 +236,10 @@ static bool take_other(struct count *count, const struct pt_packet *packet)
 	case ppt_tip_pgd: {
 		const struct pt_node *node = run_to_decision(count);
 		count->node = NULL;
-		count->resume_ip = 0;
 		return !has_ip && node && node->exit == EXIT_FAR;
 	}
 	case ppt_tip_pge:
-		if (count->resume_ip != count->last_ip)
-			count->leaves = NULL;
+		count->leaves = NULL;
 		return has_ip && !count->node && (count->node = node_at(count, count->last_ip));
 	default:
 		return is_only_status(packet);
@@ -247,9 +250,6 @@ static bool walk(struct count *count, const struct pt_job *job)
 {
 	if (job->ip && !(count->node = node_at(count, job->ip)))
 		return false;
-	/* The previous job has counted the call, if it was one. */
-	if (count->node && !job->after_gap)
-		count->leaves = count->node->enters;
 	for (bool going = true; count->next < count->end;) {
 		struct pt_packet packet;
 		enum packet kind = read_common(count);
@@ -262,12 +262,7 @@ static bool walk(struct count *count, const struct pt_job *job)
 		if (!going)
 			return false;
 	}
-	if (!count->node)
-		return true;
-	if (!run_to(count, job->next_ip))
-		return false;
-	count->node->calls += is_called(count, count->node) ? count->weight : 0;
-	return true;
+	return !count->node || suspend_at(count, job->next_ip);
 }
 
 bool pt_count_job(struct pt_graph *graph, struct pt_blocks *blocks, const struct pt_job *job,

@@ -14,11 +14,9 @@ struct walk {
 	const struct pt_space *space;
 	bool new_run, suspended;
 	enum insn_start start;
-	bool lost;  /* Nothing has been decoded since the last error. */
-	bool first; /* The next block is the first, and the previous job has counted its call. */
+	bool lost; /* Nothing has been decoded since the last error. */
 	const struct insn_block *last;
 	const struct insn_function *leaves; /* Of `last`. */
-	uint64_t resume_ip;		    /* As in struct pt_run. */
 };
 
 static int set_context(struct walk *walk)
@@ -66,7 +64,6 @@ static int add_gap(struct walk *walk)
 {
 	walk->leaves = NULL;
 	walk->last = NULL;
-	walk->first = false;
 	int status = walk->decoder->counts ? 0 : add_run(walk);
 	walk->start = INSN_AFTER_GAP;
 	walk->new_run = true;
@@ -81,6 +78,14 @@ static void divert(struct walk *walk)
 	walk->new_run = true;
 }
 
+static void count_suspension(struct walk *walk, uint64_t ip)
+{
+	struct pt_decoder *decoder = walk->decoder;
+	if (decoder->counts)
+		pt_node_suspend(pt_graph_node(&decoder->graph, &decoder->blocks, walk->space, ip),
+				walk->leaves, 1);
+}
+
 /* The thread may go on anywhere: on another CPU, or in a later job. */
 static void suspend(struct walk *walk, uint64_t resume_ip, enum insn_start elsewhere)
 {
@@ -92,7 +97,6 @@ static void suspend(struct walk *walk, uint64_t resume_ip, enum insn_start elsew
 		run->resume_ip = resume_ip;
 		run->elsewhere = elsewhere;
 	}
-	walk->resume_ip = resume_ip;
 	walk->new_run = walk->suspended = true;
 }
 
@@ -100,7 +104,7 @@ static inline int add_step(struct walk *walk, struct known_block *known)
 {
 	if (walk->decoder->counts) {
 		known->times++;
-		known->calls += known->enters && known->enters != walk->leaves && !walk->first;
+		known->calls += known->enters && known->enters != walk->leaves;
 	} else {
 		struct pt_output *output = walk->output;
 		if (unlikely(walk->new_run) && add_run(walk) < 0)
@@ -112,7 +116,7 @@ static inline int add_step(struct walk *walk, struct known_block *known)
 	}
 	walk->leaves = known->leaves;
 	walk->last = known->block;
-	walk->first = walk->lost = false;
+	walk->lost = false;
 	return 0;
 }
 
@@ -131,9 +135,7 @@ static void note_disabled(struct walk *walk)
 
 static int resume(struct walk *walk, uint64_t ip)
 {
-	if (walk->resume_ip != ip)
-		walk->leaves = NULL;
-	walk->first = false;
+	walk->leaves = NULL;
 	int status = set_context(walk);
 	if (status || walk->time == walk->job->end_time || walk->sideband->has_fine_time)
 		return status;
@@ -155,6 +157,7 @@ static int take_event(struct walk *walk, const struct pt_event *event)
 		note_disabled(walk);
 		return 0;
 	case ptev_async_disabled:
+		count_suspension(walk, event->variant.async_disabled.at);
 		suspend(walk, event->variant.async_disabled.at, INSN_DIVERTED);
 		return 0;
 	case ptev_async_branch:
@@ -192,7 +195,7 @@ static int take_last_block(struct walk *walk, struct pt_block *block, struct kno
 	if (count == block->ninsn)
 		return add_step(walk, known);
 	if (!count) {
-		known->calls += known->enters && known->enters != walk->leaves && !walk->first;
+		count_suspension(walk, walk->job->next_ip);
 		return -pte_eos;
 	}
 	block->ninsn = (uint16_t)count;
@@ -334,7 +337,6 @@ struct tracer_error *pt_decoder_run(struct pt_decoder *decoder, const struct pt_
 		.job = job,
 		.output = output,
 		.time = job->time,
-		.first = true,
 	};
 	int status = job->after_gap ? add_gap(&walk) : 0;
 	while (!status)

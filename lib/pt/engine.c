@@ -38,7 +38,8 @@ struct engine {
 };
 
 static const char *const trouble_texts[PT_TROUBLE_COUNT] = {
-	[PT_NO_CODE] = "PT led into code that the trace does not hold, such as a JIT's",
+	[PT_NO_CODE] =
+		"PT led into code that the trace does not hold, such as the kernel's or a JIT's",
 	[PT_MISMATCH] = "PT did not fit the stored code",
 	[PT_BAD_PACKET] = "PT had a packet that libipt does not know",
 	[PT_OVERFLOW] = "the CPU's PT buffer overflowed",

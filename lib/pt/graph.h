@@ -32,5 +32,16 @@ struct pt_graph {
 /* The node that starts at ip. NULL if there is no valid 64-bit code, or memory runs out. */
 struct pt_node *pt_graph_node(struct pt_graph *graph, struct pt_blocks *blocks,
 			      const struct pt_space *space, uint64_t ip);
+/*
+ * Decoding stops before the node, and resumes there in another turn or job, which cannot know what
+ * came before and so counts a call if the node starts a function. Evens that out if it is a loop.
+ */
+static inline void pt_node_suspend(struct pt_node *node, const struct insn_function *leaves,
+				   uint64_t weight)
+{
+	if (node && node->enters && node->enters == leaves)
+		node->calls -= weight;
+}
+
 /* Passes on the nodes' times and calls, and frees them. */
 void pt_graph_flush(struct pt_graph *graph, struct insn_stream *stream);

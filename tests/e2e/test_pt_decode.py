@@ -36,10 +36,13 @@ def decoded(trace, *args):
 
 
 def by_thread(pairs):
-    threads = defaultdict(list)
-    for tid, ip in pairs:
-        threads[tid].append(ip)
-    return threads
+    return sorted(pairs, key=lambda pair: pair[0])
+
+
+def assert_same(found, expected):
+    """pytest would take minutes to explain how two such long lists differ."""
+    same = len(os.path.commonprefix([found, expected]))
+    assert expected and (same, found[same : same + 3]) == (same, expected[same : same + 3])
 
 
 def true_pairs(encoded):
@@ -64,7 +67,9 @@ def test_threads_on_two_cpus_come_back_in_order_and_on_time(flow, tmp_path):
     trace = imported(encoded.write(tmp_path / "perf.data", record_size=1001))
     events, truth = dump(trace, "--kind", "insn"), encoded.truth()
     assert len(flow.tids) == 2 and len(truth) > 20000
-    assert [(e["cpu"], e["tid"], int(e["ip"], 16)) for e in events] == [row[:3] for row in truth]
+    assert_same(
+        [(e["cpu"], e["tid"], int(e["ip"], 16)) for e in events], [row[:3] for row in truth]
+    )
     assert max(abs(e["time_ns"] - row[3]) for e, row in zip(events, truth)) <= 2 * NS_PER_MTC
     spin = next(e for e in events if e["function"] == "spin")
     assert (spin["bytes"], spin["instruction"], spin["accesses"]) == ("48ffcf", "dec rdi", [])
@@ -82,12 +87,13 @@ def test_threads_on_two_cpus_come_back_in_order_and_on_time(flow, tmp_path):
 def test_we_and_perf_decode_the_true_sequence(flow, tmp_path, settings):
     encoded, trace = flow_trace(flow, tmp_path, **settings)
     truth = by_thread(true_pairs(encoded))
-    assert by_thread(decoded(trace)) == truth
+    assert_same(by_thread(decoded(trace)), truth)
     # Counting has a path of its own, which a filter turns off.
     views = [report(trace, "insn"), report(trace, "insn", "--pid", flow.pid)]
-    counts = [{row["function"]: row["instructions"] for row in view["rows"]} for view in views]
+    counts = [{r["function"]: (r["instructions"], r["calls"]) for r in v["rows"]} for v in views]
+    assert counts[0]["spin"] == (6001, 1)
     assert counts[0] == counts[1] and views[0]["instructions"] == encoded.count
-    assert by_thread(perf_decodes(exported(trace))) == truth
+    assert_same(by_thread(perf_decodes(exported(trace))), truth)
 
 
 def test_real_program_with_libraries_across_many_jobs(tmp_path):
@@ -97,11 +103,11 @@ def test_real_program_with_libraries_across_many_jobs(tmp_path):
     encoded = Encoded(stepped, tmp_path, psb=1)
     trace = imported(encoded.write(tmp_path / "perf.data"))
     assert sum(map(len, encoded.streams.values())) > 1 << 20
-    assert decoded(trace) == true_pairs(encoded)
+    assert_same(decoded(trace), true_pairs(encoded))
     view = report(trace, "insn")
     assert view["instructions"] == 40000
     assert view["rows"][0]["function"] == "sqlite3VdbeExec"
-    assert perf_decodes(exported(trace)) == true_pairs(encoded)
+    assert_same(perf_decodes(exported(trace)), true_pairs(encoded))
 
 
 def test_counts_by_function_thread_and_mnemonic(flow, tmp_path):
@@ -122,7 +128,7 @@ def test_counts_by_function_thread_and_mnemonic(flow, tmp_path):
 def test_time_range_and_other_events_share_the_clock(flow, tmp_path):
     encoded, trace = flow_trace(flow, tmp_path, turn=2000)
     events = dump(trace)
-    assert [e["time_ns"] for e in events] == sorted(e["time_ns"] for e in events)
+    assert_same([e["time_ns"] for e in events], sorted(e["time_ns"] for e in events))
     running = {}
     for event in events:
         if event["kind"] in ("switch_in", "switch_out"):
@@ -132,7 +138,7 @@ def test_time_range_and_other_events_share_the_clock(flow, tmp_path):
     start, first, last = (Clock().time(encoded.switches[i][3]) for i in (0, 2, 5))
     window = ["--from", f"{first - start}ns", "--to", f"{last - start}ns"]
     inside = [(tid, ip) for _, tid, ip, time in encoded.truth() if first <= time <= last]
-    assert inside and decoded(trace, *window) == inside
+    assert_same(decoded(trace, *window), inside)
     assert report(trace, "insn", *window)["instructions"] == len(inside)
 
 
@@ -178,9 +184,10 @@ def test_branches_are_the_steps_that_leave_the_straight_line(flow, tmp_path):
 
 
 def test_overflow_loses_only_what_it_dropped_and_says_so(flow, tmp_path):
-    encoded, trace = flow_trace(flow, tmp_path, overflow=15000)
-    assert decoded(trace) == true_pairs(encoded)
+    encoded, trace = flow_trace(flow, tmp_path, overflow=2000, turn=301)
+    assert_same(decoded(trace), true_pairs(encoded))
     assert report(trace, "insn")["instructions"] == encoded.count
+    assert rows_by("function", trace, "insn")["spin"]["calls"] == 1
     assert "overflowed (1 time)" in report(trace, "insn")["notes"][0]
     assert any(event.get("unfinished") for event in dump(trace, "--calls"))
     assert stacks_at_entry(trace)["after_catch"].total() == 1
@@ -189,7 +196,7 @@ def test_overflow_loses_only_what_it_dropped_and_says_so(flow, tmp_path):
 def main_stream(flow, directory, **settings):
     """One thread's bytes, and the true instructions that follow each of their PSBs."""
     encoded = Encoded(flow, directory, cpus=0, psb=256, **settings)
-    return encoded, encoded.streams[0], by_thread(true_pairs(encoded))[flow.pid]
+    return encoded, encoded.streams[0], [ip for tid, ip in true_pairs(encoded) if tid == flow.pid]
 
 
 def test_start_in_mid_stack_and_mid_packet(flow, tmp_path):
@@ -198,7 +205,8 @@ def test_start_in_mid_stack_and_mid_packet(flow, tmp_path):
     encoded.add_pt(perf, 0, data[len(data) * 3 // 4 :])
     trace = imported(perf.write(tmp_path / "perf.data"))
     ips = [ip for _, ip in decoded(trace)]
-    assert len(ips) > 1000 and ips == truth[-len(ips) :]
+    assert len(ips) > 1000
+    assert_same(ips, truth[-len(ips) :])
     entered = [e for e in dump(trace, "--calls") if e["kind"] == "enter"]
     assert [e.get("began_earlier") for e in entered if e["function"] == "main"] == [True]
     assert stacks_at_entry(trace)["after_catch"] == {"catcher": 1}
@@ -215,7 +223,8 @@ def test_nothing_is_decoded_across_a_truncation(flow, tmp_path):
     assert view["lost"] == 1 and not view.get("notes")
     ips = [ip for _, ip in decoded(trace)]
     common = len(os.path.commonprefix([ips, truth]))
-    assert 0 < common < len(ips) < len(truth) and ips[common:] == truth[common - len(ips) :]
+    assert 0 < common < len(ips) < len(truth)
+    assert_same(ips[common:], truth[common - len(ips) :])
 
 
 def test_overlapping_snapshots_count_once(flow, tmp_path):
@@ -224,7 +233,7 @@ def test_overlapping_snapshots_count_once(flow, tmp_path):
     perf = encoded.sideband(snapshot=True)
     encoded.add_pt(perf, 0, data[: len(data) * 2 // 3])
     encoded.add_pt(perf, 0, data[len(data) // 3 :])
-    assert decoded(imported(perf.write(tmp_path / "perf.data"))) == true_pairs(encoded)
+    assert_same(decoded(imported(perf.write(tmp_path / "perf.data"))), true_pairs(encoded))
 
 
 def test_code_that_is_missing_costs_little_more_than_itself(tmp_path):
@@ -237,7 +246,8 @@ def test_code_that_is_missing_costs_little_more_than_itself(tmp_path):
     trace = imported(encoded.write(tmp_path / "perf.data", without="libc.so"))
     start, size = next(mapping[:2] for mapping in stepped.mappings if "libc.so" in mapping[3])
     outside = [pair for pair in true_pairs(encoded) if not 0 <= pair[1] - start < size]
-    assert len(outside) < encoded.count and decoded(trace) == outside
+    assert len(outside) < encoded.count
+    assert_same(decoded(trace), outside)
     assert "code that the trace does not hold" in report(trace, "insn")["notes"][0]
 
 
@@ -267,7 +277,7 @@ def test_damaged_pt_is_reported_and_the_rest_decoded(flow, tmp_path):
     encoded.add_pt(perf, 0, bytes(damaged))
     trace = imported(perf.write(tmp_path / "perf.data"))
     assert "instructions are missing" in report(trace, "insn")["notes"][0]
-    assert [ip for _, ip in decoded(trace)][-1000:] == truth[-1000:]
+    assert_same([ip for _, ip in decoded(trace)][-1000:], truth[-1000:])
 
 
 @pytest.mark.parametrize("timed, ratio", [(True, (308, 2)), (True, (0, 0)), (False, None)])
