@@ -1,6 +1,7 @@
 #include "symbols/elf_file.h"
 
 #include <elfutils/libdwelf.h>
+#include <sys/mman.h>
 
 #include "base/util.h"
 #include "format/object.h"
@@ -56,8 +57,15 @@ struct tracer_error *elf_file_open(int fd, struct elf_file *ret)
 {
 	elf_version(EV_CURRENT);
 	struct elf_file file = { .elf = elf_begin(fd, ELF_C_READ_MMAP, NULL) };
-	TRY(elf_file_finish(file, ret));
-	elf_cntl(ret->elf, ELF_C_FDDONE);
+	TRY(elf_file_finish(file, &file));
+	elf_cntl(file.elf, ELF_C_FDDONE);
+	/* The kernel plants anybody's uprobes in every private mapping of a file, libelf's
+	 * included. */
+	void *shared = mmap(NULL, file.contents.size, PROT_READ, MAP_SHARED, fd, 0);
+	/* Some file systems have only private ones. */
+	if (shared != MAP_FAILED)
+		file.contents.data = file.mapped = shared;
+	*ret = file;
 	return NULL;
 }
 
@@ -72,6 +80,8 @@ void elf_file_close(struct elf_file *file)
 {
 	elf_end(file->elf);
 	free(file->owned);
+	if (file->mapped)
+		munmap(file->mapped, file->contents.size);
 	vec_deinit(&file->segments);
 	*file = (struct elf_file){ 0 };
 }

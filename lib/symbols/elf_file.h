@@ -20,7 +20,7 @@ struct elf_file {
 	uint64_t entry;
 	bool is_32bit;
 	VEC(struct elf_segment) segments; /* The loadable ones. */
-	void *owned;			  /* Freed at the close. */
+	void *owned, *mapped;		  /* Released at the close. */
 };
 
 /* Maps the file; fd stays the caller's. */

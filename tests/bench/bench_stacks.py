@@ -6,6 +6,7 @@ import re
 import signal
 import statistics
 import subprocess
+import time
 from pathlib import Path
 
 from figures import Figure, alternate, cost
@@ -61,7 +62,19 @@ def piece_seconds(pid, work, total):
 def perf_recording(data, pid):
     (control, command), (answer, ack) = os.pipe(), os.pipe()
     argv = ["perf", "record", "-z", "--call-graph", "dwarf,65528", "-e", "cpu-clock", "-F", HZ]
-    argv += ["-N", "-o", data, "-p", pid, "-D", -1, "--control", f"fd:{control},{ack}"]
+    argv += [
+        "-k",
+        "CLOCK_MONOTONIC",
+        "-N",
+        "-o",
+        data,
+        "-p",
+        pid,
+        "-D",
+        -1,
+        "--control",
+        f"fd:{control},{ack}",
+    ]
     with running(*argv, pass_fds=[control, ack], stderr=subprocess.DEVNULL) as perf:
         os.close(control)
         os.close(ack)
@@ -87,14 +100,16 @@ def measure_program(name, directory, pid, work):
         ours = piece_seconds(pid, work, SAMPLES / HZ)
     alone = piece_seconds(pid, work, 1.5)
     with perf_recording(data, pid):
-        theirs = piece_seconds(pid, work, SAMPLES / HZ)
+        piece_seconds(pid, work, SAMPLES / HZ / 5)
+        fifth = f",{time.monotonic():.6f}"
+        theirs = piece_seconds(pid, work, SAMPLES / HZ * 4 / 5)
 
     flat = report(trace, "flat")
     samples = flat["samples"]
     statistics_text = run("perf", "report", "--stats", "-i", data).stdout
     perf_samples = int(re.search(r"SAMPLE events: +(\d+)", statistics_text)[1])
     # All of it would take perf half a minute for each program. This is in perf's favour.
-    perf_report = cost("perf", "report", "--stdio", "--time", "0%-20%", "-i", data).seconds
+    perf_report = cost("perf", "report", "--stdio", "--time", fifth, "-i", data).seconds
     our_report = alternate(3, ours=lambda: cost(TRACECTL, "report", "flat", "-i", trace).seconds)
 
     yield Figure(f"{name}: whole stacks, of {samples}", "%", whole_percent(trace), at_least=99)

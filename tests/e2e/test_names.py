@@ -325,3 +325,11 @@ def test_fifos_in_place_of_files(tmp_path):
     assert_callers(
         stacks_in(tmp_path / "trace.trc", "--debug-dir", tmp_path), "__libc_start_main", []
     )
+
+
+def test_code_is_read_without_breakpoints(tmp_path):
+    """A uprobe on a file also lands in the private mappings of whoever reads that file."""
+    program = shutil.copy(workload("stack_shapes"), tmp_path)
+    profile(tmp_path, program, "entries", 1, options=["--call", "tiny"])
+    rows = report(tmp_path / "trace.trc", "histogram", "tiny")["rows"]
+    assert rows and not any("int3" in row["instruction"] for row in rows)
