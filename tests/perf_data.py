@@ -11,7 +11,7 @@ import pytest
 from harness import BUILD, SHARED_DATA, need, run
 
 MMAP2, COMM, EXIT, FORK, SAMPLE, AUX, SWITCH, LOST = 10, 3, 4, 7, 9, 11, 14, 2
-AUXTRACE_INFO, AUXTRACE = 70, 71
+SWITCH_CPU_WIDE, AUXTRACE_INFO, AUXTRACE = 15, 70, 71
 IP, TID, TIME, CPU, IDENTIFIER, SAMPLE_AUX = 1, 2, 4, 128, 1 << 16, 1 << 20
 SAMPLE_ID_ALL, CONTEXT_SWITCH, EXCLUDE_KERNEL = 1 << 18, 1 << 26, 1 << 5
 HOSTNAME, OSRELEASE, CPUID = 3, 4, 9
@@ -72,10 +72,10 @@ class PerfData:
         trailer = self.identity(pid, tid, time, cpu) + struct.pack("<Q", self.ids[0])
         self.raw(kind, body + trailer, misc)
 
-    def pt_info(self, clock=Clock(), snapshot=False, ratio=(200, 2)):
+    def pt_info(self, clock=Clock(), snapshot=False, ratio=(200, 2), switches=2):
         timed = int(self.timed)
         words = [1, PT_TYPE, clock.shift, clock.mult, clock.zero % 2**64, timed, 1 << 10, 1 << 11]
-        words += [2 * timed, snapshot, timed, 1 << 9, 0xF << 14, *ratio, 2, 24, 0]
+        words += [switches * timed, snapshot, timed, 1 << 9, 0xF << 14, *ratio, 2, 24, 0]
         self.raw(AUXTRACE_INFO, struct.pack(f"<{len(words)}Q", *words))
 
     def pt(self, data, index=0, offset=0, tid=NONE, cpu=NONE, reference=0):

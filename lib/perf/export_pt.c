@@ -26,6 +26,8 @@ void export_pt_observe(struct export_pt *pt, const struct tracer_event *event)
 
 static uint64_t tsc_at(const struct event_pt_clock *clock, uint64_t time)
 {
+	if (!clock->mult)
+		return 0;
 	return (uint64_t)(((unsigned __int128)(time - clock->zero) << clock->shift) / clock->mult);
 }
 
@@ -138,7 +140,7 @@ struct tracer_error *export_pt_data(struct export_pt *pt, struct perf_writer *wr
 		stream->next.offset = data->offset;
 	}
 	stream->started = true;
-	stream->next.reference = data->tsc ?: pt->clock.mult ? tsc_at(&pt->clock, event->time) : 0;
+	stream->next.reference = data->tsc ?: tsc_at(&pt->clock, event->time);
 	struct bytes bytes = event_bytes(event, data->data);
 	buf_put(&stream->pending, bytes.data, bytes.size);
 	/* To perf, each record of a snapshot is a snapshot. */

@@ -6,13 +6,12 @@
 
 struct tracer_error *pt_code_parse(struct bytes attachment, struct pt_code *ret)
 {
-	scoped(pt_code_deinit) struct pt_code code = { 0 };
 	struct cursor cur = cursor_of(attachment);
 	for (uint64_t left = cursor_varint(&cur); left && !cur.failed; left--) {
 		struct code_range range = { .offset = cursor_varint(&cur) };
 		cursor_varint(&cur); /* Its address in the file's own numbering. */
 		range.code = cursor_sized(&cur);
-		if (!vec_push(&code.ranges, range))
+		if (!vec_push(&ret->ranges, range))
 			return tracer_error_nomem();
 	}
 	struct code_symbol symbol = { 0 };
@@ -20,14 +19,13 @@ struct tracer_error *pt_code_parse(struct bytes attachment, struct pt_code *ret)
 		symbol.offset += cursor_varint(&cur);
 		symbol.size = cursor_varint(&cur);
 		symbol.name = cursor_sized(&cur);
-		if (!vec_push(&code.symbols, symbol))
+		if (!vec_push(&ret->symbols, symbol))
 			return tracer_error_nomem();
 	}
-	if (cur.failed)
-		return tracer_error_create(-EBADMSG, "stored code is damaged at %zu", cur.pos);
-	*ret = code;
-	code = (struct pt_code){ 0 };
-	return NULL;
+	if (!cur.failed)
+		return NULL;
+	pt_code_deinit(ret);
+	return tracer_error_create(-EBADMSG, "stored code is damaged at %zu", cur.pos);
 }
 
 void pt_code_deinit(struct pt_code *code)

@@ -21,6 +21,7 @@ struct pt_code {
 	VEC(struct code_symbol) symbols;
 };
 
+/* Fills in an empty one. */
 struct tracer_error *pt_code_parse(struct bytes attachment, struct pt_code *ret);
 void pt_code_deinit(struct pt_code *code);
 

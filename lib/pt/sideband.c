@@ -147,12 +147,12 @@ static bool add_thread(struct pt_sideband *sideband, const struct tracer_event *
 		return false;
 	sideband->nobody.task.index = MAX(sideband->nobody.task.index, task->index + 1);
 	const struct pt_context *last =
-		contexts->count ? &contexts->items[contexts->count - 1] : NULL;
-	if (last && last->process == process && last->task.index == task->index &&
+		contexts->count ? &contexts->items[contexts->count - 1] : &sideband->nobody;
+	if (last->process == process && last->task.index == task->index &&
 	    !strcmp(last->task.comm, task->comm))
 		return true;
 	/* Data that is drained after its thread's exit makes the model invent a task. */
-	if (last && event->kind == EVENT_pt_data)
+	if (last->process && event->kind == EVENT_pt_data)
 		return true;
 	struct pt_context context = { event->time, *task, process };
 	context.task.process = &sideband->no_process;

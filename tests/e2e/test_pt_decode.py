@@ -8,7 +8,18 @@ from collections import Counter, defaultdict
 import pytest
 
 from harness import dump, need, report, rows_by, run, tracectl, workload
-from perf_data import AUX, CPUID, PSB, Clock, Encoded, PerfData, Stepped, run_perf, shared
+from perf_data import (
+    AUX,
+    CPUID,
+    PSB,
+    SWITCH_CPU_WIDE,
+    Clock,
+    Encoded,
+    PerfData,
+    Stepped,
+    run_perf,
+    shared,
+)
 
 NS_PER_MTC = 217
 
@@ -251,6 +262,52 @@ def test_code_that_is_missing_costs_little_more_than_itself(tmp_path):
     assert "code that the trace does not hold" in report(trace, "insn")["notes"][0]
 
 
+def test_address_filter(flow, tmp_path):
+    symbols = map(str.split, run("nm", "-S", workload("pt_flow")).stdout.splitlines())
+    address, size = next((int(s[0], 16), int(s[1], 16)) for s in symbols if s[-1] == "tail_callee")
+    base = next(start - offset for start, _, offset, path in flow.mappings if "pt_flow" in path)
+    encoded, trace = flow_trace(flow, tmp_path, start=base + address, end=base + address + size)
+    assert_same(decoded(trace), true_pairs(encoded))
+    for view in "insn", "calls":
+        rows = report(trace, view)["rows"]
+        assert [(row["function"], row["calls"]) for row in rows] == [("tail_callee", 7)]
+
+
+def assemble(path, source):
+    link = ["gcc", "-xassembler", "-nostdlib", "-static", "-Wl,--build-id=none", "-o", path, "-"]
+    run(*link, input=".globl _start\n_start: " + source)
+    return path
+
+
+def test_whole_cpus_with_different_programs_at_one_address(tmp_path):
+    source = "mov $300,%ecx; 1: {} dec %ecx; jnz 1b; mov $60,%eax; xor %edi,%edi; syscall\n"
+    programs, lines = {}, []
+    for name, body in ("short", ""), ("long", "nop; call 2f; jmp 3f; 2: ret; 3:"):
+        stepped = Stepped(tmp_path, assemble(tmp_path / name, source.format(body)))
+        programs[stepped.pid] = stepped
+        lines += [line for line in stepped.path.read_text().splitlines() if line[0] == "I"]
+    stepped.path.write_text("\n".join(lines))
+    encoded = Encoded(stepped, tmp_path, turn=50)
+    perf = PerfData()
+    perf.pt_info(switches=3)
+    for pid, program in programs.items():
+        perf.comm(pid, pid, program.name)
+        perf.mmap(pid, *program.mappings[0])
+    for cpu, pid, out, tsc in encoded.switches:
+        # Each switch is to or from the idle task, and has a record for either side.
+        for side, (own, other) in enumerate([(pid, 0), (0, pid)] if out else [(0, pid), (pid, 0)]):
+            body, time = struct.pack("<II", other, other), Clock().time(tsc) + side
+            perf.add(SWITCH_CPU_WIDE, body, own, own, time, cpu, misc=(1 - side) << 13)
+    for index, data in encoded.streams.items():
+        encoded.add_pt(perf, index, data)
+    trace = imported(perf.write(tmp_path / "perf.data"))
+    assert_same(decoded(trace), true_pairs(encoded))
+    counts = {
+        os.path.basename(r["object"]): r["instructions"] for r in report(trace, "insn")["rows"]
+    }
+    assert counts == {"short": 4 + 2 * 300, "long": 4 + 6 * 300}
+
+
 def test_a_sample_shows_its_last_branches(flow, tmp_path):
     encoded = Encoded(flow, tmp_path, cpus=1, psb=256)
     data, truth = encoded.streams[0], encoded.truth()
@@ -286,9 +343,7 @@ def test_trace_from_real_hardware(tmp_path, timed, ratio):
     data = shared("dynamorio/pt.bin").read_bytes()
     source = "mov $1,%eax; mov $1,%edi; movabs $0,%rsi; mov $6,%edx; syscall\n"
     source += "mov $60,%eax; mov $0,%edi; syscall\n"
-    program = tmp_path / "hello"
-    link = ["gcc", "-xassembler", "-nostdlib", "-static", "-Wl,--build-id=none", "-o", program, "-"]
-    run(*link, input=".globl _start\n_start: " + source)
+    program = assemble(tmp_path / "hello", source)
     pid = 0x36AF7
     perf = PerfData(
         timed, ids=(0x365, 0x371), features={CPUID: "GenuineIntel,6,85,4"} if timed else {}

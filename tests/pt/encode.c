@@ -45,7 +45,13 @@ struct stream {
 
 static struct settings {
 	uint64_t cpus, psb, turn, compress, overflow, repeat, defer, tnt;
-} settings = { .cpus = 2, .psb = 2048, .turn = 3000, .compress = 1, .tnt = SHORT_TNT_BITS };
+	uint64_t start, end; /* An address filter's. */
+} settings = { .cpus = 2,
+	       .psb = 2048,
+	       .turn = 3000,
+	       .compress = 1,
+	       .end = UINT64_MAX,
+	       .tnt = SHORT_TNT_BITS };
 
 static struct thread threads[STREAM_LIMIT];
 static struct stream streams[STREAM_LIMIT];
@@ -158,8 +164,18 @@ static void put_indirect(struct stream *stream, uint64_t to)
 	stream->last_ip = to;
 }
 
-static void put_step(struct stream *stream, const struct step *step)
+static bool in_filter(uint64_t ip)
 {
+	return ip >= settings.start && ip < settings.end;
+}
+
+/* Returns where the CPU then is, or 0 if tracing is off. */
+static uint64_t put_step(struct stream *stream, const struct step *step)
+{
+	if (!in_filter(step->next)) {
+		put_ip(stream, ppt_tip_pgd, step->next);
+		return 0;
+	}
 	uint64_t after = step->ip + step->length;
 	if (step->class == X86_CALL && step->next != after) {
 		stream->returns[stream->return_top++ % RETURN_STACK_SIZE] = after;
@@ -173,6 +189,7 @@ static void put_step(struct stream *stream, const struct step *step)
 		put_ip(stream, ppt_tip_pgd, 0);
 	else if (step->class != X86_OTHER && !step->direct)
 		put_indirect(stream, step->next);
+	return step->class == X86_SYSCALL ? 0 : step->next;
 }
 
 static void put_interrupt(struct stream *stream, uint64_t ip)
@@ -197,6 +214,8 @@ static void run_turn(struct stream *stream, struct thread *thread, size_t length
 	uint64_t ip = 0; /* Where the CPU is, while tracing is on. */
 	for (; length-- && thread->done < thread->steps.count; executed++) {
 		const struct step *step = &thread->steps.items[thread->done++];
+		if (!in_filter(step->ip))
+			continue;
 		if (ip && ip != step->ip)
 			put_interrupt(stream, ip);
 		if (ip != step->ip) {
@@ -209,8 +228,7 @@ static void run_turn(struct stream *stream, struct thread *thread, size_t length
 		if (truth)
 			fprintf(truth, "%td %u %lx %lu\n", stream - streams, thread->tid, step->ip,
 				tsc);
-		put_step(stream, step);
-		ip = step->class == X86_SYSCALL ? 0 : step->next;
+		ip = put_step(stream, step);
 		if (settings.overflow && executed >= settings.overflow &&
 		    step->class == X86_BRANCH && thread->done + OVERFLOW_LOSS < thread->steps.count)
 			ip = put_overflow(stream, thread);
@@ -279,11 +297,12 @@ static void read_steps(const char *path)
 
 static void read_setting(const char *text)
 {
-	const char *names[] = { "cpus=",     "psb=",	"turn=",  "compress=",
-				"overflow=", "repeat=", "defer=", "tnt=" };
+	const char *names[] = { "cpus=",   "psb=",   "turn=", "compress=", "overflow=",
+				"repeat=", "defer=", "tnt=",  "start=",	   "end=" };
 	uint64_t *values[] = { &settings.cpus,	   &settings.psb,      &settings.turn,
 			       &settings.compress, &settings.overflow, &settings.repeat,
-			       &settings.defer,	   &settings.tnt };
+			       &settings.defer,	   &settings.tnt,      &settings.start,
+			       &settings.end };
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		if (!strncmp(text, names[i], strlen(names[i]))) {
 			*values[i] = strtoull(text + strlen(names[i]), NULL, 0);

@@ -3,13 +3,13 @@
 
 static volatile unsigned long sink;
 
-static __attribute__((noipa)) void inner(void)
+static __attribute__((noinline)) void inner(void)
 {
 	for (int i = 0; i < 1000000; i++)
 		sink += i;
 }
 
-static __attribute__((noipa)) void outer(void)
+static __attribute__((noinline)) void outer(void)
 {
 	while (clock() < CLOCKS_PER_SEC / 8)
 		inner();

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define KEEP extern "C" __attribute__((noinline, noipa))
+#define KEEP extern "C" __attribute__((noinline))
 
 static volatile int sink;
 static jmp_buf jump;
