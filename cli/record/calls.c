@@ -11,11 +11,11 @@
 
 #include "calls/pattern.h"
 #include "calls/trigger.h"
-#include "record/plugin.h"
+#include "record/call_symbols.h"
 #include "symbols/finder.h"
 
 #define LOADER "/lib64/ld-linux-x86-64.so.2"
-#define FILE_LIMIT 200
+
 #define PATTERN_LIMIT 256
 
 static const struct option_spec calls_options[] = {
@@ -27,10 +27,12 @@ static struct tracer_error *file_offer(struct record_session *session, const cha
 {
 	char magic[4];
 	scoped_fd fd = open_regular(path);
-	if (fd < 0 || session->request.fd_count >= FILE_LIMIT ||
+	if (fd < 0 || session->request.fd_count >= CALL_FILE_LIMIT ||
 	    pread(fd, magic, sizeof(magic), 0) != sizeof(magic) || memcmp(magic, "\177ELF", 4) != 0)
 		return NULL;
-	return message_add_fd(&session->request, "calls", fd);
+	TRY(message_add_fd(&session->request, "calls", fd));
+	char real[PATH_MAX];
+	return call_symbols_offer(session, fd, realpath(path, real) ?: path);
 }
 
 /* What the loader lists for the program, which it does not run; NULL if it cannot. */
@@ -72,7 +74,8 @@ static struct tracer_error *program_offer(struct record_session *session, const 
 static struct tracer_error *command_offer(struct record_session *session)
 {
 	TRY(program_offer(session, session->program));
-	for (char **word = session->argv + 1; *word && word < session->argv + FILE_LIMIT; word++)
+	for (char **word = session->argv + 1; *word && word < session->argv + CALL_FILE_LIMIT;
+	     word++)
 		TRY(file_offer(session, *word));
 	return NULL;
 }
@@ -118,7 +121,7 @@ static struct tracer_error *calls_prepare(struct record_session *session, void *
 		return tracer_error_nomem();
 	for (size_t i = 0; i < json_array_size(patterns); i++)
 		TRY(pattern_prepare(session, json_array_get(patterns, i)));
-	return session->argv ? command_offer(session) : NULL;
+	return session->argv ? command_offer(session) : call_symbols_offer_running(session);
 }
 
 static const struct record_plugin calls_plugin = {

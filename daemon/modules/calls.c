@@ -3,6 +3,7 @@
 
 #include "call_records.h"
 #include "calls/nesting.h"
+#include "modules/call_images.h"
 #include "modules/trigger.h"
 #include "probes/plan.h"
 #include "text/safe.h"
@@ -35,13 +36,11 @@ static struct tracer_error *file_plan(void *arg, int fd, const char *path, probe
 	struct calls *calls = arg;
 	if (!call_selector_wants(&calls->selector, path))
 		return NULL;
-	scoped(image_close_pointee) struct image *image = NULL;
-	struct tracer_error *err = image_open_fd(fd, path, &image);
-	if (err) {
-		/* Programs also run code from files that are not ELF. */
-		tracer_error_destroy(err);
+	struct request_finder finder;
+	scoped(image_close_pointee) struct image *image =
+		call_image_open(&finder, writer_recording(calls->writer), fd, path);
+	if (!image)
 		return NULL;
-	}
 	scoped(call_sites_deinit) struct call_sites sites = { 0 };
 	TRY(call_selector_plan(&calls->selector, image, path, &sites));
 	map_for_each(&sites.cookies, entry) {

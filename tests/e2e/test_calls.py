@@ -98,6 +98,17 @@ def test_older_kernels_probes_give_the_same(trace, shapes):
     assert counts(traced(trace, "outer_sum", shapes, "plain", env=env)) == {"outer_sum": (100, 0)}
 
 
+def test_a_stripped_program_is_probed_by_its_debug_file(trace, shapes):
+    run("objcopy", "--only-keep-debug", shapes, f"{shapes}.debug")
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={shapes}.debug", shapes)
+    assert counts(traced(trace, "outer_sum", shapes, "plain")) == {"outer_sum": (100, 0)}
+    with running(shapes, "serve") as server:
+        server.stdout.readline()
+        with recording(trace, "-p", server.pid, "--call", "outer_sum"):
+            tell(server, "plain")
+    assert counts(rows_by("function", trace, "calls")) == {"outer_sum": (100, 0)}
+
+
 def test_recursion_counts_its_time_once(trace, shapes):
     row = traced(trace, "recurse", shapes, "recursion")["recurse"]
     assert row["calls"] == 2000 and row["total_ns"] == row["self_ns"] == row["max_ns"]
@@ -243,3 +254,10 @@ def test_a_detached_trigger_stops_at_its_limit(tmp_path, server):
 @pytest.mark.parametrize("rule", ["work", ">1ms", "work>soon", "syscall:raed>1ms"])
 def test_a_bad_trigger_is_refused(trace, rule):
     assert rule in record(trace, "--trigger", rule, "--", "true", status=2).stderr
+
+
+def test_a_mark_triggers(trace):
+    record(trace, "--trigger", "mark:sec*", "--", workload("regions"))
+    (snapshot,) = snapshots(trace.parent)
+    (fired,) = dump(snapshot, "--kind", "trigger")
+    assert fired["time_ns"] == dump(snapshot, "--kind", "mark")[1]["time_ns"]
