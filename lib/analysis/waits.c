@@ -214,9 +214,14 @@ static int group_rank(const struct group *group, uint64_t window)
 {
 	if (group->total_ns < window / 100)
 		return 3;
-	if (syscall_has(group->span.syscall - 1, TRAIT_IDLE))
+	const struct wait_span *span = &group->span;
+	if (span->owner_tid)
+		return -1;
+	bool unneeded = span->ender == ENDER_NOBODY ||
+			(span->ender == ENDER_INTERRUPT && span->futex);
+	if (unneeded && syscall_has(span->syscall - 1, TRAIT_IDLE | TRAIT_FUTEX))
 		return 2;
-	return group->span.ender == ENDER_NOBODY && !group->span.owner_tid;
+	return syscall_has(span->syscall - 1, TRAIT_IDLE);
 }
 
 static int compare_groups(const void *left, const void *right)
