@@ -31,6 +31,7 @@ int user_stack_take(struct target *target, __u64 time);
 
 static __always_inline const volatile struct syscall_rule *rule_for(__u64 nr)
 {
+	barrier_var(nr);
 	if (nr >= SYSCALL_RULE_COUNT)
 		nr = SYSCALL_RULE_COUNT - 1;
 	/* Older verifiers must see the bound on the very register that indexes. */

@@ -217,8 +217,8 @@ static int group_rank(const struct group *group, uint64_t window)
 	const struct wait_span *span = &group->span;
 	if (span->owner_tid)
 		return -1;
-	bool unneeded = span->ender == ENDER_NOBODY ||
-			(span->ender == ENDER_INTERRUPT && span->futex);
+	bool unneeded =
+		span->ender == ENDER_NOBODY || (span->ender == ENDER_INTERRUPT && span->futex);
 	if (unneeded && syscall_has(span->syscall - 1, TRAIT_IDLE | TRAIT_FUTEX))
 		return 2;
 	return syscall_has(span->syscall - 1, TRAIT_IDLE);
