@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "handshake.h"
+#include "stack_burn.h"
 
 #define MIB (1 << 20)
 #define CACHE_SLOTS 1024
@@ -21,12 +22,12 @@
 static void *volatile sink;
 static volatile size_t too_much = SIZE_MAX / 2;
 
-#define SITE(name)                                            \
-	__attribute__((noipa)) static void *name(size_t size) \
-	{                                                     \
-		void *block = malloc(size);                   \
-		sink = block;                                 \
-		return block;                                 \
+#define SITE(name)                          \
+	KEPT static void *name(size_t size) \
+	{                                   \
+		void *block = malloc(size); \
+		sink = block;               \
+		return block;               \
 	}
 SITE(small_blocks)
 SITE(large_blocks)
@@ -57,7 +58,7 @@ static void volumes(void)
 	}
 }
 
-__attribute__((noipa)) static void forget_session(void)
+KEPT static void forget_session(void)
 {
 	sink = xmalloc(16 * 1024);
 }
@@ -128,7 +129,7 @@ static void signals(void)
 	raise(SIGUSR1);
 }
 
-__attribute__((noipa)) static void descend(int depth)
+KEPT static void descend(int depth)
 {
 	if (depth)
 		descend(depth - 1);

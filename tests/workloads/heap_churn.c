@@ -5,12 +5,13 @@
 #include <time.h>
 
 #include "handshake.h"
+#include "stack_burn.h"
 
 #define LIVE 1024
 
 static void *blocks[LIVE];
 
-__attribute__((noipa)) static void descend(int depth, uint32_t random)
+KEPT static void descend(int depth, uint32_t random)
 {
 	void **slot = &blocks[random % LIVE];
 	if (depth) {
@@ -19,7 +20,7 @@ __attribute__((noipa)) static void descend(int depth, uint32_t random)
 		free(*slot);
 		*slot = malloc(16 + (random >> 10) % 512);
 	}
-	__asm__ volatile("" ::: "memory");
+	NOT_A_TAIL_CALL();
 }
 
 static double seconds(void)

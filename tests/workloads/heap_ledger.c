@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "handshake.h"
+#include "stack_burn.h"
 
 #define THREADS 8
 #define KEEP_EVERY 10
@@ -26,13 +27,13 @@
 static void *volatile nothing;
 static void *volatile sink;
 
-#define AS_FUNCTION(name, statement)                          \
-	__attribute__((noipa)) static void *name(size_t size) \
-	{                                                     \
-		void *block;                                  \
-		statement;                                    \
-		sink = block;                                 \
-		return block;                                 \
+#define AS_FUNCTION(name, statement)        \
+	KEPT static void *name(size_t size) \
+	{                                   \
+		void *block;                \
+		statement;                  \
+		sink = block;               \
+		return block;               \
 	}
 SITES(AS_FUNCTION)
 AS_FUNCTION(by_growing, block = realloc(by_malloc(8), size))

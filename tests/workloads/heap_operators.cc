@@ -4,6 +4,8 @@
 #include <initializer_list>
 #include <new>
 
+#include "stack_burn.h"
+
 struct alignas(128) Wide {
 	char bytes[128];
 };
@@ -11,13 +13,13 @@ struct alignas(128) Wide {
 static void *volatile sink;
 static volatile std::size_t too_much = SIZE_MAX / 4;
 
-#define SITE(name, make, release)                              \
-	extern "C" __attribute__((noipa)) void name(bool keep) \
-	{                                                      \
-		auto *block = make;                            \
-		sink = block;                                  \
-		if (!keep)                                     \
-			release block;                         \
+#define SITE(name, make, release)            \
+	extern "C" KEPT void name(bool keep) \
+	{                                    \
+		auto *block = make;          \
+		sink = block;                \
+		if (!keep)                   \
+			release block;       \
 	}
 SITE(new_object, new long, delete)
 SITE(new_array, new char[100], delete[])

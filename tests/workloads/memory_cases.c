@@ -50,7 +50,8 @@ KEPT static void *allocate_hot(void)
 
 KEPT static void *allocate_cold(void)
 {
-	return (char *)malloc(8 * WORDS + 1) + 1;
+	void *volatile block = malloc(8 * WORDS + 1);
+	return block;
 }
 
 /* The load overwrites the register that held its address. */

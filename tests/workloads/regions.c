@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "stack_burn.h"
 #include "tracer_preload.h"
 
 static volatile sig_atomic_t disturbed;
@@ -28,14 +29,14 @@ static int descriptors(void)
 	return count;
 }
 
-__attribute__((noipa)) static void inside(void)
+KEPT static void inside(void)
 {
 	for (int i = 0; i < 50; i++)
 		getppid();
 	sink = malloc(10);
 }
 
-__attribute__((noipa)) static void outside(void)
+KEPT static void outside(void)
 {
 	for (int i = 0; i < 50; i++)
 		getpgrp();
