@@ -42,9 +42,10 @@ int take_watch_hit(void *ctx)
 	if (!target || BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
 		return 0;
 	__u64 cookie = bpf_get_attach_cookie(ctx), value = 0, now = bpf_ktime_get_ns();
-	__u64 size = cookie >> WATCH_SIZE_SHIFT, addr = cookie - (size << WATCH_SIZE_SHIFT);
-	if (size <= sizeof(value))
-		bpf_probe_read_user(&value, size, (void *)addr);
+	/* The remainder changes no size, but shows Linux 6.1's verifier the bound. */
+	__u64 size = ((cookie >> WATCH_SIZE_SHIFT) - 1) % sizeof(value) + 1;
+	__u64 addr = cookie % (1ULL << WATCH_SIZE_SHIFT);
+	bpf_probe_read_user(&value, size, (void *)addr);
 	/* A write by the kernel, as in read(), is credited to the caller of the syscall. */
 	stack_capture(ctx, target, now, STACK_USER);
 
