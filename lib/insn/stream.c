@@ -93,10 +93,15 @@ enum insn_need insn_stream_need(const struct insn_stream *stream)
 	return stream->consumer->need;
 }
 
+bool insn_stream_overlaps(const struct insn_stream *stream, uint64_t from, uint64_t to)
+{
+	return to >= stream->from && from <= stream->to;
+}
+
 bool insn_stream_selects(const struct insn_stream *stream, const struct task *task, uint32_t cpu,
 			 uint64_t time)
 {
-	return time >= stream->from && time <= stream->to &&
+	return insn_stream_overlaps(stream, time, time) &&
 	       reader_selects_cpu(stream->reader, cpu) && reader_selects_task(stream->reader, task);
 }
 

@@ -127,6 +127,8 @@ enum insn_need insn_stream_need(const struct insn_stream *stream);
 /* Hands a run to the consumer, if the reader's filter lets it through. */
 struct tracer_error *insn_stream_emit(struct insn_stream *stream, const struct insn_run *run);
 
+/* Whether the filter lets anything through between these times. */
+bool insn_stream_overlaps(const struct insn_stream *stream, uint64_t from, uint64_t to);
 /* The filter, for an engine that counts: insn_stream_count() applies none. */
 bool insn_stream_selects(const struct insn_stream *stream, const struct task *task, uint32_t cpu,
 			 uint64_t time);

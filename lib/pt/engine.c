@@ -143,6 +143,15 @@ static bool can_count(struct engine *engine)
 	       pt_sideband_all(&engine->sideband, selects_task, engine);
 }
 
+static void drop_unwanted_jobs(struct engine *engine)
+{
+	size_t kept = 0;
+	vec_for_each(&engine->jobs.jobs, job)
+		if (insn_stream_overlaps(engine->stream, job->time, job->end_time))
+			engine->jobs.jobs.items[kept++] = *job;
+	engine->jobs.jobs.count = kept;
+}
+
 static struct tracer_error *start(struct engine *engine)
 {
 	struct pt_jobs *jobs = &engine->jobs;
@@ -151,11 +160,11 @@ static struct tracer_error *start(struct engine *engine)
 	TRY(pt_jobs_finish(jobs, &engine->sideband));
 	if (jobs->overlong)
 		insn_stream_trouble(engine->stream, "PT had no PSB in 16 MiB", jobs->overlong);
-	if (!jobs->jobs.count) {
-		if (jobs->stream_count)
-			insn_stream_trouble(engine->stream, "PT had no PSB to start from", 1);
+	if (jobs->stream_count && !jobs->jobs.count)
+		insn_stream_trouble(engine->stream, "PT had no PSB to start from", 1);
+	drop_unwanted_jobs(engine);
+	if (!jobs->jobs.count)
 		return NULL;
-	}
 	if (!vec_ensure(&engine->gaps, jobs->stream_count))
 		return tracer_error_nomem();
 	TRY(load_code(engine));

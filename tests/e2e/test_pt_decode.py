@@ -137,7 +137,7 @@ def test_counts_by_function_thread_and_mnemonic(flow, tmp_path):
 
 
 def test_time_range_and_other_events_share_the_clock(flow, tmp_path):
-    encoded, trace = flow_trace(flow, tmp_path, turn=2000)
+    encoded, trace = flow_trace(flow, tmp_path, turn=2000, psb=8)
     events = dump(trace)
     assert_same([e["time_ns"] for e in events], sorted(e["time_ns"] for e in events))
     running = {}
@@ -151,6 +151,7 @@ def test_time_range_and_other_events_share_the_clock(flow, tmp_path):
     inside = [(tid, ip) for _, tid, ip, time in encoded.truth() if first <= time <= last]
     assert_same(decoded(trace, *window), inside)
     assert report(trace, "insn", *window)["instructions"] == len(inside)
+    assert report(trace, "calls", *window)["rows"]
 
 
 def stacks_at_entry(trace):
