@@ -22,7 +22,7 @@ _tracectl_offer() {
 _tracectl_value() {
 	case $1 in
 	-p | --pid | -t | --tid) _tracectl_offer < <(ps -e -o pid= | tr -d " ") ;;
-	-e | --events) _tracectl_offer < <("${program[@]}" events 2>/dev/null | awk '/^  [a-z]/ { print $1 }') ;;
+	-e | --events) _tracectl_offer < <("${program[@]}" events 2>/dev/null | awk '/^[a-z]/ { print $1 }') ;;
 	--unit) _tracectl_offer < <(systemctl list-units --plain --no-legend --state=running 2>/dev/null | awk '{ print $1 }') ;;
 	--format) _tracectl_offer < <(_tracectl_section Formats <<<"$help") ;;
 	*) [[ $2 != @(FILE|PATH|DIR) ]] || _filedir ;;

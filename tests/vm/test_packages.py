@@ -1,0 +1,71 @@
+"""What is too slow for every run, but needs no guest: lintian, a fresh clone, the shells."""
+
+import json
+import os
+import pty
+import shutil
+
+import pytest
+from harness import BUILD, ROOT, need, run, running, workload
+
+COMPLETION = ROOT / "packaging/completion"
+SHELLS = {
+    "bash": (
+        ["bash", "--norc", "-i"],
+        f". /usr/share/bash-completion/bash_completion; . {COMPLETION}/tracectl.bash",
+    ),
+    "zsh": (
+        ["zsh", "-fi"],
+        f"bindkey -e; fpath+={COMPLETION}; autoload compinit; compinit -uD",
+    ),
+}
+COMPLETIONS = {
+    "doc\t": "doctor",
+    "--socket s repo\t": "--socket s report",
+    "report sysc\t--js\t": "report syscalls --json",
+    "report flat -i som\t": "report flat -i some.trc",
+    "record --no-ch\t-e cpu,sysca\t": "record --no-children -e cpu,syscalls",
+    "export --format ppr\t": "export --format pprof",
+}
+
+
+def test_lintian_has_no_complaint():
+    need("lintian")
+    (changes,) = BUILD.glob("deb/*.changes")
+    run("lintian", "--fail-on", "error,warning", changes)
+
+
+def test_install_from_a_clone(tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is no git checkout")
+    clone = tmp_path / "clone"
+    run("git", "clone", "--depth", 1, ROOT.as_uri(), clone)
+    bare = {"PATH": os.environ["PATH"]}
+    run("make", "-C", clone, "-j2", "CFLAGS=-O0", f"PREFIX={tmp_path}", "install", env=bare)
+    shutil.rmtree(clone)
+    tracectl = tmp_path / "bin/tracectl"
+    run(tracectl, "record", "--", workload("scripted"), "calls=42", cwd=tmp_path)
+    rows = json.loads(run(tracectl, "report", "syscalls", "--json", cwd=tmp_path).stdout)["rows"]
+    assert {row["name"]: row["calls"] for row in rows}["getppid"] == 42
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_completion(tmp_path, shell):
+    need(shell)
+    argv, set_up = SHELLS[shell]
+    (tmp_path / "some.trc").touch()
+    # Ctrl-A goes to the line's start, to make it print itself.
+    keys = "".join(f"tracectl {typed}\x01echo >>completed \n" for typed in COMPLETIONS)
+    environment = {"PATH": f"{BUILD}:{os.environ['PATH']}", "TERM": "xterm", "HOME": str(tmp_path)}
+    terminal, line = pty.openpty()
+    streams = {"stdin": line, "stdout": line, "stderr": line}
+    with running("setsid", "-cw", *argv, cwd=tmp_path, env=environment, **streams):
+        os.close(line)
+        with open(terminal, "r+b", buffering=0) as screen:
+            for text in set_up + "\n", keys:
+                screen.write(f"{text}echo $((6 * 7))nd\n".encode())
+                shown = b""
+                while b"42nd" not in shown:
+                    shown += screen.read(4096)
+    completed = (tmp_path / "completed").read_text().splitlines()
+    assert completed == [f"tracectl {words}" for words in COMPLETIONS.values()]
