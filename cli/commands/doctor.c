@@ -155,6 +155,7 @@ static int doctor_run(int argc, char **argv)
 		.command = "doctor",
 		.synopsis = "[--json]",
 		.about = "Tries each kind of recording as you, and says why any of them fails.",
+		.examples = "  tracectl doctor\n  sudo tracectl doctor --json\n",
 		.tables = (const struct option_spec *const[]){ specs, NULL },
 	};
 	int status;

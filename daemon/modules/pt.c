@@ -180,6 +180,16 @@ static struct tracer_error *pt_init(struct writer *writer, void *state, bool *ac
 	return NULL;
 }
 
+static void pt_poll(struct writer *writer, void *state)
+{
+	for (struct pt_module *pt = state; pt->snapshots_pending; pt->snapshots_pending--) {
+		scoped_message answer = { 0 };
+		tracer_error_destroy(message_receive(pt->channel, &answer));
+		if (!answer.body)
+			return;
+	}
+}
+
 static void pt_deinit(struct writer *writer, void *state)
 {
 	struct pt_module *pt = state;
@@ -195,6 +205,7 @@ static const struct module_ops pt_module = {
 	.name = "pt",
 	.state_size = sizeof(struct pt_module),
 	.init = pt_init,
+	.poll = pt_poll,
 	.checkpoint = pt_checkpoint,
 	.deinit = pt_deinit,
 };
@@ -213,14 +224,7 @@ static void snapshot_request(struct writer *writer)
 static bool snapshot_ready(struct writer *writer)
 {
 	struct pt_module *pt = writer_module(writer, &pt_module);
-	while (pt && pt->snapshots_pending) {
-		scoped_message answer = { 0 };
-		tracer_error_destroy(message_receive(pt->channel, &answer));
-		if (!answer.body)
-			return false;
-		pt->snapshots_pending--;
-	}
-	return true;
+	return !pt || !pt->snapshots_pending;
 }
 
 static const struct ring_feeder pt_feeder = { snapshot_request, snapshot_ready };

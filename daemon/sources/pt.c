@@ -298,15 +298,19 @@ static void pt_cpu_online(struct collector *collector, void *state, uint32_t cpu
 	struct pt_source *source = state;
 	struct pt_lane *lane = &source->capture.lanes[cpu];
 	struct tracer_error *err = NULL;
+	/* A thread's events outlive a CPU's absence. */
+	if (!collector_uses_cpu(collector, cpu) || (!source->capture.cpu_wide && lane->ring.page))
+		return;
+	collector_lost(collector, "pt", "a CPU came online, and its first moments were not traced",
+		       1);
 	if (source->capture.cpu_wide) {
 		if (lane->ring.page && source->capture.mode == PT_MODE_SNAPSHOT)
 			pt_lane_snapshot(lane);
-		if (lane->ring.page && !pt_lane_drain(lane))
-			collector_lost(collector, "pt", BUFFER_FULL_CURE, 1);
+		if (lane->ring.page)
+			pt_lane_drain(lane);
 		pt_lane_close(lane);
 		err = lane_add(source, lane, 0);
-	} else if (!lane->ring.page) {
-		/* A thread's events outlive a CPU's absence, but none was opened for this one. */
+	} else {
 		map_for_each(&source->threads, thread)
 			err = err ?: lane_add(source, lane, (uint32_t)thread->key);
 	}

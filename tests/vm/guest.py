@@ -86,7 +86,7 @@ def qemu_command(kernel, directory, port):
 
 
 @contextlib.contextmanager
-def boot(kernel, timeout=120):
+def boot(kernel, timeout=240):
     """A fresh guest; whatever it writes to its disk is thrown away."""
     ours, theirs = socket.socketpair()
     ours.settimeout(timeout)

@@ -16,7 +16,7 @@ def is_complete(trace):
 def test_socket_starts_the_service_for_members_only(scene):
     said = scene.run(
         """
-        systemctl stop tracer.service
+        systemctl stop tracer.service 2>warning
         stat -c '%a %U:%G' /run/tracer/tracer.sock
         fails runuser -u outsider tracectl status 2>refusal
         runuser -u member tracectl status >/dev/null
@@ -32,8 +32,7 @@ def test_socket_starts_the_service_for_members_only(scene):
 def test_every_source_works_inside_the_units_limits(scene):
     rows = json.loads(scene.run("tracectl doctor --json").stdout)["rows"]
     failing = {row["name"]: row["detail"] for row in rows if not row["works"]}
-    # The guest has no PMU, and no Valgrind.
-    assert failing.keys() <= {"cycles", "pt", "insn"}, failing
+    assert failing.keys() == {"cycles", "pt"}, "the guest lacks only a PMU"
     assert len(rows) > 10 and "-e insn" in failing["pt"]
 
 
@@ -41,7 +40,7 @@ def test_member_records_own_process_and_no_other(scene):
     said = scene.run(
         """
         as_member
-        start stop calls=700 thread calls=200 fork calls=34 spin=300
+        start stop calls=700 thread calls=200 fork calls=34 burn=300
         record -p $target -F 99
         ps -o user= -C tracer-write
         finish; recorded
@@ -53,7 +52,7 @@ def test_member_records_own_process_and_no_other(scene):
     assert said.stdout.split() == ["member", "600", "member"]
     assert is_complete(scene.trace) and calls(scene.trace) == 934
     stacks = [sample["stack"] for sample in dump(scene.trace, "--kind", "sample")]
-    assert any("spin" in stack and "run" in stack for stack in stacks)
+    assert any("burn" in stack and "run" in stack for stack in stacks)
     assert len((scene / "refusal").read_text().splitlines()) == 2
     assert not list(scene.directory.glob("other.trc")) + list(scene.directory.glob("all.trc"))
 
@@ -83,7 +82,7 @@ def test_unit_is_recorded_without_bystanders(scene):
 def test_whole_system_with_a_cpu_going_offline_and_back(scene):
     scene.run(
         """
-        start cpu=1 stop calls=100 spin=200 cpu=0 stop calls=20 stop cpu=1 calls=3 spin=200
+        start cpu=1 stop calls=100 burn=200 cpu=0 stop calls=20 stop cpu=1 calls=3 burn=1500
         record -a -F 99 -e cpu,syscalls
         resume
         echo 0 >/sys/devices/system/cpu/cpu1/online
@@ -102,7 +101,7 @@ def test_whole_system_with_a_cpu_going_offline_and_back(scene):
     assert calls(scene.trace, "--comm", "scripted") == 4123
     events = dump(scene.trace, "--pid", pid, "--kind", "sample,syscall")
     last_call = max(event["time_ns"] for event in events if event.get("name") == "getppid")
-    on_cpu_1 = [e["time_ns"] for e in events if e["cpu"] == 1 and "spin" in e.get("stack", [])]
+    on_cpu_1 = [e["time_ns"] for e in events if e["cpu"] == 1 and "burn" in e.get("stack", [])]
     assert min(on_cpu_1) < last_call < max(on_cpu_1)
 
 
@@ -131,12 +130,13 @@ def test_killed_service_leaves_a_readable_trace_and_comes_back(scene):
         resume
         has_calls() { tracectl report syscalls 2>&1 | grep 'getppid.* 66 '; }
         await has_calls
+        is_loaded() { grep -q 'bpf_prog_.*_on_fork' /proc/kallsyms; }
+        is_loaded
         systemctl kill -s KILL tracer.service
         fails wait $recorder
         finish
         await tracectl status
-        nothing_loaded() { ! grep -q 'bpf_prog_.*_on_' /proc/kallsyms; }
-        await nothing_loaded
+        await fails is_loaded
         """
     )
     assert not is_complete(scene.trace) and calls(scene.trace) == 66

@@ -87,7 +87,7 @@ def test_truncation_and_holes_are_losses_and_tracing_resumes(scene):
     marked = [piece["data"] for piece in pieces(scene.trace, 1) if piece["flags"] & HOLES]
     assert bytes.fromhex("".join(marked)) == holed
     assert losses(scene.trace) >= 2
-    assert "--buffer" in (scene / "messages").read_text()
+    assert "--buffer" in dump(scene.trace, "--kind", "lost")[0]["cure"]
 
 
 def test_snapshots_hold_the_newest_bytes_once(scene):
@@ -114,15 +114,15 @@ def test_samples_carry_the_bytes_that_led_up_to_them(scene):
     scene.run(
         """
         tracectl record --aux-sample=512 -e cpu -F 99 -- \\
-            scripted cpu=0 offer=131272 spin=200 cpu=1 offer=2000 spin=200
+            scripted cpu=0 offer=131272 burn=200 cpu=1 offer=2000 burn=200
         cat /sys/module/pt_standin/parameters/last_config >config
         """
     )
     events = dump(scene.trace, "--kind", "pt_sample,sample")
     traces = {(e["time_ns"], e["tid"]): e["data"] for e in events if e["kind"] == "pt_sample"}
-    spinning = [event for event in events if "spin" in event.get("stack", [])]
-    assert {sample["cpu"] for sample in spinning} == {0, 1}
-    for sample in spinning:
+    burning = [event for event in events if "burn" in event.get("stack", [])]
+    assert {sample["cpu"] for sample in burning} == {0, 1}
+    for sample in burning:
         assert "main" in sample["stack"]
         expected = fed(scene, f"fed.{sample['cpu']}")[-512:]
         assert bytes.fromhex(traces[sample["time_ns"], sample["tid"]]) == expected
@@ -137,7 +137,7 @@ def test_filter_and_a_cpu_with_few_capabilities(scene):
         "${as[@]}" tracectl record -e pt --pt-filter emit_inside -- \\
             scripted cpu=0 log=outside offer=900 log=inside inside=700 fork inside=11
         cat /sys/module/pt_standin/parameters/last_config
-        fails tracectl record -e pt --pt-filter 'emit_*' --pt-filter spin -- scripted 2>many
+        fails tracectl record -e pt --pt-filter 'emit_*' --pt-filter burn -- scripted 2>many
         fails "${as[@]}" tracectl record -e pt --pt-level both -o no.trc -- scripted 2>kernel
         """
     )
@@ -178,14 +178,13 @@ def test_whole_cpus_with_the_kernel_across_hotplug(scene):
         fails tracectl record -e pt -o no.trc -- scripted 2>busy
         echo 0 >/sys/devices/system/cpu/cpu1/online
         echo 1 >/sys/devices/system/cpu/cpu1/online
-        await grep -q 'came online' messages
-        scripted cpu=1 log=late offer=1000
+        scripted cpu=1 log=late emit=1000
         interrupt
         """
     )
     assert runs(scene.trace, 0) == [fed(scene, "fed.0")]
     assert runs(scene.trace, 1) == [fed(scene, "early.1"), fed(scene, "late.1")]
-    assert len(fed(scene, "late.1")) == 1000
+    assert losses(scene.trace) > 0
     (refusal,) = (scene / "busy").read_text().splitlines()
     assert "holds Intel PT" in refusal and "-e insn" in refusal
     config = dump(scene.trace, "--kind", "pt_config")[0]

@@ -4,7 +4,7 @@
  *   stop        stops itself, until SIGCONT
  *   cpu=N       moves to that CPU
  *   calls=N     calls getppid() N times
- *   spin=MS     uses that much CPU time in spin()
+ *   burn=MS     uses that much CPU time in burn()
  *   sort=N      sorts N numbers
  *   thread      goes on in a new thread; fork, in a new process
  *   secret      makes itself non-dumpable
@@ -28,6 +28,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "stack_burn.h"
+
 #define PIECE_SIZE 1000 /* No divisor of a buffer's size, so pieces straddle its end. */
 
 static const char *log_name = "fed";
@@ -41,15 +43,15 @@ static void require(bool condition, const char *what)
 }
 
 /* The unit's filters go by the address of the syscall instruction. */
-#define DEFINE_EMITTER(name)                                                            \
-	__attribute__((noipa)) static long name(long fd, const void *data, size_t size) \
-	{                                                                               \
-		long result = SYS_write;                                                \
-		asm volatile("syscall"                                                  \
-			     : "+a"(result)                                             \
-			     : "D"(fd), "S"(data), "d"(size)                            \
-			     : "rcx", "r11", "memory");                                 \
-		return result;                                                          \
+#define DEFINE_EMITTER(name)                                          \
+	KEPT static long name(long fd, const void *data, size_t size) \
+	{                                                             \
+		long result = SYS_write;                              \
+		asm volatile("syscall"                                \
+			     : "+a"(result)                           \
+			     : "D"(fd), "S"(data), "d"(size)          \
+			     : "rcx", "r11", "memory");               \
+		return result;                                        \
 	}
 DEFINE_EMITTER(emit_inside)
 DEFINE_EMITTER(emit_outside)
@@ -73,11 +75,10 @@ static void feed(const char *source, size_t size, bool inside, bool insist)
 	close(input);
 }
 
-__attribute__((noipa)) static void spin(long milliseconds)
+KEPT static void burn(long milliseconds)
 {
-	for (clock_t end = clock() + milliseconds * (CLOCKS_PER_SEC / 1000); clock() < end;)
-		for (volatile int i = 0; i < 100000; i++)
-			continue;
+	FOR_MS(milliseconds)
+	spin(100000);
 }
 
 static int compare(const void *a, const void *b)
@@ -112,8 +113,8 @@ static void step(const char *name, const char *text)
 	else if (!strcmp(name, "calls"))
 		while (number--)
 			syscall(SYS_getppid);
-	else if (!strcmp(name, "spin"))
-		spin(number);
+	else if (!strcmp(name, "burn"))
+		burn(number);
 	else if (!strcmp(name, "sort"))
 		sort(number);
 	else if (!strcmp(name, "secret"))
