@@ -321,7 +321,8 @@ static void stall_add_row(const struct stalls *stalls, const struct task *task,
 		if (request->file)
 			buf_printf(&read, "<%s>", reader_string(stalls->reader, request->file));
 		if (request->data[0])
-			buf_printf(&read, ", \"%s\"", request->data);
+			buf_printf(&read, ", \"%s\"%s", request->data,
+				   strlen(request->data) < request->bytes ? "..." : "");
 		buf_printf(&read, ") = %llu", (unsigned long long)request->bytes);
 	}
 	rows_add(rows, cell_number(stall->duration), cell_number(stall->start),
