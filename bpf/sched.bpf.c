@@ -54,9 +54,10 @@ static __always_inline struct cpu_state *cpu_state(void)
 /* How often the threshold has doubled, because more waits qualify than one a threshold. */
 static __always_inline __u32 budget_level(const struct cpu_state *cpu, __u64 now)
 {
-	if (cpu->busy_until <= now + BUDGET_BURST * wait_threshold_ns)
+	__u64 burst = BUDGET_BURST * wait_threshold_ns;
+	if (!burst || cpu->busy_until <= now + burst)
 		return 0;
-	__u64 level = (cpu->busy_until - now) / (BUDGET_BURST * wait_threshold_ns);
+	__u64 level = (cpu->busy_until - now) / burst;
 	return level < BUDGET_LEVEL_LIMIT ? level : BUDGET_LEVEL_LIMIT;
 }
 

@@ -84,8 +84,9 @@ static struct tracer_error *probe_event(struct calls *calls, const struct tracer
 	const struct event_call *call = &event->call;
 	uint64_t key = call->context ? hash_number(call->context) ^ event->pid : event->tid;
 	struct call_stack *stack = stack_get(calls, key);
-	if (stack)
-		stack_cut(stack, call->depth);
+	if (!stack)
+		return tracer_error_nomem();
+	stack_cut(stack, call->depth);
 	uint32_t id = node_get(calls, stack, call->object << 32 | call->function,
 			       reader_string(calls->reader, (uint32_t)call->function),
 			       reader_string(calls->reader, (uint32_t)call->object));

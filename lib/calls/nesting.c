@@ -72,7 +72,7 @@ static void left_resume(struct nesting *nesting, enum call_ending how, const str
 	const struct map_entry *entry = map_find(&nesting->left_by_sp, hit->sp);
 	struct call_frame *frame =
 		entry && entry->value ? &nesting->left.items[entry->value - 1] : NULL;
-	if (!frame_exits_at(frame, hit))
+	if (!frame || !frame_exits_at(frame, hit))
 		return;
 	frame->sp = 0;
 	uint64_t rest = hit->time - MIN(frame->last_seen, hit->time);

@@ -20,23 +20,28 @@
 
 #define CHECK(condition) ((condition) ? (void)0 : abort())
 
+static void look_for(const char *path)
+{
+	CHECK(access(path, F_OK) < 0);
+}
+
 static void paths(void)
 {
 	int fd = open("names", O_RDWR | O_CREAT | O_TRUNC, 0640);
 	CHECK(write(fd, "on-an-untouched-page", 21) == 21);
-	access(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, fd, 0), F_OK);
+	look_for(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, fd, 0));
 
 	char *pages =
 		mmap(NULL, 3 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	munmap(pages + 2 * PAGE, PAGE);
-	access(strcpy(pages + 2 * PAGE - sizeof("at-the-edge"), "at-the-edge"), F_OK);
-	access(strcpy(pages + PAGE - 5, "across-two-pages"), F_OK);
+	look_for(memcpy(pages + 2 * PAGE - 12, "at-the-edge", 12));
+	look_for(memcpy(pages + PAGE - 5, "across-two-pages", 17));
 	for (int i = 0; i < 4000; i++)
 		pages[i] = i % 100 == 99 ? '/' : 'l';
 	pages[4000] = 0;
-	access(pages, F_OK);
-	access(pages + 2 * PAGE, F_OK);
-	access("quote\"\n\x1b[31m", F_OK);
+	look_for(pages);
+	look_for(pages + 2 * PAGE);
+	look_for("quote\"\n\x1b[31m");
 	rename("names", "renamed");
 	CHECK(write(fd, "x", 1) == 1);
 	close(fd);
