@@ -1,10 +1,8 @@
 #include "record/targets.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/pidfd.h>
 
-#include "base/io.h"
 #include "client/procfs.h"
 #include "client/request.h"
 #include "text/safe.h"
@@ -128,31 +126,18 @@ static bool is_listed(const json_t *ids, uint64_t id)
 	return false;
 }
 
-static void add_children(const json_t *pids, uint32_t pid, uint32_t tid, json_t *children)
-{
-	char path[64];
-	snprintf(path, sizeof(path), "/proc/%u/task/%u/children", pid, tid);
-	scoped(buf_deinit) struct buf text = { 0 };
-	tracer_error_destroy(read_file_at(AT_FDCWD, path, MIB, &text));
-	char *next = (char *)text_string(&text);
-	for (long child; (child = strtol(next, &next, 10)) > 0;)
-		if (child != getpid() && !is_listed(pids, (uint64_t)child))
-			json_array_append_new(children, json_integer(child));
-}
-
 char *targets_hint(const struct record_session *session)
 {
 	const json_t *pids = ids_of(session, "pid");
 	if (option_given(session->options, "no_children"))
 		return NULL;
+	scoped_vec struct id_list all = { 0 };
+	for (size_t i = 0; i < json_array_size(pids); i++)
+		tracer_error_destroy(procfs_children((uint32_t)id_at(pids, i), &all));
 	scoped_json *children = json_array();
-	for (size_t i = 0; i < json_array_size(pids); i++) {
-		uint32_t pid = (uint32_t)id_at(pids, i);
-		scoped_vec struct id_list threads = { 0 };
-		tracer_error_destroy(procfs_threads(pid, &threads));
-		vec_for_each(&threads.ids, tid)
-			add_children(pids, pid, *tid, children);
-	}
+	vec_for_each(&all.ids, child)
+		if (*child != (uint32_t)getpid() && !is_listed(pids, *child))
+			json_array_append_new(children, json_integer(*child));
 	if (!json_array_size(children))
 		return NULL;
 	scoped(buf_deinit) struct buf text = { 0 };

@@ -23,6 +23,24 @@ struct tracer_error *procfs_threads(uint32_t tid, struct id_list *list)
 	return stored ? NULL : tracer_error_nomem();
 }
 
+struct tracer_error *procfs_children(uint32_t pid, struct id_list *list)
+{
+	scoped_vec struct id_list threads = { 0 };
+	TRY(procfs_threads(pid, &threads));
+	vec_for_each(&threads.ids, tid) {
+		char path[PROC_PATH_SIZE];
+		snprintf(path, sizeof(path), "/proc/%u/task/%u/children", pid, *tid);
+		scoped(buf_deinit) struct buf text = { 0 };
+		struct tracer_error *gone = read_file_at(AT_FDCWD, path, MIB, &text);
+		char *next = gone ? "" : (char *)text.data;
+		tracer_error_destroy(gone);
+		for (long child; (child = strtol(next, &next, 10)) > 0;)
+			if (!vec_push(&list->ids, (uint32_t)child))
+				return tracer_error_nomem();
+	}
+	return NULL;
+}
+
 static uint32_t read_id(const char *path, const char *key, size_t index)
 {
 	scoped(buf_deinit) struct buf text = { 0 };

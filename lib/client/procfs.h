@@ -10,6 +10,8 @@ struct id_list {
 
 /* Appends the threads of the process that has this thread; none if it has gone. */
 struct tracer_error *procfs_threads(uint32_t tid, struct id_list *list);
+/* Appends the children of all of its threads. */
+struct tracer_error *procfs_children(uint32_t pid, struct id_list *list);
 /* The index'th number on the line "KEY:" of /proc/TID/status, or 0 if there is none. */
 uint32_t procfs_status_id(uint32_t tid, const char *key, size_t index);
 /* The process that a pidfd stands for; 0 if it has gone, is out of sight, or fd is no pidfd. */
