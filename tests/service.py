@@ -4,13 +4,16 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import socket
+import tempfile
 from pathlib import Path
 
 import pytest
-from harness import dump, report, running, tracectl, workload
+from harness import TRACECTL, daemon, dump, report, run, running, tell, tracectl, workload
 
 MARKER = "copy_file_range"
+MEMBERS, ALICE, BOB, OUTSIDER = 61000, 61001, 61002, 61003
 
 
 def obedient(**kwargs):
@@ -99,5 +102,41 @@ def cgroup_of_our_own():
     try:
         yield path
     finally:
-        with contextlib.suppress(FileNotFoundError):
-            path.rmdir()
+        for directory, _, _ in os.walk(path, topdown=False):
+            os.rmdir(directory)
+
+
+class Machine:
+    """A daemon, and copies of the programs, where users other than root can reach them."""
+
+    def __init__(self, home, server):
+        self.home, self.server, self.trace = home, server, home / "trace.trc"
+
+    def user(self, uid):
+        groups = [] if uid == OUTSIDER else [MEMBERS]
+        place = {"env": self.server.env, "cwd": self.home}
+        return {"user": uid, "group": uid, "extra_groups": groups, **place}
+
+    def ctl(self, uid, *args, **kwargs):
+        return run(self.home / "tracectl", *args, **self.user(uid), **kwargs)
+
+    def refusal(self, uid, *args):
+        return one_line(self.ctl(uid, *args, status=1))
+
+    @contextlib.contextmanager
+    def target(self, uid):
+        with running(self.home / "obedient", **self.user(uid)) as process:
+            tell(process, "ids")
+            yield process
+
+
+@contextlib.contextmanager
+def machine_with(config=""):
+    with tempfile.TemporaryDirectory(prefix="tracer-access-") as name:
+        home = Path(name)
+        home.chmod(0o777)
+        for program in (TRACECTL, workload("obedient")):
+            os.chmod(shutil.copy(program, home), 0o755)
+        with daemon(home, "--config", write_config(home, config)) as server:
+            os.chown(server.socket, 0, MEMBERS)
+            yield Machine(home, server)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from harness import TRACECTL, daemon, needs_root, record, report, running, tell, tracectl
-from harness import wait_until, workload
+from harness import need, rows_by, wait_until, workload
 from service import call_numbers, counted_calls, is_complete, listed, obedient, one_line
 
 pytestmark = needs_root
@@ -99,6 +99,14 @@ def test_stop_saves_a_live_ring(server, target, trace):
     tell(target, "calls 30")
     server.ctl("stop", "ring", "-o", trace)
     assert counted_calls(trace) == 30 and listed(server) == {}
+
+
+def test_ring_keeps_the_attachments_of_evicted_segments(trace):
+    """The names of a program's variables are stored once, when it first runs."""
+    need("valgrind")
+    record(trace, "-e", "insn", "--ring", "64K", "--", workload("insn_subject"), "noise", "counted")
+    assert "_start" not in rows_by("function", trace, "insn")
+    assert rows_by("data", trace, "memory")["counted_global"]["writes"] > 1000
 
 
 def test_attached_ring_is_written_at_the_end(trace):

@@ -4,6 +4,7 @@ import os
 import pty
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,7 @@ from harness import (
 )
 from service import (
     call_numbers,
+    cgroup_of_our_own,
     counted_calls,
     descendants,
     is_alive,
@@ -126,6 +128,27 @@ def test_thread_target_and_the_hints(trace):
             tell(target, "calls 3")
             tell(target, "thread")
     assert call_numbers(trace) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("name", ["php8.2-fpm", "php8.2-fpm.service"])
+def test_unit_is_found_in_its_slice(trace, name):
+    # The client sees a cgroup of the test's as the whole hierarchy, laid out as systemd does.
+    view = ("unshare", "--mount", "sh", "-c", 'mount --bind "$0" /sys/fs/cgroup && exec "$@"')
+    with cgroup_of_our_own() as root, obedient() as target, obedient() as bystander:
+        if run(*view, root, "true", status=None).returncode:
+            pytest.skip("cannot make a mount namespace")
+        for unit, process in (("php8.2-fpm", target), ("other", bystander)):
+            cgroup = root / f"system.slice/system-web.slice/{unit}.service"
+            cgroup.mkdir(parents=True)
+            (cgroup / "cgroup.procs").write_text(str(process.pid))
+        argv = (*view, root, TRACECTL, "record", *LIGHT, "--unit", name, "-o", trace)
+        with running(*argv, stderr=subprocess.PIPE) as client:
+            assert client.stderr.readline().startswith(f"Recording unit {name}")
+            tell(target, "calls 12")
+            tell(bystander, "calls 500")
+            client.terminate()
+            assert client.wait() == 0
+    assert counted_calls(trace) == 12
 
 
 def test_terminal_shows_a_live_line_and_ctrl_c_finishes(trace):
