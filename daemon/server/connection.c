@@ -15,7 +15,7 @@ void connection_destroy(struct connection *connection)
 	LIST_REMOVE(connection, link);
 	sd_event_source_disable_unref(connection->input);
 	sd_event_source_disable_unref(connection->deadline);
-	close(connection->fd);
+	closer_close(server, connection->client.uid, connection->fd);
 	vec_deinit(&connection->client.groups);
 	free(connection);
 	if (orphan)
@@ -67,8 +67,11 @@ void connection_fail(struct connection *connection, struct tracer_error *err)
 static int on_input(sd_event_source *source, int fd, uint32_t events, void *arg)
 {
 	struct connection *connection = arg;
-	scoped_message message = { 0 };
-	struct tracer_error *err = message_receive(fd, &message);
+	struct server *server = connection->server;
+	uid_t uid = connection->client.uid;
+	struct message message = { 0 };
+	struct tracer_error *err =
+		limits_admit_message(server, uid) ?: message_receive(fd, &message);
 	if (err && tracer_error_errno(err) == EAGAIN) {
 		tracer_error_destroy(err);
 		return 0;
@@ -77,6 +80,7 @@ static int on_input(sd_event_source *source, int fd, uint32_t events, void *arg)
 		connection_destroy(connection);
 	else if (err || (err = request_handle(connection, &message)))
 		connection_fail(connection, err);
+	closer_discard(server, uid, &message);
 	return 0;
 }
 

@@ -94,10 +94,11 @@ static void job_end(struct job *job, enum job_state state, json_t *outcome)
 	json_object_set(outcome, "ring", json_object_get(job->options, "ring"));
 	json_object_set(outcome, "output", json_object_get(job->options, "output"));
 	job_close_control(job);
-	close_if_open(&job->cgroup_fd);
+	closer_close(job->server, job->uid, take_fd(job->cgroup_fd));
 	if (state == JOB_FAILED)
 		close_if_open(&job->trace_fd);
 	if (job->pid) {
+		job->stop_limited = false; /* Its processes get the time anew, to clean up. */
 		job_limit_stop(job);
 		server_log(state == JOB_FAILED ? LOG_WARNING : LOG_INFO,
 			   "recording %s of uid %u has ended: %s", job->name, job->uid,
@@ -154,6 +155,9 @@ static int on_deadline(sd_event_source *source, uint64_t usec, void *arg)
 
 void job_limit_stop(struct job *job)
 {
+	if (job->stop_limited)
+		return;
+	job->stop_limited = true;
 	server_set_timer(job->server, &job->deadline, job->server->config.stop_timeout, on_deadline,
 			 job);
 }
@@ -276,6 +280,7 @@ static struct tracer_error *job_watch(struct job *job, pid_t pid)
 		return tracer_error_create(-result, "watch the collector");
 	}
 	job->pid = pid;
+	memory_schedule_audit(job);
 	server_set_timer(job->server, &job->deadline, START_TIMEOUT, on_deadline, job);
 	return NULL;
 }

@@ -2,16 +2,16 @@
 #include <inttypes.h>
 #include <sys/sysinfo.h>
 
+#include "buffer_size.h"
 #include "server/access.h"
 #include "server/server.h"
 
 #define SHARED_CONNECTION_LIMIT 512
 #define SHARED_RECORDING_LIMIT 64
+#define CLOSING_LIMIT 256
 #define EVENT_LIMIT 64
 /* Sampling interrupts every CPU, whatever runs there. */
 #define SHARED_FREQUENCY_LIMIT 10000
-/* What two processes, their queue and the default kernel buffers are reckoned at. */
-#define RECORDING_BASE_MEMORY (64 * MIB)
 
 struct tracer_error *limits_admit_connection(const struct server *server, uid_t uid)
 {
@@ -35,6 +35,16 @@ struct tracer_error *limits_admit_connection(const struct server *server, uid_t 
 	return NULL;
 }
 
+struct tracer_error *limits_admit_message(struct server *server, uid_t uid)
+{
+	if (access_is_privileged(uid) || closer_backlog(server, uid) <= CLOSING_LIMIT)
+		return NULL;
+	return tracer_error_create(-EBUSY,
+				   "over %d files that you sent to tracerd are still closing; "
+				   "is their file system stuck?",
+				   CLOSING_LIMIT);
+}
+
 static struct tracer_error *estimate_memory(const struct recording *recording, uint64_t *ret)
 {
 	uint64_t events = json_array_size(json_object_get(recording->options, "events"));
@@ -43,27 +53,29 @@ static struct tracer_error *estimate_memory(const struct recording *recording, u
 					   EVENT_LIMIT);
 	uint64_t machine = (uint64_t)get_phys_pages() * (uint64_t)getpagesize();
 	uint64_t ring = recording_number(recording, "ring", 0);
-	uint64_t per_event = MIN(recording_number(recording, "buffer", 0), machine) *
-			     (uint64_t)get_nprocs_conf();
-	if (ring + per_event >= machine)
+	uint64_t cpus = (uint64_t)get_nprocs_conf();
+	size_t buffer = 0;
+	TRY(buffer_size_choose(recording, cpus, &buffer));
+	/* BPF has one of that size, Intel PT another, and page faults a smaller one. */
+	uint64_t buffers = cpus * (buffer + (recording_wants(recording, "pt") ? buffer : 0) +
+				   (recording_wants(recording, "faults") ? buffer / 4 : 0));
+	if (ring + buffers >= machine)
 		return tracer_error_create(-ENOMEM,
 					   "--ring and --buffer ask for more than the machine's "
 					   "%" PRIu64 " MiB of memory; lower them",
 					   machine / MIB);
-	*ret = RECORDING_BASE_MEMORY + ring + per_event * MAX(events, 1);
+	*ret = RECORDING_BASE_MEMORY + ring + buffers;
 	return NULL;
 }
 
 static struct tracer_error *check_share(const struct server *server, uid_t uid, uint64_t wanted)
 {
 	const struct config *config = &server->config;
-	uint64_t own = 0, shared = 0, memory = wanted;
+	uint64_t own = 0, shared = 0, memory = wanted + memory_of_user(server, uid);
 	list_for_each(&server->jobs, job) {
-		/* One that has finished is about to exit, and must not refuse its successor. */
-		if (!job->listed && job->state == JOB_FINISHED)
+		if (!job_counts(job))
 			continue;
 		own += job->uid == uid;
-		memory += job->uid == uid ? job->memory : 0;
 		shared += !access_is_privileged(job->uid);
 	}
 	if (own >= config->recordings_per_user)

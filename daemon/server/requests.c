@@ -130,7 +130,7 @@ static struct tracer_error *handle_record(struct connection *connection, struct 
 	recording.request = message_take(request);
 	recording.all = recording_flag(&recording, "all");
 	struct tracer_error *err = admit_recording(connection, &recording);
-	message_deinit(&recording.request);
+	*request = message_take(&recording.request);
 	return err;
 }
 
@@ -206,7 +206,9 @@ static struct tracer_error *forward_snapshot(struct connection *connection, stru
 	TRY(message_init(&order, "snapshot",
 			 json_pack("{s:I}", "ticket", (json_int_t)connection->ticket)));
 	TRY(message_add_fd(&order, "output", output));
-	return message_send(job->control_fd, &order);
+	struct tracer_error *err = message_send(job->control_fd, &order);
+	closer_discard(job->server, connection->client.uid, &order);
+	return err;
 }
 
 static struct tracer_error *handle_snapshot(struct connection *connection, struct message *request)

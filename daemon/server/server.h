@@ -1,6 +1,7 @@
 /*
  * The supervisor: one thread that listens, decides and relays. It waits for no peer, and leaves
- * whatever touches a target or a client's descriptor to the recording's own process.
+ * whatever touches a target or a client's descriptor to the recording's own process, or to
+ * closer.c.
  */
 #pragma once
 
@@ -12,6 +13,9 @@
 #include "recording.h"
 #include "server/config.h"
 
+/* What a recording's processes and their queue are reckoned at, until they are measured. */
+#define RECORDING_BASE_MEMORY (64 * MIB)
+
 struct server {
 	const char *socket_path, *state_dir;
 	const char *config_path; /* NULL for the default. */
@@ -19,12 +23,13 @@ struct server {
 	struct config config;
 
 	sd_event *loop;
-	sd_event_source *listener, *retry_timer;
+	sd_event_source *listener, *retry_timer, *audit_timer;
 	bool socket_bound; /* By us, not by systemd. */
 	bool stopping;
 	uint64_t start_time, last_job, last_ticket;
 	LIST_HEAD(, connection) connections;
 	LIST_HEAD(, job) jobs;
+	LIST_HEAD(, closing) closings;
 };
 
 enum role {
@@ -65,8 +70,9 @@ struct job {
 	json_t *options;
 	bool detached, listed;
 	enum job_state state;
-	const char *stop_reason;    /* Static; NULL if a client asked. */
-	uint64_t memory;	    /* What it counts for against its user's limit. */
+	const char *stop_reason; /* Static; NULL if a client asked. */
+	bool stop_limited;
+	uint64_t memory, excess;    /* What it was admitted with, and what it holds beyond. */
 	json_t *progress, *outcome; /* The last "progress"; "finished" or "error". */
 
 	pid_t pid; /* The collector, which leads a process group; 0 once it is reaped. */
@@ -112,14 +118,27 @@ void connection_finish(struct connection *connection, const char *type, json_t *
 		       int trace_fd);
 void connection_fail(struct connection *connection, struct tracer_error *err);
 
+/* closer.c. Closing, without waiting for it, on behalf of a user. fd may be -1. */
+void closer_close(struct server *server, uid_t uid, int fd);
+/* In place of message_deinit(). */
+void closer_discard(struct server *server, uid_t uid, struct message *message);
+/* How many of the user's descriptors are still closing. */
+size_t closer_backlog(struct server *server, uid_t uid);
+
 /* requests.c. On success the connection is finished or attached to a job. */
 struct tracer_error *request_handle(struct connection *connection, struct message *request);
 
 /* limits.c */
 struct tracer_error *limits_admit_connection(const struct server *server, uid_t uid);
+struct tracer_error *limits_admit_message(struct server *server, uid_t uid);
 /* Gives the memory that the recording counts for. */
 struct tracer_error *limits_admit_recording(const struct server *server,
 					    const struct recording *recording, uint64_t *ret);
+
+/* memory.c */
+uint64_t memory_of_user(const struct server *server, uid_t uid);
+/* Has the job's memory measured from now on, if its user has a limit. */
+void memory_schedule_audit(const struct job *job);
 
 /* job.c */
 struct job *job_create(struct server *server, const char *name, uid_t uid, json_t *options);
@@ -128,7 +147,7 @@ struct job *job_find(const struct server *server, uid_t uid, const char *name);
 struct tracer_error *job_launch(struct job *job, struct recording *recording, pid_t client_pid);
 /* reason is NULL for a client's request. */
 void job_stop(struct job *job, const char *reason);
-/* Kills the job if it is still there after the configured time. */
+/* Kills the job if it is still there the configured time after the first call. */
 void job_limit_stop(struct job *job);
 /* Ends it with this error, which it consumes, and leaves its file unfinished. */
 void job_fail(struct job *job, struct tracer_error *err);
@@ -141,6 +160,12 @@ uint64_t job_option(const struct job *job, const char *key);
 static inline bool job_has_ended(const struct job *job)
 {
 	return job->state >= JOB_FINISHED;
+}
+
+/* Against the limits. One that has finished is about to exit, and must not refuse its successor. */
+static inline bool job_counts(const struct job *job)
+{
+	return job->listed || job->state != JOB_FINISHED;
 }
 
 /* launch.c. Turns a fresh child into the recording's collector. */

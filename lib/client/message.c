@@ -169,18 +169,16 @@ struct tracer_error *message_receive(int socket, struct message *ret)
 	if (size < 0)
 		return tracer_error_create(errno, "receive a message");
 
-	scoped_message message = { 0 };
-	adopt_fds(&message, &packet);
+	*ret = (struct message){ 0 };
+	adopt_fds(ret, &packet);
 	if (packet.msg_flags & MSG_TRUNC)
 		return too_long();
 	if (packet.msg_flags & MSG_CTRUNC)
-		return tracer_error_create(-EMFILE, "a message carries too many descriptors");
-	if (size)
-		TRY(parse_body(&message, text, (size_t)size));
-	else
-		message_deinit(&message);
-	*ret = message_take(&message);
-	return NULL;
+		return tracer_error_create(-EMFILE, "no room for a message's descriptors");
+	struct tracer_error *err = size ? parse_body(ret, text, (size_t)size) : NULL;
+	if (err)
+		json_decref(take_ptr(ret->body));
+	return err;
 }
 
 struct message message_take(struct message *message)

@@ -12,7 +12,7 @@
 
 #define PROTOCOL_VERSION 1
 #define MESSAGE_SIZE_LIMIT (64 * KIB)
-#define MESSAGE_FD_LIMIT 250
+#define MESSAGE_FD_LIMIT 253 /* The kernel's own, so receiving never closes a surplus. */
 
 /* A zeroed message is empty. It owns its body and its descriptors. */
 struct message {
@@ -43,7 +43,10 @@ int message_fd(const struct message *message, const char *name, size_t index);
 
 /* On a socket that does not block, both fail with EAGAIN. Sending raises no SIGPIPE. */
 struct tracer_error *message_send(int socket, const struct message *message);
-/* Leaves the message empty when the peer has gone. */
+/*
+ * Leaves the message without a body when the peer has gone, and after a failure. It may have
+ * descriptors even so, for the caller to close.
+ */
 struct tracer_error *message_receive(int socket, struct message *ret);
 
 /* Sends a message without descriptors. Consumes fields. */

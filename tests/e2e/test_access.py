@@ -1,58 +1,20 @@
 """The access rules and limits, as ordinary users meet them."""
 
-import contextlib
 import json
 import os
 import re
 import shutil
-import tempfile
-from pathlib import Path
+import subprocess
 
 import pytest
 from harness import TRACECTL, daemon, dump, needs_root, run, running, tell, tracectl
-from harness import workload
+from harness import wait_until, workload
 from service import call_numbers, connect, counted_calls, listed, obedient, one_line, receive
-from service import cgroup_of_our_own, descendants, write_config
+from service import ALICE, BOB, MEMBERS, OUTSIDER, cgroup_of_our_own, descendants, is_complete
+from service import machine_with
 
 pytestmark = needs_root
-MEMBERS, ALICE, BOB, OUTSIDER = 61000, 61001, 61002, 61003
 LIGHT = ("-e", "syscalls")
-
-
-class Machine:
-    """A daemon, and copies of the programs, where users other than root can reach them."""
-
-    def __init__(self, home, server):
-        self.home, self.server, self.trace = home, server, home / "trace.trc"
-
-    def user(self, uid):
-        groups = [] if uid == OUTSIDER else [MEMBERS]
-        place = {"env": self.server.env, "cwd": self.home}
-        return {"user": uid, "group": uid, "extra_groups": groups, **place}
-
-    def ctl(self, uid, *args, **kwargs):
-        return run(self.home / "tracectl", *args, **self.user(uid), **kwargs)
-
-    def refusal(self, uid, *args):
-        return one_line(self.ctl(uid, *args, status=1))
-
-    @contextlib.contextmanager
-    def target(self, uid):
-        with running(self.home / "obedient", **self.user(uid)) as process:
-            tell(process, "ids")
-            yield process
-
-
-@contextlib.contextmanager
-def machine_with(config=""):
-    with tempfile.TemporaryDirectory(prefix="tracer-access-") as name:
-        home = Path(name)
-        home.chmod(0o777)
-        for program in (TRACECTL, workload("obedient")):
-            os.chmod(shutil.copy(program, home), 0o755)
-        with daemon(home, "--config", write_config(home, config)) as server:
-            os.chown(server.socket, 0, MEMBERS)
-            yield Machine(home, server)
 
 
 @pytest.fixture
@@ -157,16 +119,38 @@ def test_users_cannot_see_each_others_recordings(machine):
 
 def test_limits_are_for_each_user():
     config = "[daemon]\nrecordings_per_user = 1\nmemory_per_user = 100M\n"
-    ring = ("record", *LIGHT, "--ring")
+    ring = ("record", *LIGHT, "--buffer", "64K", "--ring")
     with machine_with(config) as machine, machine.target(ALICE) as target:
         own = ("-p", target.pid, "--detach")
         assert "memory_per_user" in machine.refusal(ALICE, *ring, "90M", *own, "big")
+        assert "memory_per_user" in machine.refusal(ALICE, "record", "--buffer", "33M", *own, "big")
         assert "only root" in machine.refusal(ALICE, "record", "-F", 10001, *own, "fast")
         machine.ctl(ALICE, *ring, "1M", *own, "first")
         assert "recordings_per_user" in machine.refusal(ALICE, *ring, "1M", *own, "second")
         machine.ctl(BOB, *ring, "1M", "--", "true")
         machine.ctl(ALICE, "stop", "first")
         machine.ctl(ALICE, *ring, "1M", *own, "second")
+
+
+def test_recording_that_outgrows_the_memory_limit_is_ended_in_good_order():
+    admitted = 64 + 4 * os.sysconf("SC_NPROCESSORS_CONF")
+    config = f"[daemon]\nmemory_per_user = {admitted}M\nstop_timeout = 5m\n"
+    with machine_with(config) as machine:
+        with machine.target(ALICE) as target:
+            argv = (machine.home / "tracectl", "record", *LIGHT, "--buffer", "4M", "-o", "-")
+            argv += ("-p", target.pid)
+            with running(*argv, stderr=subprocess.PIPE, **machine.user(ALICE)) as client:
+                assert client.stderr.readline().startswith("Recording")
+
+                # While nobody reads the output, events pile up in the daemon.
+                def is_stopping():
+                    tell(target, "calls 40000")
+                    return [job["state"] for job in listed(machine.server).values()] == ["stopping"]
+
+                wait_until(is_stopping, "the limit to be noticed", timeout=120)
+                machine.trace.write_bytes(client.stdout.buffer.read())
+                assert "memory_per_user" in client.stderr.read() and client.wait() == 0
+        assert is_complete(machine.trace)
 
 
 def test_connection_limit_is_for_each_user():

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import time
@@ -84,9 +85,45 @@ def test_bad_requests_get_an_error_and_leave_nothing_behind(tmp_path):
                 assert cause in receive(connection)["message"]
         with connect(server) as connection, open(tmp_path / "passed", "w") as file:
             socket.send_fds(connection, [request(type="status")], [file.fileno()] * 253)
-            assert "too many descriptors" in receive(connection)["message"]
+            assert "does not name its 253" in receive(connection)["message"]
         assert listed(server) == {}
         assert len(os.listdir(f"/proc/{server.pid}/fd")) < 16
+
+
+@contextlib.contextmanager
+def lingering_socket():
+    """A socket whose last close waits ten minutes for a peer that does not read."""
+    with socket.create_server(("127.0.0.1", 0)) as peer:
+        sender = socket.create_connection(peer.getsockname())
+        sender.setblocking(False)
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                sender.send(bytes(1 << 16))
+        sender.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 600))
+        yield sender
+
+
+@pytest.mark.parametrize(
+    "packets",
+    [[request(type="status")], [b"garbage"], [b""], [request(type="status"), b"never read"]],
+    ids=["request", "garbage", "empty", "unread"],
+)
+def test_descriptor_whose_close_blocks_holds_up_no_one(tmp_path, packets):
+    with daemon(tmp_path) as server, lingering_socket() as sender:
+        # Stopped, so that the daemon's is the last reference.
+        server.send_signal(signal.SIGSTOP)
+        wait_until(lambda: status_field(server.pid, "State") == "T", "tracerd to stop")
+        with connect(server) as connection:
+            for packet in packets[:-1]:
+                connection.send(packet)
+            socket.send_fds(connection, packets[-1:], [sender.fileno()])
+            sender.close()
+            server.send_signal(signal.SIGCONT)
+            with contextlib.suppress(ConnectionResetError):
+                while connection.recv(1 << 16):
+                    pass
+        tracectl("status", env=server.env, timeout=30)
+        wait_until(lambda: status_field(server.pid, "Threads") == "1", "the closing to end")
 
 
 def test_silent_client_holds_up_no_one_and_is_dropped(tmp_path):
@@ -109,6 +146,22 @@ def test_unread_pipe_holds_up_no_one_and_stop_gives_up_on_it(tmp_path, trace):
             stuck.wait()
         assert counted_calls(trace) == 10
         wait_until(lambda: not descendants(server.pid), "the recordings' processes to end")
+
+
+@needs_root
+def test_repeated_stop_does_not_put_off_the_deadline(tmp_path):
+    config = write_config(tmp_path, "[daemon]\nstop_timeout = 500ms\n")
+    with daemon(tmp_path, "--config", config) as server, obedient() as target:
+        with recording("-", *LIGHT, "-p", target.pid, env=server.env, status=1) as stuck:
+            (name,) = listed(server)
+            tell(target, "calls 20000")
+
+            def is_gone():
+                with connect(server) as connection:
+                    connection.send(request(type="stop", name=name))
+                return stuck.poll()
+
+            wait_until(is_gone, "the recording to be given up")
 
 
 @needs_root
