@@ -34,6 +34,8 @@ static int entry_compare(const void *left, const void *right)
 	int order = strcmp(a->path, b->path);
 	if (order || a->inode || a->path[0] != '/')
 		return order;
+	if (a->build_id_size != b->build_id_size)
+		return a->build_id_size < b->build_id_size ? -1 : 1;
 	return memcmp(a->build_id, b->build_id, sizeof(a->build_id));
 }
 
@@ -47,13 +49,15 @@ static struct file_entry *table_find(struct file_table *table, struct object *ob
 
 static struct file_entry *table_add(struct file_table *table, struct object *object)
 {
-	scoped_free struct file_entry *entry = malloc(sizeof(*entry));
+	scoped_free struct file_entry *entry =
+		table->count < table->capacity ? malloc(sizeof(*entry)) : NULL;
 	if (!entry)
 		return NULL;
 	*entry = (struct file_entry){ object, { .fd = -ENOENT, .root_fd = -1 }, 0, now_ns() };
 	if (!tsearch(entry, &table->entries, entry_compare))
 		return NULL;
 	object_get(object);
+	table->count++;
 	return take_ptr(entry);
 }
 
@@ -135,6 +139,7 @@ void file_table_sweep(struct file_table *table, uint64_t age_ns)
 	twalk_r(table->entries, sweep_visit, &sweep);
 	vec_for_each(&sweep.unused, entry)
 		tdelete(*entry, &table->entries, entry_compare);
+	table->count -= sweep.unused.count;
 	pthread_mutex_unlock(&table->lock);
 	vec_for_each(&sweep.unused, entry) {
 		mapped_file_close(&(*entry)->file);
@@ -174,6 +179,22 @@ static bool table_copy(struct file_table *table, struct object *object, struct m
 	return entry;
 }
 
+/*
+ * For an object that no target was seen to map, such as the generated code that a fork inherits.
+ * Only the asker says that it is a target's, and these threads can enter any process's root.
+ */
+static struct mapped_file unseen_open(const struct file_table *table, const struct object *object)
+{
+	struct mapped_file file = object_open(object, &(struct mapping_place){ 0 });
+	uid_t client = table->pool.client.uid;
+	if (file.fd >= 0 && object_is_perf_map(object) && client != geteuid() &&
+	    client != file.uid) {
+		mapped_file_close(&file);
+		file.fd = -EACCES;
+	}
+	return file;
+}
+
 int file_table_open(struct file_table *table, struct object *object)
 {
 	if (!strcmp(object->path, KERNEL_OBJECT))
@@ -182,7 +203,7 @@ int file_table_open(struct file_table *table, struct object *object)
 		return open_own_vdso();
 	scoped(mapped_file_close) struct mapped_file file = { .fd = -1, .root_fd = -1 };
 	if (!table_copy(table, object, &file))
-		file = object_open(object, &(struct mapping_place){ 0 });
+		file = unseen_open(table, object);
 	return object_is_perf_map(object) ? generated_code_open_map(&file) : take_fd(file.fd);
 }
 
@@ -193,9 +214,11 @@ int file_table_open_path(struct file_table *table, struct object *object, const 
 	return file.fd == -ETIMEDOUT ? -ETIMEDOUT : elf_path_open(file.root_fd, path);
 }
 
-struct tracer_error *file_table_init(struct file_table *table, const struct credentials *client)
+struct tracer_error *file_table_init(struct file_table *table, const struct credentials *client,
+				     size_t capacity)
 {
 	*table = (struct file_table){ .lock = PTHREAD_MUTEX_INITIALIZER,
-				      .opened = PTHREAD_COND_INITIALIZER };
+				      .opened = PTHREAD_COND_INITIALIZER,
+				      .capacity = capacity };
 	return pool_init(&table->pool, client);
 }

@@ -9,9 +9,12 @@ struct file_table {
 	pthread_cond_t opened;
 	struct pool pool;
 	void *entries; /* A search tree. */
+	size_t count, capacity;
 };
 
-struct tracer_error *file_table_init(struct file_table *table, const struct credentials *client);
+/* Objects past the capacity are not held, and are opened by their paths when asked for. */
+struct tracer_error *file_table_init(struct file_table *table, const struct credentials *client,
+				     size_t capacity);
 
 /* Has a thread open the object's file, unless it is open. Never waits for a file system. */
 void file_table_notice(struct file_table *table, struct object *object,

@@ -64,23 +64,31 @@ static int place_root_open(const struct mapping_place *place)
 	return root < 0 || is_own_root(root) ? -1 : take_fd(root);
 }
 
-/* So that a subverted parser cannot have the client's other files read to it. Consumes fd. */
-static int only_elf(int descriptor)
+/*
+ * So that a subverted parser cannot have the client's other files read to it. A core dump is ELF
+ * too, and holds a process's secrets. Consumes the descriptor.
+ */
+static int only_code(int descriptor)
 {
 	scoped_fd fd = descriptor;
-	char magic[SELFMAG];
-	if (fd >= 0 &&
-	    (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0))
+	if (fd < 0)
+		return fd;
+	Elf32_Ehdr header; /* The two classes start alike. */
+	if (pread(fd, &header, sizeof(header), 0) != sizeof(header) ||
+	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
 		return -ENOEXEC;
-	return take_fd(fd);
+	/* The files that dwz shares are relocatable. */
+	bool is_code =
+		header.e_type == ET_EXEC || header.e_type == ET_DYN || header.e_type == ET_REL;
+	return is_code ? take_fd(fd) : -ENOEXEC;
 }
 
 static int path_open(int root_fd, const char *path)
 {
 	if (root_fd >= 0)
-		return only_elf(open_regular_in(root_fd, path, 0));
+		return only_code(open_regular_in(root_fd, path, 0));
 	scoped_fd own = open("/", O_PATH | O_CLOEXEC);
-	return own < 0 ? -errno : only_elf(open_regular_in(own, path, 0));
+	return own < 0 ? -errno : only_code(open_regular_in(own, path, 0));
 }
 
 int elf_path_open(int root_fd, const char *path)
@@ -140,7 +148,7 @@ static int vdso_copy(const struct mapping_place *place)
 	size_t size = MIN(place->end - place->start, sizeof(code));
 	if (memory < 0 || pread(memory, code, size, (off_t)place->start) != (ssize_t)size)
 		return -ESRCH;
-	return only_elf(open_bytes((struct bytes){ code, size }));
+	return only_code(open_bytes((struct bytes){ code, size }));
 }
 
 struct mapped_file mapped_file_open(const struct object *object, const struct mapping_place *place)
@@ -154,7 +162,7 @@ struct mapped_file mapped_file_open(const struct object *object, const struct ma
 	if (place->pid) {
 		char entry[64];
 		snprintf(entry, sizeof(entry), "map_files/%lx-%lx", place->start, place->end);
-		int fd = only_elf(reopen_regular(thread_entry_open(place->pid, entry)));
+		int fd = only_code(reopen_regular(thread_entry_open(place->pid, entry)));
 		mapped_file_offer(&file, object, fd, true);
 	}
 	file.root_fd = place_root_open(place);

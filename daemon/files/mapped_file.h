@@ -31,7 +31,7 @@ void mapped_file_close(struct mapped_file *file);
 struct mapped_file generated_code_open(uint32_t pid);
 int generated_code_open_map(const struct mapped_file *code);
 
-/* An ELF file under that root or the daemon's, or -errno. */
+/* A program, a library or a debug file under that root or the daemon's, or -errno. */
 int elf_path_open(int root_fd, const char *path);
 /* The root of any live thread of the process, or -errno. */
 int process_root_open(uint32_t pid);

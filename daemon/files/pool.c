@@ -2,10 +2,13 @@
 
 #include <signal.h>
 #include <sys/fsuid.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #define THREAD_LIMIT 16
 #define THREAD_STACK_SIZE (256 * KIB)
+/* A thread races the target's exit, and may be the child of one that is in no hurry. */
+#define THREAD_NICE (-10)
 
 int thread_start(void *(*run)(void *arg), void *arg)
 {
@@ -41,6 +44,7 @@ static bool thread_become(const struct credentials *client)
 static void *pool_thread(void *arg)
 {
 	struct pool *pool = arg;
+	setpriority(PRIO_PROCESS, 0, THREAD_NICE);
 	if (!thread_become(&pool->client))
 		return NULL;
 	pthread_mutex_lock(&pool->lock);

@@ -26,7 +26,7 @@ static inline const char *file_channel_name(enum file_channel channel)
 
 enum file_request {
 	FILE_OBJECT,
-	FILE_PATH,  /* An ELF file, in the file system where the object was found. */
+	FILE_PATH,  /* A debug file, in the file system where the object was found. */
 	FILE_KEEP,  /* No reply. The object is still mapped. */
 	FILE_SWEEP, /* No reply. Closes what has not been mapped, kept or asked for lately. */
 };

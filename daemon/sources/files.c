@@ -2,94 +2,39 @@
  * Opens each object as soon as its mapping is seen, while the process and the file are still there,
  * and hands files to the writer and its symbol readers when they ask.
  */
+#include <fcntl.h>
 #include <limits.h>
-#include <poll.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "base/map.h"
 #include "collector.h"
-#include "files/file_table.h"
-#include "files/protocol.h"
-#include "symbols/inspection.h"
-#include "symbols/packet.h"
+#include "files/file_server.h"
+#include "symbols/finder.h"
 
-/* Names are asked for a second or so after a process has gone, and later on a busy machine. */
-#define UNUSED_LIMIT_NS (20 * SEC)
 #define PARENT_LIMIT 65536
-
-/* Shared with threads that are never joined, so it lasts as long as the collector. */
-struct file_server {
-	struct file_table table;
-	int channels[FILE_CHANNEL_COUNT];
-};
+#define DESCRIPTOR_ROOM 8192
+#define HELD_FILE_LIMIT 65536
 
 struct files {
 	struct file_server *server;
 	struct map parents; /* By pid. */
 };
 
-struct request_job {
-	struct job job;
-	struct file_table *table;
-	int channel;
-	uint64_t serial;
-	struct object *object;
-	char path[PATH_MAX]; /* Empty for the object's own file. */
-};
-
-static void request_job_run(struct job *base)
+/* Gives the number of descriptors that the collector may have. */
+static size_t descriptors_prepare(int any_fd)
 {
-	scoped_free struct request_job *job = (struct request_job *)base;
-	scoped_fd fd = job->path[0] ? file_table_open_path(job->table, job->object, job->path)
-				    : file_table_open(job->table, job->object);
-	struct file_reply reply = { job->serial, fd < 0 ? -fd : 0 };
-	packet_send(job->channel, &reply, sizeof(reply), fd);
-	object_put(job->object);
-}
-
-static void server_take(struct file_server *server, int channel, struct bytes request)
-{
-	struct cursor cur = cursor_of(request);
-	uint64_t serial = cursor_u64(&cur), kind = cursor_varint(&cur);
-	struct object *object = identity_read(cursor_sized(&cur));
-	struct request_job *job;
-	if (kind == FILE_SWEEP) {
-		file_table_sweep(&server->table, UNUSED_LIMIT_NS);
-	} else if (object && kind == FILE_KEEP) {
-		file_table_keep(&server->table, object);
-	} else if (object && (job = malloc(sizeof(*job)))) {
-		*job = (struct request_job){ .job.run = request_job_run,
-					     .table = &server->table,
-					     .channel = channel,
-					     .serial = serial,
-					     .object = take_ptr(object) };
-		bytes_to_string(cursor_sized(&cur), job->path, sizeof(job->path));
-		pool_add(&server->table.pool, &job->job);
-	}
-	object_put(object);
-}
-
-static void *server_listen(void *arg)
-{
-	struct file_server *server = arg;
-	struct pollfd channels[FILE_CHANNEL_COUNT];
-	for (size_t i = 0; i < FILE_CHANNEL_COUNT; i++)
-		channels[i] = (struct pollfd){ .fd = server->channels[i], .events = POLLIN };
-	while (TEMP_FAILURE_RETRY(poll(channels, FILE_CHANNEL_COUNT, -1)) > 0) {
-		for (size_t i = 0; i < FILE_CHANNEL_COUNT; i++) {
-			unsigned char request[FILE_REQUEST_SIZE_LIMIT];
-			if (!channels[i].revents)
-				continue;
-			ssize_t size = read(channels[i].fd, request, sizeof(request));
-			if (size > 0)
-				server_take(server, channels[i].fd,
-					    (struct bytes){ request, (size_t)size });
-			else if (!size || errno != EAGAIN)
-				channels[i].fd = -1;
-		}
-	}
-	return NULL;
+	struct rlimit limit = { 0 };
+	getrlimit(RLIMIT_NOFILE, &limit);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+	/*
+	 * Once there are threads, each doubling of the kernel's table of descriptors stops them all
+	 * for an RCU grace period, in which a short process and its file can both go.
+	 */
+	int last = (int)MIN(limit.rlim_max, DESCRIPTOR_ROOM) - 1;
+	int fd = fcntl(any_fd, F_DUPFD_CLOEXEC, last);
+	close_if_open(&fd);
+	return limit.rlim_max;
 }
 
 static struct tracer_error *files_prepare(struct collector *collector, void *state, bool *active)
@@ -99,21 +44,18 @@ static struct tracer_error *files_prepare(struct collector *collector, void *sta
 	files->server = calloc(1, sizeof(*files->server));
 	if (!files->server)
 		return tracer_error_nomem();
-	TRY(file_table_init(&files->server->table, &collector_recording(collector)->client));
 	for (int i = 0; i < FILE_CHANNEL_COUNT; i++)
 		TRY(collector_channel(collector, file_channel_name(i),
 				      &files->server->channels[i]));
-	/* A descriptor for each object of each target. */
-	struct rlimit limit;
-	if (!getrlimit(RLIMIT_NOFILE, &limit))
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
-	return NULL;
+	/* A file and its root take two, and half are left for the other sources. */
+	size_t capacity = MIN(descriptors_prepare(files->server->channels[0]) / 4, HELD_FILE_LIMIT);
+	return file_table_init(&files->server->table, &collector_recording(collector)->client,
+			       capacity);
 }
 
 static struct tracer_error *files_start(struct collector *collector, void *state)
 {
-	int failure = thread_start(server_listen, ((struct files *)state)->server);
-	return failure ? tracer_error_create(failure, "start the thread that serves files") : NULL;
+	return file_server_start(((struct files *)state)->server);
 }
 
 static struct object *mapping_object(const struct tracer_event *event)

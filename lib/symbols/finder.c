@@ -3,11 +3,13 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #include "base/io.h"
 #include "base/util.h"
@@ -41,7 +43,9 @@ bool debug_file_name(struct bytes build_id, char name[DEBUG_NAME_SIZE])
 
 bool object_is_perf_map(const struct object *object)
 {
-	return !fnmatch("/tmp/perf-[0-9]*.map", object->path, FNM_PATHNAME);
+	/* A target can map a file of that name, but a file has an inode or a build id. */
+	return !object->inode && !object->build_id_size &&
+	       !fnmatch("/tmp/perf-[0-9]*.map", object->path, FNM_PATHNAME);
 }
 
 struct object *perf_map_object(uint32_t pid)
@@ -98,6 +102,22 @@ int open_regular(const char *path)
 	return fd < 0 ? -errno : reopen_regular(fd);
 }
 
+/* The kernel's own files pass for regular, but reading one can drain a log or touch a device. */
+static bool is_kernel_interface(int fd)
+{
+	static const long kinds[] = { PROC_SUPER_MAGIC,	  SYSFS_MAGIC,	       DEBUGFS_MAGIC,
+				      TRACEFS_MAGIC,	  SECURITYFS_MAGIC,    SELINUX_MAGIC,
+				      CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, BPF_FS_MAGIC,
+				      EFIVARFS_MAGIC,	  PSTOREFS_MAGIC };
+	struct statfs system;
+	if (fstatfs(fd, &system) < 0)
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (system.f_type == kinds[i])
+			return true;
+	return false;
+}
+
 int open_regular_in(int root_fd, const char *path, int flags)
 {
 	struct open_how how = {
@@ -106,9 +126,9 @@ int open_regular_in(int root_fd, const char *path, int flags)
 	};
 	/* A rename anywhere on the machine makes a walk through ".." fail with EAGAIN. */
 	for (int tries = 0; tries < 8; tries++) {
-		int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+		scoped_fd fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
 		if (fd >= 0)
-			return reopen_regular(fd);
+			return is_kernel_interface(fd) ? -ENOEXEC : reopen_regular(take_fd(fd));
 		if (errno != EAGAIN)
 			break;
 	}

@@ -56,7 +56,10 @@ static inline bool object_has_file(const struct object *object)
 int reopen_regular(int path_fd);
 /* The same for a path. */
 int open_regular(const char *path);
-/* The same, with root_fd as the root that neither ".." nor a symbolic link can leave. */
+/*
+ * The same for a path that a target chose: root_fd is the root, which neither ".." nor a symbolic
+ * link can leave, and the files of /proc, /sys and their like are refused.
+ */
 int open_regular_in(int root_fd, const char *path, int flags);
 /* A copy of the vDSO that every 64-bit process on this kernel maps. */
 int open_own_vdso(void);
