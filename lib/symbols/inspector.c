@@ -6,6 +6,7 @@
 
 #define DEFAULT_CPU_LIMIT_NS (10 * SEC)
 #define DEFAULT_WAIT_NS (30 * SEC)
+#define IDLE_NS (300 * SEC)
 #define KEYS_PER_REQUEST 256
 #define TROUBLE_LIMIT 65536
 
@@ -79,7 +80,7 @@ static bool inspector_call(struct inspector *inspector, const struct object *obj
 {
 	if (inspector_trouble(inspector) == TROUBLE_FATAL || inspector->request.failed)
 		return false;
-	/* A worker that has served others may have died of them, or been killed while idle. */
+	/* A worker that has served others may have died of them, or have left while idle. */
 	bool used = inspector->worker.fd >= 0;
 	struct bytes request = buf_bytes(&inspector->request);
 	uint64_t start = now_ns();
@@ -234,6 +235,7 @@ static struct tracer_error *inspector_start(struct inspector *inspector,
 		.confine = options->confine,
 		.keep_fd = options->keep_fd ?: -1,
 		.cpu_limit_ns = options->cpu_limit_ns ?: DEFAULT_CPU_LIMIT_NS,
+		.idle_ns = IDLE_NS,
 		.wait_ns = (options->wait_ns ?: DEFAULT_WAIT_NS) +
 			   (inspector->local.urls ? inspector->local.download_ns : 0),
 	};

@@ -63,7 +63,8 @@ __attribute__((noreturn)) static void worker_main(const struct subprocess_spec *
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (spec->confine && !spec->confine())
 		_exit(1);
-	while (stream_receive(fd, &request, NO_DEADLINE)) {
+	while (socket_wait(fd, now_ns() + spec->idle_ns) &&
+	       stream_receive(fd, &request, NO_DEADLINE)) {
 		/* SIGPROF ends the process. CPU time, so that a busy machine loses no names. */
 		setitimer(ITIMER_PROF, &limit, NULL);
 		reply.size = 0;

@@ -16,6 +16,8 @@ struct subprocess_spec {
 	bool (*confine)(void); /* May be NULL. */
 	int keep_fd;	       /* Or -1. */
 	uint64_t cpu_limit_ns, wait_ns;
+	uint64_t idle_ns; /* Unused for this long, a worker exits, and so lets go of all that it
+			     holds. */
 };
 
 struct subprocess {

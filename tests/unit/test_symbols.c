@@ -5,8 +5,10 @@
 #include "base/io.h"
 #include "symbols/demangle.h"
 #include "symbols/image.h"
+#include "symbols/inspection.h"
 #include "symbols/inspector.h"
 #include "symbols/listing.h"
+#include "symbols/subprocess.h"
 #include "unit.h"
 
 START_TEST(names_are_demangled)
@@ -173,7 +175,25 @@ START_TEST(a_crash_or_hang_costs_one_file)
 }
 END_TEST
 
+START_TEST(an_idle_reader_exits)
+{
+	scoped(buf_deinit) struct buf reply = { 0 };
+	struct inspection inspection = { .finder = local_finder() };
+	struct subprocess_spec spec = { .serve = inspection_serve,
+					.arg = &inspection,
+					.keep_fd = -1,
+					.wait_ns = 30 * SEC,
+					.idle_ns = 300 * MSEC };
+	struct subprocess worker;
+	ck_assert_ok(subprocess_init(&worker, &spec));
+	ck_assert(subprocess_call(&worker, bytes_of_string("?"), &reply));
+	char byte;
+	ck_assert_int_eq(read(worker.fd, &byte, 1), 0);
+	subprocess_deinit(&worker);
+}
+END_TEST
+
 UNIT_MAIN(names_are_demangled, a_name_that_doubles_thirty_times_stays_mangled,
 	  a_perf_map_is_followed_as_it_grows, kernel_symbols_end_at_the_next,
 	  symbols_are_where_the_dynamic_linker_finds_them, every_truncation_opens_or_fails,
-	  a_crash_or_hang_costs_one_file)
+	  a_crash_or_hang_costs_one_file, an_idle_reader_exits)
