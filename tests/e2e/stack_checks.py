@@ -1,5 +1,6 @@
 """What the tests of stacks and of names share."""
 
+import shlex
 from collections import Counter
 
 from harness import ROOT, dump, record, run
@@ -29,6 +30,18 @@ def profile(directory, *command, options=(), **kwargs):
     """The stacks of a command's samples. The trace stays, as trace.trc."""
     record(directory / "trace.trc", *SAMPLING, *options, "--", *command, **kwargs)
     return stacks_in(directory / "trace.trc")
+
+
+def profile_each(directory, commands):
+    """The stacks of each of a dictionary's commands. One recording spares the others' start-up."""
+    lines = [f"{shlex.join(map(str, argv))} & echo $!; wait" for argv in commands.values()]
+    trace = directory / "trace.trc"
+    pids = record(trace, *SAMPLING, "--", "sh", "-c", "\n".join(lines)).stdout.split()
+    samples = dump(trace, "--kind", "sample")
+    return {
+        key: [sample["stack"] for sample in samples if sample["pid"] == int(pid)]
+        for key, pid in zip(commands, pids, strict=True)
+    }
 
 
 def in_order(names, stack):

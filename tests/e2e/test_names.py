@@ -34,6 +34,7 @@ from stack_checks import (
     build,
     build_id,
     profile,
+    profile_each,
     stacks_in,
 )
 
@@ -64,28 +65,42 @@ def profile_attached(directory, *command, before=lambda: None):
     return stacks_in(directory / "trace.trc")
 
 
-@pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
-@pytest.mark.parametrize(
-    "layout", [["-pie"], ["-no-pie", NO_ID], ["-static"]], ids=["pie", "fixed", "static"]
-)
-def test_layouts(tmp_path, linker, layout):
-    need(f"ld.{linker}")
-    program = build(tmp_path / "chain", "-g", f"-fuse-ld={linker}", *layout)
-    assert_mostly(profile(tmp_path, program, 30), WITH_LINES)
+LINKERS = ["bfd", "gold", "lld", "mold"]
+LAYOUTS = {"pie": ["-pie"], "fixed": ["-no-pie", NO_ID], "static": ["-static"]}
 
 
-@pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
-def test_stubs(tmp_path, linker):
+@pytest.fixture(scope="module")
+def linked(tmp_path_factory):
+    """The stacks of each linker's programs: one for each layout, and one that stays in a stub."""
+    directory = tmp_path_factory.mktemp("linked")
+    chain, shapes = build(directory / "chain.o", "-g", "-c"), directory / "shapes.o"
+    run("gcc", "-O1", "-D_GNU_SOURCE", "-c", CHAIN.with_name("stack_shapes.c"), "-o", shapes)
+    commands = {}
+
+    def link(linker, name, inputs, *args):
+        program = directory / f"{name}-{linker}"
+        run("gcc", f"-fuse-ld={linker}", *inputs, "-o", program)
+        commands[linker, name] = [program, *args, 30]
+
+    for linker in LINKERS:
+        if shutil.which(f"ld.{linker}"):
+            link(linker, "stub", [shapes], "plt")
+            for layout, flags in LAYOUTS.items():
+                link(linker, layout, [chain, *flags])
+    return profile_each(directory, commands)
+
+
+@pytest.mark.parametrize("linker", LINKERS)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts(linked, linker, layout):
     need(f"ld.{linker}")
-    source = CHAIN.with_name("stack_shapes.c")
-    run("gcc", "-O1", "-D_GNU_SOURCE", f"-fuse-ld={linker}", source, "-o", tmp_path / "shapes")
-    stacks = profile(tmp_path, tmp_path / "shapes", "plt", 100)
-    in_stubs = [stack for stack in stacks if stack[0] == "[unknown]" or "@plt" in stack[0]]
-    if not in_stubs:
-        pytest.skip("this CPU took no interrupt in a stub")
-    assert_callers(stacks, "shape_plt", ["main"])
-    assert ["labs@plt", "shape_plt", "main"] in [stack[:3] for stack in in_stubs]
-    assert all("shape_plt" in stack for stack in in_stubs if stack[0] == "labs@plt")
+    assert_mostly(linked[linker, layout], WITH_LINES)
+
+
+@pytest.mark.parametrize("linker", LINKERS)
+def test_stubs(linked, linker):
+    need(f"ld.{linker}")
+    assert_mostly(linked[linker, "stub"], ["labs@plt", "shape_plt", "main"])
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
@@ -150,7 +165,7 @@ int main() { FOR_MS(40) space::Box<int>().hot(1); }
 """
 RUST_SOURCE = """mod space {
     #[inline(never)]
-    pub fn hot() { for i in 0..60_000_000u64 { unsafe { std::ptr::read_volatile(&i); } } }
+    pub fn hot() { for i in 0..20_000_000u64 { unsafe { std::ptr::read_volatile(&i); } } }
 }
 fn main() { space::hot(); space::hot(); space::hot(); }
 """
@@ -188,6 +203,14 @@ def test_a_binary_overwritten_after_it_ran_lends_no_names(tmp_path, flags):
     assert_callers([sample["stack"] for sample in samples], "successor", ["outer", "main"])
 
 
+def test_a_file_named_like_a_perf_map_is_a_file(tmp_path):
+    program = Path(f"/tmp/perf-{os.getpid()}.map")
+    try:
+        assert_mostly(profile(tmp_path, build(program), 30), WITH_SYMBOLS)
+    finally:
+        program.unlink()
+
+
 def test_a_container(tmp_path):
     need("unshare", "mount")
     for name in ("lower", "lower/old", "upper", "root"):
@@ -218,15 +241,23 @@ def test_a_trace_needs_no_binaries_and_no_root(tmp_path):
             assert done.stdout == expected
 
 
-@pytest.fixture
-def stripped(tmp_path):
-    """A trace without names, whose binary is gone; its debug file; and the build id."""
-    program = build(tmp_path / "chain", "-g", "-fuse-ld=lld" if shutil.which("ld.lld") else "-O2")
-    debug = split_debug(program, by_build_id(tmp_path / "debug", program))
-    assert_mostly(profile(tmp_path, program, 30), NAMELESS)
+@pytest.fixture(scope="module")
+def stripped_once(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("stripped")
+    program = build(directory / "chain", "-g", "-fuse-ld=lld" if shutil.which("ld.lld") else "-O2")
+    debug = split_debug(program, by_build_id(directory / "debug", program))
+    assert_mostly(profile(directory, program, 30), NAMELESS)
     identity = build_id(program)
     program.unlink()
-    return tmp_path / "trace.trc", debug, identity
+    return directory, debug, identity
+
+
+@pytest.fixture
+def stripped(tmp_path, stripped_once):
+    """A trace without names, whose binary is gone; a copy of its debug file; and the build id."""
+    directory, debug, identity = stripped_once
+    shutil.copytree(directory / "debug", tmp_path / "debug")
+    return directory / "trace.trc", tmp_path / debug.relative_to(directory), identity
 
 
 def test_debug_dir(tmp_path, stripped):
@@ -238,8 +269,7 @@ def test_debug_dir(tmp_path, stripped):
 
 def test_debug_dir_with_another_build(tmp_path, stripped):
     trace, debug, _ = stripped
-    for path in (debug, tmp_path / "chain"):
-        build(path, "-g", "-DLEAF=impostor")
+    shutil.copy(build(debug, "-g", "-DLEAF=impostor"), trace.with_name("chain"))
     done = tracectl("report", "flat", "-i", trace, "--debug-dir", tmp_path)
     assert "impostor" not in done.stdout and "no debug file has the build id" in done.stderr
 
@@ -330,6 +360,6 @@ def test_fifos_in_place_of_files(tmp_path):
 def test_code_is_read_without_breakpoints(tmp_path):
     """A uprobe on a file also lands in the private mappings of whoever reads that file."""
     program = shutil.copy(workload("stack_shapes"), tmp_path)
-    profile(tmp_path, program, "entries", 1, options=["--call", "tiny"])
+    profile(tmp_path, program, "entries", 30, options=["--call", "tiny"])
     rows = report(tmp_path / "trace.trc", "histogram", "tiny")["rows"]
     assert rows and not any("int3" in row["instruction"] for row in rows)

@@ -27,6 +27,7 @@ from stack_checks import (
     build,
     commonest,
     profile,
+    profile_each,
     stacks_in,
 )
 
@@ -34,21 +35,27 @@ pytestmark = needs_root
 SHAPES = workload("stack_shapes")
 
 
-@pytest.mark.parametrize(
-    "shape, function, callers",
-    [
-        ("large_frame", "burn", ["shape_large_frame", "main", "_start"]),
-        ("realigned", "burn", ["shape_realigned", "main", "_start"]),
-        ("signal", "burn", ["handler", "raise", "interrupted", "shape_signal", "main"]),
-        ("alternate_stack", "burn", ["handler", "interrupted", "shape_alternate_stack", "main"]),
-        ("entries", "tiny", ["shape_entries", "main", "_start"]),
-        ("vdso", "clock_gettime", ["shape_vdso", "main", "_start"]),
-        ("kernel", "vfs_read", ["ksys_read", "read", "shape_kernel", "main"]),
-        ("fiber", "burn", []),
-    ],
-)
-def test_hard_shapes(tmp_path, shape, function, callers):
-    stacks = profile(tmp_path, SHAPES, shape, 60)
+HARD_SHAPES = {
+    "large_frame": ("burn", ["shape_large_frame", "main", "_start"]),
+    "realigned": ("burn", ["shape_realigned", "main", "_start"]),
+    "signal": ("burn", ["handler", "raise", "interrupted", "shape_signal", "main"]),
+    "alternate_stack": ("burn", ["handler", "interrupted", "shape_alternate_stack", "main"]),
+    "entries": ("tiny", ["shape_entries", "main", "_start"]),
+    "vdso": ("clock_gettime", ["shape_vdso", "main", "_start"]),
+    "kernel": ("vfs_read", ["ksys_read", "read", "shape_kernel", "main"]),
+    "fiber": ("burn", []),
+}
+
+
+@pytest.fixture(scope="module")
+def hard_shapes(tmp_path_factory):
+    commands = {shape: [SHAPES, shape, 60] for shape in HARD_SHAPES}
+    return profile_each(tmp_path_factory.mktemp("shapes"), commands)
+
+
+@pytest.mark.parametrize("shape", HARD_SHAPES)
+def test_hard_shapes(hard_shapes, shape):
+    stacks, (function, callers) = hard_shapes[shape], HARD_SHAPES[shape]
     assert_callers([stack for stack in stacks if "dl_main" not in stack], function, callers)
     assert sum("[truncated]" in stack for stack in stacks) <= 1, commonest(stacks)
 
@@ -88,10 +95,10 @@ def test_no_stacks_keeps_the_leaf(tmp_path):
 def test_shares_match_the_workload_and_perf(tmp_path):
     need("perf")
     data = tmp_path / "perf.data"
-    perf = ["perf", "record", "-N", "-e", "cpu-clock", "-F", 4999, "--call-graph", "dwarf,512"]
-    stacks = profile(tmp_path, SHAPES, "split", 1500, options=["-F", 4999])
-    run(*perf, "-o", data, "--", SHAPES, "split", 1500)
-    text = run("perf", "script", "-i", data, "-F", "ip,sym", "--no-inline").stdout
+    perf = ["perf", "record", "-N", "-e", "cpu-clock", "-F", 9999, "--call-graph", "dwarf,512"]
+    stacks = profile(tmp_path, SHAPES, "split", 800, options=["-F", 9999])
+    run(*perf, "-o", data, "--", SHAPES, "split", 800)
+    text = run("perf", "script", "-i", data, "-F", "ip,sym", "--no-inline", "--max-stack", 2).stdout
     truth = {"sixty": 60, "thirty": 30, "ten": 10}
     ours = {name: sum(name in stack for stack in stacks) for name in truth}
     theirs = {name: len(re.findall(rf" {name}$", text, re.M)) for name in truth}
@@ -105,24 +112,34 @@ def test_shares_match_the_workload_and_perf(tmp_path):
 NO_TABLES = ["-fno-asynchronous-unwind-tables"]
 
 
+TABLE_FLAGS = {
+    "debug_frame": [*NO_TABLES, "-g"],
+    "frame_pointer": [*NO_TABLES, "-fno-omit-frame-pointer"],
+    "32-bit": ["-m32", "-g"],
+    "nothing": NO_TABLES,
+}
+
+
+@pytest.fixture(scope="module")
+def by_table(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("tables")
+    commands = {name: [build(directory / name, *flags), 40] for name, flags in TABLE_FLAGS.items()}
+    return profile_each(directory, commands)
+
+
 @pytest.mark.parametrize(
-    "flags, expected",
-    [
-        ([*NO_TABLES, "-g"], WITH_LINES),
-        ([*NO_TABLES, "-fno-omit-frame-pointer"], WITH_SYMBOLS),
-        (["-m32", "-g"], WITH_LINES),
-    ],
-    ids=["debug_frame", "frame_pointer", "32-bit"],
+    "source, expected",
+    [("debug_frame", WITH_LINES), ("frame_pointer", WITH_SYMBOLS), ("32-bit", WITH_LINES)],
 )
-def test_other_sources_of_callers(tmp_path, flags, expected):
-    assert_mostly(profile(tmp_path, build(tmp_path / "chain", *flags), 60), expected)
+def test_other_sources_of_callers(by_table, source, expected):
+    assert_mostly(by_table[source], expected)
 
 
-def test_code_without_any_is_cut_not_guessed(tmp_path):
-    stacks = profile(tmp_path, build(tmp_path / "chain", *NO_TABLES), 60)
+def test_code_without_any_is_cut_not_guessed(by_table):
+    stacks = by_table["nothing"]
     in_leaf = [stack for stack in stacks if stack[0] == "leaf"]
     assert len(in_leaf) > 20
-    assert all(stack in (["leaf", "outer", "[truncated]"],) for stack in in_leaf), in_leaf[0]
+    assert all(stack == ["leaf", "outer", "[truncated]"] for stack in in_leaf), in_leaf[0]
 
 
 def test_short_processes(tmp_path):

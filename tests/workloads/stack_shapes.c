@@ -1,5 +1,4 @@
-/* stack_shapes SHAPE MS [ARGUMENT...]: spends its time under one kind of stack that is hard to
- * walk. */
+/* stack_shapes SHAPE MS [ARGUMENT...]: spends its time under a stack that is hard to walk. */
 #include <alloca.h>
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -9,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -122,7 +122,7 @@ KEPT static void shape_entries(void)
 {
 	FOR_MS(ms)
 	{
-		for (int i = 0; i < 100000; i++)
+		for (int i = 0; i < 5000; i++)
 			tiny();
 	}
 }
@@ -140,13 +140,27 @@ KEPT static void shape_vdso(void)
 /* Under another name, so that the compiler leaves the call in. */
 long library_labs(long number) __asm__("labs");
 
+static void leave(int signal __attribute__((unused)))
+{
+	_exit(0);
+}
+
+/* Points the stub's slot at the stub, so that all of the time is spent there on any CPU. */
 KEPT static void shape_plt(void)
 {
-	FOR_MS(ms)
-	{
-		for (int i = 0; i < 100000; i++)
-			library_labs(i);
-	}
+	char *stub;
+	__asm__("lea labs@PLT(%%rip), %0" : "=r"(stub));
+	char *jump = memmem(stub, 16, "\xff\x25", 2); /* jmp *slot(%rip) */
+	int distance;
+	memcpy(&distance, jump + 2, sizeof(distance));
+	char *slot = jump + 6 + distance;
+	mprotect(slot - (unsigned long)slot % 4096, 4096, PROT_READ | PROT_WRITE);
+	memcpy(slot, &stub, sizeof(stub));
+	signal(SIGPROF, leave);
+	setitimer(ITIMER_PROF, &(struct itimerval){ .it_value = { ms / 1000, ms % 1000 * 1000 } },
+		  NULL);
+	library_labs(0);
+	NOT_A_TAIL_CALL();
 }
 
 KEPT static void shape_kernel(void)
@@ -209,8 +223,7 @@ static void shape_exec(void)
 	exit(1);
 }
 
-/* Code with a frame pointer and no table, which calls burn(). A second argument makes it wait for a
- * line. */
+/* Code with a frame pointer and no table calls burn(). A second argument makes it wait first. */
 KEPT static void shape_generated(void)
 {
 	/* push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret */
