@@ -44,9 +44,12 @@ KEPT static void shape_split(void)
 {
 	FOR_MS(ms)
 	{
-		sixty();
-		thirty();
-		ten();
+		/* Reading the clock after every round would take 2% of the time. */
+		for (int i = 0; i < 32; i++) {
+			sixty();
+			thirty();
+			ten();
+		}
 	}
 }
 
