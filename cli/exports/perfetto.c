@@ -4,10 +4,11 @@
 #include "analysis/states.h"
 #include "analysis/walk.h"
 #include "export.h"
-#include "exports/perfetto_writer.h"
+#include "exports/perfetto_calls.h"
 #include "view.h"
 
 #define COUNTER_INTERVAL MSEC
+#define CALL_KINDS (KIND_BIT(EVENT_call) | KIND_BIT(EVENT_call_end))
 #define INSTANT_KINDS                                                           \
 	(KIND_BIT(EVENT_mark) | KIND_BIT(EVENT_signal) | KIND_BIT(EVENT_exec) | \
 	 KIND_BIT(EVENT_lost) | KIND_BIT(EVENT_tracepoint))
@@ -19,6 +20,7 @@ struct counter {
 
 struct timeline {
 	struct perfetto perfetto;
+	struct perfetto_calls calls;
 	struct digester digester;
 	uint64_t from_ns;
 	uint32_t stack_event;	      /* The one event whose samples are written with stacks. */
@@ -27,6 +29,7 @@ struct timeline {
 
 static void timeline_deinit(struct timeline *timeline)
 {
+	perfetto_calls_deinit(&timeline->calls);
 	perfetto_deinit(&timeline->perfetto);
 	vec_deinit(&timeline->counters);
 }
@@ -105,13 +108,14 @@ static struct tracer_error *event_write(void *arg, const struct tracer_event *ev
 			TRY(perfetto_sample(perfetto, event));
 	} else if ((KIND_BIT(event->kind) & INSTANT_KINDS) || !event->task) {
 		instant_put(perfetto, event, &digest);
+	} else if (KIND_BIT(event->kind) & CALL_KINDS) {
+		TRY(perfetto_calls_add(&timeline->calls, event));
 	} else {
-		/* Slices of one track must nest, which those of different kinds need not. */
-		const char *track = event->kind == EVENT_syscall ? NULL : "calls";
+		bool returned = !(event->syscall.flags & (SYSCALL_UNFINISHED | SYSCALL_NO_RETURN));
 		uint64_t start = event->time -
 				 MIN(MAX(digest.duration_ns, 1), event->time - timeline->from_ns);
-		slice_put(perfetto, perfetto_thread_track(perfetto, event->task, track), start,
-			  event->time, digest.name, "ret", digest.value);
+		slice_put(perfetto, perfetto_thread_track(perfetto, event->task, NULL), start,
+			  event->time, digest.name, returned ? "ret" : NULL, digest.value);
 	}
 	return perfetto_flush(perfetto);
 }
@@ -145,18 +149,20 @@ static struct tracer_error *heap_write(struct perfetto *perfetto, struct input *
 
 static struct tracer_error *perfetto_write(struct input *input, FILE *out)
 {
-	scoped(timeline_deinit) struct timeline timeline = {
-		{ input->reader, out }, .from_ns = reader_from_ns(input->reader)
-	};
+	scoped(timeline_deinit) struct timeline timeline = { { input->reader, out },
+							     { &timeline.perfetto },
+							     .from_ns = reader_from_ns(
+								     input->reader) };
 	digester_init(&timeline.digester);
 	TRY(threads_write(&timeline, input));
 	TRY(input_restart(input));
 	TRY(states_for_each(input->reader, state_write, &timeline.perfetto));
 
 	uint64_t kinds = INSTANT_KINDS | KIND_BIT(EVENT_fault) | KIND_BIT(EVENT_sample) |
-			 KIND_BIT(EVENT_syscall) | KIND_BIT(EVENT_call_end);
+			 KIND_BIT(EVENT_syscall) | CALL_KINDS;
 	TRY(input_restart(input));
 	TRY(events_for_each(input->reader, kinds, event_write, &timeline));
+	perfetto_calls_finish(&timeline.calls);
 	vec_for_each(&timeline.counters, counter)
 		counter_write(&timeline.perfetto, counter);
 	return heap_write(&timeline.perfetto, input);

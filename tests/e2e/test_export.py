@@ -3,12 +3,13 @@
 import collections
 import json
 import re
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from harness import dump, need, needs_root, record, report, run, tracectl, workload
-from scripted import HOSTILE, MS, REAL_START, START, hostile, profile
+from scripted import HOSTILE, MS, REAL_START, START, Script, hostile, profile
 
 SVG = "{http://www.w3.org/2000/svg}"
 HERE = Path(__file__).parent
@@ -46,11 +47,11 @@ def pprof(trace, tmp_path, measure, *args):
     return {name: (float(flat), float(cumul)) for flat, cumul, name in rows}
 
 
-def perfetto(trace):
+def perfetto(trace, *args):
     """The packets as protoc prints them, each as a dictionary of dotted names to lists."""
     need("protoc")
     argv = ["protoc", "--decode=Trace", f"-I{HERE}", "perfetto_fields.proto"]
-    done = run(*argv, input=export(trace, "perfetto"), text=False)
+    done = run(*argv, input=export(trace, "perfetto", *args), text=False)
     assert not done.stderr
     packets, path = [], []
     for line in map(str.strip, done.stdout.decode().splitlines()):
@@ -147,6 +148,78 @@ def test_perfetto(trace):
     assert [1000 * MS] in [packet["track_event.counter_value"] for packet in packets]
     (mark,) = [packet for packet in packets if packet["track_event.name"] == ["mark: halfway"]]
     assert mark["timestamp"] == [START + 500 * MS]
+
+
+def call_slices(trace, *args):
+    """Each as (callers and name, start, end), nested as Perfetto does: by a stable sort on time."""
+    packets = perfetto(trace, *args)
+    tracks = {
+        packet["track_descriptor.uuid"][0]: []
+        for packet in packets
+        if "".join(packet["track_descriptor.name"]).startswith("calls")
+    }
+    slices = []
+    for packet in sorted(packets, key=lambda packet: packet["timestamp"]):
+        stack = tracks.get((packet["track_event.track_uuid"] or [0])[0])
+        if stack is None:
+            continue
+        time = round((packet["timestamp"][0] - START) / MS)
+        if packet["track_event.type"] == ["TYPE_SLICE_BEGIN"]:
+            stack.append((packet["track_event.name"][0], time))
+        else:
+            slices.append((";".join(name for name, _ in stack), stack.pop()[1], time))
+    assert not any(tracks.values())
+    return sorted(slices)
+
+
+def test_perfetto_nests_calls(tmp_path):
+    script = Script().thread("app").thread("pool", tid=11)
+
+    def call(name, depth, start, end, reported=None, how=0, tids=(10, 10), context=0):
+        same = {"function": name, "depth": depth, "context": context}
+        script.add("call", start * MS, tids[0], **same)
+        length = (end - start) * MS
+        script.add("call_end", (reported or end) * MS, tids[1], how=how, duration_ns=length, **same)
+
+    call("outer", 0, 10, 90)
+    call("inner", 1, 20, 40)
+    call("left", 1, 50, 55, reported=80, how=4)
+    call("first", 0, 100, 300, tids=(10, 11), context=0x1000)
+    call("second", 0, 200, 400, context=0x2000)
+    trace = script.write(tmp_path / "t.trc")
+    assert call_slices(trace) == [
+        ("first", 100, 300),
+        ("outer", 10, 90),
+        ("outer;inner", 20, 40),
+        ("outer;left", 50, 55),
+        ("second", 200, 400),
+    ]
+    assert call_slices(trace, "--from", "30ms", "--to", "150ms") == [
+        ("first", 100, 150),
+        ("outer", 30, 90),
+        ("outer;inner", 30, 40),
+        ("outer;left", 50, 55),
+    ]
+
+
+@needs_root
+def test_perfetto_of_real_calls(tmp_path):
+    program = shutil.copy(workload("report_phases"), tmp_path)
+    record(tmp_path / "t.trc", "--call", "main", "--call", "nap", "--", program, 0, 3, 0)
+    slices = call_slices(tmp_path / "t.trc")
+    assert [name for name, _, _ in slices] == ["main"] + ["main;nap"] * 3
+    assert all(end - start >= 4 for _, start, end in slices)
+    threads = [
+        packet["track_descriptor.thread.thread_name"] for packet in perfetto(tmp_path / "t.trc")
+    ]
+    assert sum(threads, []) == ["report_phases"]
+
+
+def test_perf_data_on_a_pipe(trace):
+    data = export(trace, "perf")
+    done = tracectl("report", "stat", "--json", "-i", "-", input=data, text=False)
+    values = {row["name"]: row["value"] for row in json.loads(done.stdout)["rows"]}
+    assert values["cpu-clock"] == 1000 * MS
 
 
 def test_rows_have_the_host_and_the_wall_clock(trace):
