@@ -118,6 +118,11 @@ static void diff_put_json(struct buf *out, struct diff_report *report)
 			text_put(out, "}");
 		}
 	}
+	text_put(out, "]");
+	json_put_open(out, "notes", "[");
+	for (size_t i = 0; i < DIFF_SECTION_COUNT; i++)
+		vec_for_each(&report->sections[i].notes, note)
+			json_put_string(out, NULL, *note);
 	text_put(out, "]}\n");
 }
 
@@ -187,10 +192,18 @@ static struct tracer_error *diff_with(const json_t *options)
 	else
 		diff_put_text(&text, &report);
 	progress_clear();
-	TRY(print_flush(&text, stdout));
+	if (!option_given(options, "json"))
+		pager_start();
+	struct tracer_error *unprinted = print_flush(&text, stdout);
+	pager_wait();
 	for (enum side side = 0; side < SIDE_COUNT; side++)
 		input_warn(&report.diff.inputs[side]);
-	return threshold_check(&report, threshold);
+	/* A closed pipe is no failure, and must not turn the verdict into a pass. */
+	struct tracer_error *verdict = threshold_check(&report, threshold);
+	if (!verdict)
+		return unprinted;
+	tracer_error_destroy(unprinted);
+	return verdict;
 }
 
 static int diff_main(int argc, char **argv)

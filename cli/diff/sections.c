@@ -18,16 +18,18 @@ const char *const diff_section_names[] = { "cpu", "waits", "syscalls", "heap", N
 
 static const struct section {
 	const char *title, *view;
+	const char *source; /* With it, no events is a total of 0. No samples have no shares. */
 	const char *name_key, *value_key, *count_key;
 	enum cell_type type;
 	uint64_t most_per_observation; /* Or 0. */
 	double least_base;
 } sections[DIFF_SECTION_COUNT] = {
-	{ "CPU", "flat", "function", "self", "self", CELL_COUNT },
-	{ "Blocked time", "waits", "stack", "total_ns", "count", CELL_DURATION,
+	{ "CPU", "flat", NULL, "function", "self", "self", CELL_COUNT },
+	{ "Blocked time", "waits", "sched", "stack", "total_ns", "count", CELL_DURATION,
 	  WAIT_PER_OBSERVATION, SEC },
-	{ "System calls", "syscalls", "name", "calls", "calls", CELL_COUNT },
-	{ "Heap allocated", "heap", "stack", "bytes", "allocs", CELL_BYTES, BYTES_PER_OBSERVATION },
+	{ "System calls", "syscalls", "syscalls", "name", "calls", "calls", CELL_COUNT },
+	{ "Heap allocated", "heap", "heap", "stack", "bytes", "allocs", CELL_BYTES,
+	  BYTES_PER_OBSERVATION },
 };
 
 static const struct column columns[] = {
@@ -160,11 +162,15 @@ struct tracer_error *diff_section_rows(struct diff *diff, size_t index, struct r
 	rows_init(rows, columns);
 	bool in_old = view && (diff->kinds[SIDE_OLD] & view->kinds);
 	bool in_new = view && (diff->kinds[SIDE_NEW] & view->kinds);
-	if (in_old != in_new)
+	if (!in_old && !in_new)
+		return NULL;
+	const struct tracer_reader *without = diff->inputs[in_old ? SIDE_NEW : SIDE_OLD].reader;
+	if (in_old != in_new &&
+	    !(section->source && source_was_recorded(without, section->source))) {
 		rows_note(rows, "%s: not compared, since only the %s trace has such events",
 			  section->title, in_old ? "old" : "new");
-	if (!in_old || !in_new)
 		return rows_error(rows);
+	}
 
 	scoped(comparison_deinit) struct comparison comparison = {
 		.basis = diff->basis == BASIS_SHARE && index ? BASIS_SECOND : diff->basis,

@@ -70,8 +70,12 @@ static struct change change_on(const struct comparison *comparison, enum basis b
 	double old_total = comparison->totals[SIDE_OLD].value;
 	if (basis != BASIS_SHARE)
 		old_total = fmax(old_total, comparison->least_base * comparison->seconds[SIDE_OLD]);
-	change.percent =
-		100 * ratio(difference, ratio(old_total, exposure(comparison, basis, SIDE_OLD)));
+	double base = ratio(old_total, exposure(comparison, basis, SIDE_OLD));
+	/* Growth from nothing is measured against what there is now. */
+	if (base <= 0)
+		base = ratio(comparison->totals[SIDE_NEW].value,
+			     exposure(comparison, basis, SIDE_NEW));
+	change.percent = 100 * ratio(difference, base);
 	change.z = ratio(difference, standard_error(comparison, basis, item));
 	return change;
 }

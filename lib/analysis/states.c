@@ -1,5 +1,6 @@
 #include "analysis/states.h"
 
+#include "analysis/totals.h"
 #include "analysis/walk.h"
 
 #define SWITCH_KINDS (KIND_BIT(EVENT_switch_in) | KIND_BIT(EVENT_switch_out))
@@ -71,25 +72,15 @@ static struct tracer_error *state_follow(void *arg, const struct tracer_event *e
 	return span_close(walk, ended, event->time);
 }
 
-static bool sched_was_asked_for(const struct tracer_reader *reader)
-{
-	const char *events = tracer_reader_info(reader, "events") ?: "";
-	for (const char *at = events; (at = strstr(at, "sched")); at++)
-		if ((at == events || strchr(", ", at[-1])) && strchr(", ", at[strlen("sched")]))
-			return true;
-	return false;
-}
-
 struct tracer_error *states_for_each(struct tracer_reader *reader, state_span_fn *fn, void *arg)
 {
 	scoped(state_walk_deinit) struct state_walk walk = { reader, fn, arg,
 							     reader_from_ns(reader),
-							     sched_was_asked_for(reader) };
+							     source_was_recorded(reader, "sched") };
 	TRY(events_for_each_unfiltered(reader, STATE_KINDS, state_follow, &walk));
 	uint64_t to = reader_to_ns(reader);
 	vec_for_each(&walk.open, open) {
-		/* An exec ends a process's other threads, and a checkpoint those whose exit was
-		 * lost. */
+		/* An exec ends the other threads, and a checkpoint those whose exit was lost. */
 		bool vanished = open->task && open->task->state == TASK_GONE;
 		TRY(span_close(&walk, *open, vanished ? MIN(open->task->state_since, to) : to));
 	}

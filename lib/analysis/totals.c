@@ -123,3 +123,12 @@ struct tracer_error *totals_read(struct tracer_reader *reader, struct totals *to
 	}
 	return NULL;
 }
+
+bool source_was_recorded(const struct tracer_reader *reader, const char *source)
+{
+	const char *events = tracer_reader_info(reader, "events") ?: "";
+	for (const char *at = events; (at = strstr(at, source)); at++)
+		if ((at == events || strchr(", ", at[-1])) && strchr(", ", at[strlen(source)]))
+			return true;
+	return false;
+}

@@ -2,11 +2,13 @@
 
 import collections
 import json
+import os
 import random
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from harness import needs_root, record, tracectl, workload
+from harness import TRACECTL, needs_root, record, tracectl, workload
 from scripted import MS, Script
 
 
@@ -72,6 +74,25 @@ def test_syscalls_and_heap_go_by_the_second(tmp_path):
     worse = trace("worse", 2, reads=600, size=300)
     assert changes(old, worse) == {("syscalls", "read"): 100, ("heap", "grow"): 200}
     assert list(changes(old, worse, "--only", "heap")) == [("heap", "grow")]
+
+
+def test_growth_from_nothing_fails_the_build_even_into_a_closed_pipe(tmp_path):
+    def trace(name, events, allocs):
+        script = Script(events=events).samples(["main"], 100)
+        for i in range(allocs):
+            script.add("alloc", i, stack=[f"f{i % 4}" * 500], addr=16 + i * 64, size=9, interval=1)
+        return script.write(tmp_path / name)
+
+    old, new = trace("old", "cpu,heap", 0), trace("new", "cpu,heap", 200)
+    assert list(changes(old, new).values()) == [25] * 4
+    assert changes(trace("unwatched", "cpu", 0), new) == {}
+    assert "not compared" in tracectl("diff", tmp_path / "unwatched", new, "--json").stdout
+
+    read_end, write_end = os.pipe()
+    os.close(read_end)
+    argv = [TRACECTL, "diff", old, new, "--json", "--fail-above", "5"]
+    assert subprocess.run(argv, stdout=write_end, restore_signals=False).returncode == 1
+    os.close(write_end)
 
 
 def test_nothing_to_compare_is_no_pass(tmp_path):
