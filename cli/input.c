@@ -55,8 +55,7 @@ static struct tracer_error *pipe_spool(int *fd)
 	return NULL;
 }
 
-/* Whether a pipe starts as another tool's file does; tee() copies from it without taking anything.
- */
+/* Whether a pipe starts as another tool's file does. tee() takes nothing out of it. */
 static bool pipe_is_foreign(int fd)
 {
 	int ends[2];
@@ -224,13 +223,14 @@ static void input_on_chunk(void *arg)
 	struct input *input = arg;
 	uint64_t done, total;
 	reader_progress(input->reader, &done, &total);
-	if (done < input->position)
+	if (done < input->position) {
 		losses_new_pass(input->losses);
+		input->rewinds++;
+	}
 	input->position = done;
 	if (input->flushes_stdout)
 		stdout_flush();
-	if (!input->flushes_stdout || !terminal_width())
-		progress_show(done, total);
+	progress_show(done, total, input->rewinds + 1);
 }
 
 struct tracer_error *input_open(struct input *input, const json_t *options, const char *path,

@@ -17,6 +17,7 @@ struct input {
 	struct losses *losses;
 	struct inspector *inspector;
 	uint64_t position;
+	unsigned rewinds;
 	bool started;
 };
 

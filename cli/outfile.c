@@ -1,7 +1,10 @@
 #include "outfile.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+
+#include "format/chunk.h"
 
 static const char *volatile unfinished_path;
 
@@ -22,6 +25,14 @@ static void unfinished_guard(int signal)
 		sigaction(signal, &action, NULL);
 }
 
+static bool file_is_trace(const char *path)
+{
+	char magic[TRACE_MAGIC_SIZE];
+	scoped_fd fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	return fd >= 0 && pread(fd, magic, sizeof(magic), 0) == sizeof(magic) &&
+	       !memcmp(magic, TRACE_MAGIC, sizeof(magic));
+}
+
 struct tracer_error *outfile_open(struct outfile *file, const char *path)
 {
 	if (!strcmp(path, "-")) {
@@ -29,6 +40,10 @@ struct tracer_error *outfile_open(struct outfile *file, const char *path)
 		return NULL;
 	}
 	TRY(output_open(&file->output, path));
+	/* `report --html trace.trc` is an easy slip, and a recording cannot be made again. */
+	if (file->output.temporary && file_is_trace(path))
+		return tracer_error_create(-EINVAL, "%s is a trace; name another file to write",
+					   path);
 	unfinished_path = file->output.temporary;
 	unfinished_guard(SIGINT);
 	unfinished_guard(SIGTERM);

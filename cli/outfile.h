@@ -10,7 +10,7 @@ struct outfile {
 
 #define scoped_outfile(name) scoped(outfile_close) struct outfile name = { .output = OUTPUT_INIT }
 
-/* "-" is stdout. One may be open at a time. */
+/* "-" is stdout. It refuses to replace a trace. One may be open at a time. */
 struct tracer_error *outfile_open(struct outfile *file, const char *path);
 /* Fails if any write did. An existing file becomes FILE.old. */
 struct tracer_error *outfile_commit(struct outfile *file);

@@ -5,6 +5,7 @@
 #include <spawn.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/util.h"
@@ -18,7 +19,7 @@
 static pid_t pager_pid;
 static int terminal_fd = STDOUT_FILENO; /* What stdout was before the pager. */
 static uint64_t progress_due;
-static bool progress_visible;
+static bool progress_visible, progress_yielded;
 
 static bool terminal_is_capable(int fd)
 {
@@ -109,11 +110,11 @@ void pager_wait(void)
 	pager_pid = 0;
 }
 
-void progress_show(uint64_t done, uint64_t total)
+void progress_show(uint64_t done, uint64_t total, unsigned pass)
 {
 	uint64_t now = now_ns();
 	progress_due = progress_due ?: now + PROGRESS_DELAY;
-	if (now < progress_due || !total || pager_pid)
+	if (now < progress_due || !total || pager_pid || progress_yielded)
 		return;
 	progress_due = now + PROGRESS_INTERVAL;
 	if (!terminal_is_capable(STDERR_FILENO))
@@ -122,7 +123,22 @@ void progress_show(uint64_t done, uint64_t total)
 	double share = (double)MIN(done, total) / (double)total;
 	fprintf(stderr, "\rReading [%-*.*s] %3.0f%%", width, (int)(share * width), PROGRESS_BAR,
 		100 * share);
+	if (pass > 1)
+		fprintf(stderr, ", pass %u", pass);
 	progress_visible = true;
+}
+
+void progress_yield(void)
+{
+	static bool decided;
+	struct stat st;
+	if (decided)
+		return;
+	decided = true;
+	progress_yielded =
+		isatty(STDOUT_FILENO) || (!fstat(STDOUT_FILENO, &st) && S_ISFIFO(st.st_mode));
+	if (progress_yielded)
+		progress_clear();
 }
 
 void progress_clear(void)

@@ -29,5 +29,7 @@ void pager_start(void);
 void pager_wait(void);
 
 /* Shows a bar on stderr, if that is a terminal, once the work has taken half a second. */
-void progress_show(uint64_t done, uint64_t total);
+void progress_show(uint64_t done, uint64_t total, unsigned pass);
+/* Call it before writing to stdout. Ends the bar if that may reach the screen, as a pipe may. */
+void progress_yield(void);
 void progress_clear(void);

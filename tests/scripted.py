@@ -49,6 +49,11 @@ class Script:
             self.add("sample", start + i * step, event=event, period=MS, stack=stack, **where)
         return self
 
+    def flush(self, time):
+        """Ends a chunk."""
+        self.events.append((time, f"end {time}"))
+        return self
+
     def write(self, path, end=1000 * MS):
         lines = [f"info {key} {_encode(value)}" for key, value in self.info.items()]
         lines += [line for _, line in sorted(self.events, key=lambda event: event[0])]

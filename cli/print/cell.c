@@ -1,5 +1,6 @@
 #include "print/cell.h"
 
+#include "terminal.h"
 #include "text/safe.h"
 #include "text/units.h"
 
@@ -136,6 +137,8 @@ struct tracer_error *print_flush(struct buf *text, FILE *out)
 	text->size = 0;
 	if (text->failed)
 		return tracer_error_nomem();
+	if (size && out == stdout)
+		progress_yield();
 	if (size && fwrite_unlocked(text->data, 1, size, out) != size)
 		return tracer_error_create(errno, "write the output");
 	return NULL;

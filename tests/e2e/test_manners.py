@@ -4,12 +4,14 @@ import contextlib
 import os
 import pty
 import re
+import shutil
 import subprocess
 import termios
+import time
 
 import pytest
 from harness import TRACECTL, need, needs_root, run, running, tracectl, wait_until, workload
-from scripted import Script, profile
+from scripted import MS, Script, profile
 
 
 @pytest.fixture(scope="module")
@@ -18,18 +20,22 @@ def trace(tmp_path_factory):
     return script.write(tmp_path_factory.mktemp("manners") / "profile.trc")
 
 
+def read_all(master):
+    output = b""
+    with contextlib.suppress(OSError):
+        while chunk := os.read(master, 65536):
+            output += chunk
+    os.close(master)
+    return output.decode()
+
+
 def on_terminal(*args, columns=80, **env):
     master, slave = pty.openpty()
     termios.tcsetwinsize(slave, (24, columns))
     env = {"PATH": os.environ["PATH"], "TERM": "xterm", "PAGER": "", **env}
-    output = b""
     with subprocess.Popen([TRACECTL, *args], stdin=slave, stdout=slave, stderr=slave, env=env):
         os.close(slave)
-        with contextlib.suppress(OSError):
-            while chunk := os.read(master, 65536):
-                output += chunk
-    os.close(master)
-    return output.decode()
+        return read_all(master)
 
 
 def test_colour_only_on_a_terminal(trace):
@@ -49,6 +55,7 @@ def test_pager(trace):
     assert "paged: Calls: 110" in on_terminal(
         "report", "syscalls", "-i", trace, PAGER="sed 's/^/paged: /'"
     )
+    assert "paged: Before" in on_terminal("diff", trace, trace, PAGER="sed 's/^/paged: /'")
     assert on_terminal("dump", "-i", trace, PAGER="true") == ""
     assert "paged" not in tracectl("dump", "-i", trace, env={"PAGER": "echo paged"}).stdout
 
@@ -115,6 +122,42 @@ def test_a_failed_export_leaves_the_old_file(tmp_path):
     )
     assert (tmp_path / "out").read_text() == "precious"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "t.trc"]
+
+
+@pytest.mark.parametrize("command", ["report --html", "export -f folded -o"])
+def test_a_trace_is_not_written_over(tmp_path, command):
+    trace = Script().samples(["a"], 1).write(tmp_path / "trace.trc")
+    assert "is a trace" in tracectl(*command.split(), trace, cwd=tmp_path, status=2).stderr
+    assert list(tmp_path.iterdir()) == [trace]
+
+
+@pytest.mark.parametrize("to_stdout", [False, True])
+def test_progress_shows_unless_the_output_may_share_its_screen(tmp_path, to_stdout):
+    script = Script().samples(["main"], 3000, step=MS // 10)
+    trace = script.flush(150 * MS).write(tmp_path / "t.trc")
+    os.mkfifo(fifo := tmp_path / "fifo")
+    master, slave = pty.openpty()
+    shell = f'exec "$0" export -f rows -i "$1" {">" if to_stdout else "-o"} "$2"'
+    with running("sh", "-c", shell, TRACECTL, trace, fifo, stderr=slave, env={"TERM": "xterm"}):
+        os.close(slave)
+        with open(fifo, "rb") as rows:
+            rows.read(1)
+            time.sleep(0.6)  # The full FIFO holds it in its first chunk, until the work is long.
+            assert rows.read().count(b"\n") == 3000
+        shown = read_all(master)
+    assert re.fullmatch(
+        "" if to_stdout else r"(\rReading \[[# ]+\] +\d+%(, pass \d)?)+\r\x1b\[K", shown
+    )
+
+
+@needs_root
+def test_hostile_text_in_top(tmp_path):
+    program = tmp_path / os.fsdecode(b"\x1b[31m\n\xff\xc2\x9b<b>")
+    shutil.copy(workload("report_phases"), program)
+    with running(program, 5, 2, 10, "forever") as target:
+        text = tracectl("top", "-p", target.pid, "-n", 1, text=False).stdout.decode()
+    assert r"\x1b[31m\n\xff\xc2\x9b<b>" in text
+    assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f]", text)
 
 
 @needs_root
