@@ -108,7 +108,8 @@ class Browser:
     def screenshot(self, path):
         height = self.box("body")["bottom"]
         clip = {"x": 0, "y": 0, "width": 1280, "height": height, "scale": 1}
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot", clip=clip)["data"]))
+        reply = self.call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
+        path.write_bytes(base64.b64decode(reply["data"]))
 
 
 @contextlib.contextmanager

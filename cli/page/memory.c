@@ -14,8 +14,8 @@
 #define CELL_LIMIT 64000
 #define FINEST_SHIFT 3
 #define NAME_COLUMNS 120
-#define ONE_READ \
-	(1ULL << 32) /* A cell has its reads in the high half, and its writes in the low. */
+/* A cell has its reads in the high half, and its writes in the low. */
+#define ONE_READ (1ULL << 32)
 
 struct band {
 	uint32_t name, mapping; /* In `names`. */

@@ -1,5 +1,6 @@
 #include "page/page.h"
 
+#include "base/map_owned.h"
 #include "embed.h"
 #include "outfile.h"
 #include "print/cell.h"
@@ -36,19 +37,24 @@ uint64_t page_bin_start(const struct page *page, uint32_t bin, uint32_t bins)
 struct tracer_error *page_run_view(struct page *page, const char *name, const char *by,
 				   const struct rows **ret)
 {
-	rows_deinit(&page->rows);
-	*ret = &page->rows;
+	static const struct rows none;
+	*ret = &none;
 	const struct view *plain = view_find(name, NULL), *view = view_find(name, by);
 	if (!plain || !(plain->kinds & page->totals->kinds) || (by && view == plain))
 		return NULL;
-	/* Each run is a pass over the trace, and the summary has made the dearest already. */
+	/* Each run is a pass over the trace, so none is made twice. */
 	vec_for_each(&page->summary->parts, part) {
 		if (part->section->run == view->run) {
 			*ret = &part->rows;
 			return NULL;
 		}
 	}
-	return view_run(view, page->input, &page->rows);
+	struct map_entry *known = map_insert(&page->view_rows, (uintptr_t)view);
+	bool is_new = known && !known->pointer;
+	if (!known || (is_new && !(known->pointer = calloc(1, sizeof(struct rows)))))
+		return tracer_error_nomem();
+	*ret = known->pointer;
+	return is_new ? view_run(view, page->input, known->pointer) : NULL;
 }
 
 static struct tracer_error *page_put_heap(struct page *page)
@@ -94,7 +100,10 @@ static struct tracer_error *page_fill(struct page *page, const struct summary *s
 static void page_deinit(struct page *page)
 {
 	buf_deinit(&page->data);
-	rows_deinit(&page->rows);
+	map_for_each(&page->view_rows, entry)
+		if (entry->pointer)
+			rows_deinit(entry->pointer);
+	map_free_all(&page->view_rows);
 }
 
 struct tracer_error *page_write(struct input *input, const char *path)

@@ -14,7 +14,7 @@ struct page {
 	uint64_t from_ns, duration_ns;
 	const struct summary *summary;
 	const struct totals *totals;
-	struct rows rows; /* Of the last view that was run. */
+	struct map view_rows; /* By view, of those that have been run. */
 	struct buf data;
 };
 
@@ -26,7 +26,7 @@ void page_put_text(struct page *page, const char *key, struct bytes text, size_t
 uint32_t page_bin(const struct page *page, uint64_t time, uint32_t bins);
 /* When that part starts; for bin == bins, when the range ends. */
 uint64_t page_bin_start(const struct page *page, uint32_t bin, uint32_t bins);
-/* A view's rows, until the next call. There are none if the trace has nothing for it. */
+/* A view's rows, which the page owns. There are none if the trace has nothing for it. */
 struct tracer_error *page_run_view(struct page *page, const char *name, const char *by,
 				   const struct rows **ret);
 

@@ -132,7 +132,8 @@ class MemoryMap {
       const room = this.yOf(band.to) - top;
       context.fillStyle = themeColour("line");
       context.fillRect(0, top, room > 0 ? this.canvas.clientWidth : 0, 1);
-      [band.name, band.mapping.replace(/.*\//, "")].forEach((text, line) => {
+      const labels = [band.name, band.mapping].map((text) => text.replace(/^\/.*\//, ""));
+      [...new Set(labels)].forEach((text, line) => {
         context.fillStyle = themeColour(line ? "faint" : "ink");
         if (room >= 12 * (line + 1)) {
           drawLabel(context, text, { x: 0, y: top + 7 + 12 * line }, GUTTER - 6);
