@@ -29,6 +29,7 @@ struct view {
 	view_fn *run;
 	/* Prints the text in place of a table. Optional. */
 	void (*print)(const struct tracer_reader *reader, const struct rows *rows, struct buf *out);
+	bool prints_all_rows; /* run() has applied --limit in its own way. */
 };
 
 REGISTRY_DECLARE(views, struct view);

@@ -148,7 +148,8 @@ static struct tracer_error *view_print_text(const struct view *view, struct inpu
 	struct table_style style = { .limit = limit_option(input->options, view->text_limit),
 				     .width = terminal_width() };
 	if (view->print) {
-		rows->count = MIN(rows->count, style.limit);
+		if (!view->prints_all_rows)
+			rows->count = MIN(rows->count, style.limit);
 		view->print(input->reader, rows, &text);
 	} else {
 		table_put_all(&text, input->reader, rows, &style);

@@ -25,6 +25,7 @@ static const struct view maps_view = {
 	.options = maps_options,
 	.examples = "  tracectl report maps --sort faults --limit 10\n",
 	.kinds = KIND_BIT(EVENT_fault),
+	.source = "-e faults",
 	.one_pass = true,
 	.run = maps_run,
 };

@@ -32,6 +32,8 @@ static struct tracer_error *profile_options_read(const json_t *options, struct p
 	TRY(choice_find("--by", option_string(options, "by", groupings[0]), groupings, &by));
 	TRY(choice_find("--sort", option_string(options, "sort", sorts[0]), sorts, &sort));
 	bool json = option_given(options, "json");
+	/* A drawing cut after so many rows would have no edges, so there --limit counts nodes. */
+	uint64_t nodes = json ? 0 : option_number(options, "limit", DEFAULT_MAX_NODES);
 	*ret = (struct profile_options){
 		.event = option_string(options, "event", NULL),
 		.strip_unknown = option_given(options, "strip_unknown"),
@@ -39,8 +41,7 @@ static struct tracer_error *profile_options_read(const json_t *options, struct p
 		.sort_by_cumul = sort,
 		.callers = option_given(options, "callers"),
 		.min_percent = json ? 0 : DEFAULT_MIN_PERCENT,
-		.max_nodes = option_number(options, "max_nodes", json ? 0 : DEFAULT_MAX_NODES)
-				     ?: SIZE_MAX,
+		.max_nodes = option_number(options, "max_nodes", nodes) ?: SIZE_MAX,
 	};
 	return option_percent(options, "min_percent", &ret->min_percent);
 }
@@ -134,6 +135,7 @@ static const struct view graph_view = {
 	.one_pass = true,
 	.run = graph_run,
 	.print = dot_put,
+	.prints_all_rows = true,
 };
 REGISTER(views, graph_view);
 

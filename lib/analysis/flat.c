@@ -25,6 +25,8 @@ static const struct column task_columns[] = {
 	{ "pid", "PID", CELL_ID },
 	{ "tid", "TID", CELL_ID },
 	{ "comm", "Name", CELL_TEXT },
+	{ "function", NULL, CELL_TEXT },
+	{ "object", NULL, CELL_PATH },
 	{ 0 },
 };
 
@@ -126,7 +128,7 @@ static struct tracer_error *flat_by_task(struct tracer_reader *reader,
 		rows_add(rows, cell_percent(entry->value, samples.count), cell_number(entry->value),
 			 cell_number(entry->value), cell_number(task->pid),
 			 cell_number_if(options->by == FLAT_BY_THREAD, task->tid),
-			 cell_text(task->comm));
+			 cell_text(task->comm), cell_null(), cell_null());
 	}
 	rows_sort(rows, "tid");
 	rows_sort(rows, "pid");

@@ -49,8 +49,7 @@ static void counter_row(struct rows *rows, const char *name, uint64_t value, boo
 static void usage_rows(struct rows *rows, const struct event_usage *usage)
 {
 	counter_row(rows, "cpu-time", usage->cpu_ns, true, "kernel");
-	/* The kernel splits by ticks; as getrusage() does, share the exact time out in that ratio.
-	 */
+	/* The kernel splits by ticks; like getrusage(), share the exact time in that ratio. */
 	double user_share = percent_of(usage->user_ns, usage->user_ns + usage->system_ns) / 100;
 	uint64_t user_ns =
 		usage->system_ns ? (uint64_t)((double)usage->cpu_ns * user_share) : usage->cpu_ns;

@@ -120,6 +120,11 @@ def test_graph_weighs_edges_and_bridges_what_it_leaves_out(tmp_path, trace):
     assert plain.count("\nedge ") == sum(caller is not None for caller, _ in edges)
 
 
+def test_a_limited_graph_keeps_its_edges(trace):
+    text = tracectl("report", "graph", "-i", trace, "--limit", 2).stdout
+    assert (text.count("fillcolor"), text.count(" -> ")) == (2, 2)  # walk calls itself and lex.
+
+
 def test_syscalls(trace):
     rows = rows_by("name", trace, "syscalls")
     read = rows["read"]
@@ -260,6 +265,24 @@ def test_events_that_make_no_sense_crash_nothing(tmp_path, seed):
         assert tracectl("export", "--format", form, "-i", trace, text=False).stdout
     assert tracectl("report", "-i", trace, "--html", "-").stdout.endswith("</html>\n")
     tracectl("diff", trace, trace, "--fail-above", 0)
+
+
+@pytest.mark.parametrize(
+    "view, keys",
+    [
+        *[
+            (f"flat --by {by}", "function object self cumul")
+            for by in ("function", "line", "object", "thread", "process")
+        ],
+        ("histogram lex", "address samples instruction file line"),
+        ("syscalls", "name calls errors total_ns p50_ns p99_ns max_ns"),
+        ("sched", "pid tid comm running_ns runnable_ns blocked_ns switches migrations"),
+    ],
+)
+def test_json_has_the_promised_keys(trace, view, keys):
+    result = report(trace, *view.split())
+    assert (result["view"], result["complete"], result["lost"]) == (view.split()[0], True, 0)
+    assert result["rows"] and all(set(keys.split()) <= set(row) for row in result["rows"])
 
 
 def test_dump(trace):
