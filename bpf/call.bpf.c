@@ -4,40 +4,7 @@
 #include "calls/cookie.h"
 #include "stack.h"
 
-#define TRAP_FLAG 0x100
-#define SHADOW_STACK 1
-
 const volatile bool call_stacks = false;
-const volatile bool call_emulates_returns = false;
-
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct thread_struct___shadow {
-	unsigned long features;
-};
-
-struct list_head___consumers {
-	struct list_head___consumers *next, *prev;
-};
-
-struct uprobe_consumer {
-	struct list_head___consumers cons_node;
-};
-
-struct bpf_uprobe {
-	struct uprobe_consumer consumer;
-};
-
-struct bpf_uprobe_multi_run_ctx {
-	unsigned long entry_ip;
-	struct bpf_uprobe *uprobe;
-};
-
-struct task_struct___running {
-	struct bpf_run_ctx *bpf_ctx;
-};
-
-#pragma clang attribute pop
 
 /* The start of the runtime's g, which Go keeps in r14. */
 struct go_stack {
@@ -68,32 +35,6 @@ static __always_inline void copy_arguments(__u64 *args, struct pt_regs *regs, bo
 	args[5] = go ? r8 : r9;
 }
 
-/* Other tracers of the instruction would not see a hit that has moved on. */
-static __always_inline bool is_only_tracer(struct task_struct *task, __u64 ip)
-{
-	struct bpf_uprobe_multi_run_ctx *run =
-		(void *)BPF_CORE_READ((struct task_struct___running *)task, bpf_ctx);
-	if (!bpf_core_field_exists(((struct bpf_uprobe *)0)->consumer.cons_node) ||
-	    BPF_CORE_READ(run, entry_ip) != ip)
-		return false;
-	struct bpf_uprobe *uprobe = BPF_CORE_READ(run, uprobe);
-	return BPF_CORE_READ(uprobe, consumer.cons_node.next) ==
-	       BPF_CORE_READ(uprobe, consumer.cons_node.prev);
-}
-
-/* Carries out a ret, which saves a single step; unless a debugger or a shadow stack would miss it.
- */
-static __always_inline void return_emulate(struct pt_regs *regs, __u64 to)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct thread_struct___shadow *thread = (void *)&task->thread;
-	if (!to || to == regs->ip || regs->flags & TRAP_FLAG || !is_only_tracer(task, regs->ip) ||
-	    (bpf_core_field_exists(thread->features) && thread->features & SHADOW_STACK))
-		return;
-	regs->ip = to;
-	regs->sp += sizeof(to);
-}
-
 SEC("uprobe")
 int on_call_site(struct pt_regs *regs)
 {
@@ -102,8 +43,6 @@ int on_call_site(struct pt_regs *regs)
 		return 0;
 	__u64 now = bpf_ktime_get_ns(), cookie = bpf_get_attach_cookie(regs);
 	bool enters = cookie & SITE_ENTRY;
-	__u64 return_address;
-	bpf_probe_read_user(&return_address, sizeof(return_address), (void *)regs->sp);
 	if (enters && call_stacks)
 		stack_capture_user(target, now);
 	struct ticket ticket;
@@ -117,13 +56,11 @@ int on_call_site(struct pt_regs *regs)
 	record->sp = regs->sp;
 	record->ax = regs->ax;
 	record->flags = regs->flags;
-	record->return_address = return_address;
+	bpf_probe_read_user(&record->return_address, sizeof(__u64), (void *)regs->sp);
 	if (cookie & SITE_GO)
 		locate_in_goroutine(record, regs);
 	if (enters)
 		copy_arguments(record->args, regs, cookie & SITE_GO);
 	record_commit(&ticket, record);
-	if (call_emulates_returns && cookie & SITE_PLAIN)
-		return_emulate(regs, return_address);
 	return 0;
 }

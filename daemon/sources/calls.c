@@ -1,12 +1,10 @@
 /* --call in the collector: keeps the probes that the writer plans attached. */
-#include <bpf/bpf.h>
 #include <dirent.h>
 #include <poll.h>
 #include <sys/stat.h>
 
 #include "base/map.h"
 #include "probes/probes.h"
-#include "probes/uprobe.h"
 #include "symbols/finder.h"
 #include "tracer.skel.h"
 
@@ -98,19 +96,6 @@ static struct tracer_error *calls_start(struct collector *collector, void *state
 	return NULL;
 }
 
-/* Linux 6.18 lets a uprobe change registers, and then skips the instruction that it replaced. */
-static bool probes_may_write_registers(void)
-{
-	const struct bpf_insn program[] = {
-		{ .code = BPF_ALU64 | BPF_MOV | BPF_K },
-		{ .code = BPF_STX | BPF_MEM | BPF_DW, .dst_reg = BPF_REG_1 },
-		{ .code = BPF_JMP | BPF_EXIT },
-	};
-	scoped_fd fd = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", program,
-				     ARRAY_SIZE(program), NULL);
-	return fd >= 0;
-}
-
 static struct tracer_error *calls_prepare(struct collector *collector, void *state, bool *active)
 {
 	struct calls *calls = state;
@@ -119,7 +104,6 @@ static struct tracer_error *calls_prepare(struct collector *collector, void *sta
 		return NULL;
 	struct tracer_bpf *bpf = collector_bpf(collector);
 	bpf->rodata->call_stacks = recording_flag(recording, "stacks");
-	bpf->rodata->call_emulates_returns = uprobe_multi_works() && probes_may_write_registers();
 	struct probe_spec spec = {
 		.name = "calls",
 		.programs = { { bpf->progs.on_call_site, false } },

@@ -5,12 +5,11 @@
 enum site_role {
 	SITE_ENTRY = 1,
 	SITE_RETURN = 2,
-	SITE_LOOP = 4,	  /* A jump to its own function's entry, which is no new call. */
-	SITE_TAIL = 8,	  /* A jump to the entry of another traced function. */
-	SITE_LEAVE = 16,  /* A tail call whose return cannot be probed. */
-	SITE_CATCH = 32,  /* The entry of __cxa_begin_catch. */
-	SITE_GO = 64,	  /* In Go code: its registers, and stacks that move. */
-	SITE_PLAIN = 128, /* The return is a bare ret, which a probe can carry out itself. */
+	SITE_LOOP = 4,	 /* A jump to its own function's entry, which is no new call. */
+	SITE_TAIL = 8,	 /* A jump to the entry of another traced function. */
+	SITE_LEAVE = 16, /* A tail call whose return cannot be probed. */
+	SITE_CATCH = 32, /* The entry of __cxa_begin_catch. */
+	SITE_GO = 64,	 /* In Go code: its registers, and stacks that move. */
 };
 
 #define SITE_ALWAYS 16 /* In place of one of x86's sixteen conditions. */

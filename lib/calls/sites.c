@@ -13,8 +13,9 @@ struct step {
 	uint8_t class;
 	uint8_t condition;
 	bool grows_stack, shrinks_stack, sums, indexes_table;
-	bool jumped_to, is_bare_return;
-	bool emulated; /* The kernel need not single-step it, which costs three times as much. */
+	bool jumped_to;
+	bool cheap; /* The kernel emulates it, at a fraction of a single step, or it has a probe
+		       anyway. */
 	bool avoided;
 	uint32_t written_registers;
 };
@@ -70,8 +71,7 @@ static struct step step_describe(uint64_t address, struct bytes code, const stru
 		.target = jumps && insn->direct ? x86_target(insn, address) : 0,
 		.class = insn->class,
 		.condition = branch_condition(code, insn),
-		.is_bare_return = code.data[0] == 0xc3,
-		.emulated = insn->direct || pushes_register || code.data[0] == 0xc3,
+		.cheap = insn->direct || pushes_register || code.data[0] == 0xc3,
 		.avoided = memchr(avoided, code.data[0], sizeof(avoided)),
 		.written_registers = insn->written_registers,
 		.grows_stack = moves_stack && grows,
@@ -133,7 +133,7 @@ static uint64_t entry_choose(const step_list *steps, unsigned language)
 		const struct step *step = &steps->items[i];
 		if (i > first && step->jumped_to)
 			break;
-		if (step->emulated && !step->avoided)
+		if (step->cheap && !step->avoided)
 			return step->address;
 		if (step->class != X86_OTHER || step->written_registers & kept)
 			break;
@@ -253,7 +253,6 @@ static struct tracer_error *region_scan(struct call_sites *sites, const struct r
 		reached = step->class != X86_RETURN && step->class != X86_JUMP;
 		has_frame |= step->grows_stack;
 		unsigned role = step->class == X86_RETURN ? SITE_RETURN : 0;
-		role |= step->is_bare_return ? SITE_PLAIN : 0;
 		if (step->target)
 			TRY(jump_classify(sites, region, step->target, &role));
 		else if (step->class == X86_JUMP && is_indirect_tail_call(&steps, i, has_frame))

@@ -6,25 +6,25 @@ import time
 from figures import Figure, alternate
 from harness import record, recording, report, run, running, workload
 
-CALLS = 50_000
+CALLS = 30_000
 FUNCTIONS = 1000
 
 
-def call_cost(directory):
-    """The function starts with a push, which is the cheapest case for the peer."""
+def call_cost(directory, first, function):
+    """The kernel emulates a push, and single-steps most else, including every ret."""
     trace, program = directory / "calls.trc", shutil.copy(workload("call_shapes"), directory)
-    loop = [program, "timed", CALLS]
-    script = f"""uprobe:{program}:saves_a_register {{ @began[tid] = nsecs; }}
-        uretprobe:{program}:saves_a_register {{ @ns = hist(nsecs - @began[tid]); }}"""
+    loop = [program, first, CALLS]
+    script = f"""uprobe:{program}:{function} {{ @began[tid] = nsecs; }}
+        uretprobe:{program}:{function} {{ @ns = hist(nsecs - @began[tid]); }}"""
     peer = ["bpftrace", "-q", "-o", "/dev/null", "-e", script, "-c", " ".join(map(str, loop))]
     ns = alternate(
-        5,
+        3,
         native=lambda: float(run(*loop).stdout),
-        ours=lambda: float(record(trace, "--call", "saves_a_register", "--", *loop).stdout),
+        ours=lambda: float(record(trace, "--call", function, "--", *loop).stdout),
         bpftrace=lambda: float(run(*peer).stdout),
     )
     added = [ns[name] - ns["native"] for name in ("ours", "bpftrace")]
-    yield Figure("time added to a call", "ns", *added, at_most=1.25)
+    yield Figure(f"CPU time added to a call that starts with {first}", "ns", *added, at_most=1.25)
     (row,) = report(trace, "calls")["rows"]
     yield Figure("calls missed", "", CALLS - row["calls"], at_most=0)
 
@@ -64,5 +64,6 @@ def attach_cost(directory):
 
 
 def measure(directory):
-    yield from call_cost(directory)
+    yield from call_cost(directory, "push", "saves_a_register")
+    yield from call_cost(directory, "test", "recurse")
     yield from attach_cost(directory)

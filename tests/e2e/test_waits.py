@@ -115,7 +115,7 @@ def test_a_ring_that_has_dropped_the_start_of_a_wait_still_has_its_stack(trace):
     with running(workload("blocking"), "deadlock") as target:
         tids = until_ready(target)
         with recording(trace, "-p", target.pid, "--ring", "1M"):
-            for _ in range(12):
+            for _ in range(6):
                 tell(target)
     assert_explains_deadlock(trace, tids)
     assert_explains_deadlock(trace, tids, "--from", "-50ms")

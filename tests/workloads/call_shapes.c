@@ -71,7 +71,7 @@ static long tails(void)
 
 /* A loop whose head is the entry, a conditional tail call, and data that looks like returns. */
 long asm_loop(long), asm_maybe_tail(long), asm_callee(long), asm_with_data(void);
-void saves_a_register(void);
+long saves_a_register(long);
 __asm__(".text\n"
 	".type asm_loop, @function\n"
 	"asm_loop: dec %rdi; jnz asm_loop; mov $5, %eax; ret\n"
@@ -215,16 +215,26 @@ KEPT void handle_request(long ms)
 /* Runs what each line of its input names: a case, or the milliseconds of a request. */
 static long serve(void);
 
-/* Prints the nanoseconds of one call of the function that pushes first. */
-static long timed(void)
+/* Prints the CPU nanoseconds of one call. */
+static long timed(long (*function)(long))
 {
 	struct timespec start, end;
 	long rounds = atol(argument);
-	clock_gettime(CLOCK_MONOTONIC, &start);
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
 	for (long i = 0; i < rounds; i++)
-		saves_a_register();
-	clock_gettime(CLOCK_MONOTONIC, &end);
+		function(0);
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
 	return ((end.tv_sec - start.tv_sec) * 1000000000 + end.tv_nsec - start.tv_nsec) / rounds;
+}
+
+static long time_push(void)
+{
+	return timed(saves_a_register);
+}
+
+static long time_test(void)
+{
+	return timed(recurse);
 }
 
 static void case_run(const char *name)
@@ -236,7 +246,8 @@ static void case_run(const char *name)
 		{ "plain", plain },	  { "recursion", recursion }, { "tails", tails },
 		{ "assembly", assembly }, { "cold", cold },	      { "jumps", jumps },
 		{ "fibers", fibers },	  { "ends", ends },	      { "family", family },
-		{ "plugin", plugin },	  { "serve", serve },	      { "timed", timed },
+		{ "plugin", plugin },	  { "serve", serve },	      { "push", time_push },
+		{ "test", time_test },
 	};
 	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
 		if (!strcmp(name, cases[i].name)) {
