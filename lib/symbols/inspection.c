@@ -8,6 +8,7 @@
 #define OPEN_FILE_LIMIT 256
 #define IDLE_LIMIT_NS (300 * SEC)
 #define REPLY_SIZE_GOAL (4 * MIB)
+#define RULE_BLOCK_NS (5 * MSEC) /* Far more than a compiler's tables take. */
 #define FUNCTION_SIZE_LIMIT MIB
 /* Modules and BPF programs come and go, but kallsyms takes 50 ms to read. */
 #define KALLSYMS_REREAD_NS (30 * SEC)
@@ -20,6 +21,7 @@ struct inspected {
 	int perf_map_fd;
 	uint64_t read_ns; /* When kallsyms was. */
 	bool missed;
+	uint64_t overtime_ns; /* What its blocks of rules took beyond RULE_BLOCK_NS each. */
 };
 
 void identity_put(struct buf *out, const struct object *object)
@@ -253,13 +255,20 @@ static void serve_match(struct image *image, struct cursor *args, struct buf *re
 	}
 }
 
+/* A walk waits for these, so a file must not stay just under the limit again and again. */
+static void serve_rules(struct inspected *file, uint64_t offset, struct buf *reply)
+{
+	uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	image_rules(file->image, offset, reply);
+	uint64_t spent = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start;
+	file->overtime_ns += spent - MIN(spent, RULE_BLOCK_NS);
+}
+
 static void serve_image(struct image *image, uint64_t kind, struct cursor *args, struct buf *reply)
 {
 	struct bytes build_id = image_binary(image)->build_id;
 	if (kind == INSPECT_BUILD_ID)
 		buf_put(reply, build_id.data, build_id.size);
-	else if (kind == INSPECT_RULES)
-		image_rules(image, cursor_varint(args), reply);
 	else if (kind == INSPECT_FUNCTION)
 		serve_function(image, cursor_varint(args), reply);
 	else if (kind == INSPECT_MATCH)
@@ -275,6 +284,8 @@ void inspection_serve(void *arg, struct bytes request, struct buf *reply)
 	uint64_t kind = cursor_varint(&cur);
 	struct inspected *file = NULL;
 	struct tracer_error *err = inspection_open(inspection, cursor_sized(&cur), &file);
+	if (!err && kind == INSPECT_RULES && file->overtime_ns > inspection->overtime_limit_ns)
+		err = tracer_error_create(-ETIME, "reading its unwind tables took too long");
 	buf_put_varint(reply, !err);
 	if (err) {
 		buf_printf(reply, "%s", tracer_error_message(err));
@@ -286,6 +297,8 @@ void inspection_serve(void *arg, struct bytes request, struct buf *reply)
 		return;
 	if (kind == INSPECT_SYMBOLS || kind == INSPECT_LINES)
 		serve_names(file, &cur, kind == INSPECT_LINES, reply);
+	else if (image && kind == INSPECT_RULES)
+		serve_rules(file, cursor_varint(&cur), reply);
 	else if (image)
 		serve_image(image, kind, &cur, reply);
 	else if (kind == INSPECT_CODE)

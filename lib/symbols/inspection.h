@@ -28,6 +28,7 @@ struct inspected;
 
 struct inspection {
 	struct finder *finder;
+	uint64_t overtime_limit_ns; /* For all of one file's slow blocks of rules together. */
 	bool only_debug_files;
 	VEC(struct inspected *) files; /* The least recently used is first. */
 };

@@ -175,6 +175,37 @@ START_TEST(a_crash_or_hang_costs_one_file)
 }
 END_TEST
 
+/* Each of its rows is found by running through a quarter of a million instructions first. */
+void slow_to_unwind(void);
+__asm__(".pushsection .text\n"
+	"slow_to_unwind: .cfi_startproc\n"
+	".rept 31250; .cfi_escape 0, 0, 0, 0, 0, 0, 0, 0; .endr\n"
+	".rept 64; nop; .cfi_adjust_cfa_offset 8; .endr\n"
+	".cfi_endproc\n"
+	".popsection");
+
+START_TEST(tables_that_are_slow_every_time_are_given_up)
+{
+	Dl_info self;
+	ck_assert(dladdr(slow_to_unwind, &self));
+	uint64_t offset = (uintptr_t)slow_to_unwind - (uintptr_t)self.dli_fbase;
+	scoped(buf_deinit) struct buf problems = { 0 };
+	struct inspector_options options = { .finder = local_finder(),
+					     .cpu_limit_ns = 300 * MSEC,
+					     .on_problem = note_problem,
+					     .arg = &problems };
+	scoped(inspector_destroy_pointee) struct inspector *inspector = NULL;
+	ck_assert_ok(inspector_create(&options, &inspector));
+	struct object *object =
+		object_create(bytes_of_string("/proc/self/exe"), bytes_of_string(""));
+	struct bytes rules;
+	for (int i = 0; i < 200 && inspector_rules(inspector, object, offset, &rules); i++)
+		continue;
+	object_put(object);
+	ck_assert(problems.size && strstr((char *)problems.data, "took too long"));
+}
+END_TEST
+
 START_TEST(an_idle_reader_exits)
 {
 	scoped(buf_deinit) struct buf reply = { 0 };
@@ -196,4 +227,5 @@ END_TEST
 UNIT_MAIN(names_are_demangled, a_name_that_doubles_thirty_times_stays_mangled,
 	  a_perf_map_is_followed_as_it_grows, kernel_symbols_end_at_the_next,
 	  symbols_are_where_the_dynamic_linker_finds_them, every_truncation_opens_or_fails,
-	  a_crash_or_hang_costs_one_file, an_idle_reader_exits)
+	  a_crash_or_hang_costs_one_file, tables_that_are_slow_every_time_are_given_up,
+	  an_idle_reader_exits)
