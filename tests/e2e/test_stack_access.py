@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 from harness import needs_root, recording, report, run, running, tell, workload
+from service import ALICE, machine_with
 from stack_checks import SAMPLING, WITH_LINES, assert_callers, assert_mostly, build, stacks_in
-from test_access import ALICE, machine_with
 
 pytestmark = needs_root
 
