@@ -49,6 +49,12 @@ void reader_want(struct tracer_reader *reader, uint64_t kinds)
 	reader->wanted = kinds;
 }
 
+void reader_keep_nothing(struct tracer_reader *reader)
+{
+	if (!reader->model.task_count)
+		reader->model.keep_history = false;
+}
+
 bool reader_selects_task(const struct tracer_reader *reader, const struct task *task)
 {
 	return task ? filter_selects_task(&reader->filter, task->pid, task->tid, task->comm)

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "model/mappings.h"
 #include "reader/state.h"
 
 #define NOTICE_KINDS (KIND_BIT(EVENT_lost) | KIND_BIT(EVENT_note))
@@ -39,6 +40,8 @@ static void follow_sequence(struct tracer_reader *reader, const struct found_chu
 		input_mark_damage(&reader->input, chunk->offset);
 	if (opens || !last->type || next->segment != last->segment) {
 		dictionary_begin_segment(&reader->dictionary);
+		if (!reader->model.keep_history)
+			objects_prune(&reader->model);
 		reader->needs_checkpoint = !last->type || reader->input.damaged;
 	}
 	reader->chunk = *chunk;
@@ -95,6 +98,11 @@ static struct tracer_error *next_chunk(struct tracer_reader *reader, bool *more)
 static struct tracer_error *translate_ids(struct tracer_reader *reader, struct tracer_event *event)
 {
 	const struct kind_layout *layout = &reader->columns.kinds[event->kind].history.layout;
+	if (!reader->model.keep_history && !(NOTICE_KINDS & KIND_BIT(event->kind))) {
+		for (uint32_t mask = layout->strings | layout->stacks; mask;)
+			event->fields[mask_pop(&mask)] = 0;
+		return NULL;
+	}
 	for (uint32_t mask = layout->strings; mask;) {
 		__u64 *field = &event->fields[mask_pop(&mask)];
 		*field = dictionary_string(&reader->dictionary, *field);
@@ -173,6 +181,7 @@ struct tracer_error *tracer_reader_seek(struct tracer_reader *reader, uint64_t t
 		if (segment->value < time_ns)
 			input->position = segment->offset;
 	model_deinit(&reader->model);
+	reader->model.keep_history = true;
 	reader->columns.left = 0;
 	reader->chunk.header.type = 0;
 	reader->event.time = 0;

@@ -49,6 +49,13 @@ const struct model *reader_model(const struct tracer_reader *reader);
 void reader_want(struct tracer_reader *reader, uint64_t kinds);
 
 /*
+ * For a pass that only counts, so that its memory does not grow with the trace: tasks and processes
+ * are freed as they end, and strings and stacks read as 0. Call it before the first event; it holds
+ * until the next seek or filter.
+ */
+void reader_keep_nothing(struct tracer_reader *reader);
+
+/*
  * tracer_reader_next() for an analysis that follows state across the window's edges: every event
  * of a wanted kind, from the checkpoint before from_ns to the end of the trace, whatever its task
  * or time. EVENT_CHECKPOINT events come only where reading starts or resumes after damage.
