@@ -26,7 +26,10 @@ struct tracer_error *sandbox_drop_privileges(const struct credentials *client)
 	if (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 ||
 	    setresuid(uid, uid, uid) < 0 || syscall(SYS_capset, &header, none) < 0 ||
 	    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
-		return tracer_error_create(errno, "run the writer as user %u", uid);
+		return tracer_error_create(-errno,
+					   "no permission to run the writer as user %u (%m): run "
+					   "tracerd as root, outside any container",
+					   uid);
 	return NULL;
 }
 

@@ -1,6 +1,7 @@
 /* Loading and attaching the BPF programs, and marking the first targets. */
 #include <bpf/bpf.h>
 #include <linux/magic.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
@@ -60,6 +61,10 @@ struct tracer_error *programs_open(struct collector *collector)
 	struct tracer_bpf *bpf = collector->bpf = tracer_bpf__open();
 	if (!bpf)
 		return tracer_error_create(errno, "open the BPF programs");
+	/* Until the load these are shared memory, through which a writer could change the rules. */
+	if (madvise(bpf->rodata, sizeof(*bpf->rodata), MADV_DONTFORK) < 0 ||
+	    madvise(bpf->bss, sizeof(*bpf->bss), MADV_DONTFORK) < 0)
+		return tracer_error_create(errno, "keep the BPF settings from the writer");
 	TRY(fill_settings(collector, &bpf->rodata->settings));
 
 	struct bpf_program *program;
@@ -112,8 +117,8 @@ static struct tracer_error *load_error(int errnum)
 {
 	if (errnum == EPERM)
 		return tracer_error_create(
-			-EPERM, "the kernel refuses BPF to tracerd: run it as root, outside "
-				"any container, with kernel lockdown off");
+			-EPERM, "no permission: the kernel refuses BPF to tracerd; run it as root, "
+				"outside any container, with kernel lockdown off");
 	if (errnum == ENOMEM)
 		return tracer_error_create(-ENOMEM,
 					   "no memory for the buffers: try a smaller --buffer");

@@ -10,6 +10,8 @@ struct tracepoints {
 	struct known {
 		char *name;
 		struct tep_event *format;
+		bool fixed_only; /* BPF gets a syscall's arguments without the strings after them.
+				  */
 	} list[COUNTER_LIMIT];
 	struct buf fields;
 };
@@ -36,6 +38,7 @@ static void take_format(struct writer *writer, void *state, const struct record 
 		writer_fail(writer, tracer_error_nomem());
 		return;
 	}
+	known->fixed_only = !strncmp(name, "syscalls:", strlen("syscalls:"));
 	tep_set_loglevel(TEP_LOG_NONE);
 	tep_set_long_size(tracepoints->formats, sizeof(long));
 	if (tep_parse_format(tracepoints->formats, &known->format, format, strlen(format), name))
@@ -85,6 +88,8 @@ static void take_entry(struct writer *writer, void *state, const struct record *
 	for (const struct tep_format_field *field =
 		     known->format && entry.size ? known->format->format.fields : NULL;
 	     field; field = field->next) {
+		if (known->fixed_only && field->flags & TEP_FIELD_IS_DYNAMIC)
+			continue;
 		buf_put_sized(fields, bytes_of_string(field->name));
 		put_value(fields, field, field_bytes(field, entry));
 	}

@@ -45,7 +45,10 @@ static struct tracer_error *describe(struct tracepoint *tracepoint, int events_f
 	const char *name = tracepoint->name, *colon = strchr(name, ':');
 	char path[256];
 	snprintf(path, sizeof(path), "%.*s/%s/format", (int)(colon - name), name, colon + 1);
-	if (strpbrk(name, "/.") || colon == name || faccessat(events_fd, path, R_OK, 0) < 0)
+	/* ftrace's entries are no tracepoints, and opening one can start its function tracer. */
+	bool ftrace = !strncmp(name, "ftrace:", strlen("ftrace:"));
+	if (strpbrk(name, "/.") || colon == name || ftrace ||
+	    faccessat(events_fd, path, R_OK, 0) < 0)
 		return tracer_error_create(
 			-EINVAL, "no tracepoint is called '%s': `tracectl events` lists them",
 			name);

@@ -6,7 +6,8 @@ import re
 import time
 
 import pytest
-from harness import dump, need, needs_root, record, recording, report, run, tell, tracectl, workload
+from harness import TRACECTL, dump, need, needs_root, record, recording, report, run, tell, tracectl
+from harness import workload
 from known_calls import known_calls
 
 pytestmark = needs_root
@@ -132,8 +133,29 @@ def test_events_lists_what_record_takes(trace):
     assert (done.returncode == 0) == rows["cycles"]["available"]
 
 
-@pytest.mark.parametrize("event", ["nonsense", "sched:nonsense", "../x:y", ":"])
+@pytest.mark.parametrize("event", ["nonsense", "sched:nonsense", "../x:y", ":", "ftrace:print"])
 def test_an_unknown_event_names_the_cure(trace, event):
     done = record(trace, "-e", event, "--", "true", status=None)
     assert done.returncode in (1, 2) and not trace.exists()
     assert "tracectl events" in done.stderr and done.stderr.count("\n") == 1
+
+
+HIDE_BTF = 'mount -t tmpfs none /sys/kernel/btf && exec "$@"'
+
+
+@pytest.mark.parametrize(
+    "prefix, cause, cure",
+    [
+        (("unshare", "--mount", "sh", "-c", HIDE_BTF, "sh"), "no BTF", "CONFIG_DEBUG_INFO_BTF"),
+        (("setpriv", "--bounding-set", "-sys_admin,-bpf,-perfmon"), "refuses BPF", "container"),
+        (("setpriv", "--bounding-set", "-sys_admin,-perfmon"), "refuses BPF", "container"),
+        (("setpriv", "--bounding-set", "-all"), "no permission", "container"),
+    ],
+    ids=["no-btf", "no-bpf", "no-perfmon", "no-capabilities"],
+)
+def test_a_kernel_that_refuses_gets_one_line_and_the_old_file_stays(trace, prefix, cause, cure):
+    need(prefix[0])
+    trace.write_text("old")
+    done = run(*prefix, TRACECTL, "record", "-o", trace, "--", "echo", "ran", status=1)
+    assert cause in done.stderr and cure in done.stderr and done.stderr.count("\n") == 1
+    assert trace.read_text() == "old" and not done.stdout
