@@ -225,8 +225,10 @@ static __always_inline bool follows(struct task_struct *parent, struct task_stru
 	if (settings.no_children && child->tgid != parent->tgid)
 		return false;
 	struct target *state = target_state(parent);
+	/* One that started after the attach, and is not followed, has only inherited a number. */
 	if (!state)
-		return !settings.from_exec && is_wanted(parent);
+		return !settings.from_exec && parent->start_time <= attach_time &&
+		       is_wanted(parent);
 	if (state->status != TARGET_LIVE || !target_check(state, parent))
 		return false;
 	return !settings.no_children || is_listed(state->pid, WANTED_PROCESS);
@@ -275,9 +277,15 @@ SEC("tp_btf/task_rename")
 int BPF_PROG(on_rename, struct task_struct *task, const char *name)
 {
 	struct target *target = target_state(task);
-	if (!target || target->status == TARGET_GONE || recording_stopped)
+	if (!target || target->status == TARGET_GONE)
 		return 0;
-	if (BPF_CORE_READ_BITFIELD_PROBED(task, in_execve)) {
+	bool in_exec = BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
+	/* The new credentials come just after this, and are first seen in on_exec. */
+	if (in_exec)
+		target->concealed = true;
+	if (recording_stopped)
+		return 0;
+	if (in_exec) {
 		exec_begins(target, task);
 		return 0;
 	}
@@ -304,6 +312,7 @@ int BPF_PROG(on_exec, struct task_struct *task, int old_tid, struct linux_binprm
 	struct target *target = target_even_if_paused(task);
 	if (!target)
 		return 0;
+	target->concealed = false;
 	__u64 time = target->exec_time ?: bpf_ktime_get_ns();
 	__u64 argv = task->mm->arg_start, argv_size = task->mm->arg_end - argv;
 	/* The path's copy on the new stack, from env_end to nearly a page's end, gives its size. */

@@ -117,6 +117,7 @@ static __always_inline void target_drop(struct target *target, __u64 reason)
 {
 	struct ticket ticket;
 	RECORD_OF(drop) * record;
+	target->concealed = true;
 	target->status = TARGET_GONE;
 	record = process_record_begin(&ticket, target, EVENT_drop, bpf_ktime_get_ns(),
 				      sizeof(*record));

@@ -18,6 +18,7 @@ struct target {
 	__u64 since;	 /* When following began. */
 	__u64 exec_time; /* When the exec in progress left the old program. */
 	__u8 born;	 /* Followed from its fork, not from the middle of its life. */
+	__u8 concealed;	 /* It was dropped, or is in an exec that may give it privileges. */
 
 	__u8 made_syscall; /* An entry or an exit has been seen. */
 	__u32 syscall_nr;

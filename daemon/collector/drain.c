@@ -8,7 +8,7 @@
 
 /* How long after its time a record may reach its ring and still be put in order. */
 #define ORDER_SLACK (30 * MSEC)
-/* A ring that cannot be emptied holds the others back no longer than this. */
+/* A record that is never committed holds the others back no longer than this. */
 #define HOLD_LIMIT (2 * SEC)
 #define PUBLISH_SIZE (512 * KIB)
 #define ROOM_WAIT_LIMIT (5 * SEC)
@@ -53,6 +53,12 @@ struct record *collector_reserve_wait(struct collector *collector, unsigned kind
 
 bool collector_emit(struct collector *collector, const struct tracer_event *event, bool wait)
 {
+	enum disclosure disclosure = event->kind == EVENT_mapping
+					     ? targets_disclosure(collector, event->pid)
+					     : DISCLOSE_YES;
+	/* A caller that waits cannot come back; an exec announces its own mappings anyway. */
+	if (disclosure != DISCLOSE_YES)
+		return disclosure == DISCLOSE_NO || wait;
 	size_t size = record_size_for(event);
 	struct record *record = reserve(collector, size, wait);
 	if (!record)
@@ -81,7 +87,7 @@ static bool send_losses(struct collector *collector)
 		if (!loss->count)
 			continue;
 		scoped(buf_deinit) struct buf heap = { 0 };
-		struct tracer_event event = { .time = now_ns(),
+		struct tracer_event event = { .time = MIN(now_ns(), collector->stop_time),
 					      .kind = EVENT_lost,
 					      .cpu = TRACER_NO_CPU };
 		event.lost.count = loss->count;
@@ -142,7 +148,14 @@ struct tracer_error *drain_round(struct collector *collector, bool urgent, bool 
 	/* A source that was refused room has data left. */
 	*emptied &= !collector->queue.refused;
 
-	horizon = MAX(horizon, now - MIN(now, HOLD_LIMIT));
+	/* While the writer is behind, what waits in the rings must keep its place in time. */
+	if (*emptied || collector->queue.refused)
+		collector->held_since = 0;
+	else if (!collector->held_since)
+		collector->held_since = now;
+	else if (now - collector->held_since > HOLD_LIMIT)
+		horizon = MAX(horizon, now - HOLD_LIMIT);
+	horizon = MIN(horizon, collector->stop_time);
 	horizon -= MIN(horizon, ORDER_SLACK);
 	/* Records that wait for order must not fill the queue; some may then be late instead. */
 	if (queue_is_stuck(&collector->queue))

@@ -187,6 +187,7 @@ static struct tracer_error *end_recording(struct run *run)
 	struct collector *collector = run->collector;
 	bool emptied;
 	__atomic_store_n(&collector->bpf->bss->recording_stopped, 1, __ATOMIC_SEQ_CST);
+	collector->stop_time = now_ns();
 	perf_groups_stop(collector);
 	TRY(drain_round(collector, true, &emptied));
 	for_each_active_source(collector, source)
@@ -194,17 +195,20 @@ static struct tracer_error *end_recording(struct run *run)
 			source->ops->stop(collector, source->state);
 	TRY(collector_iterate(collector, collector->bpf->progs.last_usage));
 	programs_count_missed_runs(collector);
-	programs_detach(collector);
 	for (;;) {
 		TRY(drain_round(collector, true, &emptied));
 		if (emptied || waited_too_long(run))
 			break;
+		/* A stalled writer must not keep the hooks in place. */
+		programs_detach(collector);
 		usleep(1000);
 		TRY(wait_and_hear(run, 0));
 	}
 	TRY(message_post(collector->writer_fd, "end",
 			 json_pack("{sssbsI}", "reason", run->reason, "whole", !run->abandoned_time,
-				   "time", (json_int_t)now_ns())));
+				   "time", (json_int_t)collector->stop_time)));
+	/* This can take tens of milliseconds, in which the writer finishes the file. */
+	programs_detach(collector);
 
 	/* What sources watch may stay readable from here on. */
 	close_if_open(&collector->epoll_fd);
@@ -261,6 +265,7 @@ int collector_main(struct recording *recording)
 	}
 	collector->recording = recording;
 	collector->round_interval = ROUND_INTERVAL;
+	collector->stop_time = UINT64_MAX;
 	collector->epoll_fd = collector->writer_fd = collector->queue.doorbell = -1;
 	struct run run = { .collector = collector };
 	struct tracer_error *err = record(&run);

@@ -59,6 +59,8 @@ struct collector {
 	VEC(struct pending_loss) losses;
 	uint64_t round_interval;
 	uint64_t start_time, watermark;
+	uint64_t stop_time;  /* UINT64_MAX until the recording is stopped. */
+	uint64_t held_since; /* From when a ring has kept records that the queue has room for. */
 	uint64_t published_head, published_time;
 	uint32_t first_cpu;
 	bool stalled; /* A wait for room has timed out, and there has been none since. */
@@ -100,6 +102,14 @@ void perf_groups_close(struct collector *collector);
 /* targets.c */
 /* Follows a process record, and shows it to the sources. */
 void targets_observe(struct collector *collector, const struct record *record);
+enum disclosure {
+	DISCLOSE_YES,
+	DISCLOSE_LATER,
+	DISCLOSE_NO,
+};
+
+/* Whether the client may learn of mappings that have just been read for the process. */
+enum disclosure targets_disclosure(const struct collector *collector, uint32_t pid);
 void targets_forget_dead(struct collector *collector, uint64_t now);
 /* Whether a task that the request names by its id is still followed. */
 bool targets_remain(const struct collector *collector);

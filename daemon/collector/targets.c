@@ -1,6 +1,11 @@
 /* The collector's own view of the targets, for the records that BPF cannot filter. */
+#include <bpf/bpf.h>
+#include <sys/syscall.h>
+
 #include "collector/state.h"
 #include "record.h"
+#include "target_state.h"
+#include "tracer.skel.h"
 
 /* A dead process's last mappings may still be in a ring. */
 #define LINGER_TIME (2 * SEC)
@@ -12,6 +17,7 @@
 struct followed {
 	uint32_t threads;
 	uint64_t since, until;
+	bool concealed; /* It has gained privileges. */
 };
 
 static void thread_leaves(struct collector *collector, uint32_t tid, uint64_t time)
@@ -43,6 +49,7 @@ static void thread_arrives(struct collector *collector, const struct tracer_even
 	if (!process->threads++) {
 		process->since = event->time;
 		process->until = UINT64_MAX;
+		process->concealed = false;
 	}
 }
 
@@ -56,6 +63,9 @@ void targets_observe(struct collector *collector, const struct record *record)
 	if (record->size > sizeof(copy) ||
 	    !record_to_event(memcpy(copy, record, record->size), &event))
 		return;
+	struct followed *process = map_get(&collector->processes, event.pid);
+	if (process && event.kind == EVENT_drop && event.drop.reason == DROP_CREDENTIALS)
+		process->concealed = true;
 	if (event.kind == EVENT_exit || event.kind == EVENT_drop)
 		thread_leaves(collector, event.tid, event.time);
 	else if (event.kind != EVENT_mapping)
@@ -71,6 +81,35 @@ bool collector_is_target(const struct collector *collector, uint32_t pid, uint64
 {
 	const struct followed *process = map_get(&collector->processes, pid);
 	return process && time >= process->since && time <= process->until;
+}
+
+/*
+ * An exec maps a setuid program before BPF can drop the task, and the record of a drop can be lost.
+ * So the task's own state is asked, which is ahead of every ring.
+ */
+enum disclosure targets_disclosure(const struct collector *collector, uint32_t pid)
+{
+	const struct tracer_bpf *bpf = collector->bpf;
+	if (!bpf->rodata->settings.own_tasks_only)
+		return DISCLOSE_YES;
+	const struct followed *process = map_get(&collector->processes, pid);
+	if (!process || process->concealed)
+		return DISCLOSE_NO;
+	struct target task;
+	scoped_fd pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+	if (pidfd >= 0 && !bpf_map_lookup_elem(bpf_map__fd(bpf->maps.targets), &pidfd, &task)) {
+		if (!task.concealed)
+			return DISCLOSE_YES;
+		bool in_exec = task.status == TARGET_LIVE && !bpf->bss->recording_stopped;
+		return in_exec ? DISCLOSE_LATER : DISCLOSE_NO;
+	}
+	/* It is gone, or only some of its threads are followed: the records alone can tell. */
+	if (bpf->bss->lost_records[EVENT_drop] || bpf->bss->lost_records[EVENT_exit])
+		return DISCLOSE_NO;
+	const struct ring_header *ring = collector->process_ring.header;
+	bool unread =
+		process->threads && __atomic_load_n(&ring->head, __ATOMIC_ACQUIRE) != ring->tail;
+	return unread && pidfd < 0 ? DISCLOSE_LATER : DISCLOSE_YES;
 }
 
 void collector_each_process(struct collector *collector,

@@ -2,6 +2,7 @@
 #include <x86intrin.h>
 
 #include "collector.h"
+#include "tracer.skel.h"
 
 static struct tracer_error *clocks_prepare(struct collector *collector, void *state, bool *active)
 {
@@ -12,7 +13,7 @@ static struct tracer_error *clocks_prepare(struct collector *collector, void *st
 static struct tracer_error *clocks_drain(struct collector *collector, void *state)
 {
 	uint64_t *next = state, now = now_ns();
-	if (now < *next)
+	if (now < *next || collector_bpf(collector)->bss->recording_stopped)
 		return NULL;
 	struct tracer_event event = {
 		.time = now,

@@ -5,9 +5,11 @@ import json
 import os
 import re
 import signal
+import time
 
 import pytest
 from harness import (
+    TRACECTL,
     dump,
     need,
     needs_root,
@@ -19,9 +21,12 @@ from harness import (
     run,
     tell,
     tracectl,
+    wait_until,
     workload,
 )
 from known_calls import known_calls
+from scripted import Script
+from service import descendants, proc_text
 
 pytestmark = needs_root
 N = 2000
@@ -102,14 +107,14 @@ def test_calls_still_blocked_at_the_end_are_there(trace):
     assert all(blocked[tid]["duration_ns"] >= 300e6 for tid in target.old_tids)
 
 
-def collectors_of(client):
-    """The collector and writer of a client's private daemon."""
-    found, parents = [], [client.pid]
-    while parents:
-        children = run("pgrep", "-P", ",".join(map(str, parents)), status=None).stdout.split()
-        parents = [int(pid) for pid in children]
-        found += [p for p in parents if open(f"/proc/{p}/comm").read() == "tracer-collect\n"]
-    return found
+def helper_of(client, name):
+    """The collector or the writer of a client's private daemon."""
+    return next(pid for pid in descendants(client.pid) if proc_text(pid, "comm") == name + "\n")
+
+
+def holds_hooks(pid):
+    infos = [proc_text(pid, f"fdinfo/{fd}") for fd in os.listdir(f"/proc/{pid}/fd")]
+    return any(re.search(r"link_type:\s+(tracing|raw_tracepoint)", info) for info in infos)
 
 
 @pytest.mark.parametrize("stalled", [False, True], ids=["running", "stalled"])
@@ -118,7 +123,7 @@ def test_recorded_plus_lost_is_what_was_done(trace, stalled):
     calls = 300000
     with known_calls() as target:
         with recording(trace, "-t", target.pid, "-e", "syscalls", "--buffer", "4k") as client:
-            (collector,) = collectors_of(client)
+            collector = helper_of(client, "tracer-collect")
             if stalled:
                 os.kill(collector, signal.SIGSTOP)
             tell(target, f"loop {calls}")
@@ -133,6 +138,53 @@ def test_recorded_plus_lost_is_what_was_done(trace, stalled):
     for view in [], ["flat"], ["syscalls"], ["sched"], ["maps"], ["stat"], ["info"]:
         shown = tracectl("report", *view, "-i", trace)
         assert "lost" in shown.stdout + shown.stderr and "--buffer" in shown.stdout + shown.stderr
+
+
+def test_a_stalled_writer_costs_events_but_changes_no_times(trace):
+    with known_calls() as target, recording(trace, "-p", target.pid, "-e", "syscalls") as client:
+        writer = helper_of(client, "tracer-write")
+        os.kill(writer, signal.SIGSTOP)
+        tell(target, "loop 1500000")
+        before = time.monotonic_ns()
+        tell(target, "everywhere 1")
+        after = time.monotonic_ns()
+        time.sleep(2.5)  # Longer than a ring may hold the others back.
+        os.kill(writer, signal.SIGCONT)
+    found = report(trace, "syscalls")
+    assert found["lost"] > 0 and 1500000 <= found["calls"] + found["lost"] <= 1500200
+    births = [event["time_ns"] for event in dump(trace, "--kind", "fork")]
+    assert len(births) == 4 and all(before <= born <= after for born in births)
+
+
+def test_waiting_for_the_writer_does_not_lengthen_the_trace(trace):
+    """What came after the stop would be added to the last state of every thread."""
+    with known_calls() as target, recording(trace, "-p", target.pid, "-e", "syscalls") as client:
+        writer = helper_of(client, "tracer-write")
+        collector = helper_of(client, "tracer-collect")
+        os.kill(writer, signal.SIGSTOP)
+        tell(target, "loop 1500000")
+        target.kill()
+        wait_until(lambda: not holds_hooks(collector), "the hooks' removal")
+        detached = time.monotonic_ns()
+        time.sleep(1.1)  # The clocks are read once a second.
+        os.kill(writer, signal.SIGCONT)
+    assert max(e["time_ns"] for e in dump(trace, "--kind", "lost,clock,exit")) <= detached
+
+
+def test_the_report_needs_no_memory_for_processes_and_files_that_are_gone(trace):
+    def peak_kib(processes):
+        script = Script(events="syscalls").thread("make").add("command", 0, argv="x" * 8000)
+        for pid in range(100, 100 + processes):
+            script.add("fork", pid, pid, pid, parent_pid=10, comm="cc")
+            script.add("syscall", pid, pid, pid, nr=0, file=f"/{pid}".ljust(200, "x"))
+            script.add("exit", pid, pid, pid)
+        script.write(trace)
+        done = run("time", "-f", "%M", TRACECTL, "report", "syscalls", "--json", "-i", trace)
+        assert json.loads(done.stdout)["calls"] == processes
+        return int(done.stderr.split()[-1])
+
+    need("time")
+    assert peak_kib(10000) - peak_kib(100) < 20000
 
 
 def test_redis_under_its_benchmark(trace, tmp_path):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from harness import (
     workload,
 )
 from known_calls import known_calls
+from service import descendants
+from test_access import ALICE, BOB, MEMBERS, machine_with
 
 pytestmark = needs_root
 
@@ -92,6 +95,62 @@ def test_a_recorder_in_a_pid_namespace_uses_its_numbers(trace):
     assert child < 100
     assert rows_by("name", trace, "syscalls", "--pid", child)["getgid"]["calls"] == 10
     assert any("libc" in row["object"] for row in report(trace, "maps")["rows"])
+
+
+REUSE = """
+sleep 1000 & first=$!
+sleep 1000 & second=$!
+mkfifo "$1.log"
+"$0" record -o "$1" -e syscalls -p $first,$second 2>"$1.log" & recorder=$!
+exec 3<"$1.log"
+read -r line <&3
+kill $first; wait $first
+echo $((first - 1)) >/proc/sys/kernel/ns_last_pid
+sh -c '/bin/true; echo $$' >"$1.pid"
+echo $first
+kill $second; wait $recorder
+"""
+
+
+def test_a_stranger_who_gets_a_targets_pid_is_not_followed(trace):
+    need("unshare")
+    if not os.path.exists("/proc/sys/kernel/ns_last_pid"):
+        pytest.skip("this kernel cannot choose the next pid")
+    done = run("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", REUSE, TRACECTL, trace)
+    if done.stdout != Path(f"{trace}.pid").read_text():
+        pytest.skip("one of the recorder's own threads took the pid")
+    assert len(dump(trace, "--kind", "exit")) == 2 and not dump(trace, "--kind", "fork")
+
+
+@pytest.mark.parametrize("stalled", [False, True], ids=["running", "stalled"])
+def test_a_user_does_not_learn_where_a_setuid_program_is_loaded(stalled):
+    with machine_with() as machine, machine.target(ALICE) as target:
+        program = shutil.copy(machine.home / "obedient", machine.home / "setuid")
+        os.chown(program, BOB, MEMBERS)
+        os.chmod(program, 0o4750)
+        machine.ctl(ALICE, "record", "-e", "cpu", "-p", target.pid, "--detach", "mine")
+        collector = descendants(machine.server.pid)[0]
+        os.kill(collector, signal.SIGSTOP if stalled else 0)
+        tell(target, f"exec {program}")
+        owner = tell(target, "ids").split()[1]
+        maps = Path(f"/proc/{target.pid}/maps").read_text().splitlines()
+        if stalled:
+            target.kill()
+            target.wait()
+            os.kill(collector, signal.SIGCONT)
+        machine.ctl(ALICE, "stop", "mine", status=None)
+        if owner != str(BOB):
+            pytest.skip("setuid has no effect here")
+        secrets = {int(line.split("-")[0], 16) for line in maps if "[vsyscall]" not in line}
+        seen = {int(event["start"], 16) for event in dump(machine.trace, "--kind", "mapping")}
+        assert seen and not seen & secrets
+
+
+def test_a_user_gets_the_mappings_of_every_ordinary_exec():
+    with machine_with() as machine:
+        machine.ctl(ALICE, "record", "--", "sh", "-c", "for i in 1 2 3 4 5; do ./obedient; done")
+        events = dump(machine.trace, "--kind", "mapping")
+    assert len({e["pid"] for e in events if e["path"].endswith("/obedient")}) == 5
 
 
 @contextlib.contextmanager
