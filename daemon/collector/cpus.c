@@ -3,13 +3,10 @@
 
 #include "base/io.h"
 #include "base/parse.h"
+#include "buffer_size.h"
 #include "collector/state.h"
 #include "tracer.skel.h"
 
-#define DEFAULT_BUFFER_SIZE (8 * MIB)
-#define DEFAULT_BUFFER_TOTAL (256 * MIB)
-#define BUFFER_SIZE_MIN (4 * KIB)
-#define BUFFER_SIZE_MAX (256 * MIB) /* The verifier's bound on a variable offset is twice this. */
 #define HOTPLUG_SETTLE_TIME (50 * MSEC)
 
 static struct tracer_error *add_cpu(void *set, uint32_t cpu)
@@ -26,19 +23,6 @@ static struct tracer_error *read_online(struct collector *collector)
 	TRY(read_file_at(AT_FDCWD, "/sys/devices/system/cpu/online", MIB, &text));
 	memset(collector->online, 0, sizeof(collector->online));
 	return parse_ranges((char *)text.data, add_cpu, collector->online);
-}
-
-static struct tracer_error *choose_buffer_size(struct collector *collector)
-{
-	uint64_t fallback = DEFAULT_BUFFER_SIZE;
-	while (fallback > MIB / 2 && fallback * collector->cpu_count > DEFAULT_BUFFER_TOTAL)
-		fallback /= 2;
-	uint64_t wanted = recording_number(collector->recording, "buffer", fallback);
-	if (wanted > BUFFER_SIZE_MAX)
-		return tracer_error_create(-EINVAL, "--buffer is for each CPU, and at most 256M");
-	for (collector->buffer_size = BUFFER_SIZE_MIN; collector->buffer_size < wanted;)
-		collector->buffer_size *= 2;
-	return NULL;
 }
 
 struct tracer_error *cpus_init(struct collector *collector)
@@ -60,7 +44,8 @@ struct tracer_error *cpus_init(struct collector *collector)
 						   count - 1);
 		collector->chosen[cpu] = true;
 	}
-	return choose_buffer_size(collector);
+	return buffer_size_choose(collector->recording, collector->cpu_count,
+				  &collector->buffer_size);
 }
 
 void cpus_follow_hotplug(struct collector *collector, uint64_t now)

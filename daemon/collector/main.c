@@ -128,7 +128,7 @@ static struct tracer_error *watch_for_the_end(struct run *run)
 		TRY(collector_watch(collector, pidfd));
 		if (!vec_push(&run->pidfds, pidfd))
 			return tracer_error_nomem();
-		pidfd = -1;
+		(void)take_fd(pidfd);
 	}
 	uint64_t duration = recording_number(recording, "duration", 0);
 	run->deadline = duration ? collector->start_time + duration : UINT64_MAX;

@@ -121,7 +121,7 @@ static struct tracer_error *tracepoints_start(struct collector *collector, void 
 				collector_bpf(collector)->progs.copy_tracepoint, fd, &options);
 		if (!tracepoint->link)
 			return tracer_error_create(errno, "attach to %s", tracepoint->name);
-		fd = -1; /* The link's now. */
+		(void)take_fd(fd); /* The link's now. */
 	}
 	return NULL;
 }
