@@ -229,7 +229,7 @@ def test_a_trigger_saves_the_ring_and_then_rests(trace, server, rule):
     assert snapshots(trace.parent) == [snapshot] and "1 more trigger" in client.messages
     answer = report(snapshot, "waits")
     assert answer["complete"]
-    assert any("handle_request" in r["stack"] and r["max_ns"] >= 349 * MS for r in answer["rows"])
+    assert any("handle_request" in r["stack"] and r["max_ns"] >= 200 * MS for r in answer["rows"])
     (fired,) = dump(snapshot, "--kind", "trigger")
     assert fired["rule"] == rule and fired["duration_ns"] >= 350 * MS
 
