@@ -42,10 +42,7 @@ struct stack_span {
 
 struct stack_copy {
 	struct target *target;
-	__u64 time, next;
-	/* Counts up from time, not 0: Linux 6.12's verifier would follow each value that it knew.
-	 */
-	__u64 spent;
+	__u64 time, next, spent;
 	__u64 hole; /* Where the run of missing pages that is being probed began; or 0. */
 	struct stack_span span;
 	struct stack_span interrupted; /* Follows an alternate signal stack; else zero. */
@@ -97,11 +94,11 @@ static __always_inline void stack_copy_end_hole(struct stack_copy *copy, __u64 e
 	copy->hole = 0;
 }
 
-static long stack_copy_page(__u32 index, struct stack_copy *copy)
+static __always_inline long stack_copy_page(struct stack_copy *copy)
 {
 	__u64 end = copy->span.top ?: copy->span.sp + stack_copy_limit / BLIND_SHARE;
 	__u64 address = copy->next, size = PAGE_SIZE - address % PAGE_SIZE;
-	bool exhausted = copy->spent - copy->time >= stack_copy_limit;
+	bool exhausted = copy->spent >= stack_copy_limit;
 	if (exhausted || address >= end) {
 		stack_copy_end_hole(copy, address);
 		return exhausted || stack_copy_next_span(copy);
@@ -129,6 +126,22 @@ static long stack_copy_page(__u32 index, struct stack_copy *copy)
 	record_commit(&ticket, record);
 	copy->spent += size;
 	return 0;
+}
+
+/*
+ * Copies the numbers onto themselves, so that the verifier forgets what it knew of them. Linux
+ * 6.12's goes round a bpf_loop() until its knowledge repeats, which would otherwise take minutes.
+ */
+static __always_inline void stack_copy_blur(struct stack_copy *copy)
+{
+	bpf_probe_read_kernel(&copy->time, sizeof(*copy) - sizeof(copy->target), &copy->time);
+}
+
+static long stack_copy_step(__u32 index, struct stack_copy *copy)
+{
+	long done = stack_copy_page(copy);
+	stack_copy_blur(copy);
+	return done;
 }
 
 /* Go keeps the running goroutine in %r14, and that starts with the bounds of its stack. */
@@ -205,12 +218,13 @@ static __always_inline bool stack_capture_user(struct target *target, __u64 time
 	if (!record)
 		return false;
 	bpf_probe_read_kernel(&record->r15, 21 * sizeof(__u64), (void *)bpf_task_pt_regs(task));
-	struct stack_copy copy = { .target = target, .time = time, .spent = time };
+	struct stack_copy copy = { .target = target, .time = time };
 	stack_copy_plan(&copy, task, record->sp, record->r14);
 	record->fs_base = task->thread.fsbase;
 	record->top = copy.interrupted.sp ? copy.interrupted.top : copy.span.top;
 	record_commit(&ticket, record);
-	bpf_loop(2 * STACK_SPAN_LIMIT / PAGE_SIZE, stack_copy_page, &copy, 0);
+	stack_copy_blur(&copy);
+	bpf_loop(2 * STACK_SPAN_LIMIT / PAGE_SIZE, stack_copy_step, &copy, 0);
 	return true;
 }
 
