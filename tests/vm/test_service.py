@@ -32,7 +32,7 @@ def test_socket_starts_the_service_for_members_only(scene):
 def test_every_source_works_inside_the_units_limits(scene):
     rows = json.loads(scene.run("tracectl doctor --json").stdout)["rows"]
     failing = {row["name"]: row["detail"] for row in rows if not row["works"]}
-    assert failing.keys() == {"cycles", "pt"}, "the guest lacks only a PMU"
+    assert failing.keys() == {"cycles", "pt"}, failing
     assert len(rows) > 10 and "-e insn" in failing["pt"]
 
 
@@ -66,7 +66,7 @@ def test_unit_is_recorded_without_bystanders(scene):
         target=$(systemctl show -P MainPID work)
         await is_stopped $target
         record --unit work -e syscalls
-        ps -o user= -C tracer-write
+        ps -o user= -C tracer-write; ps -o ni= -C tracer-collect
         kill -CONT $target
         target=$bystander finish
         child_is_done() { child=$(pgrep -P $target) && is_stopped $child; }
@@ -75,7 +75,7 @@ def test_unit_is_recorded_without_bystanders(scene):
         systemctl kill -s KILL work
         """
     )
-    assert said.stdout.split() == ["tracer"]
+    assert said.stdout.split() == ["tracer", "-10"]
     assert calls(scene.trace) == 321
 
 
