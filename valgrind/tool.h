@@ -42,8 +42,7 @@ struct thread {
 struct tool {
 	Int ring_fd;
 	const HChar *within;
-	/* Where that function is in the command's own file: its inode, and offsets, all in decimal.
-	 */
+	/* Where that function is in the command's own file: its inode and offsets, in decimal. */
 	const HChar *entries;
 	Bool children;	    /* Whether they are recorded. */
 	Bool paused;	    /* Only what lies between tracer_start() and tracer_stop() counts. */
@@ -68,8 +67,7 @@ void option_pass_on(const HChar *name, Long value);
 
 /* With tool.sampling, a block's words and these two live in the first shadow of the registers. */
 struct sample_state {
-	Long countdown; /* Accesses until the next sample; the last block passed one if not above 0.
-			 */
+	Long countdown; /* Accesses until the next sample; not above 0 once one is due. */
 	ULong block;	/* The index in `sampled_blocks` of what last ran. */
 };
 

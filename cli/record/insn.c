@@ -78,7 +78,7 @@ static struct tracer_error *events_adjust(json_t *options, bool valgrind)
 	int failed = json_array_append_new(events, json_string("mmap"));
 	if (!valgrind)
 		failed |= json_array_append_new(events, json_string("syscalls"));
-	else if (!events_include(events, "sched"))
+	if (!events_include(events, "sched"))
 		failed |= json_array_append_new(events, json_string("sched"));
 	return failed ? tracer_error_nomem() : NULL;
 }
@@ -145,7 +145,6 @@ static struct tracer_error *valgrind_prepare(struct record_session *session,
 					     struct insn_plugin *plugin)
 {
 	static const char *const fixed[] = {
-
 		"--command-line-only=yes",
 		"-q",
 		"--vgdb=no",
@@ -189,6 +188,7 @@ static struct tracer_error *target_add(struct insn_plugin *plugin, const json_t 
 	struct stepper_options stepper = {
 		.pid = procfs_status_id(id, "Tgid", 0),
 		.only_tid = one_thread ? id : 0,
+		.children = !option_given(options, "no_children"),
 		.regions = json_is_true(json_object_get(options, "paused")),
 		.every = option_number(options, "every", 1),
 		.max_insns = option_number(options, "max_insns", UINT64_MAX),

@@ -7,10 +7,12 @@
 #include <sys/time.h>
 #include <sys/wait.h>
 
+#include "base/io.h"
 #include "client/message.h"
 #include "exact/wire.h"
 
 #define TICK_US 50000
+#define ARGUMENTS_LIMIT (8 * MIB)
 
 static volatile sig_atomic_t stop;
 
@@ -20,7 +22,7 @@ static void on_signal(int number)
 }
 
 /* The ticks end waits, so that no request to stop is missed and an idle run is written. */
-static void signals_catch(pid_t client)
+static void signals_catch(pid_t parent)
 {
 	static const int caught[] = { SIGALRM, SIGTERM, SIGINT, SIGHUP, SIGQUIT };
 	sigset_t blocked;
@@ -32,7 +34,7 @@ static void signals_catch(pid_t client)
 	sigprocmask(SIG_SETMASK, &blocked, NULL);
 	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, TICK_US }, { 0, TICK_US } }, NULL);
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
-	stop |= getppid() != client;
+	stop |= getppid() != parent;
 }
 
 static struct tracer_error *ring_map(int fd, struct user_ring **ret)
@@ -45,26 +47,65 @@ static struct tracer_error *ring_map(int fd, struct user_ring **ret)
 	return NULL;
 }
 
-static _Noreturn void worker_main(struct stepper_options *options, int ring_fd, int socket,
+/* Takes the process out of reach of what kills the client by its name or its command line. */
+static void name_change(const char *name)
+{
+	prctl(PR_SET_NAME, name);
+	scoped(buf_deinit) struct buf line = { 0 };
+	tracer_error_destroy(read_file_at(AT_FDCWD, "/proc/self/cmdline", ARGUMENTS_LIMIT, &line));
+	memset(program_invocation_name, 0, line.size);
+	snprintf(program_invocation_name, line.size, "%s", name);
+}
+
+/* Only root may be spared by the out-of-memory killer. */
+static void oom_kill_forbid(void)
+{
+	scoped_fd fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+	if (fd >= 0)
+		(void)!write(fd, "-1000", strlen("-1000"));
+}
+
+static _Noreturn void stepper_main(const struct stepper_options *options, int socket, pid_t keeper)
+{
+	name_change("tracer-stepper");
+	signals_catch(keeper);
+	struct stepper *stepper;
+	struct tracer_error *err = stepper_attach(options, &stepper);
+	if (err)
+		message_post_error(socket, err);
+	close(socket);
+	stepper_run(stepper);
+	_exit(0);
+}
+
+static _Noreturn void keeper_main(struct stepper_options *options, int ring_fd, int socket,
 				  pid_t client)
 {
-	/* Out of reach of what kills the client by its group or its name. */
 	setsid();
-	prctl(PR_SET_NAME, "tracer-stepper");
+	oom_kill_forbid();
 	signals_catch(client);
 	options->stop = &stop;
-	struct tracer_error *err = ring_map(ring_fd, &options->ring);
+	struct tracer_error *err =
+		ring_map(ring_fd, &options->ring) ?: stepper_ledger_create(&options->ledger);
 	/* The daemon, and whoever reads the output, must see the client's descriptors close. */
 	close_range(0, (unsigned)socket - 1, 0);
 	close_range((unsigned)socket + 1, ~0u, 0);
 
-	struct stepper *stepper = NULL;
-	err = err ?: stepper_attach(options, &stepper);
-	if (err)
-		message_post_error(socket, err);
+	pid_t keeper = getpid(), stepper = err ? -1 : fork();
+	if (!stepper)
+		stepper_main(options, socket, keeper);
+	if (stepper < 0) {
+		message_post_error(socket, err ?: tracer_error_create(errno, "start the stepper"));
+		_exit(1);
+	}
+	name_change("step-keeper");
 	close(socket);
-	if (stepper)
-		stepper_run(stepper);
+	int status = 0;
+	while (waitpid(stepper, &status, 0) < 0 && errno == EINTR)
+		if (stop)
+			kill(stepper, SIGTERM);
+	if (WIFSIGNALED(status))
+		stepper_clean_up(options);
 	_exit(0);
 }
 
@@ -76,7 +117,7 @@ struct tracer_error *stepping_start(struct stepper_options options, int ring_fd,
 	scoped_fd socket = ends[0];
 	pid_t client = getpid(), worker = fork();
 	if (!worker)
-		worker_main(&options, ring_fd, ends[1], client);
+		keeper_main(&options, ring_fd, ends[1], client);
 	close_if_open(&ends[1]);
 	if (worker < 0)
 		return tracer_error_create(errno, "start the stepper");

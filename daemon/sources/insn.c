@@ -1,5 +1,4 @@
-/* -e insn. The engines run as the client and only the writer reads their ring: this sets the pace.
- */
+/* -e insn. The engines run as the client, and the writer reads their ring at this pace. */
 #include <sys/timerfd.h>
 
 #include "collector.h"

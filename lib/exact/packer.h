@@ -82,7 +82,7 @@ struct packer {
 	unsigned char streams[PACK_STREAM_COUNT][PACK_STREAM_SIZE];
 };
 
-/* Begins a process: the first, or the child of a fork, which must have been flushed before. */
+/* Turns to a process, whose blocks are all described anew. Flush first. */
 void packer_restart(struct packer *packer, uint32_t pid);
 /* The steps that follow are this thread's. Flushes, unless they continue the present run. */
 void packer_switch(struct packer *packer, uint32_t tid, enum run_start start);

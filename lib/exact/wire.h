@@ -22,7 +22,7 @@ enum {
 	RAW_INSN_EVENT,
 	/* The process has written all that it executed, and is about to end or exec. */
 	RAW_INSN_FLUSHED,
-	/* The stepper has let go. Text follows that says why, if the user should know. */
+	/* The stepper has let go. Text follows if it left out what the user expects. */
 	RAW_INSN_DONE,
 };
 

@@ -1,5 +1,7 @@
 #include "stepper/step.h"
 
+#include <fcntl.h>
+
 #include "base/util.h"
 
 #define SYSCALL_LENGTH 2
@@ -7,8 +9,33 @@
 void step_deinit(struct step *step)
 {
 	close_if_open(&step->memory_fd);
+	close_if_open(&step->packer->pagemap_fd);
 	intern_deinit(&step->shapes);
 	vec_deinit(&step->blocks);
+}
+
+bool step_select_process(struct step *step, const struct thread *thread)
+{
+	struct packer *packer = step->packer;
+	if (step->pid == thread->pid)
+		return true;
+	packer_flush(packer);
+	close_if_open(&step->memory_fd);
+	close_if_open(&packer->pagemap_fd);
+	step->memory_fd = thread_proc_open(thread->tid, "mem", O_RDWR);
+	if (!geteuid())
+		packer->pagemap_fd = thread_proc_open(thread->tid, "pagemap", O_RDONLY);
+	step->pid = step->memory_fd >= 0 ? thread->pid : 0;
+	uint64_t until_sample = packer->until_sample;
+	packer_restart(packer, thread->pid);
+	packer->until_sample = until_sample;
+	return step->pid;
+}
+
+void step_forget_process(struct step *step, uint32_t pid)
+{
+	if (step->pid == pid)
+		step->pid = 0;
 }
 
 static uint64_t *slot_words(struct step *step, const struct slot *slot)

@@ -6,6 +6,7 @@
 #include "stepper/thread.h"
 
 struct step {
+	uint32_t pid; /* Whose memory is open, or 0. */
 	int memory_fd;
 	struct packer *packer;
 	struct intern shapes;
@@ -19,6 +20,10 @@ struct step {
 };
 
 void step_deinit(struct step *step);
+/* Turns the step and its packer to the thread's process. False if that cannot be read. */
+bool step_select_process(struct step *step, const struct thread *thread);
+/* The process with this id has other memory now. */
+void step_forget_process(struct step *step, uint32_t pid);
 /* Notes the thread's next instruction. Leaves nothing pending if it is bound to fault. */
 void step_begin(struct step *step, const struct thread *thread);
 /* The pending instruction has run. False when memory runs out. */

@@ -2,42 +2,25 @@
  * Threads take turns, so that the values read around a step are the ones that it saw. A system call
  * is run with PTRACE_SYSCALL instead of a step, and the other threads go on while it blocks.
  */
-#include "stepper/stepper.h"
-
-#include <fcntl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/map.h"
 #include "base/util.h"
 #include "client/procfs.h"
 #include "ring/control_call.h"
-#include "stepper/step.h"
+#include "stepper/state.h"
 
 #define TURN_STEPS 500
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 #define HANDLER_STACK_GUESS (64 * KIB)
 #define CODE_SEGMENT_64 0x33
 
-struct stepper {
-	struct stepper_options options;
-	struct map threads;	/* By tid. */
-	VEC(uint32_t) waiting;	/* Threads that became ready, oldest first. */
-	struct thread *current; /* Whose turn it is, or NULL. */
-	unsigned turn_left;
-	int cpu;
-	bool leaving;
-	const char *reason; /* For the user, if the end was not asked for. */
-	struct step step;
-	struct packer packer;
-};
-
-static void leave(struct stepper *stepper, const char *reason)
+void stepper_leave(struct stepper *stepper, const char *notice)
 {
 	if (stepper->leaving)
 		return;
 	stepper->leaving = true;
-	stepper->reason = reason;
+	stepper->notice = notice ?: stepper->notice;
 	map_for_each(&stepper->threads, entry) {
 		struct thread *thread = entry->pointer;
 		if (thread->state == THREAD_FREE || thread->state == THREAD_IN_SYSCALL)
@@ -45,28 +28,10 @@ static void leave(struct stepper *stepper, const char *reason)
 	}
 }
 
-static struct thread *thread_add(struct stepper *stepper, uint32_t tid)
-{
-	scoped_free struct thread *thread = calloc(1, sizeof(*thread));
-	struct map_entry *entry = thread ? map_insert(&stepper->threads, tid) : NULL;
-	if (!entry)
-		return NULL;
-	thread->tid = tid;
-	thread->start = RUN_AFTER_GAP;
-	return entry->pointer = take_ptr(thread);
-}
-
 static void turn_end(struct stepper *stepper, const struct thread *thread)
 {
 	if (stepper->current == thread)
 		stepper->current = NULL;
-}
-
-static void thread_remove(struct stepper *stepper, struct thread *thread)
-{
-	turn_end(stepper, thread);
-	map_remove(&stepper->threads, thread->tid);
-	free(thread);
 }
 
 static void thread_detach(struct stepper *stepper, struct thread *thread)
@@ -77,12 +42,19 @@ static void thread_detach(struct stepper *stepper, struct thread *thread)
 	thread_remove(stepper, thread);
 }
 
+/* The other threads go on being stepped. */
+static void thread_abandon(struct stepper *stepper, struct thread *thread, const char *notice)
+{
+	stepper->notice = notice;
+	thread_detach(stepper, thread);
+}
+
 static void thread_queue(struct stepper *stepper, struct thread *thread)
 {
 	turn_end(stepper, thread);
 	thread->state = THREAD_READY;
 	if (!vec_push(&stepper->waiting, thread->tid)) {
-		leave(stepper, "memory ran out");
+		stepper_leave(stepper, "memory ran out");
 		thread_detach(stepper, thread);
 	}
 }
@@ -92,7 +64,7 @@ static void thread_dispatch(struct stepper *stepper, struct thread *thread)
 {
 	const struct stepper_entries *entries = &stepper->options.entries;
 	if (thread->regs.cs != CODE_SEGMENT_64)
-		leave(stepper, "the process runs 32-bit code, which cannot be traced");
+		return thread_abandon(stepper, thread, "32-bit code was not stepped");
 	if (stepper->leaving)
 		return thread_detach(stepper, thread);
 	if (thread->group_stop_due) {
@@ -104,7 +76,8 @@ static void thread_dispatch(struct stepper *stepper, struct thread *thread)
 		thread_give_back(thread);
 		if (thread_arm(thread, entries))
 			return thread_resume(thread, PTRACE_CONT, THREAD_FREE);
-		leave(stepper, "no hardware breakpoint is free for --within; leave out --watch");
+		stepper_leave(stepper,
+			      "no hardware breakpoint is free for --within; leave out --watch");
 		return thread_detach(stepper, thread);
 	}
 	if (stepper->current == thread && --stepper->turn_left)
@@ -116,6 +89,9 @@ static void thread_dispatch(struct stepper *stepper, struct thread *thread)
 static void thread_step(struct stepper *stepper, struct thread *thread)
 {
 	struct step *step = &stepper->step;
+	if (!step_select_process(step, thread))
+		return thread_abandon(stepper, thread,
+				      "a process whose memory cannot be read was not stepped");
 	if (thread->signal && thread_handles_signal(thread, thread->signal)) {
 		/* This step only enters the handler. */
 		step->pending = false;
@@ -132,34 +108,41 @@ static void thread_step(struct stepper *stepper, struct thread *thread)
 	thread_resume(thread, PTRACE_SINGLESTEP, THREAD_STEPPING);
 }
 
-/* Sets one ready thread going, unless one is in mid-step; or lets all the ready ones go. */
-static void turn_advance(struct stepper *stepper)
+/* The next of the threads that wait, or NULL. */
+static struct thread *turn_begin(struct stepper *stepper)
 {
-	if (stepper->leaving && stepper->current && stepper->current->state == THREAD_READY)
-		thread_detach(stepper, stepper->current);
-	while ((!stepper->current || stepper->leaving) && stepper->waiting.count) {
+	while (stepper->waiting.count) {
 		uint32_t *tids = stepper->waiting.items;
 		struct thread *thread = map_get(&stepper->threads, *tids);
 		memmove(tids, tids + 1, --stepper->waiting.count * sizeof(*tids));
-		if (!thread || thread->state != THREAD_READY)
-			continue;
-		if (stepper->leaving) {
-			thread_detach(stepper, thread);
-		} else {
-			stepper->current = thread;
+		if (thread && thread->state == THREAD_READY) {
 			stepper->turn_left = TURN_STEPS;
+			return thread;
 		}
 	}
-	if (stepper->current && stepper->current->state == THREAD_READY)
-		thread_step(stepper, stepper->current);
+	return NULL;
+}
+
+/* Sets one ready thread going, unless one is in mid-step; or lets all the ready ones go. */
+static void turn_advance(struct stepper *stepper)
+{
+	for (struct thread *thread; stepper->leaving && (thread = turn_begin(stepper));)
+		thread_detach(stepper, thread);
+	while ((stepper->current = stepper->current ?: turn_begin(stepper)) &&
+	       stepper->current->state == THREAD_READY) {
+		if (stepper->leaving)
+			thread_detach(stepper, stepper->current);
+		else
+			thread_step(stepper, stepper->current);
+	}
 }
 
 static void commit(struct stepper *stepper, struct thread *thread)
 {
 	if (stepper->current == thread && !step_commit(&stepper->step, thread))
-		leave(stepper, "memory ran out");
+		stepper_leave(stepper, "memory ran out");
 	if (packer_finished(&stepper->packer))
-		leave(stepper, NULL);
+		stepper_leave(stepper, NULL);
 }
 
 static void regions_follow(struct thread *thread)
@@ -187,6 +170,9 @@ static void on_syscall(struct stepper *stepper, struct thread *thread)
 	}
 	if (stepper->leaving)
 		return thread_detach(stepper, thread);
+	/* The kernel withholds a program's privileges if its tracer has none. */
+	if (geteuid() && thread_execs_privileged(thread, stepper->step.memory_fd))
+		return thread_abandon(stepper, thread, "a privileged program was not stepped");
 	turn_end(stepper, thread);
 	thread_resume(thread, PTRACE_SYSCALL, THREAD_IN_SYSCALL);
 }
@@ -249,11 +235,35 @@ static void on_stop(struct stepper *stepper, struct thread *thread, int signal)
 /* A thread's first stop may come before its parent's notice. A clone can also be a process. */
 static struct thread *thread_adopt(struct stepper *stepper, uint32_t tid)
 {
-	bool ours = procfs_status_id(tid, "Tgid", 0) == stepper->options.pid;
-	struct thread *thread = ours ? thread_add(stepper, tid) : NULL;
+	uint32_t pid = procfs_status_id(tid, "Tgid", 0);
+	bool ours = pid == stepper->options.pid || (pid && stepper->options.children);
+	struct thread *thread = ours ? thread_add(stepper, pid, tid) : NULL;
+	if (ours && !thread)
+		stepper->notice = "there were too many threads to step them all";
 	if (!thread)
 		ptrace(PTRACE_DETACH, (pid_t)tid, 0, 0);
+	/* Its id may have been another's. */
+	step_forget_process(&stepper->step, tid);
 	return thread;
+}
+
+/* The thread has taken over the main thread's id, and the kernel has dropped its breakpoints. */
+static void on_exec(struct stepper *stepper, struct thread *thread)
+{
+	unsigned long old_tid = 0;
+	thread_request(thread, PTRACE_GETEVENTMSG, 0, (uintptr_t)&old_tid);
+	struct thread *old = map_get(&stepper->threads, old_tid);
+	if (old && old != thread)
+		thread_remove(stepper, old);
+	turn_end(stepper, thread);
+	*thread = (struct thread){ .pid = thread->pid, .tid = thread->tid, .start = RUN_AFTER_GAP };
+	step_forget_process(&stepper->step, thread->pid);
+	if (stepper->leaving)
+		return thread_detach(stepper, thread);
+	if (stepper->options.entries.count)
+		return thread_abandon(stepper, thread,
+				      "--within and --paused do not follow a process past an exec");
+	thread_resume(thread, PTRACE_SYSCALL, THREAD_IN_SYSCALL);
 }
 
 static void on_status(struct stepper *stepper, uint32_t tid, int status)
@@ -272,130 +282,20 @@ static void on_status(struct stepper *stepper, uint32_t tid, int status)
 	case PTRACE_EVENT_STOP:
 		return on_stop(stepper, thread, WSTOPSIG(status));
 	case PTRACE_EVENT_CLONE:
+	case PTRACE_EVENT_FORK:
+	case PTRACE_EVENT_VFORK:
 		if (stepper->leaving)
 			return thread_detach(stepper, thread);
 		return thread_resume(thread,
 				     thread->state == THREAD_FREE ? PTRACE_CONT : PTRACE_SYSCALL,
 				     thread->state);
 	case PTRACE_EVENT_EXEC:
-		leave(stepper, "the process ran another program, which ends the window");
-		return thread_detach(stepper, thread);
+		return on_exec(stepper, thread);
 	default:
 		/* Its exit. A main thread that ends first would be reported only after the rest. */
+		packer_flush(&stepper->packer);
 		return thread_detach(stepper, thread);
 	}
-}
-
-/* Gives 0 or an errno. */
-static int thread_seize(struct stepper *stepper, uint32_t tid)
-{
-	long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT |
-		       (stepper->options.only_tid ? 0 : PTRACE_O_TRACECLONE);
-	struct thread *thread = thread_add(stepper, tid);
-	if (!thread)
-		return ENOMEM;
-	if (!thread_request(thread, PTRACE_SEIZE, 0, (uintptr_t)options)) {
-		thread_request(thread, PTRACE_INTERRUPT, 0, 0);
-		return 0;
-	}
-	int failure = errno;
-	thread_remove(stepper, thread);
-	return failure;
-}
-
-/* A thread that refuses is ending, or is ours already by its birth. */
-static struct tracer_error *threads_seize(struct stepper *stepper)
-{
-	uint32_t only = stepper->options.only_tid;
-	int failure = only ? thread_seize(stepper, only) : ESRCH;
-	for (size_t known = SIZE_MAX; !only && known != stepper->threads.count;) {
-		known = stepper->threads.count;
-		scoped_vec struct id_list list = { 0 };
-		TRY(procfs_threads(stepper->options.pid, &list));
-		vec_for_each(&list.ids, tid)
-			if (!map_get(&stepper->threads, *tid))
-				failure = thread_seize(stepper, *tid);
-	}
-	return stepper->threads.count
-		       ? NULL
-		       : tracer_error_create(failure, "attach to process %u", stepper->options.pid);
-}
-
-static int proc_open(uint32_t tid, const char *name, int flags)
-{
-	char path[64];
-	snprintf(path, sizeof(path), "/proc/%u/%s", tid, name);
-	return open(path, flags | O_CLOEXEC);
-}
-
-struct tracer_error *stepper_check(uint32_t pid)
-{
-	uint32_t tracer = procfs_status_id(pid, "TracerPid", 0);
-	if (tracer)
-		return tracer_error_create(-EBUSY,
-					   "process %u is already traced by process %u; end that "
-					   "debugger or tracer first",
-					   pid, tracer);
-	scoped_fd fd = proc_open(pid, "mem", O_RDWR);
-	if (fd < 0 && (errno == EACCES || errno == EPERM))
-		return tracer_error_create(-EPERM,
-					   "no permission to single-step process %u; use sudo, or "
-					   "see the sysctl kernel.yama.ptrace_scope",
-					   pid);
-	return NULL;
-}
-
-/* The packer cannot fail, and to die in mid-step would kill the process too: so wait for memory. */
-static void *allocate(size_t size)
-{
-	void *memory;
-	while (!(memory = calloc(1, size ?: 1)))
-		sleep(1);
-	return memory;
-}
-
-static void packer_set_up(struct stepper *stepper, uint32_t live_tid)
-{
-	const struct stepper_options *options = &stepper->options;
-	struct packer *packer = &stepper->packer;
-	packer->producer = (struct user_ring_producer){
-		.ring = options->ring,
-		.tid = (uint32_t)getpid(),
-		.patience_ns = UINT64_MAX,
-	};
-	packer->allocate = allocate;
-	packer->every = options->every;
-	packer->insns_left = options->max_insns;
-	packer->next_id = options->first_block_id;
-	packer->pagemap_fd = geteuid() || !live_tid ? -1 : proc_open(live_tid, "pagemap", O_RDONLY);
-	packer_restart(packer, options->pid);
-	stepper->step.packer = packer;
-}
-
-struct tracer_error *stepper_attach(const struct stepper_options *options, struct stepper **ret)
-{
-	struct stepper *stepper = calloc(1, sizeof(*stepper));
-	if (!stepper)
-		return tracer_error_nomem();
-	*ret = stepper;
-	stepper->options = *options;
-	stepper->cpu = sched_getcpu();
-	cpu_set_t here;
-	CPU_ZERO(&here);
-	CPU_SET(stepper->cpu, &here);
-	sched_setaffinity(0, sizeof(here), &here);
-
-	struct tracer_error *err = threads_seize(stepper);
-	uint32_t live_tid = 0;
-	map_for_each(&stepper->threads, entry)
-		live_tid = (uint32_t)entry->key;
-	packer_set_up(stepper, live_tid);
-	stepper->step.memory_fd = err ? -1 : proc_open(live_tid, "mem", O_RDWR);
-	if (!err && stepper->step.memory_fd < 0)
-		err = tracer_error_create(errno, "open the memory of process %u", options->pid);
-	if (err)
-		leave(stepper, NULL);
-	return err;
 }
 
 void stepper_run(struct stepper *stepper)
@@ -403,7 +303,7 @@ void stepper_run(struct stepper *stepper)
 	struct packer *packer = &stepper->packer;
 	for (;;) {
 		if (*stepper->options.stop || packer_finished(packer))
-			leave(stepper, NULL);
+			stepper_leave(stepper, NULL);
 		turn_advance(stepper);
 		int status;
 		pid_t tid = waitpid(-1, &status, __WALL);
@@ -414,13 +314,12 @@ void stepper_run(struct stepper *stepper)
 		if (tid < 0 || stepper->turn_left == TURN_STEPS - 1)
 			packer_tick(packer);
 	}
-	struct bytes reason = bytes_of_string(stepper->reason);
-	packer_send(packer, RAW_INSN_DONE, &reason, 1);
+	packer_flush(packer);
+	packer_restart(packer, stepper->options.pid);
+	struct bytes notice = bytes_of_string(stepper->notice);
+	packer_send(packer, RAW_INSN_DONE, &notice, 1);
 
-	close_if_open(&packer->pagemap_fd);
 	step_deinit(&stepper->step);
-	map_for_each(&stepper->threads, entry)
-		free(entry->pointer);
 	map_deinit(&stepper->threads);
 	vec_deinit(&stepper->waiting);
 	free(stepper);

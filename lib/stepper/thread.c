@@ -3,8 +3,10 @@
 #include <cpuid.h>
 #include <elf.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/xattr.h>
 
 #include "base/io.h"
 #include "base/util.h"
@@ -18,6 +20,13 @@
 #define ERESTARTSYS 512
 #define ERESTARTNOHAND 514
 #define ERESTART_RESTARTBLOCK 516
+
+int thread_proc_open(uint32_t tid, const char *name, int flags)
+{
+	char path[64];
+	snprintf(path, sizeof(path), "/proc/%u/%s", tid, name);
+	return open(path, flags | O_CLOEXEC);
+}
 
 long thread_request(const struct thread *thread, enum __ptrace_request request, uintptr_t addr,
 		    uintptr_t data)
@@ -84,7 +93,6 @@ void thread_give_back(struct thread *thread)
 {
 	if (!thread->borrowed)
 		return;
-	thread->borrowed = false;
 	trap_block_again(thread);
 	sched_setaffinity((pid_t)thread->tid, sizeof(thread->own_cpus), &thread->own_cpus);
 	/* At a popf the kernel forgets that the flag is ours, and would leave it set. */
@@ -92,6 +100,7 @@ void thread_give_back(struct thread *thread)
 		thread->regs.eflags &= ~(uint64_t)TRAP_FLAG;
 		thread_request(thread, PTRACE_SETREGS, 0, (uintptr_t)&thread->regs);
 	}
+	thread->borrowed = false;
 }
 
 static bool debug_register_set(const struct thread *thread, size_t number, uint64_t value)
@@ -105,7 +114,8 @@ bool thread_arm(struct thread *thread, const struct stepper_entries *entries)
 {
 	if (thread->armed == (entries != NULL))
 		return true;
-	thread->armed = entries;
+	/* The ledger must never say less than is so. */
+	thread->armed = true;
 	uint64_t control = 0;
 	for (size_t i = 0; entries && i < entries->count; i++) {
 		if (!debug_register_set(thread, i, entries->addresses[i]))
@@ -116,7 +126,9 @@ bool thread_arm(struct thread *thread, const struct stepper_entries *entries)
 		thread->blocks_trap = mask_get(thread) & TRAP_BIT;
 	else if (thread->entry_sp)
 		trap_block_again(thread);
-	return debug_register_set(thread, DEBUG_CONTROL, control);
+	bool done = debug_register_set(thread, DEBUG_CONTROL, control);
+	thread->armed = entries;
+	return done;
 }
 
 bool thread_restarts_syscall(const struct thread *thread)
@@ -144,6 +156,26 @@ void thread_hide_interruption(struct thread *thread)
 			thread_request(thread, PTRACE_SETREGS, 0, (uintptr_t)&thread->regs);
 		}
 	}
+}
+
+bool thread_execs_privileged(const struct thread *thread, int memory_fd)
+{
+	const struct user_regs_struct *regs = &thread->regs;
+	bool at = regs->orig_rax == SYS_execveat;
+	if (!at && regs->orig_rax != SYS_execve)
+		return false;
+	char name[PATH_MAX] = "", path[PATH_MAX + 64];
+	if (pread(memory_fd, name, sizeof(name) - 1, (off_t)(at ? regs->rsi : regs->rdi)) <= 0)
+		return false;
+	if (*name == '/' || !at || (int)regs->rdi == AT_FDCWD)
+		snprintf(path, sizeof(path), "/proc/%u/%s/%s", thread->tid,
+			 *name == '/' ? "root" : "cwd", name);
+	else
+		snprintf(path, sizeof(path), "/proc/%u/fd/%d%s%s", thread->tid, (int)regs->rdi,
+			 *name ? "/" : "", name);
+	struct stat status;
+	return !stat(path, &status) && (status.st_mode & (S_ISUID | S_ISGID) ||
+					getxattr(path, "security.capability", NULL, 0) > 0);
 }
 
 bool thread_has_trap_pending(const struct thread *thread)
@@ -177,8 +209,7 @@ void thread_registers(const struct thread *thread, struct x86_registers *ret)
 	};
 }
 
-/* Copies a part of the saved state: `count` registers' pieces, each `size` bytes, `stride` apart.
- */
+/* Copies `count` registers' pieces of the saved state, each `size` bytes, `stride` apart. */
 static void xstate_copy(struct bytes state, size_t offset, size_t count, size_t size, size_t stride,
 			void *to)
 {

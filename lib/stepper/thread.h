@@ -17,7 +17,7 @@ enum thread_state {
 };
 
 struct thread {
-	uint32_t tid;
+	uint32_t pid, tid;
 	enum thread_state state;
 	struct user_regs_struct regs; /* As of its last stop. */
 	int signal;		      /* To deliver when it resumes. */
@@ -34,8 +34,9 @@ struct thread {
 	cpu_set_t own_cpus;
 };
 
-/* A ptrace request on the thread. A thread that has been killed fails them all, and then reports.
- */
+/* Opens /proc/TID/NAME. */
+int thread_proc_open(uint32_t tid, const char *name, int flags);
+/* A ptrace request. A thread that has been killed fails them all, and then reports. */
 long thread_request(const struct thread *thread, enum __ptrace_request request, uintptr_t addr,
 		    uintptr_t data);
 /* Resumes it, with any signal that waits. */
@@ -53,6 +54,8 @@ bool thread_arm(struct thread *thread, const struct stepper_entries *entries);
 bool thread_restarts_syscall(const struct thread *thread);
 /* Has a wait restart that would fail with EINTR only because the thread is traced. */
 void thread_hide_interruption(struct thread *thread);
+/* Whether the call that it is entering runs a program with set ids or capabilities. */
+bool thread_execs_privileged(const struct thread *thread, int memory_fd);
 bool thread_has_trap_pending(const struct thread *thread);
 bool thread_handles_signal(const struct thread *thread, int signal);
 

@@ -28,7 +28,7 @@ from harness import (
     wait_until,
     workload,
 )
-from test_access import ALICE, machine_with
+from service import ALICE, machine_with
 
 pytestmark = needs_root
 both_engines = pytest.mark.parametrize("engine", ["valgrind", "ptrace"])
@@ -462,6 +462,83 @@ def test_stepping_has_the_system_calls_of_its_window(trace):
     record_action(trace, "ptrace", "counted")
     assert rows_by("function", trace, "insn")["counted"]["instructions"] == COUNTED
     assert rows_by("name", trace, "syscalls")["write"]["calls"] == 1
+    assert dump(trace, "--kind", "switch_in") and report(trace, "insn")["lost"] == 0
+
+
+def test_stepping_follows_children_and_execs(trace):
+    with running(workload("insn_static"), env={}) as subject:
+        tell(subject, "counted")
+        with recording(trace, "-e", "insn", "-p", subject.pid):
+            assert tell(subject, "children") == "counted"
+            assert subject.stdout.readline() == "waited\n"
+    stored = collections.defaultdict(list)
+    for insn in instructions(trace):
+        if insn["function"] == "counted":
+            stored[insn["pid"]] += [value for way, *_, value in accesses_of(insn) if way == "W"]
+    rounds = list(range(1000, 0, -1))
+    assert sorted(stored.values()) == [rounds, 2 * rounds] and subject.pid not in stored
+    assert report(trace, "insn")["lost"] == 0
+
+
+def test_stepping_follows_an_exec_by_another_thread_than_the_first(trace):
+    with running(workload("insn_static"), env={}) as subject:
+        tell(subject, "counted")
+        with recording(trace, "-e", "insn", "-p", subject.pid) as client:
+            assert tell(subject, "replace") == "counted"
+            client.wait()
+        assert subject.wait() == 0
+    assert rows_by("function", trace, "insn")["counted"]["instructions"] == COUNTED
+
+
+@pytest.mark.parametrize("args, calls", [([], 2), (["--no-children"], 0)])
+def test_within_waits_in_children_until_they_exec(trace, args, calls):
+    with running(SUBJECT) as subject:
+        tell(subject, "counted")
+        args = "-e", "insn", "--within", "counted", *args, "-p", subject.pid
+        with recording(trace, *args) as client:
+            assert tell(subject, "children") == "counted"
+            assert subject.stdout.readline() == "waited\n"
+    assert len(instructions(trace)) == calls * COUNTED
+    assert ("past an exec" in client.messages) == bool(calls)
+
+
+def test_an_ordinary_users_stepping_leaves_a_program_its_privileges():
+    with machine_with() as machine:
+        if os.statvfs(machine.home).f_flag & os.ST_NOSUID:
+            pytest.skip("the temporary directory is mounted nosuid")
+        program = shutil.copy(workload("insn_static"), machine.home)
+        os.chmod(program, 0o755)
+        with running(program, **machine.user(ALICE)) as subject:
+            tell(subject, "counted")
+            os.chown(program, -1, 54321)
+            os.chmod(program, 0o2755)
+            argv = machine.home / "tracectl", "record", "-e", "insn", "-p", subject.pid
+            with running(*argv, stderr=subprocess.PIPE, **machine.user(ALICE)) as client:
+                wait_until(lambda: is_traced(subject.pid), "the stepper")
+                assert tell(subject, "regroup") == "group 54321"
+                assert "privileged program" in client.stderr.read()
+
+
+@pytest.mark.parametrize("args", [[], ["--within", "counted"]], ids=["all", "within"])
+def test_a_waiting_process_survives_the_killing_of_its_stepper(trace, args):
+    with running(SUBJECT) as subject:
+        state = tell(subject, "state")
+        with recording(trace, "-e", "insn", *args, "-p", subject.pid) as client:
+            assert tell(subject, "epoll") == "waiting"
+            call = Path(f"/proc/{subject.pid}/syscall")
+            stat = Path(f"/proc/{subject.pid}/stat")
+            wait_until(
+                lambda: call.read_text().startswith("232 ") and ") S " in stat.read_text(), "epoll"
+            )
+            status = Path(f"/proc/{subject.pid}/status").read_text()
+            stepper = int(re.search(r"TracerPid:\t(\d+)", status)[1])
+            assert stepper > 0 and b"record" not in Path(f"/proc/{stepper}/cmdline").read_bytes()
+            os.kill(stepper, signal.SIGKILL)
+            client.wait()
+        assert tell(subject, "counted") == "epoll 1"
+        assert subject.stdout.readline() == "counted\n"
+        assert tell(subject, "state") == state
+    assert "the stepper was killed" in client.messages
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ void flags_saved(long rounds);
 void vectors(int *memory);
 void noise(uint64_t *word, long rounds, uint64_t factor);
 
-/* test_insn.py has the trace of `known`, worked out by hand. */
+/* test_insn.py has the trace of `known`, worked out from the code. */
 __asm__(".intel_syntax noprefix\n"
 	".macro function name\n .globl \\name\n .type \\name, @function\n \\name:\n .endm\n"
 	".text\n"
@@ -220,6 +220,29 @@ static void act_children(void)
 	puts("waited");
 }
 
+static void *replace_main(void *action)
+{
+	execl(program, program, action, NULL);
+	return NULL;
+}
+
+static void act_replace(void)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, replace_main, "counted");
+	pthread_join(thread, NULL);
+}
+
+static void act_regroup(void)
+{
+	replace_main("group");
+}
+
+static void act_group(void)
+{
+	printf("group %u\n", getegid());
+}
+
 static void mend(int signal __attribute__((unused)))
 {
 	mprotect(ARENA + PAGE, PAGE, PROT_READ | PROT_WRITE);
@@ -331,7 +354,8 @@ static const struct {
 	{ "crash", act_crash },	    { "escape", act_escape },	  { "pages", act_pages },
 	{ "state", act_state },	    { "spin", act_spin },	  { "epoll", act_epoll },
 	{ "heap", act_heap },	    { "loop", act_loop },	  { "noise", act_noise },
-	{ "vectors", act_vectors },
+	{ "vectors", act_vectors }, { "replace", act_replace },	  { "regroup", act_regroup },
+	{ "group", act_group },
 };
 
 OPAQUE void run_in_arena(void (*run)(void))

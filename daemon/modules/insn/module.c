@@ -68,7 +68,7 @@ static void on_done(struct writer *writer, void *arg, const struct record *recor
 	struct insn_state *state = arg;
 	int size = (int)MIN(record->size - sizeof(*record), REASON_LIMIT);
 	if (size)
-		writer_warn(writer, "stepping of process %u ended: %.*s", record->pid, size,
+		writer_warn(writer, "in stepping process %u, %.*s", record->pid, size,
 			    (const char *)(record + 1));
 	if (state->steppers_left && !--state->steppers_left)
 		writer_request_stop(writer, "the stepping ended");
