@@ -395,15 +395,15 @@ def test_no_children_leaves_them_out(trace):
 
 
 def test_a_stalled_output_makes_the_target_wait(trace):
-    """Many times what the ring holds; every segment must also describe its blocks again."""
-    argv = [TRACECTL, "record", "-e", "insn", "-o", "-", "--", SUBJECT, "noise"]
+    """Twice what the ring and the writer's queue hold; every segment must describe its blocks anew."""
+    argv = [TRACECTL, "record", "-e", "insn", "-o", "-", "--", SUBJECT, *["noise"] * 4]
     with running(*argv, text=False, stderr=subprocess.PIPE) as client:
         pid = re.search(rb"pid (\d+)", client.stderr.readline())[1].decode()
         wait_until(lambda: Path(f"/proc/{pid}/syscall").read_text().startswith("35 "), "a wait")
         trace.write_bytes(client.stdout.read())
         assert client.wait() == 0
     rows = rows_by("function", trace, "insn")
-    assert rows["noise"]["instructions"] == 6 * NOISE_ROUNDS + 1
+    assert rows["noise"]["instructions"] == 4 * (6 * NOISE_ROUNDS + 1)
     assert report(trace, "insn")["lost"] == 0
 
 
