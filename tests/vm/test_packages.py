@@ -41,7 +41,8 @@ def test_install_from_a_clone(tmp_path):
     clone = tmp_path / "clone"
     run("git", "clone", "--depth", 1, ROOT.as_uri(), clone)
     bare = {"PATH": os.environ["PATH"]}
-    run("make", "-C", clone, "-j2", "CFLAGS=-O0", f"PREFIX={tmp_path}", "install", env=bare)
+    # Unoptimised for speed; warnings are the ordinary build's to find.
+    run("make", "-C", clone, "-j2", "CFLAGS=-O0 -w", f"PREFIX={tmp_path}", "install", env=bare)
     shutil.rmtree(clone)
     tracectl = tmp_path / "bin/tracectl"
     run(tracectl, "record", "--", workload("scripted"), "calls=42", cwd=tmp_path)
