@@ -1,5 +1,6 @@
 #include "stepper/step.h"
 
+#include <asm/processor-flags.h>
 #include <fcntl.h>
 
 #include "base/util.h"
@@ -87,6 +88,38 @@ void step_begin(struct step *step, const struct thread *thread)
 	shape_add_insn(&step->shape, ip, (struct bytes){ code, step->insn.length });
 	accesses_find(step, thread);
 	values_read(step, 0);
+}
+
+/* By the low four bits of a conditional jump's opcode. */
+static bool condition_holds(unsigned condition, uint64_t flags)
+{
+	bool carry = flags & X86_EFLAGS_CF, zero = flags & X86_EFLAGS_ZF;
+	bool sign = flags & X86_EFLAGS_SF, overflow = flags & X86_EFLAGS_OF;
+	bool parity = flags & X86_EFLAGS_PF, less = sign != overflow;
+	bool even[] = { overflow, carry, zero, carry || zero, sign, parity, less, less || zero };
+	return even[condition >> 1 & 7] != (condition & 1);
+}
+
+/* A fifth of all instructions. Only a page that has just run is sure not to fault. */
+bool step_jump(struct step *step, struct thread *thread)
+{
+	const struct shape_insn *insn = &step->shape.insns[0];
+	uint64_t page = thread->stepped_page, next = insn->ip + insn->size;
+	thread->stepped_page = 0;
+	if (!step->pending || !page || insn->ip >> RUN_PAGE_SHIFT != page ||
+	    (next - 1) >> RUN_PAGE_SHIFT != page)
+		return false;
+	const uint8_t *code = insn->code;
+	bool taken = true;
+	if (code[0] >> 4 == 7)
+		taken = condition_holds(code[0], thread->regs.eflags);
+	else if (code[0] == 0x0f && code[1] >> 4 == 8)
+		taken = condition_holds(code[1], thread->regs.eflags);
+	else if (code[0] != 0xe9 && code[0] != 0xeb)
+		return false;
+	thread->regs.rip = taken ? x86_target(&step->insn, insn->ip) : next;
+	return !thread_request(thread, PTRACE_POKEUSER, offsetof(struct user, regs.rip),
+			       thread->regs.rip);
 }
 
 /* A later popf would turn the trap flag on for good, and the program would die of it. */

@@ -26,5 +26,7 @@ bool step_select_process(struct step *step, const struct thread *thread);
 void step_forget_process(struct step *step, uint32_t pid);
 /* Notes the thread's next instruction. Leaves nothing pending if it is bound to fault. */
 void step_begin(struct step *step, const struct thread *thread);
+/* Carries out the pending instruction without a step, if it is a plain jump. */
+bool step_jump(struct step *step, struct thread *thread);
 /* The pending instruction has run. False when memory runs out. */
 bool step_commit(struct step *step, struct thread *thread);

@@ -86,6 +86,14 @@ static void thread_dispatch(struct stepper *stepper, struct thread *thread)
 		thread_queue(stepper, thread);
 }
 
+static void commit(struct stepper *stepper, struct thread *thread)
+{
+	if (stepper->current == thread && !step_commit(&stepper->step, thread))
+		stepper_leave(stepper, "memory ran out");
+	if (packer_finished(&stepper->packer))
+		stepper_leave(stepper, NULL);
+}
+
 static void thread_step(struct stepper *stepper, struct thread *thread)
 {
 	struct step *step = &stepper->step;
@@ -100,6 +108,8 @@ static void thread_step(struct stepper *stepper, struct thread *thread)
 		return thread_resume(thread, PTRACE_SINGLESTEP, THREAD_STEPPING);
 	}
 	step_begin(step, thread);
+	if (step_jump(step, thread))
+		return commit(stepper, thread);
 	if (step->pending && step->insn.class == X86_SYSCALL) {
 		thread_give_back(thread);
 		return thread_resume(thread, PTRACE_SYSCALL, THREAD_STEPPING);
@@ -135,14 +145,6 @@ static void turn_advance(struct stepper *stepper)
 		else
 			thread_step(stepper, stepper->current);
 	}
-}
-
-static void commit(struct stepper *stepper, struct thread *thread)
-{
-	if (stepper->current == thread && !step_commit(&stepper->step, thread))
-		stepper_leave(stepper, "memory ran out");
-	if (packer_finished(&stepper->packer))
-		stepper_leave(stepper, NULL);
 }
 
 static void regions_follow(struct thread *thread)
@@ -193,6 +195,8 @@ static void on_signal(struct stepper *stepper, struct thread *thread, int signal
 	if (signal == SIGTRAP)
 		thread_request(thread, PTRACE_GETSIGINFO, 0, (uintptr_t)&info);
 	if (info.si_code == TRAP_TRACE && (thread->borrowed || thread->state == THREAD_STEPPING)) {
+		if (stepper->current == thread && stepper->step.pending)
+			thread->stepped_page = stepper->step.shape.insns[0].ip >> RUN_PAGE_SHIFT;
 		commit(stepper, thread);
 		if (left_function(stepper, thread))
 			thread->entry_sp = 0;
@@ -273,6 +277,7 @@ static void on_status(struct stepper *stepper, uint32_t tid, int status)
 		return thread ? thread_remove(stepper, thread) : (void)0;
 	if (!thread && !(thread = thread_adopt(stepper, tid)))
 		return;
+	thread->stepped_page = 0;
 	thread_request(thread, PTRACE_GETREGS, 0, (uintptr_t)&thread->regs);
 	switch (status >> 16) {
 	case 0:

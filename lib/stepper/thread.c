@@ -1,5 +1,6 @@
 #include "stepper/thread.h"
 
+#include <asm/processor-flags.h>
 #include <cpuid.h>
 #include <elf.h>
 #include <fcntl.h>
@@ -11,7 +12,6 @@
 #include "base/io.h"
 #include "base/util.h"
 
-#define TRAP_FLAG 0x100
 #define TRAP_BIT (1ULL << (SIGTRAP - 1))
 #define DEBUG_CONTROL 7
 #define XSTATE_LIMIT 16384
@@ -96,8 +96,8 @@ void thread_give_back(struct thread *thread)
 	trap_block_again(thread);
 	sched_setaffinity((pid_t)thread->tid, sizeof(thread->own_cpus), &thread->own_cpus);
 	/* At a popf the kernel forgets that the flag is ours, and would leave it set. */
-	if (thread->regs.eflags & TRAP_FLAG) {
-		thread->regs.eflags &= ~(uint64_t)TRAP_FLAG;
+	if (thread->regs.eflags & X86_EFLAGS_TF) {
+		thread->regs.eflags &= ~X86_EFLAGS_TF;
 		thread_request(thread, PTRACE_SETREGS, 0, (uintptr_t)&thread->regs);
 	}
 	thread->borrowed = false;

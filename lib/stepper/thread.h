@@ -26,8 +26,9 @@ struct thread {
 	long starts;		      /* tracer_start() calls less tracer_stop() calls. */
 	unsigned handler_depth;	      /* Of the signal handlers entered since. */
 	uint64_t handler_sp;	      /* At the entry to the outermost. */
-	bool armed;		      /* Its breakpoints are on. */
-	bool group_stop_due;	      /* It was let out of one to collect a trap of ours. */
+	uint64_t stepped_page; /* Where its last instruction was, if that was stepped; else 0. */
+	bool armed;	       /* Its breakpoints are on. */
+	bool group_stop_due;   /* It was let out of one to collect a trap of ours. */
 
 	bool borrowed;
 	bool blocks_trap;

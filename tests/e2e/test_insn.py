@@ -136,6 +136,13 @@ def test_known_assembly_comes_out_exactly(trace, engine):
     assert (counts["instructions"], counts["calls"], counts["returns"]) == (36, 1, 2)
 
 
+def test_the_stepper_takes_the_jumps_that_the_processor_would(trace):
+    native = run(SUBJECT, "conditions").stdout.strip()
+    assert record_action(trace, "ptrace", "conditions", "--within", "conditions") == native
+    not_taken = sum(bin(int(word, 16)).count("1") for word in native.split())
+    assert totals(trace)["instructions"] == 16 * (2 + 32 * 3) + not_taken
+
+
 def comparable(insn):
     """All that does not depend on where the libraries were put."""
     return (
@@ -395,7 +402,7 @@ def test_no_children_leaves_them_out(trace):
 
 
 def test_a_stalled_output_makes_the_target_wait(trace):
-    """Twice what the ring and the writer's queue hold; every segment must describe its blocks anew."""
+    """More than the ring and the writer's queue hold, in segments that each describe blocks."""
     argv = [TRACECTL, "record", "-e", "insn", "-o", "-", "--", SUBJECT, *["noise"] * 4]
     with running(*argv, text=False, stderr=subprocess.PIPE) as client:
         pid = re.search(rb"pid (\d+)", client.stderr.readline())[1].decode()

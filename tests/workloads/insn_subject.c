@@ -26,6 +26,7 @@ void known(char *memory);
 void counted(uint64_t *word, long rounds);
 void faulting(char *memory, char *closed);
 void flags_saved(long rounds);
+uint32_t conditions(int a, int b);
 void vectors(int *memory);
 void noise(uint64_t *word, long rounds, uint64_t factor);
 
@@ -101,6 +102,20 @@ __asm__(".intel_syntax noprefix\n"
 	"	jnz flags_saved\n"
 	"	ret\n"
 	".size flags_saved, . - flags_saved\n"
+	/* A bit for each conditional jump, short and near, that is not taken after a comparison. */
+	"function conditions\n"
+	"	xor eax, eax\n"
+	".irp condition, o, no, b, ae, e, ne, be, a, s, ns, p, np, l, ge, le, g\n"
+	".irp form, {disp8}, {disp32}\n"
+	"	add eax, eax\n"
+	"	cmp edi, esi\n"
+	"	\\form j\\condition 1f\n"
+	"	inc eax\n"
+	"1:\n"
+	".endr\n"
+	".endr\n"
+	"	ret\n"
+	".size conditions, . - conditions\n"
 	"function vectors\n"
 	"	vmovdqu ymm1, [rdi]\n"
 	"	vpcmpeqd ymm2, ymm2, ymm2\n"
@@ -147,6 +162,13 @@ static void act_vectors(void)
 		numbers[i] = i / 8 == 1 && i % 2 ? -i : i * 3 % 17;
 	vectors(numbers);
 	puts("vectors");
+}
+
+static void act_conditions(void)
+{
+	static const int numbers[] = { 0, 1, -3, INT32_MIN };
+	for (int i = 0; i < 16; i++)
+		printf("%x%c", conditions(numbers[i / 4], numbers[i % 4]), i < 15 ? ' ' : '\n');
 }
 
 static int compare(const void *a, const void *b)
@@ -349,13 +371,16 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } actions[] = {
-	{ "known", act_known },	    { "library", act_library },	  { "counted", act_counted },
-	{ "threads", act_threads }, { "children", act_children }, { "fault", act_fault },
-	{ "crash", act_crash },	    { "escape", act_escape },	  { "pages", act_pages },
-	{ "state", act_state },	    { "spin", act_spin },	  { "epoll", act_epoll },
-	{ "heap", act_heap },	    { "loop", act_loop },	  { "noise", act_noise },
-	{ "vectors", act_vectors }, { "replace", act_replace },	  { "regroup", act_regroup },
-	{ "group", act_group },
+	{ "known", act_known },	      { "library", act_library },
+	{ "counted", act_counted },   { "threads", act_threads },
+	{ "children", act_children }, { "fault", act_fault },
+	{ "crash", act_crash },	      { "escape", act_escape },
+	{ "pages", act_pages },	      { "state", act_state },
+	{ "spin", act_spin },	      { "epoll", act_epoll },
+	{ "heap", act_heap },	      { "loop", act_loop },
+	{ "noise", act_noise },	      { "vectors", act_vectors },
+	{ "replace", act_replace },   { "regroup", act_regroup },
+	{ "group", act_group },	      { "conditions", act_conditions },
 };
 
 OPAQUE void run_in_arena(void (*run)(void))
