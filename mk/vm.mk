@@ -23,7 +23,8 @@ $(VM_CACHE)/%/pt_standin.ko: $(wildcard tests/vm/standin/*) $(VM_CACHE)/%/vmlinu
 vm: $(VM_CACHE)/disk.img $(foreach file,vmlinuz pt_standin.ko,$(VM_KERNELS:%=$(VM_CACHE)/%/$(file)))
 
 # One guest for each kernel, side by side. TESTS adds pytest's options, as in TESTS='-k hotplug'.
-test-vm: vm deb $(BUILD)/tests/workloads/scripted $(BUILD)/tests/pt/step $(BUILD)/tests/pt/encode
+test-vm: vm deb $(addprefix $(BUILD)/tests/,pt/step pt/encode workloads/scripted \
+		workloads/heap_ledger_static workloads/memory_cases)
 	TRACER_BUILD=$(abspath $(BUILD)) VM_CACHE=$(abspath $(VM_CACHE)) \
 		$(PYTHON) -m pytest -n 2 --dist loadgroup tests/vm $(TESTS)
 
