@@ -1,7 +1,7 @@
 LIBS += -lipt
 
-# The tests' stand-in for PT hardware: a single-stepper and an encoder.
-TEST_PRODUCTS += $(BUILD)/tests/pt/step $(BUILD)/tests/pt/encode
+# The tests' stand-in for PT hardware: a single-stepper and an encoder; and a packet counter.
+TEST_PRODUCTS += $(BUILD)/tests/pt/step $(BUILD)/tests/pt/encode $(BUILD)/tests/pt/packets
 $(BUILD)/tests/pt/%: $(BUILD)/obj/tests/pt/%.o $(BUILD)/libinternal.a
 	$(call step,LD)
 	$(Q)$(CC) $(ALL_LDFLAGS) $^ $(LIBS) -o $@

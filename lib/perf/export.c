@@ -177,8 +177,10 @@ static void put_switch(struct exporter *exporter, const struct tracer_event *eve
 
 static void put_lost(struct exporter *exporter, const struct tracer_event *event)
 {
-	/* A gap in PT gets a record of its own. */
-	if (!strncmp(reader_string(exporter->reader, (uint32_t)event->lost.what), "pt", 2))
+	/* A gap in a full trace of PT gets a record of its own. */
+	const char *what = reader_string(exporter->reader, (uint32_t)event->lost.what);
+	bool is_pt = !strcmp(what, "pt") || !strcmp(what, "pt_data");
+	if (is_pt && !(exporter->pt.config.flags & (PT_SNAPSHOT | PT_SAMPLED)))
 		return;
 	perf_record_begin(&exporter->writer, PERF_RECORD_LOST, 0);
 	perf_put(&exporter->writer.record, perf_writer_id(&exporter->writer, 0, 0));

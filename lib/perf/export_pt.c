@@ -24,20 +24,13 @@ void export_pt_observe(struct export_pt *pt, const struct tracer_event *event)
 	}
 }
 
-static uint64_t tsc_at(const struct event_pt_clock *clock, uint64_t time)
-{
-	if (!clock->mult)
-		return 0;
-	return (uint64_t)(((unsigned __int128)(time - clock->zero) << clock->shift) / clock->mult);
-}
-
 uint64_t export_pt_time(const struct export_pt *pt, const struct tracer_event *event)
 {
 	if (event->kind == EVENT_pt_switch && event->pt_switch.tsc && pt->clock.mult)
 		return pt_clock_time(&pt->first_clock, event->pt_switch.tsc);
 	if (!memcmp(&pt->clock, &pt->first_clock, sizeof(pt->clock)))
 		return event->time;
-	return pt_clock_time(&pt->first_clock, tsc_at(&pt->clock, event->time));
+	return pt_clock_time(&pt->first_clock, pt_clock_tsc(&pt->clock, event->time));
 }
 
 /* perf learns from this which CPU's stream an AUX sample belongs to. */
@@ -140,7 +133,7 @@ struct tracer_error *export_pt_data(struct export_pt *pt, struct perf_writer *wr
 		stream->next.offset = data->offset;
 	}
 	stream->started = true;
-	stream->next.reference = data->tsc ?: tsc_at(&pt->clock, event->time);
+	stream->next.reference = data->tsc ?: pt_clock_tsc(&pt->clock, event->time);
 	struct bytes bytes = event_bytes(event, data->data);
 	buf_put(&stream->pending, bytes.data, bytes.size);
 	/* To perf, each record of a snapshot is a snapshot. */

@@ -76,6 +76,10 @@ static struct tracer_error *fill(struct perf_file *file, size_t wanted)
 		ssize_t size = read(file->fd, buf->data + buf->size, MIN(READ_SIZE, file->unread));
 		if (size < 0 && errno == EINTR)
 			continue;
+		if (size < 0 && errno == EISDIR)
+			return tracer_error_create(-EISDIR,
+						   "it is a directory; if `perf record --kcore` "
+						   "made it, name the file `data` in it");
 		if (size < 0)
 			return tracer_error_create(errno, "read");
 		if (!size && file->unread != UNBOUNDED)

@@ -221,6 +221,10 @@ static struct tracer_error *add_notes(struct importer *importer)
 			   intern_get(&importer->unused, id).data,
 			   importer->unused_counts.items[id - 1]);
 	TRY(add_note(importer, &text));
+	if (importer->pt_bytes && importer->pt.config.flags & PT_KERNEL)
+		buf_printf(&text, "the kernel's code is not imported, so its PT will be skipped; "
+				  "record with `perf record -e intel_pt//u`");
+	TRY(add_note(importer, &text));
 	uint32_t problems = intern_count(&importer->problems);
 	for (uint32_t id = 1; id <= problems && id <= PROBLEMS_SHOWN; id++) {
 		buf_printf(&text, "%s", intern_get(&importer->problems, id).data);

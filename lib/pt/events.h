@@ -14,3 +14,11 @@ static inline uint64_t pt_clock_time(const struct event_pt_clock *clock, uint64_
 {
 	return clock->zero + (uint64_t)((unsigned __int128)tsc * clock->mult >> clock->shift);
 }
+
+/* The TSC value at a time; 0 if the clock has no rate. */
+static inline uint64_t pt_clock_tsc(const struct event_pt_clock *clock, uint64_t time)
+{
+	if (!clock->mult)
+		return 0;
+	return (uint64_t)(((unsigned __int128)(time - clock->zero) << clock->shift) / clock->mult);
+}

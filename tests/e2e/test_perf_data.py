@@ -8,8 +8,8 @@ from collections import Counter
 
 import pytest
 
-from harness import dump, needs_root, record, report, rows_by, tracectl, workload
-from perf_data import LOST, PerfData, run_perf, shared
+from harness import BUILD, dump, needs_root, record, report, rows_by, run, tracectl, workload
+from perf_data import AUX, AUXTRACE, ITRACE_START, LOST, PerfData, run_perf, shared
 
 SAMPLES = {
     "quipper/perf.data.singleprocess-3.8": 13,
@@ -106,9 +106,11 @@ def test_real_pt_without_its_code(tmp_path):
         streams[event["cpu"]] = streams.get(event["cpu"], b"") + bytes.fromhex(event["data"])
     assert sorted(map(len, streams.values())) == [12240, 137728]
     assert all(data in path.read_bytes() for data in streams.values())
-    assert len(dump(path, "--kind", "pt_switch")) == 152 + 2
+    counts = [run(BUILD / "tests/pt/packets", input=data, text=False) for data in streams.values()]
+    assert sorted(int(count.stdout) for count in counts) == [9980, 95129]
     view = report(path, "insn")
     assert view["instructions"] == 0
+    assert "kernel's code is not imported" in tracectl("report", "-i", path).stderr
     assert re.fullmatch(r"[^;]*code that the trace does not hold[^;]*", view["notes"][0])
 
     def packets(perf_data):
@@ -118,6 +120,25 @@ def test_real_pt_without_its_code(tmp_path):
 
     tracectl("export", "--format", "perf", "-i", path, "-o", tmp_path / "perf.data")
     assert sorted(packets(tmp_path / "perf.data")) == sorted(packets(path)) != []
+
+
+def test_real_pt_sideband(tmp_path):
+    """A whole AUX record leaves no event, so a copy has each marked as truncated."""
+    path, copy = shared("quipper/perf.data.intel_pt-4.14"), tmp_path / "perf.data"
+    data = bytearray(path.read_bytes())
+    at, size = struct.unpack_from("<QQ", data, 40)
+    end = at + size
+    while at < end:
+        kind, _, size, payload = struct.unpack_from("<IHHQ", data, at)
+        if kind == AUX:
+            data[at + 24] |= 1
+        elif kind == ITRACE_START:
+            data[at] = 63
+        at += size + payload * (kind == AUXTRACE)
+    copy.write_bytes(data)
+    assert [report(file, "insn")["lost"] for file in (path, copy)] == [0, 10]
+    assert [len(dump(file, "--kind", "pt_switch")) for file in (path, copy)] == [152 + 2, 152]
+    assert "records of unknown types (2)" in tracectl("report", "-i", copy).stderr
 
 
 @needs_root
@@ -207,3 +228,7 @@ def test_a_refused_file_leaves_the_output_alone(contents, cause, trace, tmp_path
     said = tracectl("import", tmp_path / "input", "-o", trace, status=1).stderr
     assert cause in said and said.count("\n") == 1
     assert trace.read_text() == "precious"
+
+
+def test_a_directory_is_refused_with_the_cure(trace, tmp_path):
+    assert "name the file `data`" in tracectl("import", tmp_path, "-o", trace, status=1).stderr
