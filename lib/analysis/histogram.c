@@ -2,6 +2,9 @@
 #include "analysis/profile.h"
 #include "analysis/walk.h"
 #include "exact/decoder.h"
+#include "insn/addresses.h"
+#include "insn/decode.h"
+#include "pt/engine.h"
 #include "text/suggest.h"
 #include "text/units.h"
 #include "x86/x86.h"
@@ -122,10 +125,99 @@ static void instruction_add_row(const struct tracer_reader *reader, const struct
 		 cell_text(reader_string(reader, frame->object)));
 }
 
+/* The rows of the best kind of match so far. */
+struct histogram {
+	struct rows *rows;
+	struct suggestion wanted;
+	enum match best;
+	uint64_t total, of_all;
+};
+
+/* Whether these samples get a row. */
+static bool histogram_takes(struct histogram *histogram, enum match match, uint64_t count)
+{
+	if (match > histogram->best) {
+		histogram->best = match;
+		histogram->rows->count = histogram->total = 0;
+	}
+	if (!match || match != histogram->best)
+		return false;
+	histogram->total += count;
+	return true;
+}
+
+static struct tracer_error *histogram_finish(struct histogram *histogram, const char *listing)
+{
+	const char *function = histogram->wanted.typed;
+	struct rows *rows = histogram->rows;
+	if (!histogram->total && histogram->wanted.best)
+		return tracer_error_create(-ENOENT, "no samples in '%s'; did you mean '%s'?",
+					   function, histogram->wanted.best);
+	if (!histogram->total)
+		return tracer_error_create(
+			-ENOENT,
+			"no samples in '%s' itself; 'tracectl report %s' lists the functions",
+			function, listing);
+	for (size_t row = 0; row < rows->count; row++)
+		rows_at(rows, row)[0] =
+			cell_percent(rows_get(rows, row, "samples").number, histogram->total);
+	rows_fact(rows, "function", "Function", CELL_TEXT, cell_text(function));
+	rows_fact(rows, "function_samples", "Its samples", CELL_COUNT,
+		  cell_number(histogram->total));
+	rows_sort(rows, "address");
+	rows_sort(rows, "object");
+	return rows_error(rows);
+}
+
+static struct tracer_error *pt_add_row(void *arg, const struct insn *insn, uint64_t times)
+{
+	struct histogram *histogram = arg;
+	const char *name = insn->function->name;
+	histogram->of_all += times;
+	suggestion_offer(&histogram->wanted, name);
+	if (!histogram_takes(histogram, name_match(name, histogram->wanted.typed), times))
+		return NULL;
+	char text[X86_TEXT_SIZE];
+	struct insn in_file = *insn;
+	in_file.ip = insn->address;
+	insn_format(&in_file, text);
+	rows_add(histogram->rows, cell_real(0), cell_number(times), cell_number(insn->address),
+		 cell_text(text), cell_text(NULL), cell_number_if(false, 0), cell_text(NULL),
+		 cell_text(insn->function->object));
+	return NULL;
+}
+
+/* PT counts like an exact trace, but its stored code has no lines. Rewinds if none decodes. */
+static struct tracer_error *pt_histogram(struct tracer_reader *reader, struct histogram *histogram)
+{
+	struct insn_consumer consumer = { .need = INSN_NEED_COUNTS };
+	scoped(insn_stream_destroy_pointee) struct insn_stream *stream = NULL;
+	TRY(insn_stream_create(reader, &consumer, &stream));
+	TRY(insn_stream_read(stream));
+	TRY(insn_counts_by_address(stream, pt_add_row, histogram));
+	if (!histogram->of_all)
+		return reader_rewind(reader);
+	TRY(histogram_finish(histogram, "insn"));
+	profile_describe(reader, &(struct sample_set){ .count = histogram->of_all },
+			 histogram->rows);
+	const char *warning = insn_stream_warning(stream);
+	if (warning)
+		rows_note(histogram->rows, "%s", warning);
+	return rows_error(histogram->rows);
+}
+
 struct tracer_error *profile_histogram(struct tracer_reader *reader, const char *event,
 				       const char *function, struct rows *rows)
 {
 	rows_init(rows, histogram_columns);
+	struct histogram histogram = { rows, .wanted.typed = function };
+	uint64_t pt_flags;
+	TRY(pt_trace_flags(reader, &pt_flags));
+	if (pt_flags && (event ? !strcmp(event, "insn") : !(pt_flags & PT_SAMPLED)))
+		TRY(pt_histogram(reader, &histogram));
+	if (histogram.of_all)
+		return NULL;
+
 	scoped_samples samples = { 0 };
 	scoped(map_deinit) struct map leaves = { 0 };
 	if (!event || !strcmp(event, "insn"))
@@ -136,36 +228,13 @@ struct tracer_error *profile_histogram(struct tracer_reader *reader, const char 
 	}
 	TRY(leaves_count(reader, &samples, &leaves));
 
-	struct suggestion wanted = { .typed = function };
-	enum match best = MATCH_NONE;
-	uint64_t total = 0;
 	map_for_each(&leaves, leaf) {
 		const struct frame *frame = reader_frame(reader, (uint32_t)leaf->key);
-		enum match match = frame_match(reader, frame, &wanted);
-		if (match > best) {
-			best = match;
-			rows->count = total = 0;
-		}
-		if (match && match == best) {
+		enum match match = frame_match(reader, frame, &histogram.wanted);
+		if (histogram_takes(&histogram, match, leaf->value))
 			instruction_add_row(reader, frame, leaf->value, rows);
-			total += leaf->value;
-		}
 	}
-	if (!total && wanted.best)
-		return tracer_error_create(-ENOENT, "no samples in '%s'; did you mean '%s'?",
-					   function, wanted.best);
-	if (!total)
-		return tracer_error_create(
-			-ENOENT,
-			"no samples in '%s' itself; 'tracectl report flat' lists the functions",
-			function);
-
-	for (size_t row = 0; row < rows->count; row++)
-		rows_at(rows, row)[0] = cell_percent(rows_get(rows, row, "samples").number, total);
-	rows_fact(rows, "function", "Function", CELL_TEXT, cell_text(function));
-	rows_fact(rows, "function_samples", "Its samples", CELL_COUNT, cell_number(total));
+	TRY(histogram_finish(&histogram, "flat"));
 	profile_describe(reader, &samples, rows);
-	rows_sort(rows, "address");
-	rows_sort(rows, "object");
 	return rows_error(rows);
 }

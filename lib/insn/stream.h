@@ -29,6 +29,7 @@ enum insn_flow {
 
 struct insn {
 	uint64_t ip;
+	uint64_t address;		      /* As objdump gives it; 0 if unknown. */
 	const struct insn_function *function; /* Never NULL. */
 	bool entry;			      /* The first instruction of its function. */
 	bool mode32;

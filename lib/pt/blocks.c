@@ -4,6 +4,8 @@
 
 #define FIRST_SLOTS 4096
 #define IMAGE_LIMIT 256
+/* libipt never removes a section, searches them one by one, and refuses the 65,536th. */
+#define SECTION_LIMIT 4096
 /* Of code and of libipt's block cache, which is four times as large and filled as it is used. */
 #define SECTION_CACHE_SIZE (4 * GIB)
 
@@ -31,6 +33,16 @@ void pt_blocks_deinit(struct pt_blocks *blocks)
 	free(blocks->slots);
 }
 
+struct tracer_error *pt_blocks_trim(struct pt_blocks *blocks)
+{
+	if (blocks->section_count < SECTION_LIMIT)
+		return NULL;
+	pt_blocks_report(blocks);
+	pt_blocks_deinit(blocks);
+	*blocks = (struct pt_blocks){ blocks->stream, blocks->sideband, blocks->file };
+	return pt_blocks_init(blocks);
+}
+
 static struct pt_region kernel_region(const struct pt_blocks *blocks)
 {
 	return (struct pt_region){ .end = UINT64_MAX, .object = blocks->sideband->kernel };
@@ -53,6 +65,8 @@ static bool add_sections(struct pt_blocks *blocks, struct pt_image *image, struc
 					    region.start + first - region.offset);
 		if (section < 0 || pt_image_add_cached(image, blocks->sections, section, NULL) < 0)
 			return false;
+		/* Their ids count from 1. */
+		blocks->section_count = MAX(blocks->section_count, (size_t)section);
 	}
 	return true;
 }
@@ -106,6 +120,7 @@ bool code_walk_next(struct code_walk *walk, struct insn *ret)
 	walk->function = function_of(walk, symbol);
 	walk->symbol = symbol;
 	*ret = (struct insn){ .ip = walk->ip,
+			      .address = pt_code_address(code, offset),
 			      .function = walk->function,
 			      .entry = symbol && offset == symbol->offset,
 			      .mode32 = walk->mode32 };
@@ -163,8 +178,10 @@ struct known_block *pt_blocks_add(struct pt_blocks *blocks, const struct pt_spac
 
 void pt_blocks_report(struct pt_blocks *blocks)
 {
-	for (struct known_block *slot = blocks->slots; slot <= blocks->slots + blocks->mask; slot++)
-		if (slot->block)
+	for (size_t i = 0; blocks->count && i <= blocks->mask; i++) {
+		const struct known_block *slot = &blocks->slots[i];
+		if (slot->times)
 			insn_stream_count(blocks->stream, slot->block, slot->block->count,
 					  slot->times, slot->calls);
+	}
 }

@@ -30,6 +30,7 @@ struct pt_blocks {
 	const struct pt_code_file *file;
 	/* Not shared: libipt takes its lock at every jump between objects. */
 	struct pt_image_section_cache *sections;
+	size_t section_count;
 	struct map images; /* By space. */
 	struct known_block *slots;
 	size_t count, mask;
@@ -38,6 +39,8 @@ struct pt_blocks {
 /* The first three fields are set, and the rest zero. */
 struct tracer_error *pt_blocks_init(struct pt_blocks *blocks);
 void pt_blocks_deinit(struct pt_blocks *blocks);
+/* Between jobs: reports and forgets everything, if many processes have come and gone. */
+struct tracer_error *pt_blocks_trim(struct pt_blocks *blocks);
 
 /* It lasts until the next call. space may be NULL. NULL when memory runs out. */
 struct pt_image *pt_blocks_image(struct pt_blocks *blocks, const struct pt_space *space);

@@ -9,7 +9,7 @@ struct tracer_error *pt_code_parse(struct bytes attachment, struct pt_code *ret)
 	struct cursor cur = cursor_of(attachment);
 	for (uint64_t left = cursor_varint(&cur); left && !cur.failed; left--) {
 		struct code_range range = { .offset = cursor_varint(&cur) };
-		cursor_varint(&cur); /* Its address in the file's own numbering. */
+		range.address = cursor_varint(&cur);
 		range.code = cursor_sized(&cur);
 		if (!vec_push(&ret->ranges, range))
 			return tracer_error_nomem();
@@ -42,6 +42,14 @@ struct bytes pt_code_at(const struct pt_code *code, uint64_t offset)
 	struct cursor cur = cursor_of(range->code);
 	cursor_take(&cur, offset - range->offset);
 	return cursor_take(&cur, cur.failed ? 0 : cursor_left(&cur));
+}
+
+uint64_t pt_code_address(const struct pt_code *code, uint64_t offset)
+{
+	if (!code->ranges.count)
+		return offset;
+	const struct code_range *range = item_at(&code->ranges, offset, offset);
+	return range->address + (offset - range->offset);
 }
 
 const struct code_symbol *pt_code_symbol(const struct pt_code *code, uint64_t offset)

@@ -6,7 +6,7 @@
 #include "base/vec.h"
 
 struct code_range {
-	uint64_t offset;
+	uint64_t offset, address;
 	struct bytes code;
 };
 
@@ -27,5 +27,7 @@ void pt_code_deinit(struct pt_code *code);
 
 /* The code from this offset to the end of its range; empty if there is none. */
 struct bytes pt_code_at(const struct pt_code *code, uint64_t offset);
+/* The address that objdump gives the code at this offset. */
+uint64_t pt_code_address(const struct pt_code *code, uint64_t offset);
 /* NULL if no function holds the offset. */
 const struct code_symbol *pt_code_symbol(const struct pt_code *code, uint64_t offset);

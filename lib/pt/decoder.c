@@ -14,7 +14,8 @@ struct walk {
 	const struct pt_space *space;
 	bool new_run, suspended;
 	enum insn_start start;
-	bool lost; /* Nothing has been decoded since the last error. */
+	bool lost;    /* Nothing has been decoded since the last error. */
+	bool foreign; /* The output so far is from before the job's own_since. */
 	const struct insn_block *last;
 	const struct insn_function *leaves; /* Of `last`. */
 };
@@ -36,8 +37,31 @@ static int set_context(struct walk *walk)
 	return image ? pt_blk_set_image(walk->libipt, image) : -pte_nomem;
 }
 
+/* Drops all but the gap that a sample starts with. */
+static void drop_foreign(struct walk *walk)
+{
+	struct pt_output *output = walk->output;
+	output->runs.count = 1;
+	output->steps.count = 0;
+	memset(output->troubles, 0, sizeof(output->troubles));
+	walk->last = NULL;
+	walk->start = INSN_AFTER_GAP;
+	walk->new_run = true;
+}
+
+static void check_owner(struct walk *walk, uint64_t tsc)
+{
+	uint64_t time = pt_sideband_time(walk->sideband, tsc, walk->job->reference);
+	bool foreign = time && time < walk->job->own_since;
+	if (walk->foreign && !foreign)
+		drop_foreign(walk);
+	walk->foreign = foreign;
+}
+
 static void set_time(struct walk *walk, uint64_t tsc)
 {
+	if (walk->job->own_since)
+		check_owner(walk, tsc);
 	if (tsc == walk->tsc || walk->time == walk->job->end_time)
 		return;
 	walk->tsc = tsc;
@@ -331,6 +355,7 @@ struct tracer_error *pt_decoder_run(struct pt_decoder *decoder, const struct pt_
 	if (decoder->counts && pt_count_job(&decoder->graph, &decoder->blocks, job,
 					    (struct bytes){ begin, job->size }))
 		return NULL;
+	TRY(pt_blocks_trim(&decoder->blocks));
 	struct walk walk = {
 		.decoder = decoder,
 		.sideband = decoder->blocks.sideband,
@@ -341,6 +366,8 @@ struct tracer_error *pt_decoder_run(struct pt_decoder *decoder, const struct pt_
 	int status = job->after_gap ? add_gap(&walk) : 0;
 	while (!status)
 		status = take_stretch(&walk, &begin, end);
+	if (walk.foreign)
+		drop_foreign(&walk);
 	return status == -pte_eos ? NULL : tracer_error_nomem();
 }
 

@@ -6,6 +6,7 @@
 
 #include <sys/mman.h>
 
+#include "analysis/totals.h"
 #include "base/map_owned.h"
 #include "base/temporary.h"
 #include "pt/pool.h"
@@ -133,23 +134,42 @@ static bool selects_task(void *state, const struct task *task)
 	       insn_stream_selects(engine->stream, task, cpu, UINT64_MAX);
 }
 
-/* Counting inside the decoding threads knows neither task nor time, so no filter may apply. */
+/*
+ * Counting inside the decoding threads knows neither task nor time, so no filter may apply, and it
+ * cannot leave out the part of a sample that is another thread's.
+ */
 static bool can_count(struct engine *engine)
 {
 	vec_for_each(&engine->jobs.jobs, job)
-		if (!reader_selects_cpu(engine->reader, job->cpu))
+		if (job->own_since || !reader_selects_cpu(engine->reader, job->cpu))
 			return false;
 	return insn_stream_need(engine->stream) == INSN_NEED_COUNTS &&
 	       pt_sideband_all(&engine->sideband, selects_task, engine);
 }
 
+/* A CPU that has long been idle keeps its bytes after a ring has evicted their switches. */
+static bool is_orphan(const struct pt_sideband *sideband, const struct pt_job *job)
+{
+	return sideband->config.flags & PT_SNAPSHOT && !job->tid &&
+	       job->end_time <= pt_sideband_first_switch(sideband, job->cpu);
+}
+
 static void drop_unwanted_jobs(struct engine *engine)
 {
 	size_t kept = 0;
-	vec_for_each(&engine->jobs.jobs, job)
-		if (insn_stream_overlaps(engine->stream, job->time, job->end_time))
+	bool orphans = false;
+	vec_for_each(&engine->jobs.jobs, job) {
+		if (!insn_stream_overlaps(engine->stream, job->time, job->end_time))
+			continue;
+		if (is_orphan(&engine->sideband, job))
+			orphans = true;
+		else
 			engine->jobs.jobs.items[kept++] = *job;
+	}
 	engine->jobs.jobs.count = kept;
+	if (orphans)
+		insn_stream_trouble(engine->stream,
+				    "PT was older than the switches that tell its thread", 1);
 }
 
 static struct tracer_error *start(struct engine *engine)
@@ -267,13 +287,7 @@ static struct tracer_error *advance(void *state, uint64_t time)
 
 static bool has_pt(const struct tracer_reader *reader)
 {
-	const char *events = tracer_reader_info(reader, "events") ?: "";
-	for (size_t size; *(events += strspn(events, ", +")); events += size) {
-		size = strcspn(events, ", ");
-		if (size == strlen("pt") && !strncmp(events, "pt", size))
-			return true;
-	}
-	return false;
+	return source_was_recorded(reader, "pt");
 }
 
 struct tracer_error *pt_trace_flags(struct tracer_reader *reader, uint64_t *ret)

@@ -7,7 +7,7 @@
 
 /* Small enough that a job's steps take a few megabytes, large enough to hide its start-up. */
 #define JOB_SIZE (32 * KIB)
-/* Twice the longest distance between PSBs that a PMU offers today. */
+/* PSBs are 16 KiB apart by default. */
 #define JOB_SIZE_LIMIT (16 * MIB)
 
 struct pt_stream {
@@ -159,6 +159,14 @@ static void drop_repeats(struct pt_jobs *jobs)
 	jobs->jobs.count = kept;
 }
 
+/* A sample has the newest bytes of its CPU, and threads take turns there. */
+static void find_own_part(struct pt_job *job, const struct pt_sideband *sideband)
+{
+	job->reference = pt_sideband_tsc(sideband, job->time);
+	if (job->reference)
+		job->own_since = pt_sideband_alone_since(sideband, job->cpu, job->tid, job->time);
+}
+
 struct tracer_error *pt_jobs_finish(struct pt_jobs *jobs, const struct pt_sideband *sideband)
 {
 	map_for_each(&jobs->streams, entry) {
@@ -171,6 +179,8 @@ struct tracer_error *pt_jobs_finish(struct pt_jobs *jobs, const struct pt_sideba
 		drop_repeats(jobs);
 	struct pt_job *previous = NULL;
 	vec_for_each(&jobs->jobs, job) {
+		if (job->tid && job->cpu != TRACER_NO_CPU)
+			find_own_part(job, sideband);
 		uint64_t time = pt_sideband_time(sideband, job->tsc, job->reference);
 		job->time = time ?: job->time;
 		job->end_time = time ? UINT64_MAX : job->time;

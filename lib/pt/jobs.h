@@ -13,7 +13,8 @@ struct pt_job {
 	uint64_t reference;
 	/* Its instructions' times lie between these. Until the finish, time is its event's. */
 	uint64_t time, end_time;
-	uint64_t next_ip; /* Where the job that continues it starts; else 0. */
+	uint64_t next_ip;   /* Where the job that continues it starts; else 0. */
+	uint64_t own_since; /* Of a sample: what ran before this time is not its thread's. */
 	bool after_gap;
 };
 

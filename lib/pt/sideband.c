@@ -14,6 +14,7 @@ struct turn {
 	uint64_t time; /* With in_tsc, a TSC value until pt_sideband_finish(). */
 	uint32_t tid;
 	bool out, in_tsc;
+	uint64_t last_other; /* The time of the latest earlier turn of another thread, or 0. */
 };
 
 typedef VEC(struct turn) turn_list;
@@ -196,17 +197,26 @@ uint64_t pt_sideband_time(const struct pt_sideband *sideband, uint64_t tsc, uint
 	return pt_clock_time(&item_at(&sideband->clocks, since, estimate)->rate, tsc);
 }
 
+uint64_t pt_sideband_tsc(const struct pt_sideband *sideband, uint64_t time)
+{
+	if (!sideband->clocks.count)
+		return 0;
+	return pt_clock_tsc(&item_at(&sideband->clocks, since, time)->rate, time);
+}
+
 void pt_sideband_finish(struct pt_sideband *sideband)
 {
 	sideband->nobody.task.process = &sideband->no_process;
 	sideband->has_fine_time =
 		sideband->config.config >> PT_CONFIG_MTC & 1 && sideband->config.cpuid_15_ebx;
 	map_for_each(&sideband->cpus, entry) {
-		uint64_t latest = 0;
+		struct turn last = { 0 };
 		vec_for_each((turn_list *)entry->pointer, turn) {
 			if (turn->in_tsc)
 				turn->time = pt_sideband_time(sideband, turn->time, 0);
-			turn->time = latest = MAX(latest, turn->time);
+			turn->time = MAX(last.time, turn->time);
+			turn->last_other = turn->tid == last.tid ? last.last_other : last.time;
+			last = *turn;
 		}
 	}
 }
@@ -221,6 +231,23 @@ uint32_t pt_sideband_running(const struct pt_sideband *sideband, uint32_t cpu, u
 	if (turn->out && turn->time <= time && turn + 1 < turns->items + turns->count)
 		turn++;
 	return turn->tid;
+}
+
+uint64_t pt_sideband_first_switch(const struct pt_sideband *sideband, uint32_t cpu)
+{
+	const turn_list *turns = map_get(&sideband->cpus, cpu);
+	return turns && turns->count ? turns->items->time : UINT64_MAX;
+}
+
+uint64_t pt_sideband_alone_since(const struct pt_sideband *sideband, uint32_t cpu, uint32_t tid,
+				 uint64_t time)
+{
+	const turn_list *turns = map_get(&sideband->cpus, cpu);
+	size_t count = turns ? count_up_to(turns, time, time) : 0;
+	if (!count)
+		return 0;
+	const struct turn *turn = &turns->items[count - 1];
+	return turn->tid == tid ? turn->last_other : turn->time;
 }
 
 const struct pt_context *pt_sideband_context(const struct pt_sideband *sideband, uint32_t tid,

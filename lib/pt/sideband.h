@@ -66,8 +66,15 @@ void pt_sideband_deinit(struct pt_sideband *sideband);
 
 /* The trace's time for a TSC packet's 56 bits, given a whole value from about then. 0 if none. */
 uint64_t pt_sideband_time(const struct pt_sideband *sideband, uint64_t tsc, uint64_t reference);
+/* The TSC value at a time, or 0. */
+uint64_t pt_sideband_tsc(const struct pt_sideband *sideband, uint64_t time);
 /* The thread to which PT of that CPU and time belongs, or 0. */
 uint32_t pt_sideband_running(const struct pt_sideband *sideband, uint32_t cpu, uint64_t time);
+/* The time of the CPU's first switch, or UINT64_MAX. */
+uint64_t pt_sideband_first_switch(const struct pt_sideband *sideband, uint32_t cpu);
+/* From when up to `time` no other thread was traced on the CPU; 0 if none ever was. */
+uint64_t pt_sideband_alone_since(const struct pt_sideband *sideband, uint32_t cpu, uint32_t tid,
+				 uint64_t time);
 /* Never NULL: a thread that is not known has tid 0 and no mappings. */
 const struct pt_context *pt_sideband_context(const struct pt_sideband *sideband, uint32_t tid,
 					     uint64_t time);

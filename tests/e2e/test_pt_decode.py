@@ -1,5 +1,6 @@
 """Programs are single-stepped, libipt encodes the steps as PT, and decoding must give them back."""
 
+import json
 import os
 import re
 import struct
@@ -7,7 +8,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from harness import dump, need, report, rows_by, run, tracectl, workload
+from harness import BUILD, dump, need, report, rows_by, run, tracectl, workload
 from perf_data import (
     AUX,
     CPUID,
@@ -248,6 +249,16 @@ def test_overlapping_snapshots_count_once(flow, tmp_path):
     assert_same(decoded(imported(perf.write(tmp_path / "perf.data"))), true_pairs(encoded))
 
 
+def test_a_snapshot_older_than_its_switches_goes_to_no_thread(flow, tmp_path):
+    encoded = Encoded(flow, tmp_path, cpus=1, psb=1, turn=300)
+    _, _, _, first = next(switch for switch in encoded.switches if switch[1] != flow.pid)
+    encoded.switches = [switch for switch in encoded.switches if switch[3] >= first]
+    trace = imported(encoded.write(tmp_path / "perf.data", 1 << 30, snapshot=True))
+    known = [(tid, ip) for _, tid, ip, time in encoded.truth() if time >= Clock().time(first)]
+    assert_same(decoded(trace), known)
+    assert "older than the switches" in report(trace, "insn")["notes"][0]
+
+
 def test_code_that_is_missing_costs_little_more_than_itself(tmp_path):
     need("sqlite3")
     query = (
@@ -274,10 +285,99 @@ def test_address_filter(flow, tmp_path):
         assert [(row["function"], row["calls"]) for row in rows] == [("tail_callee", 7)]
 
 
-def assemble(path, source):
+def assemble(path, source, *flags):
     link = ["gcc", "-xassembler", "-nostdlib", "-static", "-Wl,--build-id=none", "-o", path, "-"]
-    run(*link, input=".globl _start\n_start: " + source)
+    run(*link, *flags, input=".globl _start\n_start: " + source)
     return path
+
+
+def packets(ip, mode, *taken):
+    """Tracing starts at ip, takes or skips some branches, and ends at a system call."""
+    bits = int("1" + "".join(map(str, taken)) + "0", 2)
+    start = b"\x02\x23\x99" + bytes([mode]) + b"\x71" + ip.to_bytes(6, "little")
+    return PSB + start + bytes([bits, 1])
+
+
+def test_32_bit_code(tmp_path):
+    # As 64-bit code, inc and dec would be prefixes, and the load four bytes longer.
+    source = "mov $2,%ecx; 1: call f; dec %ecx; jnz 1b; int $0x80\n"
+    source += ".type f,@function; f: inc %ebx; mov 0x1234,%eax; ret; .size f,.-f\n"
+    program = assemble(tmp_path / "old", source, "-m32", "-Wl,-Ttext=0x401000")
+    perf = PerfData(timed=False)
+    perf.pt_info()
+    perf.comm(7, 7, "old")
+    perf.mmap(7, 0x401000, 0x1000, 0x1000, program)
+    perf.pt(packets(0x401000, 2, 1, 1, 1, 0), tid=7)
+    path = perf.write(tmp_path / "perf.data")
+    truth = [(7, 0x401000 + offset) for offset in [0, *[5, 15, 16, 21, 10, 11] * 2, 13]]
+    assert decoded(path) == perf_decodes(exported(path)) == truth
+    assert [e["instruction"] for e in dump(path, "--kind", "insn")[2:7:3]] == ["inc ebx", "dec ecx"]
+    for view in "insn", "calls":
+        assert rows_by("function", path, view)["f"]["calls"] == 2
+
+
+def test_system_call_and_interrupt_into_kernel_addresses(tmp_path):
+    """The code there is a file's, since perf.data has none of the kernel's."""
+    function = ".type {0},@function; {0}: {1}; .size {0},.-{0}\n".format
+    user = function("main", "syscall; nop; nop; syscall")
+    kernel = function("entry", "sysretq") + function("irq", "iretq")
+    base = 0xFFFFFFFF81000000
+    perf = PerfData(timed=False)
+    perf.pt_info()
+    perf.comm(7, 7, "both")
+    perf.mmap(7, 0x401000, 0x1000, 0x1000, assemble(tmp_path / "user", user))
+    perf.mmap(7, base, 0x1000, 0x1000, assemble(tmp_path / "kernel", kernel))
+    pge, tip, fup = 0xD1, 0xCD, 0xDD
+    path = [(pge, 0x401000), (tip, base), (tip, 0x401002), (fup, 0x401003), (tip, base + 3)]
+    data = b"".join(struct.pack("<BQ", *packet) for packet in [*path, (tip, 0x401003)])
+    perf.pt(PSB + b"\x02\x23\x99\x01" + data + b"\x01", tid=7)
+    trace = perf.write(tmp_path / "perf.data")
+    assert [ip for _, ip in decoded(trace)] == [
+        0x401000,
+        base,
+        0x401002,
+        base + 3,
+        0x401003,
+        0x401004,
+    ]
+    types = [branch["type"] for branch in dump(trace, "--branches")]
+    assert types == ["syscall", "far_return", "interrupt", "far_return"]
+    found = stacks_at_entry(trace)
+    assert found == {"main": {"": 1}, "entry": {"main": 1}, "irq": {"main": 1}}
+    assert report(trace, "insn")["instructions"] == 6
+
+
+def test_more_mappings_than_libipt_has_sections(tmp_path):
+    # 32-bit code is always left to libipt, even for counting.
+    source = "mov $2,%ecx; 1: dec %ecx; jnz 1b; int $0x80\n"
+    program = assemble(tmp_path / "old", source, "-m32", "-Wl,-Ttext=0x401000")
+    perf = PerfData(timed=False)
+    perf.pt_info()
+    pids = range(1, 701)
+    for pid in pids:
+        for copy in range(100):
+            perf.mmap(pid, (pid * 100 + copy) << 12, 0x1000, 0x1000, program)
+        perf.pt(packets(pid * 100 << 12, 2, 1, 0), index=pid, tid=pid)
+    path = perf.write(tmp_path / "perf.data")
+    one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    view = json.loads(
+        run(*one_cpu, BUILD / "tracectl", "report", "insn", "--json", "-i", path).stdout
+    )
+    assert view["instructions"] == 6 * len(pids)
+
+
+def test_histogram_counts_each_instruction_at_objdumps_address(flow, tmp_path):
+    encoded, trace = flow_trace(flow, tmp_path, turn=100)
+    listing = run("objdump", "--disassemble=spin", workload("pt_flow")).stdout
+    addresses = [int(address, 16) for address in re.findall(r"^ +(\w+):", listing, re.M)]
+    base = next(start - offset for start, _, offset, path in flow.mappings if "pt_flow" in path)
+    truth = Counter(ip - base for _, ip in true_pairs(encoded))
+    view = report(trace, "histogram", "spin")
+    assert [(int(row["address"], 16), row["samples"]) for row in view["rows"]] == [
+        (address, truth[address]) for address in addresses
+    ]
+    assert (view["function_samples"], view["samples"]) == (6001, encoded.count)
+    assert "'spin'?" in tracectl("report", "histogram", "spun", "-i", trace, status=1).stderr
 
 
 def test_whole_cpus_with_different_programs_at_one_address(tmp_path):
@@ -324,6 +424,18 @@ def test_a_sample_shows_its_last_branches(flow, tmp_path):
         shown = [(int(b["ip"], 16), int(b["target"], 16)) for b in sample["branches"]]
         assert shown == taken[:-33:-1]
     assert perf_decodes(exported(trace)).count((tid, taken[-1][1]))
+
+
+def test_a_sample_leaves_out_the_thread_that_ran_before(flow, tmp_path):
+    encoded = Encoded(flow, tmp_path, cpus=1, turn=300)
+    truth = encoded.truth()
+    _, tid, ip, time = truth[-1]
+    last_other = max(i for i, row in enumerate(truth) if row[1] != tid)
+    perf = encoded.sideband(sampled=True)
+    perf.sample(flow.pid, tid, time, 0, ip, encoded.streams[0])
+    trace = imported(perf.write(tmp_path / "perf.data"))
+    assert_same(decoded(trace), true_pairs(encoded)[last_other + 1 :])
+    assert report(trace, "insn")["instructions"] == len(truth) - last_other - 1
 
 
 def test_damaged_pt_is_reported_and_the_rest_decoded(flow, tmp_path):
