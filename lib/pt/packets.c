@@ -63,7 +63,7 @@ bool psb_find(struct bytes trace, size_t from, struct psb *ret)
 static unsigned char *write_before(unsigned char *end, struct pt_packet packet,
 				   struct pt_packet mode, uint64_t tsc)
 {
-	unsigned char forged[PSB_FORGE_ROOM];
+	unsigned char forged[PSB_FORGE_ROOM] = { 0 };
 	struct pt_config config = config_of(forged, sizeof(forged));
 	scoped(pt_free_encoder_pointee) struct pt_encoder *encoder = pt_alloc_encoder(&config);
 	bool enables = packet.type == ppt_tip_pge;
