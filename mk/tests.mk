@@ -32,7 +32,7 @@ test-programs: all unit-tests $(WORKLOADS) $$(TEST_PRODUCTS)
 
 # TESTS chooses among them, as in TESTS='tests/e2e/test_syscalls.py -k exact'.
 test: test-programs sanitized-unit-tests
-	TRACER_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(TESTS)
+	TRACER_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -n $(JOBS) --dist loadfile $(TESTS)
 
 check:
 	$(Q)scripts/install-packages build test

@@ -10,8 +10,8 @@ QUERY = (
     "with recursive c(x) as (select 1 union all select x + 1 from c limit 2000000)"
     " select count(distinct hex(x * x % 1009)), max(printf('%d', x)) from c"
 )
-# Each million takes several seconds in all; the environment can ask for more.
-MILLIONS = int(os.environ.get("BENCH_MILLION_EVENTS", 10))
+# Each million takes several seconds in all; the environment can ask for fewer.
+MILLIONS = int(os.environ.get("BENCH_MILLION_EVENTS", 50))
 
 
 def flame_graph(directory):
