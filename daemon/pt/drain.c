@@ -3,6 +3,7 @@
 
 #include "base/cursor.h"
 #include "pt/capture.h"
+#include "pt/events.h"
 
 #define PIECE_SIZE (256 * KIB)
 #define SAMPLE_ID_SIZE 16 /* pid, tid and time end every record. */
@@ -12,9 +13,8 @@
 
 uint64_t pt_record_time(const struct pt_capture *capture, uint64_t perf_ns, uint64_t *tsc)
 {
-	const struct event_pt_clock *clock = &capture->clock;
 	uint64_t time = perf_ns + capture->clock_offset;
-	*tsc = (uint64_t)(((unsigned __int128)(time - clock->zero) << clock->shift) / clock->mult);
+	*tsc = pt_clock_tsc(&capture->clock, time);
 	return time;
 }
 

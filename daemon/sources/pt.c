@@ -298,6 +298,8 @@ static void pt_cpu_online(struct collector *collector, void *state, uint32_t cpu
 	struct pt_source *source = state;
 	struct pt_lane *lane = &source->capture.lanes[cpu];
 	struct tracer_error *err = NULL;
+	if (source->capture.stopped)
+		return;
 	/* A thread's events outlive a CPU's absence. */
 	if (!collector_uses_cpu(collector, cpu) || (!source->capture.cpu_wide && lane->ring.page))
 		return;
