@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Samples for `-e memory` where the PMU has none, and the hits of --watch. */
 #include "memory_records.h"
+#include "overflow.h"
 #include "stack.h"
 
 #define USER_CS_64BIT 0x33
@@ -32,20 +33,20 @@ int take_memory_sample(void *ctx)
 	return 0;
 }
 
-/* The trap comes after the write, so the memory holds the new value. */
+/*
+ * The trap comes after the write, so the memory holds the new value. An event that a thread has
+ * inherited has no cookie to give the size: the whole word is sent, and the writer cuts it.
+ */
 SEC("perf_event")
-int take_watch_hit(void *ctx)
+int take_watch_hit(struct overflow *ctx)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct target *target = target_of(task);
 	/* The kernel clears the start of .bss before there is a program. */
 	if (!target || BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
 		return 0;
-	__u64 cookie = bpf_get_attach_cookie(ctx), value = 0, now = bpf_ktime_get_ns();
-	/* The remainder changes no size, but shows Linux 6.1's verifier the bound. */
-	__u64 size = ((cookie >> WATCH_SIZE_SHIFT) - 1) % sizeof(value) + 1;
-	__u64 addr = cookie % (1ULL << WATCH_SIZE_SHIFT);
-	bpf_probe_read_user(&value, size, (void *)addr);
+	__u64 addr = ctx->addr, value = 0, now = bpf_ktime_get_ns();
+	bpf_probe_read_user(&value, sizeof(value), (void *)(addr & -sizeof(value)));
 	/* A write by the kernel, as in read(), is credited to the caller of the syscall. */
 	stack_capture(ctx, target, now, STACK_USER);
 
@@ -53,7 +54,7 @@ int take_watch_hit(void *ctx)
 	RECORD_OF(watch) *record = record_begin(&ticket, target, EVENT_watch, now, sizeof(*record));
 	if (!record)
 		return 0;
-	record->event = (struct event_watch){ .addr = addr, .size = size, .value = value };
+	record->event = (struct event_watch){ .addr = addr, .value = value };
 	record_commit(&ticket, record);
 	return 0;
 }

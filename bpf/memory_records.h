@@ -5,8 +5,6 @@
 #include "ring/heap_records.h"
 
 #define WATCH_LIMIT 4 /* The processor's debug registers. */
-/* A watchpoint's cookie is its size, shifted, and its address. */
-#define WATCH_SIZE_SHIFT 56
 
 struct memory_sample_record {
 	struct record header;

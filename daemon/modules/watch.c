@@ -20,9 +20,12 @@ static void on_hit(struct writer *writer, void *state, const struct record *reco
 	event.watch = *(const struct event_watch *)(record + 1);
 	for (const struct watch *watch = watches->all; watch < watches->all + watches->count;
 	     watch++) {
-		if (watch->addr != event.watch.addr || watch->size != event.watch.size ||
+		if (watch->addr != event.watch.addr ||
 		    !watch_applies(watch, model_process(writer_model(writer), record->pid)))
 			continue;
+		event.watch.size = watch->size;
+		event.watch.value >>= 8 * (watch->addr % sizeof(uint64_t));
+		event.watch.value &= UINT64_MAX >> (64 - 8 * watch->size);
 		event.watch.name =
 			encoder_string(writer_encoder(writer), bytes_of_string(watch->name));
 		event.watch.stack = stacks_of_caller(writer, record);

@@ -100,6 +100,7 @@ def test_hardware_samples_agree_with_perf(trace):
     tracectl("import", data, "-o", trace)
     pages = report(trace, "memory", "--by", "page")
     assert pages["weighting"] == "accesses"
+    assert sum(row["accesses"] for row in pages["rows"]) == len(theirs)
     assert {int(row["page"], 16) for row in pages["rows"]} == {a & -4096 for a, _ in theirs}
     levels = report(trace, "memory", "--by", "level")["rows"]
     cycles = sum(row["latency"] * (row["reads"] + row["writes"]) for row in levels)
@@ -129,6 +130,34 @@ def test_watch(trace):
             with recording(trace, "-e", "mmap", "--watch", what, "-p", target.pid):
                 assert tell(target) == "done"
         assert_saw_the_counting(trace)
+
+
+def test_a_watch_takes_debug_registers_from_its_targets_alone(trace):
+    others = [word for i in range(1, 5) for word in ("--watch", hex(i << 20))]
+    with running("cat") as holder:
+        with recording(trace.with_name("other.trc"), "-e", "mmap", *others, "-p", holder.pid):
+            record(trace, "-e", "mmap", "--watch", "counter", "--", CASES, "watched")
+            assert_saw_the_counting(trace)
+            full = record(trace, "--watch", "0x1000", "-p", holder.pid, status=None)
+    assert full.returncode and "no debug register is free" in full.stderr
+
+
+def test_watch_cuts_the_value_to_the_bytes_that_were_asked_for(trace):
+    record(
+        trace,
+        "-e",
+        "mmap",
+        "--watch",
+        "counter+1/1",
+        "--watch",
+        "counter/1",
+        "--",
+        CASES,
+        "watched",
+    )
+    values = {(hit["size"], int(hit["value"], 16)) for hit in dump(trace, "--kind", "watch")}
+    counts = [*range(1, 101), *range(1001, 1101)]
+    assert values == {(1, byte) for count in counts for byte in divmod(count, 256)}
 
 
 @pytest.mark.parametrize(
