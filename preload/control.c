@@ -34,8 +34,11 @@ static bool recording_inherit(void)
 
 static void recording_begin(bool paused)
 {
+	int cancel_state;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	owner = getpid();
 	recorder = recorder_start(paused);
+	pthread_setcancelstate(cancel_state, NULL);
 	recorded = recorder != 0;
 }
 
@@ -54,7 +57,7 @@ static void recording_autostart(void)
 	if (recorded)
 		setenv(RECORDING_VARIABLE, value, true);
 	else
-		unsetenv("TRACER_AUTOSTART");
+		setenv("TRACER_AUTOSTART", "0", true); /* unsetenv() would part auxv from envp. */
 }
 
 __attribute__((constructor)) static void library_load(void)
@@ -67,8 +70,12 @@ __attribute__((constructor)) static void library_load(void)
 
 __attribute__((destructor)) static void library_unload(void)
 {
-	if (recorder > 0 && owner == getpid())
-		recorder_finish(recorder);
+	int cancel_state;
+	if (recorder <= 0 || owner != getpid())
+		return;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	recorder_finish(recorder);
+	pthread_setcancelstate(cancel_state, NULL);
 }
 
 EXPORT int tracer_start(void)

@@ -102,6 +102,12 @@ static void arguments_build(struct launch *launch, bool paused)
 		launch->argv[launch->argc++] = "--paused";
 }
 
+static bool variable_is(const char *entry, const char *name)
+{
+	return !strncmp(entry, name, strlen(name)) && entry[strlen(name)] == '=';
+}
+
+/* /etc/ld.so.preload puts the library into tracectl too, where it must not start another. */
 static char **environment_build(void)
 {
 	size_t count = 0, kept = 0;
@@ -109,7 +115,8 @@ static char **environment_build(void)
 		count++;
 	char **envp = calloc(count + 1, sizeof(*envp));
 	for (size_t i = 0; envp && i < count; i++)
-		if (strncmp(environ[i], "LD_PRELOAD=", strlen("LD_PRELOAD=")) != 0)
+		if (!variable_is(environ[i], "LD_PRELOAD") &&
+		    !variable_is(environ[i], "TRACER_AUTOSTART"))
 			envp[kept++] = environ[i];
 	return envp;
 }
@@ -136,7 +143,8 @@ static int middle_run(struct launch *launch)
 	else
 		waitpid(middle, NULL, __WCLONE);
 	pthread_sigmask(SIG_SETMASK, &previous, NULL);
-	return launch->errnum;
+	/* No pid comes back if the go-between was killed, and kill(0) would hit the host. */
+	return launch->errnum ?: launch->recorder > 0 ? 0 : ECHILD;
 }
 
 /* Returns 0 or an errno. Both descriptors are above READY_FD. */
@@ -196,17 +204,25 @@ static void failure_report(struct launch *launch, int messages, int errnum)
 			launch->program, errnum ? strerror(errnum) : "it did not start");
 }
 
+/* Where the recorder's messages go. */
+static int messages_open(void)
+{
+	int fd = verbosity() == EVERYTHING ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, READY_FD + 1)
+					   : -1;
+	return fd >= 0 ? fd : descriptor_raise(memfd_create("tracectl", MFD_CLOEXEC));
+}
+
 static pid_t launch_run(struct launch *launch)
 {
 	int ends[2] = { -1, -1 };
 	int errnum = pipe2(ends, O_CLOEXEC) < 0 ? errno : 0;
 	scoped_fd ready = descriptor_raise(ends[0]);
 	scoped_fd ready_end = descriptor_raise(ends[1]);
-	scoped_fd messages = descriptor_raise(verbosity() == EVERYTHING
-						      ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)
-						      : memfd_create("tracectl", MFD_CLOEXEC));
+	scoped_fd messages = messages_open();
 	if (!errnum)
-		errnum = launch_spawn(launch, ready_end, messages);
+		errnum = ready < 0 || ready_end < 0 || messages < 0
+				 ? EMFILE
+				 : launch_spawn(launch, ready_end, messages);
 	close_if_open(&ready_end);
 
 	char byte;

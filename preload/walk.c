@@ -15,6 +15,8 @@
 #include "ring/heap_records.h"
 
 #define PAGE 4096
+#define RED_ZONE \
+	128 /* An epilogue that a signal interrupts has popped what its table still names. */
 #define FRAME_SIZE_LIMIT (64 * MIB)
 #define CACHE_BITS 16
 
@@ -111,15 +113,16 @@ void walk_forget(void)
 			__atomic_store_n(&rules[i], 0, __ATOMIC_RELAXED);
 }
 
-/* A wrong table, as hand-written assembly can have, must cut the stack and not crash the host. */
-static __attribute__((noinline)) bool readable_extend(uintptr_t *to, uintptr_t wanted)
+/*
+ * A wrong table, as hand-written assembly can have, must cut the stack and not crash the host.
+ * Gives the new end of the readable part, or 0.
+ */
+static __attribute__((noinline)) uintptr_t readable_extend(uintptr_t to, uintptr_t wanted)
 {
 	KEEP_ERRNO;
-	if (wanted - *to > FRAME_SIZE_LIMIT ||
-	    madvise((void *)*to, wanted - *to, MADV_POPULATE_READ))
-		return false;
-	*to = ALIGN_UP(wanted, PAGE);
-	return true;
+	if (wanted - to > FRAME_SIZE_LIMIT || madvise((void *)to, wanted - to, MADV_POPULATE_READ))
+		return 0;
+	return ALIGN_UP(wanted, PAGE);
 }
 
 /* False once the walk is full. */
@@ -137,11 +140,67 @@ static inline bool walk_add(struct walk *walk, uint64_t frame)
 	return ++walk->count < walk->limit;
 }
 
+/* A frame's registers, and how far from rsp up its stack is known to be readable. */
+struct position {
+	uintptr_t pc, rsp, rbp, readable_to;
+};
+
+/* Goes to the caller by a rule that is not RULE_COMPLEX. False if the walk ends here. */
+static inline bool position_step(struct position *at, union rule rule, struct walk *walk,
+				 uintptr_t red_zone)
+{
+	if (unlikely(rule.kind > RULE_FROM_RBP)) {
+		if (rule.kind == RULE_NO_TABLE)
+			walk_add(walk, HEAP_FRAME_CUT | CUT_NO_UNWIND_INFO);
+		return false;
+	}
+	uintptr_t cfa = (rule.kind == RULE_FROM_RSP ? at->rsp : at->rbp) + rule.cfa_distance * 8UL;
+	if (unlikely(cfa < at->rsp + 8 || cfa + red_zone < at->rsp + 8UL * rule.rbp_distance ||
+		     (cfa > at->readable_to &&
+		      !(at->readable_to = readable_extend(at->readable_to, cfa))))) {
+		walk_add(walk, HEAP_FRAME_CUT | CUT_UNREADABLE);
+		return false;
+	}
+	if (rule.rbp_distance)
+		at->rbp = ((const uintptr_t *)cfa)[-(long)rule.rbp_distance];
+	at->pc = ((const uintptr_t *)cfa)[-1];
+	at->rsp = cfa;
+	return true;
+}
+
 struct slow_walk {
 	struct walk *walk;
 	uintptr_t first_pc;
+	struct position next;
 	bool begun, ended;
 };
+
+/*
+ * libgcc trusts every table, and reads the code at a return address that has none. So each step
+ * that has a rule is tried here first. False if the walk ends at this frame or the next.
+ */
+static bool slow_frame_add(struct slow_walk *slow, struct _Unwind_Context *context, uintptr_t pc,
+			   bool interrupted)
+{
+	struct position *at = &slow->next;
+	if (!walk_add(slow->walk, pc | (interrupted ? HEAP_FRAME_INTERRUPTED : 0)))
+		return false;
+	union rule rule = rule_find(pc + interrupted);
+	if (rule.kind == RULE_COMPLEX)
+		return true;
+	uintptr_t rsp = _Unwind_GetCFA(context);
+	if (rsp != at->rsp)
+		at->readable_to = rsp & -(uintptr_t)PAGE;
+	at->rsp = rsp;
+	at->rbp = _Unwind_GetGR(context, DWARF_RBP);
+	if (!position_step(at, rule, slow->walk, interrupted ? RED_ZONE : 0) || !at->pc)
+		return false;
+	if (rule_find(at->pc).kind != RULE_NO_TABLE)
+		return true;
+	if (walk_add(slow->walk, at->pc))
+		walk_add(slow->walk, HEAP_FRAME_CUT | CUT_NO_UNWIND_INFO);
+	return false;
+}
 
 static _Unwind_Reason_Code slow_step(struct _Unwind_Context *context, void *arg)
 {
@@ -149,9 +208,7 @@ static _Unwind_Reason_Code slow_step(struct _Unwind_Context *context, void *arg)
 	int interrupted;
 	uintptr_t pc = _Unwind_GetIPInfo(context, &interrupted);
 	slow->begun |= pc == slow->first_pc;
-	slow->ended =
-		!pc || (slow->begun &&
-			!walk_add(slow->walk, pc | (interrupted ? HEAP_FRAME_INTERRUPTED : 0)));
+	slow->ended = !pc || (slow->begun && !slow_frame_add(slow, context, pc, interrupted));
 	return slow->ended ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
@@ -166,34 +223,26 @@ static __attribute__((noinline)) void walk_slowly(struct walk *walk, uintptr_t f
 void walk_stack(struct walk *ret, void *const *frame)
 {
 	struct walk walk = *ret;
-	uintptr_t rbp = (uintptr_t)frame[0], pc = (uintptr_t)frame[1], rsp = (uintptr_t)(frame + 2);
-	uintptr_t from = readable_from, to = readable_to;
-	if (unlikely(rsp < from || rsp > to))
-		from = to = rsp & -(uintptr_t)PAGE;
+	struct position at = {
+		.pc = (uintptr_t)frame[1],
+		.rsp = (uintptr_t)(frame + 2),
+		.rbp = (uintptr_t)frame[0],
+		.readable_to = readable_to,
+	};
+	uintptr_t from = readable_from;
+	if (unlikely(at.rsp < from || at.rsp > at.readable_to))
+		from = at.readable_to = at.rsp & -(uintptr_t)PAGE;
 
-	while (pc && walk_add(&walk, pc)) {
-		union rule rule = rule_find(pc);
+	while (at.pc && walk_add(&walk, at.pc)) {
+		union rule rule = rule_find(at.pc);
 		if (unlikely(rule.kind == RULE_COMPLEX)) {
 			walk_slowly(ret, (uintptr_t)frame[1]);
 			return;
 		}
-		if (unlikely(rule.kind > RULE_FROM_RBP)) {
-			if (rule.kind == RULE_NO_TABLE)
-				walk_add(&walk, HEAP_FRAME_CUT | CUT_NO_UNWIND_INFO);
+		if (!position_step(&at, rule, &walk, 0))
 			break;
-		}
-		uintptr_t cfa = (rule.kind == RULE_FROM_RSP ? rsp : rbp) + rule.cfa_distance * 8UL;
-		if (unlikely(cfa < rsp + 8UL * MAX(rule.rbp_distance, 1) ||
-			     (cfa > to && !readable_extend(&to, cfa)))) {
-			walk_add(&walk, HEAP_FRAME_CUT | CUT_UNREADABLE);
-			break;
-		}
-		if (rule.rbp_distance)
-			rbp = ((const uintptr_t *)cfa)[-(long)rule.rbp_distance];
-		pc = ((const uintptr_t *)cfa)[-1];
-		rsp = cfa;
 	}
 	readable_from = from;
-	readable_to = to;
+	readable_to = at.readable_to;
 	*ret = walk;
 }

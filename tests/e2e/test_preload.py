@@ -78,6 +78,17 @@ def test_a_failure_to_record_is_one_line_and_no_more(tmp_path, settings):
     assert autostart(tmp_path, REGIONS, verbose=0, **settings).stderr == ""
 
 
+def test_with_hardly_a_descriptor_to_spare(tmp_path):
+    done = run("sh", "-c", f"ulimit -n 5; exec {REGIONS}", cwd=tmp_path, timeout=25)
+    assert done.stdout == "-1\n" and "Too many open files" in done.stderr
+
+
+@needs_root
+def test_with_no_stderr_to_be_verbose_on(tmp_path):
+    done = run("sh", "-c", f"TRACER_VERBOSE=2 exec {REGIONS} 2>&- <&-", cwd=tmp_path)
+    assert done.stdout == "0\n"
+
+
 def test_without_tracectl(tmp_path):
     shutil.copy(LIBRARY, tmp_path)
     env = {"LD_PRELOAD": str(tmp_path / LIBRARY.name), "PATH": str(tmp_path)}
