@@ -7,7 +7,7 @@
 struct heap_thread {
 	__u64 credit, last_block;
 	/* The outermost call in progress, if sp is not 0: realloc may call malloc, and free. */
-	__u64 sp, size, result_at, resized;
+	__u64 sp, size, result_at, resized, resize_began;
 	__u64 new_sp, new_size;
 };
 
@@ -48,14 +48,26 @@ static __always_inline struct heap_thread *heap_thread_get(struct target **targe
 	return thread;
 }
 
-static __always_inline void block_send(struct target *target, __u32 kind, __u64 value)
+static __always_inline void free_send(struct target *target, __u64 value)
 {
 	struct ticket ticket;
 	struct heap_record *record =
-		record_begin(&ticket, target, kind, bpf_ktime_get_ns(), sizeof(*record));
+		record_begin(&ticket, target, RAW_HEAP_FREE, bpf_ktime_get_ns(), sizeof(*record));
 	if (!record)
 		return;
 	record->value = value;
+	record_commit(&ticket, record);
+}
+
+static __always_inline void resize_send(struct target *target, const struct heap_thread *thread)
+{
+	struct ticket ticket;
+	struct heap_resize_record *record =
+		record_begin(&ticket, target, RAW_HEAP_RESIZE, bpf_ktime_get_ns(), sizeof(*record));
+	if (!record)
+		return;
+	record->value = thread->resized;
+	record->began = thread->resize_began;
 	record_commit(&ticket, record);
 }
 
@@ -67,20 +79,19 @@ static __always_inline void sampled_add(struct target *target, __u64 addr)
 		heap_sampled_overflowed = true;
 }
 
-/* Whether it was sent. */
-static __always_inline bool block_free(struct target *target, struct heap_thread *thread,
-				       __u32 kind, __u64 addr)
+/* The value for the record of the block's free, or 0 if it was not sampled. */
+static __always_inline __u64 sampled_remove(struct target *target, struct heap_thread *thread,
+					    __u64 addr)
 {
 	struct block_key key = { target->pid, addr };
 	if (!addr)
-		return false;
+		return 0;
 	if (heap_interval != 1 && !heap_sampled_overflowed) {
 		if (!bpf_map_lookup_elem(&heap_sampled, &key))
-			return false;
+			return 0;
 		bpf_map_delete_elem(&heap_sampled, &key);
 	}
-	block_send(target, kind, addr | (addr == thread->last_block ? HEAP_TEMPORARY : 0));
-	return true;
+	return addr | (addr == thread->last_block ? HEAP_TEMPORARY : 0);
 }
 
 static __always_inline bool block_chosen(struct heap_thread *thread, __u64 size)
@@ -125,8 +136,11 @@ int heap_free(struct pt_regs *ctx)
 {
 	struct target *target;
 	struct heap_thread *thread = heap_thread_get(&target);
-	if (thread && !call_is_nested(thread, ctx->sp))
-		block_free(target, thread, RAW_HEAP_FREE, ctx->di);
+	if (!thread || call_is_nested(thread, ctx->sp))
+		return 0;
+	__u64 value = sampled_remove(target, thread, ctx->di);
+	if (value)
+		free_send(target, value);
 	return 0;
 }
 
@@ -151,9 +165,9 @@ int heap_enter(struct pt_regs *ctx)
 		       : like == HEAP_LIKE_POSIX_MEMALIGN ? third
 							  : second;
 	thread->result_at = like == HEAP_LIKE_POSIX_MEMALIGN ? first : 0;
-	thread->resized = 0;
-	if (like == HEAP_LIKE_REALLOC && block_free(target, thread, RAW_HEAP_RESIZE, first))
-		thread->resized = first;
+	thread->resized = like == HEAP_LIKE_REALLOC ? sampled_remove(target, thread, first) : 0;
+	if (thread->resized)
+		thread->resize_began = bpf_ktime_get_ns();
 	return 0;
 }
 
@@ -169,10 +183,10 @@ int heap_return(struct pt_regs *ctx)
 	if (thread->result_at &&
 	    ((int)addr || bpf_probe_read_user(&addr, sizeof(addr), (void *)thread->result_at)))
 		addr = 0;
-	if (!addr && thread->size && thread->resized) {
-		sampled_add(target, thread->resized);
-		block_send(target, RAW_HEAP_RESTORE, thread->resized);
-	}
+	if (thread->resized && !addr && thread->size)
+		sampled_add(target, thread->resized & ~HEAP_TEMPORARY);
+	else if (thread->resized)
+		resize_send(target, thread);
 	block_allocate(ctx, target, thread, addr, thread->size, HEAP_TAKEN_IN_CALLER);
 	return 0;
 }

@@ -2,6 +2,7 @@
 #include "heap.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -30,6 +31,7 @@ static struct {
 	uint64_t interval;
 	/* A time and the pid, in a page that the kernel zeroes in a child however it was forked. */
 	uint64_t *identity;
+	bool shares_ids; /* The process is in the writer's pid namespace. */
 	uint64_t unloads;
 } heap;
 
@@ -102,17 +104,28 @@ static __attribute__((noinline)) enum heap_state heap_first_use(void)
 	return state;
 }
 
+/*
+ * A control call would undo a pthread_setname_np() that came in its middle, and a new thread is
+ * just when that comes. So further threads make one only if the writer knows them by other ids.
+ */
 static __attribute__((noinline)) void thread_introduce(void)
 {
-	uint64_t identity = 0, fresh = now_ns() << PID_BITS | (uint64_t)getpid();
-	if (__atomic_compare_exchange_n(heap.identity, &identity, fresh, false, __ATOMIC_RELAXED,
-					__ATOMIC_RELAXED))
-		identity = fresh;
+	KEEP_ERRNO;
+	uint64_t identity = __atomic_load_n(heap.identity, __ATOMIC_ACQUIRE);
+	uint64_t fresh = now_ns() << PID_BITS | (uint64_t)getpid();
+	struct stat status;
+	if (!identity)
+		heap.shares_ids = stat("/proc/self/ns/pid", &status) == 0 &&
+				  status.st_ino == heap.ring->reader_namespace;
+	bool first =
+		!identity && __atomic_compare_exchange_n(heap.identity, &identity, fresh, false,
+							 __ATOMIC_RELEASE, __ATOMIC_ACQUIRE);
 	thread.tid = (uint32_t)gettid();
 	thread.lane = thread.tid % heap.ring->shape.lane_count;
 	thread.random = fresh ^ (uint64_t)thread.tid << 42;
-	control_call(CONTROL_HELLO, (uint64_t)getpid() << 32 | thread.tid, 0);
-	thread.identity = identity;
+	if (first || !heap.shares_ids)
+		control_call(CONTROL_HELLO, (uint64_t)getpid() << 32 | thread.tid, 0);
+	thread.identity = first ? fresh : identity;
 }
 
 /* Whether records are wanted. If so, the caller ends with thread.nesting--. */
@@ -126,8 +139,10 @@ static inline bool heap_enter(void)
 			heap_thread.credit = UINT64_MAX;
 		return false;
 	}
-	if (unlikely(thread.nesting >= NESTING_LIMIT))
+	if (unlikely(thread.nesting >= NESTING_LIMIT)) {
+		__atomic_fetch_add(&heap.ring->lost, 1, __ATOMIC_RELAXED);
 		return false;
+	}
 	thread.nesting++;
 	if (unlikely(!thread.identity ||
 		     thread.identity != __atomic_load_n(heap.identity, __ATOMIC_RELAXED)))
@@ -135,12 +150,20 @@ static inline bool heap_enter(void)
 	return true;
 }
 
+/* With their parent's credit, workers that do the same would all be sampled, or none of them. */
+static void credit_forget(void)
+{
+	heap_thread.credit = 0;
+}
+
 /* Tells the writer that the process has the library, even if it never allocates. */
 __attribute__((constructor)) static void heap_load(void)
 {
 	UNSEEN_SCOPE;
-	if (heap_enter())
-		thread.nesting--;
+	if (!heap_enter())
+		return;
+	thread.nesting--;
+	pthread_atfork(NULL, NULL, credit_forget);
 }
 
 static inline struct user_ring_producer producer_get(void)
@@ -163,14 +186,9 @@ static inline void record_commit(struct user_ring_producer *producer, struct rec
 	thread.lane = producer->lane;
 }
 
-static void block_send(const void *block, unsigned kind)
+static inline uint64_t freed_value(const void *block)
 {
-	struct user_ring_producer producer = producer_get();
-	struct heap_record *record = (void *)user_ring_begin(&producer, sizeof(*record));
-	if (!record)
-		return;
-	record->value = (uintptr_t)block | (block == heap_thread.allocated ? HEAP_TEMPORARY : 0);
-	record_commit(&producer, &record->header, kind, sizeof(*record));
+	return (uintptr_t)block | (block == heap_thread.allocated ? HEAP_TEMPORARY : 0);
 }
 
 /* A stack that has been sent is only hashed. A new one is walked again, straight into the ring. */
@@ -262,23 +280,42 @@ void heap_send_alloc(const void *block, size_t size, void *const *frame)
 	thread.nesting--;
 }
 
-bool heap_send_free(const void *block, unsigned kind)
+void heap_send_free(const void *block)
 {
 	UNSEEN_SCOPE;
 	if (!sampled_remove(block) || !heap_enter())
-		return false;
-	block_send(block, kind);
+		return;
+	struct user_ring_producer producer = producer_get();
+	struct heap_record *record = (void *)user_ring_begin(&producer, sizeof(*record));
+	if (record) {
+		record->value = freed_value(block);
+		record_commit(&producer, &record->header, RAW_HEAP_FREE, sizeof(*record));
+	}
 	thread.nesting--;
-	return true;
 }
 
-void heap_send_restore(const void *block)
+struct heap_resize heap_resize_begin(const void *block)
 {
 	UNSEEN_SCOPE;
-	if (!heap_enter())
+	if (!sampled_remove(block))
+		return (struct heap_resize){ 0 };
+	return (struct heap_resize){ freed_value(block), now_ns() };
+}
+
+void heap_resize_end(struct heap_resize resize, bool failed)
+{
+	UNSEEN_SCOPE;
+	if (failed)
+		sampled_add((const void *)(resize.value & ~HEAP_TEMPORARY));
+	if (failed || !heap_enter())
 		return;
-	sampled_add(block);
-	block_send(block, RAW_HEAP_RESTORE);
+	struct user_ring_producer producer = producer_get();
+	struct heap_resize_record *record = (void *)user_ring_begin(&producer, sizeof(*record));
+	if (record) {
+		record->value = resize.value;
+		record->began = resize.began;
+		record_commit(&producer, &record->header, RAW_HEAP_RESIZE, sizeof(*record));
+	}
 	thread.nesting--;
 }
 

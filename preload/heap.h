@@ -22,9 +22,15 @@ extern __thread struct heap_thread heap_thread __attribute__((visibility("hidden
 extern uint8_t heap_filter[1 << FILTER_BITS] __attribute__((visibility("hidden")));
 
 void heap_send_alloc(const void *block, size_t size, void *const *frame);
-/* kind is RAW_HEAP_FREE or RAW_HEAP_RESIZE. True if it was sent. */
-bool heap_send_free(const void *block, unsigned kind);
-void heap_send_restore(const void *block);
+void heap_send_free(const void *block);
+
+/* A realloc in progress. value is as in a heap_record, or 0 if the old block is not recorded. */
+struct heap_resize {
+	uint64_t value, began;
+};
+
+struct heap_resize heap_resize_begin(const void *block);
+void heap_resize_end(struct heap_resize resize, bool failed);
 void heap_code_unloaded(void);
 
 static inline size_t heap_hash(const void *block)
@@ -44,20 +50,22 @@ static inline void *heap_allocated(void *block, size_t size, void *const *frame)
 	return block;
 }
 
-static inline bool heap_freeing(const void *block, unsigned kind)
+/* Whether the block may be a recorded one whose free no outer hook has seen. */
+static inline bool heap_freeing(const void *block)
 {
-	bool sent = unlikely(__atomic_load_n(&heap_filter[heap_hash(block)], __ATOMIC_RELAXED)) &&
-		    block && block != heap_thread.freeing && heap_send_free(block, kind);
+	bool wanted = unlikely(__atomic_load_n(&heap_filter[heap_hash(block)], __ATOMIC_RELAXED)) &&
+		      block && block != heap_thread.freeing;
 	heap_thread.freeing = block;
-	return sent;
+	return wanted;
 }
 
 /* These are macros so that the frame is the exported function's. `call` may throw. */
 #define HEAP_ALLOCATE(size, call) \
 	(heap_thread.allocated = NULL, heap_allocated((call), (size), __builtin_frame_address(0)))
 
-#define HEAP_FREE(block, call) \
-	(heap_freeing((block), RAW_HEAP_FREE), (call), (void)(heap_thread.freeing = NULL))
+#define HEAP_FREE(block, call)                                          \
+	(heap_freeing(block) ? heap_send_free(block) : (void)0, (call), \
+	 (void)(heap_thread.freeing = NULL))
 
 /* The definition that one of this library's hides. The linker gathers these into an array. */
 struct next {

@@ -58,18 +58,23 @@ EXPORT void *calloc(size_t count, size_t size)
 	return HEAP_ALLOCATE(count * size, NEXT(calloc)(count, size));
 }
 
-static inline void *resize_end(void *old, bool sent, void *block, size_t size)
+static inline struct heap_resize resize_begin(const void *old)
+{
+	return heap_freeing(old) ? heap_resize_begin(old) : (struct heap_resize){ 0 };
+}
+
+static inline void *resize_end(struct heap_resize resize, void *block, size_t size)
 {
 	heap_thread.freeing = NULL;
-	if (!block && size && sent)
-		heap_send_restore(old);
+	if (resize.value)
+		heap_resize_end(resize, !block && size);
 	return block;
 }
 
 EXPORT void *realloc(void *old, size_t size)
 {
-	bool sent = heap_freeing(old, RAW_HEAP_RESIZE);
-	return HEAP_ALLOCATE(size, resize_end(old, sent, NEXT(realloc)(old, size), size));
+	struct heap_resize resize = resize_begin(old);
+	return HEAP_ALLOCATE(size, resize_end(resize, NEXT(realloc)(old, size), size));
 }
 
 EXPORT void *memalign(size_t alignment, size_t size)
@@ -125,8 +130,8 @@ EXPORT void *mallocx(size_t size, int flags)
 EXPORT void *rallocx(void *old, size_t size, int flags)
 {
 	__typeof__(&rallocx) next = NEXT(rallocx) ?: rallocx_emulate;
-	bool sent = heap_freeing(old, RAW_HEAP_RESIZE);
-	return HEAP_ALLOCATE(size, resize_end(old, sent, next(old, size, flags), size));
+	struct heap_resize resize = resize_begin(old);
+	return HEAP_ALLOCATE(size, resize_end(resize, next(old, size, flags), size));
 }
 
 EXPORT void dallocx(void *block, int flags)

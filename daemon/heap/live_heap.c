@@ -25,13 +25,13 @@ static void site_change(const struct live_heap *heap, const struct live_block *b
 	block->site->bytes += weight * (double)block->size;
 }
 
-struct live_block live_heap_free(struct live_heap *heap, struct writer *writer,
-				 const struct record *record, uint64_t value)
+void live_heap_free(struct live_heap *heap, struct writer *writer, const struct record *record,
+		    uint64_t value, uint64_t since)
 {
 	uint64_t addr = value & ~HEAP_TEMPORARY;
 	struct map_entry *entry = map_find(&heap->blocks, addr);
-	if (!entry)
-		return (struct live_block){ 0 };
+	if (!entry || heap->pool.items[entry->value - 1].time > since)
+		return;
 	struct live_block *slot = &heap->pool.items[entry->value - 1], block = *slot;
 	slot->segment = heap->unused;
 	heap->unused = (uint32_t)entry->value;
@@ -51,15 +51,14 @@ struct live_block live_heap_free(struct live_heap *heap, struct writer *writer,
 		event.free.alloc_cpu = block.cpu;
 	}
 	writer_emit(writer, &event);
-	return block;
 }
 
 bool live_heap_alloc(struct live_heap *heap, struct writer *writer, const struct record *record,
 		     uint64_t addr, uint64_t size, struct live_site *site)
 {
-	/* A block that is still here has had its free lost. */
+	/* A block that is still here has had its free lost, or its realloc is yet to return. */
 	if (unlikely(map_find(&heap->blocks, addr)))
-		live_heap_free(heap, writer, record, addr);
+		live_heap_free(heap, writer, record, addr, UINT64_MAX);
 	if (!heap->unused) {
 		if (heap->pool.count >= UINT32_MAX ||
 		    !vec_ensure(&heap->pool, heap->pool.count + 1))

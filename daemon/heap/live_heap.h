@@ -36,9 +36,9 @@ struct live_site *live_heap_site(struct live_heap *heap, uint32_t stack);
 /* These emit the events, with the record's time and place. False when memory runs out. */
 bool live_heap_alloc(struct live_heap *heap, struct writer *writer, const struct record *record,
 		     uint64_t addr, uint64_t size, struct live_site *site);
-/* Gives the block, or one without a site if it was not known. value may have HEAP_TEMPORARY. */
-struct live_block live_heap_free(struct live_heap *heap, struct writer *writer,
-				 const struct record *record, uint64_t value);
+/* Ignores a block that is unknown, or newer than `since`. value may have HEAP_TEMPORARY. */
+void live_heap_free(struct live_heap *heap, struct writer *writer, const struct record *record,
+		    uint64_t value, uint64_t since);
 /* tid is any live thread of the process. */
 bool live_heap_checkpoint(struct live_heap *heap, struct writer *writer, uint32_t tid,
 			  uint64_t time);

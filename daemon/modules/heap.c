@@ -17,17 +17,10 @@ struct sent_stack {
 	uint64_t frames[];
 };
 
-/* What a failed realloc gives back. */
-struct resized {
-	uint64_t addr, size;
-	uint32_t stack, segment;
-};
-
 struct heap_process {
 	struct live_heap live;
-	struct map stacks;  /* By key. */
-	struct map resized; /* By tid. */
-	bool started;	    /* Else it has exec'd, and nothing has been heard from it. */
+	struct map stacks; /* By key. */
+	bool started;	   /* Else it has exec'd, and nothing has been heard from it. */
 	char comm[COMM_SIZE];
 };
 
@@ -90,10 +83,7 @@ static void process_destroy(struct heap *heap, struct heap_process *process)
 		heap->sent_bytes -= sizeof(*stack) + 8 * (size_t)stack->count;
 		free(entry->pointer);
 	}
-	map_for_each(&process->resized, entry)
-		free(entry->pointer);
 	map_deinit(&process->stacks);
-	map_deinit(&process->resized);
 	live_heap_deinit(&process->live);
 	free(process);
 }
@@ -203,37 +193,18 @@ static void on_free(struct writer *writer, void *state, const struct record *rec
 {
 	struct record header = *record;
 	struct heap_process *process = process_of(state, &header);
-	if (!process)
-		return;
-	uint64_t value = ((const struct heap_record *)record)->value;
-	struct live_block block = live_heap_free(&process->live, writer, &header, value);
-	if (record->kind != RAW_HEAP_RESIZE)
-		return;
-	struct map_entry *entry = map_insert(&process->resized, header.tid);
-	if (entry && !entry->pointer)
-		entry->pointer = malloc(sizeof(struct resized));
-	if (entry && entry->pointer)
-		*(struct resized *)entry->pointer = (struct resized){
-			.addr = block.site ? value & ~HEAP_TEMPORARY : 0,
-			.size = block.size,
-			.stack = block.site ? block.site->stack : 0,
-			.segment = process->live.segment,
-		};
+	if (process)
+		live_heap_free(&process->live, writer, &header,
+			       ((const struct heap_record *)record)->value, UINT64_MAX);
 }
 
-static void on_restore(struct writer *writer, void *state, const struct record *record)
+static void on_resize(struct writer *writer, void *state, const struct record *record)
 {
+	const struct heap_resize_record *resize = (const void *)record;
 	struct record header = *record;
 	struct heap_process *process = process_of(state, &header);
-	const struct resized *old = process ? map_get(&process->resized, header.tid) : NULL;
-	if (!old || !old->addr ||
-	    old->addr != (((const struct heap_record *)record)->value & ~HEAP_TEMPORARY))
-		return;
-	struct live_heap *live = &process->live;
-	struct live_site *site =
-		live_heap_site(live, old->segment == live->segment ? old->stack : 0);
-	if (!site || !live_heap_alloc(live, writer, &header, old->addr, old->size, site))
-		heap_fail(writer);
+	if (process)
+		live_heap_free(&process->live, writer, &header, resize->value, resize->began);
 }
 
 static void on_start(struct writer *writer, void *state, const struct record *record)
@@ -259,11 +230,11 @@ void heap_hello(struct writer *writer, const struct record *record, uint64_t cla
 static void unfollowed_warn(struct heap *heap, const struct heap_process *process)
 {
 	if (heap->ring.ring && !process->started && heap->warnings++ < UNFOLLOWED_WARNING_LIMIT)
-		writer_warn(
-			heap->writer,
-			"the heap of %s (pid %u) was not followed: it is static, or changed its "
-			"user or environment; try --heap-method uprobes",
-			process->comm, process->live.pid);
+		writer_warn(heap->writer,
+			    "the heap of %s (pid %u) was not followed: it is 32-bit; or it is "
+			    "static or "
+			    "changed its user or environment, and needs --heap-method uprobes",
+			    process->comm, process->live.pid);
 }
 
 static bool on_process_event(struct writer *writer, void *state, struct tracer_event *event)
@@ -275,10 +246,6 @@ static bool on_process_event(struct writer *writer, void *state, struct tracer_e
 	}
 	heap->last_process = NULL;
 	struct heap_process *process = map_get(&heap->processes, event->pid);
-	if (process) {
-		free(map_get(&process->resized, event->tid));
-		map_remove(&process->resized, event->tid);
-	}
 	if (event->kind != EVENT_exec && event->task && event->task->process->threads)
 		return true;
 	if (process) {
@@ -295,9 +262,10 @@ static bool on_process_event(struct writer *writer, void *state, struct tracer_e
 static bool ring_take(void *arg, uint32_t lane, struct record *record)
 {
 	struct heap *heap = arg;
-	size_t least = record->kind == RAW_HEAP_ALLOC ? sizeof(struct heap_alloc_record)
-						      : sizeof(struct heap_record);
-	if (record->kind < RAW_HEAP_ALLOC || record->kind > RAW_HEAP_RESTORE ||
+	size_t least = record->kind == RAW_HEAP_ALLOC	 ? sizeof(struct heap_alloc_record)
+		       : record->kind == RAW_HEAP_RESIZE ? sizeof(struct heap_resize_record)
+							 : sizeof(struct heap_record);
+	if (record->kind < RAW_HEAP_ALLOC || record->kind > RAW_HEAP_RESIZE ||
 	    record->size < least) {
 		writer_lost(heap->writer, "heap", "the program overwrote the library's ring", 1);
 		return true;
@@ -358,8 +326,7 @@ static struct tracer_error *heap_init(struct writer *writer, void *state, bool *
 	heap->paused = recording_flag(recording, "paused");
 	writer_handle(writer, RAW_HEAP_ALLOC, on_alloc, heap);
 	writer_handle(writer, RAW_HEAP_FREE, on_free, heap);
-	writer_handle(writer, RAW_HEAP_RESIZE, on_free, heap);
-	writer_handle(writer, RAW_HEAP_RESTORE, on_restore, heap);
+	writer_handle(writer, RAW_HEAP_RESIZE, on_resize, heap);
 	writer_handle(writer, RAW_HEAP_START, on_start, heap);
 	writer_observe(writer,
 		       KIND_BIT(EVENT_exec) | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_drop) |

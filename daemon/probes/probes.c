@@ -9,11 +9,13 @@
 #include <sys/stat.h>
 
 #include "base/map.h"
+#include "client/procfs.h"
 #include "probes/uprobe.h"
 #include "probes/worker.h"
 
 #define WARNING_LIMIT 10
 #define EVERY_PROCESS 0
+#define EXIT_GRACE_NS (100 * MSEC) /* For the other threads of a process that exits. */
 
 /* A file that has been asked about. It stays open only if it has sites. */
 struct probed_file {
@@ -27,7 +29,8 @@ struct probed_process {
 	uprobe_links links;
 };
 
-/* A mapping, fork or exit event, with its path as its heap. */
+/* An event that brings code, or after which a process needs its links no more, with its path as its
+ * heap. */
 struct job {
 	struct tracer_event event;
 	char path[];
@@ -39,12 +42,14 @@ struct probes {
 	bool multi;
 	int channel;
 	unsigned warnings;
+	struct map headless; /* By pid: when a main thread ended before the others. */
 	struct worker attacher, detacher;
 	/* These belong to the attacher's thread, or to the caller while that one is idle. */
 	struct map files;     /* By what fstat() says. */
 	struct map processes; /* By pid. */
 	/* Atomic. */
 	size_t count;
+	bool settled, late;
 	struct tracer_error *failure;
 };
 
@@ -120,7 +125,7 @@ static struct probed_process *process_get(struct probes *probes, uint32_t pid)
 static struct tracer_error *file_attach(struct probes *probes, struct probed_file *file,
 					uint32_t pid)
 {
-	if (file->fd < 0 || file->everywhere || (pid && kill((pid_t)pid, 0) < 0 && errno == ESRCH))
+	if (file->fd < 0 || file->everywhere)
 		return NULL;
 	struct probed_process *process = process_get(probes, pid);
 	if (!process)
@@ -132,6 +137,10 @@ static struct tracer_error *file_attach(struct probes *probes, struct probed_fil
 	if (!vec_push(&process->files, file))
 		return tracer_error_nomem();
 	file->everywhere = pid == EVERY_PROCESS;
+	if (__atomic_load_n(&probes->settled, __ATOMIC_RELAXED))
+		__atomic_store_n(&probes->late, true, __ATOMIC_RELAXED);
+	if (pid && kill((pid_t)pid, 0) < 0 && errno == ESRCH)
+		return NULL;
 
 	size_t refused = 0;
 	for (unsigned i = 0; i < PROBE_PROGRAM_LIMIT && probes->spec.programs[i].program; i++) {
@@ -184,6 +193,12 @@ static int mapping_open(uint32_t pid, const struct event_mapping *mapping)
 	return -1;
 }
 
+static bool probes_go_everywhere(const struct probes *probes)
+{
+	const struct recording *recording = collector_recording(probes->collector);
+	return (recording->all || recording->cgroup_fd >= 0) && !recording->restricted;
+}
+
 static struct tracer_error *mapping_probe(struct probes *probes, const struct tracer_event *event)
 {
 	struct probed_file *file = NULL;
@@ -191,10 +206,7 @@ static struct tracer_error *mapping_probe(struct probes *probes, const struct tr
 	if (fd < 0)
 		return NULL; /* It is no longer mapped. */
 	TRY(file_plan(probes, fd, &file));
-	const struct recording *recording = collector_recording(probes->collector);
-	bool wide = recording->all || recording->cgroup_fd >= 0;
-	return file_attach(probes, file,
-			   wide && !recording->restricted ? EVERY_PROCESS : event->pid);
+	return file_attach(probes, file, probes_go_everywhere(probes) ? EVERY_PROCESS : event->pid);
 }
 
 static void process_destroy(void *unused, void *job, bool cancelled)
@@ -256,20 +268,39 @@ struct tracer_error *probes_create(struct collector *collector, const struct pro
 	return NULL;
 }
 
-static bool event_matters(const struct tracer_event *event)
+static bool event_matters(const struct probes *probes, const struct tracer_event *event)
 {
 	if (event->kind == EVENT_mapping)
 		return (event->mapping.prot & PROT_EXEC) &&
 		       (event->mapping.inode || (uint32_t)event->mapping.build_id);
-	return event->pid && event->pid == event->tid &&
-	       (event->kind == EVENT_fork || event->kind == EVENT_exit ||
-		event->kind == EVENT_drop);
+	if (!event->pid)
+		return false;
+	/* A process lasts until its last thread has gone, which need not be its first. */
+	if (event->kind == EVENT_exit || event->kind == EVENT_drop)
+		return !collector_is_target(probes->collector, event->pid, event->time + 1);
+	/* Links are bound to the first thread, which an exec by another replaces. */
+	if (event->kind == EVENT_exec)
+		return event->exec.old_tid != event->tid;
+	return event->kind == EVENT_fork && event->pid == event->tid;
 }
 
 void probes_observe(struct probes *probes, const struct tracer_event *event)
 {
-	if (!event_matters(event))
+	bool matters = event_matters(probes, event);
+	if (event->kind == EVENT_exit && !matters && event->pid == event->tid &&
+	    !probes_go_everywhere(probes)) {
+		struct map_entry *entry = map_insert(&probes->headless, event->pid);
+		if (entry)
+			entry->value = event->time;
+	}
+	if (!matters)
 		return;
+	if (event->kind != EVENT_mapping)
+		map_remove(&probes->headless, event->pid);
+	/* The child may be gone, and the recording over, before the attacher comes to it. */
+	if (event->kind == EVENT_fork && probes->settled && probes_count(probes) &&
+	    !probes_go_everywhere(probes))
+		__atomic_store_n(&probes->late, true, __ATOMIC_RELAXED);
 	struct bytes path =
 		event_bytes(event, event->kind == EVENT_mapping ? event->mapping.path : 0);
 	struct job *job = malloc(sizeof(*job) + path.size + 1);
@@ -307,6 +338,7 @@ struct tracer_error *probes_settle(struct probes *probes)
 	for (size_t i = 0; message_fd(request, probes->spec.name, i) >= 0; i++)
 		probes_fail(probes,
 			    request_file_probe(probes, message_fd(request, probes->spec.name, i)));
+	__atomic_store_n(&probes->settled, true, __ATOMIC_RELAXED);
 	if (probes->spec.strict && probes->failure &&
 	    tracer_error_errno(probes->failure) != EOPNOTSUPP)
 		return take_ptr(probes->failure);
@@ -319,8 +351,41 @@ size_t probes_count(const struct probes *probes)
 	return __atomic_load_n(&probes->count, __ATOMIC_RELAXED);
 }
 
+bool probes_came_late(const struct probes *probes)
+{
+	return __atomic_load_n(&probes->late, __ATOMIC_RELAXED);
+}
+
+static bool process_has_memory(uint32_t pid)
+{
+	struct id_list threads = { 0 };
+	bool found = false;
+	tracer_error_destroy(procfs_threads(pid, &threads));
+	vec_for_each(&threads.ids, tid)
+		found = found || procfs_status_id(*tid, "VmSize", 0);
+	vec_deinit(&threads.ids);
+	return found;
+}
+
+/* The kernel finds a process's probes through its main thread. */
+static void headless_check(struct probes *probes)
+{
+	map_for_each(&probes->headless, entry) {
+		uint32_t pid = (uint32_t)entry->key;
+		if (!entry->value || now_ns() < entry->value + EXIT_GRACE_NS)
+			continue;
+		entry->value = 0;
+		if (process_has_memory(pid))
+			probes_fail(probes,
+				    tracer_error_create(
+					    -EOPNOTSUPP,
+					    "those of process %u ended with its main thread", pid));
+	}
+}
+
 void probes_drain(struct probes *probes)
 {
+	headless_check(probes);
 	struct tracer_error *err = __atomic_exchange_n(&probes->failure, NULL, __ATOMIC_ACQUIRE);
 	if (err && probes->warnings++ < WARNING_LIMIT)
 		collector_warn(probes->collector, "some %s probes are missing: %s",
@@ -345,6 +410,7 @@ void probes_destroy(struct probes *probes)
 		free(file);
 	}
 	map_deinit(&probes->files);
+	map_deinit(&probes->headless);
 	map_deinit(&probes->processes);
 	tracer_error_destroy(probes->failure);
 	free(probes);

@@ -42,6 +42,8 @@ void probes_observe(struct probes *probes, const struct tracer_event *event);
 struct tracer_error *probes_settle(struct probes *probes);
 /* How many probes have been attached so far. */
 size_t probes_count(const struct probes *probes);
+/* Whether a new process or library has run for a moment without its probes. */
+bool probes_came_late(const struct probes *probes);
 /* In drain. Passes failures on as warnings. */
 void probes_drain(struct probes *probes);
 /* In deinit: detaches, which can be slow. Accepts NULL. */

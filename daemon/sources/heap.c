@@ -7,12 +7,14 @@
 
 #define SAMPLED_BLOCK_LIMIT (1 << 18)
 #define BUSY_ROUND_NS (4 * MSEC)
-#define NO_ALLOCATOR "-e heap found no malloc to follow; a static program needs its symbols"
+#define NO_ALLOCATOR                                                               \
+	"-e heap found no malloc to follow: the program is 32-bit, is static and " \
+	"stripped, or ended before its allocator was probed"
 
 struct heap_source {
 	struct probes *probes;
 	VEC(uint32_t) earlier; /* Processes that were running before the attach. */
-	bool attached;
+	bool attached, told_of_gap;
 };
 
 static bool heap_claims(const char *event)
@@ -93,8 +95,15 @@ static struct tracer_error *heap_attached(struct collector *collector, void *sta
 static struct tracer_error *heap_drain(struct collector *collector, void *state)
 {
 	struct heap_source *heap = state;
-	if (heap->probes)
-		probes_drain(heap->probes);
+	if (!heap->probes)
+		return NULL;
+	probes_drain(heap->probes);
+	if (heap->told_of_gap || !probes_came_late(heap->probes))
+		return NULL;
+	heap->told_of_gap = true;
+	collector_warn(collector, "a new process or library is probed some milliseconds after it "
+				  "appears, and what it allocates until then is not counted; "
+				  "a command that is run with the preload library has no such gap");
 	return NULL;
 }
 

@@ -15,17 +15,22 @@
 enum {
 	RAW_HEAP_ALLOC = RAW_HEAP_FIRST, /* Stamped after the allocator has returned. */
 	RAW_HEAP_FREE,			 /* Stamped before the allocator can reuse the block. */
-	RAW_HEAP_RESIZE,		 /* The free with which realloc begins. */
-	RAW_HEAP_RESTORE,		 /* The thread's last RAW_HEAP_RESIZE failed. */
-	RAW_HEAP_START,			 /* value is how much memory the process had. */
+	RAW_HEAP_RESIZE, /* The free in a realloc, stamped once that has succeeded. */
+	RAW_HEAP_START,	 /* value is how much memory the process had. */
 	RAW_CONTROL,
 	RAW_MEMORY_SAMPLE,
 };
 
-/* Every RAW_HEAP_* but the first. value is the block's address. */
+/* RAW_HEAP_FREE, whose value is the block's address, and RAW_HEAP_START. */
 struct heap_record {
 	struct record header;
 	__u64 value;
+};
+
+/* Another thread may have the address by now: only a block from before `began` is meant. */
+struct heap_resize_record {
+	struct record header;
+	__u64 value, began;
 };
 
 /* In the value of a free: no other block was allocated by the thread since this one. */

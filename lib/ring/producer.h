@@ -41,6 +41,7 @@ struct user_ring {
 	__u64 given_up; /* One more than the heartbeat at which a producer ran out of patience. */
 	__u64 lost;
 	__u32 reader_pid;
+	__u64 reader_namespace; /* The inode of its pid namespace, or 0. */
 	struct user_ring_lane lanes[USER_RING_LANE_LIMIT];
 };
 

@@ -55,6 +55,7 @@ struct tracer_error *user_ring_reader_init(struct user_ring_reader *reader, int 
 	if (ring == MAP_FAILED)
 		return tracer_error_create(errno, "map the client's ring");
 	ring->reader_pid = (uint32_t)getpid();
+	ring->reader_namespace = stat("/proc/self/ns/pid", &status) ? 0 : status.st_ino;
 	*reader = (struct user_ring_reader){
 		.ring = ring,
 		.shape = header.shape,

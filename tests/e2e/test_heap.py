@@ -33,6 +33,7 @@ EXACT = ("-e", "heap", "--heap-interval", "1")
 LEDGER_KEYS = ("allocs", "bytes", "live_allocs", "live_bytes")
 JEMALLOC = Path("/usr/lib/x86_64-linux-gnu/libjemalloc.so.2")
 CASES = workload("heap_cases")
+GAP = "what it allocates until then is not counted"
 
 
 @pytest.fixture(params=["glibc", "jemalloc"])
@@ -120,16 +121,44 @@ def test_uprobes_follow_an_exec_in_a_child_into_another_allocator(trace, allocat
     with running(
         "sh", "-c", f"export LD_PRELOAD={allocator.get('LD_PRELOAD', '')}; {script}"
     ) as sh:
-        with recording(trace, *EXACT, "--buffer", "16M", "-p", sh.pid):
+        with recording(trace, *EXACT, "--buffer", "16M", "-p", sh.pid) as client:
             assert tell(sh) == "ready"
             child = run("pgrep", "-P", sh.pid).stdout.strip()
             wait_until(lambda: allocators_are_probed(child), "the child's probes")
             lines = [tell(sh), *iter(lambda: sh.stdout.readline().strip(), "done")]
     assert_equals_ledger(trace, lines)
+    assert GAP in client.messages and GAP in tracectl("report", "heap", "-i", trace).stderr
+
+
+def test_uprobes_do_not_end_with_the_main_thread_in_silence(trace):
+    with running(CASES, "orphan", "wait") as target:
+        target.stdout.readline()
+        with recording(trace, *EXACT, "-p", target.pid) as client:
+            assert tell(target) == "alone"
+            assert "ended with its main thread" in client.stderr.readline()
+
+
+def test_a_failed_realloc_under_uprobes(trace):
+    with running(CASES, "figures", "wait") as target:
+        target.stdout.readline()
+        with recording(trace, *EXACT, "-p", target.pid):
+            tell(target)
+    assert totals(trace)["unresized"] == [1, 77, 1, 77]
+
+
+@pytest.mark.parametrize("way", ["command", "child"])
+def test_a_32_bit_program_is_not_passed_over_in_silence(trace, tmp_path, way):
+    need("cc")
+    program = tmp_path / "narrow"
+    if run("cc", "-m32", "-xc", "-", "-o", program, input="int main(){}", status=None).returncode:
+        pytest.skip("gcc-multilib is not installed")
+    command = [program] if way == "command" else ["sh", "-c", f"{program}; true"]
+    assert "32-bit" in record(trace, *EXACT, "--", *command).stderr
 
 
 def test_a_static_command_takes_uprobes_from_its_first_allocation(trace):
     done = record(trace, *EXACT, "--buffer", "16M", "--", workload("heap_ledger_static"), 40)
+    assert GAP not in done.stderr
     assert_equals_ledger(trace, done.stdout.splitlines())
 
 
@@ -222,7 +251,7 @@ def test_the_figures_of_a_stack(trace):
     assert (spike["peak_bytes"], spike["live_bytes"], spike["overlapped"]) == (10 * MIB, 0, 9)
     assert (moved["peak_bytes"], moved["temporary"], moved["migrated"]) == (0, 0, 10 * two_cpus)
     assert 20e6 <= moved["min_lifetime_ns"] <= moved["mean_lifetime_ns"] <= moved["max_lifetime_ns"]
-    assert only_row(trace, "unresized")["live_bytes"] == 77
+    assert totals(trace)["unresized"] == [1, 77, 1, 77], "a failed realloc changes nothing"
 
     timeline = report(trace, "heap", "--by", "time")["rows"]
     assert max(row["live_bytes"] for row in timeline) == report(trace, "heap")["peak_bytes"]
@@ -241,6 +270,18 @@ def test_fork_exec_and_signal_handlers(trace):
     assert {"raise", "main"} <= {
         name.lstrip("_GI") for name in only_row(trace, "in_handler")["stack"]
     }
+
+
+def test_forked_workers_are_sampled_independently(trace):
+    """With one draw for all, the estimate is 0 or 1,107 MiB. 15% is six standard deviations."""
+    record(trace, "-e", "heap", "--", CASES, "workers")
+    assert totals(trace)["in_child"][1] == pytest.approx(600 * MIB, rel=0.15)
+
+
+def test_a_wrong_unwind_table_cuts_the_stack_and_spares_the_program(trace):
+    record(trace, *EXACT, "--", CASES, "wrong-table")
+    for site in ("in_fiber", "in_handler"):
+        assert only_row(trace, site)["stack"][-1] == "[truncated]"
 
 
 def test_deep_stacks_and_fibers(trace):

@@ -205,14 +205,52 @@ static void flood(void)
 	}
 }
 
+/* Each worker allocates less than the default interval, and all of them 600 MiB. */
+static void workers(void)
+{
+	for (int i = 0; i < 1536; i++) {
+		if (!fork())
+			_exit(!in_child(400 * 1024));
+		wait(NULL);
+	}
+}
+
+static void *outlive(void *main_thread)
+{
+	pthread_join((pthread_t)main_thread, NULL);
+	handshake("alone");
+	return NULL;
+}
+
+static void orphan(void)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, outlive, (void *)pthread_self());
+	pthread_exit(NULL);
+}
+
+/* Its table says that the return address is where it has put a 1. */
+void call_with_wrong_table(void (*function)(void));
+__asm__(".text; call_with_wrong_table: .cfi_startproc; push $1; call *%rdi; pop %rax; ret;"
+	".cfi_endproc");
+
+static void wrong_table(void)
+{
+	call_with_wrong_table(fiber);
+	call_with_wrong_table(signals);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
 		const char *name;
 		void (*run)(void);
 	} cases[] = {
-		{ "volumes", volumes },	      { "leak", leak },	      { "signals", signals },
-		{ "odd-stacks", odd_stacks }, { "figures", figures }, { "flood", flood },
+		{ "volumes", volumes },		{ "leak", leak },
+		{ "signals", signals },		{ "odd-stacks", odd_stacks },
+		{ "figures", figures },		{ "flood", flood },
+		{ "workers", workers },		{ "orphan", orphan },
+		{ "wrong-table", wrong_table },
 	};
 	if (argc > 2)
 		handshake("ready");
