@@ -96,7 +96,9 @@ static __always_inline void switch_out(void *ctx, struct target *target, struct 
 	__u32 syscall = state && !halted ? task_syscall(task) : 0;
 	target->has_switched = true;
 	target->blocked_since = state ? now : 0;
-	target->wait_syscall = syscall;
+	/* A preemption may come between a wait and the exit that describes it. */
+	if (state)
+		target->wait_syscall = syscall;
 
 	struct ticket ticket;
 	RECORD_OF(switch_out) * record;
@@ -174,6 +176,13 @@ static __always_inline bool is_sender(const struct cpu_state *cpu, struct task_s
 	return syscall && rule_for(syscall - 1)->flags & RULE_SENDS;
 }
 
+/* A target that has been dropped for its new credentials still has its state. */
+static __always_inline bool is_stranger(struct task_struct *waker)
+{
+	return settings.restricted && (settings.own_tasks_only || !target_state(waker)) &&
+	       !client_may_observe(waker);
+}
+
 static __always_inline void waker_identify(struct raw_wakeup *wakeup, const struct cpu_state *cpu,
 					   struct task_struct *waker)
 {
@@ -181,8 +190,7 @@ static __always_inline void waker_identify(struct raw_wakeup *wakeup, const stru
 	if (!waker->pid || (serving && !is_sender(cpu, waker))) {
 		wakeup->waker = WAKER_INTERRUPT;
 		wakeup->interrupt = serving ? serving - 1 : INTERRUPT_OTHER;
-	} else if (!task_tid(waker) ||
-		   (settings.restricted && !target_state(waker) && !client_may_observe(waker))) {
+	} else if (!task_tid(waker) || is_stranger(waker)) {
 		wakeup->waker = WAKER_OTHER;
 	} else {
 		wakeup->waker_pid = task_pid(waker);

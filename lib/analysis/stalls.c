@@ -282,7 +282,9 @@ static struct tracer_error *stalls_event(struct stalls *stalls, const struct tra
 		thread->blocked_in = (uint32_t)event->wait.syscall;
 		return NULL;
 	case EVENT_switch_out:
-		thread->blocked_in = (uint32_t)event->switch_out.syscall;
+		/* A preemption may come between a wait and the exit that brings its stack. */
+		if (event->switch_out.state == TASK_BLOCKED)
+			thread->blocked_in = (uint32_t)event->switch_out.syscall;
 		return NULL;
 	case EVENT_switch_in:
 		return thread->blocked_in ? NULL : thread_settle(thread, event->time);

@@ -48,7 +48,8 @@ def test_the_cause_is_where_the_chain_of_wakeups_began(trace, options):
     assert (middle["waker_tid"], middle["cause_tid"]) == (tids["main"], tids["main"])
     assert (last["waker_tid"], last["cause_tid"]) == (tids["middle"], tids["main"])
     assert (middle["futex"], last["futex"]) == ("first_lock", "second_lock")
-    assert last["syscall"] == "futex" and last["count"] == 1 and last["total_ns"] >= 200 * MS
+    assert last["syscall"] == "futex" and last["count"] == 1
+    assert 300 * MS <= last["total_ns"] <= tids["last_ns"]
     assert "futex" in last["stack"][0] and "waits_last" in last["stack"]
     assert "passes_on" in last["waker_stack"] and "holds_lock" in last["cause_stack"]
     assert not any("bpf" in name for name in last["waker_stack"])
@@ -88,6 +89,15 @@ def test_a_timer_is_not_blamed_on_the_thread_that_it_interrupts(trace):
     assert {(row["waker"], row["waker_tid"], row["waker_stack"]) for row in naps} == {
         ("[timer]", None, None)
     }
+
+
+def test_a_wait_keeps_its_syscall_and_stack_if_the_thread_is_preempted_after_it(trace):
+    tid = record_case(trace, "preempted")["main"]
+    rows = [row for row in waits_of(trace, tid) if "reads_parcel" in row["stack"]]
+    assert {row["syscall"] for row in rows if "do_splice" in row["stack"]} == {"splice"}
+    stalls = report(trace, "stalls", "--tid", tid)["rows"]
+    asleep = [row for row in stalls if row["blocked_ns"] > max(25 * MS, row["running_ns"])]
+    assert asleep and all("reads_parcel" in row["stack"] for row in asleep)
 
 
 def test_a_loopback_packet_is_blamed_on_its_sender(trace):
@@ -150,7 +160,8 @@ def test_a_workers_stall_is_its_job_and_not_its_wait_for_one(trace):
     facts = record_case(trace, "pool")
     top = next(row for row in report(trace, "stalls")["rows"] if row["tid"] == facts["worker"])
     assert "slow_job" in top["stack"] and top["duration_ns"] >= facts["slow_job_ns"]
-    assert top["blocked_ns"] >= 100 * MS
+    # A sleeper that is preempted after it has set its timer spends part of the sleep runnable.
+    assert 100 * MS <= top["blocked_ns"] and top["blocked_ns"] + top["runnable_ns"] >= 180 * MS
 
 
 def test_slow_redis_commands_top_the_stalls_by_name(trace, tmp_path):
@@ -165,6 +176,7 @@ def test_slow_redis_commands_top_the_stalls_by_name(trace, tmp_path):
     (sleep,) = [row for row in rows[:2] if "debugCommand" in row["stack"]]
     (keys,) = [row for row in rows[:2] if "keysCommand" in row["stack"]]
     assert sleep["blocked_ns"] >= 200 * MS and keys["running_ns"] > keys["blocked_ns"]
+    assert sleep["duration_ns"] >= 300 * MS and sleep["running_ns"] < 30 * MS
     assert "sleep" in sleep["read"] and "*nothing*" in keys["read"] and "redis.sock" in keys["read"]
     for row in rows:
         assert row["running_ns"] + row["runnable_ns"] + row["blocked_ns"] == row["duration_ns"]

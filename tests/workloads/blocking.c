@@ -1,4 +1,5 @@
 /* Waits of known length and cause. Prints the ids of its threads, by role. */
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <pthread.h>
@@ -6,16 +7,28 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "handshake.h"
 #include "stack_burn.h"
 
 #define THREAD_LIMIT 2000
+#define PARCEL_SIZE (1 << 20)
+#define PARCEL_COUNT 10
 
 pthread_mutex_t first_lock = PTHREAD_MUTEX_INITIALIZER, second_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_barrier_t ready;
 static int connection[2];
+static _Atomic pid_t last_tid;
+
+static long now_ns(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000000 + now.tv_nsec;
+}
 
 static void introduce(const char *role)
 {
@@ -38,6 +51,20 @@ static void await_waiter(pthread_mutex_t *lock)
 		usleep(100);
 }
 
+/* A waiter can be preempted on its way to sleep. This file says "running" until it has arrived. */
+static void await_sleep(pid_t tid)
+{
+	char path[64];
+	snprintf(path, sizeof(path), "/proc/self/task/%d/syscall", tid);
+	for (int first = 'r'; first == 'r'; usleep(100)) {
+		FILE *file = fopen(path, "re");
+		if (!file)
+			abort();
+		first = fgetc(file);
+		fclose(file);
+	}
+}
+
 static KEPT void *passes_on(void *unused __attribute__((unused)))
 {
 	introduce("middle");
@@ -52,8 +79,11 @@ static KEPT void *passes_on(void *unused __attribute__((unused)))
 static KEPT void *waits_last(void *unused __attribute__((unused)))
 {
 	introduce("last");
+	last_tid = gettid();
 	pthread_barrier_wait(&ready);
+	long began = now_ns();
 	pthread_mutex_lock(&second_lock);
+	printf("last_ns %ld\n", now_ns() - began);
 	pthread_mutex_unlock(&second_lock);
 	return NULL;
 }
@@ -62,6 +92,7 @@ static KEPT void holds_lock(void)
 {
 	await_waiter(&first_lock);
 	await_waiter(&second_lock);
+	await_sleep(last_tid);
 	usleep(300000);
 	pthread_mutex_unlock(&first_lock);
 	NOT_A_TAIL_CALL();
@@ -108,13 +139,6 @@ static void deadlock(void)
 		FOR_MS(100) getppid();
 }
 
-static long now_ns(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static KEPT void naps_often(void)
 {
 	for (int i = 0; i < 3; i++)
@@ -143,13 +167,18 @@ static KEPT void *spins(void *unused __attribute__((unused)))
 	return NULL;
 }
 
-/* The timer interrupts the spinning thread, which has no part in the wake-up. */
-static void timers(void)
+static void stay_on_this_cpu(void)
 {
 	cpu_set_t one;
 	CPU_ZERO(&one);
 	CPU_SET(sched_getcpu(), &one);
 	sched_setaffinity(0, sizeof(one), &one);
+}
+
+/* The timer interrupts the spinning thread, which has no part in the wake-up. */
+static void timers(void)
+{
+	stay_on_this_cpu();
 	start(spins);
 	for (int i = 0; i < 20; i++)
 		usleep(3000);
@@ -181,6 +210,52 @@ static void loopback(void)
 	if (read(connection[1], &byte, 1) != 1)
 		abort();
 	pthread_join(sender, NULL);
+}
+
+static void *interrupts(void *unused __attribute__((unused)))
+{
+	for (;;)
+		usleep(200);
+	return NULL;
+}
+
+static void *sends_parcels(void *unused __attribute__((unused)))
+{
+	static char parcel[PARCEL_SIZE];
+	for (int i = 0; i < PARCEL_COUNT; i++) {
+		pthread_barrier_wait(&ready);
+		await_sleep(getpid());
+		usleep(30000);
+		if (write(connection[1], parcel, sizeof(parcel)) != sizeof(parcel))
+			abort();
+	}
+	return NULL;
+}
+
+static KEPT void reads_parcel(int file)
+{
+	for (ssize_t left = PARCEL_SIZE, size; left; left -= size)
+		if ((size = splice(connection[0], NULL, file, NULL, (size_t)left, 0)) <= 0)
+			abort();
+}
+
+/* An event loop whose splices block, and then copy where any kernel can preempt them. */
+static void preempted(void)
+{
+	int file = memfd_create("parcels", 0);
+	if (pipe(connection) || fcntl(connection[0], F_SETPIPE_SZ, PARCEL_SIZE) < 0)
+		abort();
+	stay_on_this_cpu();
+	pthread_barrier_init(&ready, NULL, 2);
+	start(interrupts);
+	start(sends_parcels);
+	setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + 3);
+	for (int i = 0; i < PARCEL_COUNT; i++) {
+		pthread_barrier_wait(&ready);
+		poll(NULL, 0, 0);
+		reads_parcel(file);
+		poll(NULL, 0, 0);
+	}
 }
 
 static KEPT void stops_itself(void)
@@ -248,7 +323,7 @@ int main(int argc, char **argv)
 	} cases[] = {
 		{ "chain", chain },   { "deadlock", deadlock }, { "naps", naps },
 		{ "timers", timers }, { "loopback", loopback }, { "stop", stops_itself },
-		{ "crowd", crowd },   { "pool", pool },
+		{ "crowd", crowd },   { "pool", pool },		{ "preempted", preempted },
 	};
 	introduce("main");
 	for (size_t i = 0; argc == 2 && i < sizeof(cases) / sizeof(*cases); i++) {
