@@ -158,10 +158,15 @@ static bool see_mark(struct writer *writer, void *state, struct tracer_event *ev
 		if (armed->rule.subject != TRIGGER_MARK)
 			continue;
 		bool matches = glob_matches(armed->rule.name, text);
+		if (!armed->rule.longer_than_ns) {
+			if (matches)
+				trigger_fire(writer, triggers, armed, event, bytes_of_string(text),
+					     0);
+			continue;
+		}
 		struct map_entry *last = map_find(&armed->marked_at, event->tid);
-		if (matches && !armed->rule.longer_than_ns)
-			trigger_fire(writer, triggers, armed, event, bytes_of_string(text), 0);
-		else if (last && event->time > last->value + armed->rule.longer_than_ns)
+		if (last &&
+		    event->time - MIN(last->value, event->time) > armed->rule.longer_than_ns)
 			trigger_fire(writer, triggers, armed, event,
 				     bytes_of_string(armed->rule.name), event->time - last->value);
 		if (matches && (last = map_insert(&armed->marked_at, event->tid)))
@@ -188,7 +193,6 @@ static void trigger_poll(struct writer *writer, void *state)
 static void trigger_finish(struct writer *writer, void *state, uint64_t time)
 {
 	struct triggers *triggers = state;
-
 	if (triggers->passed_over)
 		writer_warn(writer,
 			    "%s more triggers saved nothing; see --trigger-gap and --trigger-limit",
