@@ -9,6 +9,7 @@ struct request_finder {
 	struct finder finder;
 	const struct recording *recording;
 	int fd;
+	bool refused_debug_file;
 };
 
 /* Borrows fd. NULL if it is no ELF file: programs also run code from others. */

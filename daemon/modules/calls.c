@@ -49,6 +49,12 @@ static struct tracer_error *file_plan(void *arg, int fd, const char *path, probe
 		    !vec_push(plan, site))
 			return tracer_error_nomem();
 	}
+	if (finder.refused_debug_file)
+		writer_warn(
+			calls->writer,
+			"--call ignores the debug file of %s: it must be on the same file system, "
+			"and writable only by that file's owner or root",
+			path);
 	if (sites.entry_only)
 		writer_warn(calls->writer,
 			    "%u functions of %s are counted but not timed: their code cannot be "

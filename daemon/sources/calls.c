@@ -1,10 +1,12 @@
 /* --call in the collector: keeps the probes that the writer plans attached. */
 #include <dirent.h>
+#include <limits.h>
 #include <poll.h>
 #include <sys/stat.h>
 
 #include "base/map.h"
 #include "probes/probes.h"
+#include "record.h"
 #include "symbols/finder.h"
 #include "tracer.skel.h"
 
@@ -13,11 +15,14 @@
 struct calls {
 	struct probes *probes;
 	int check_channel;
-	size_t timely_probes; /* How many were in place at the start; SIZE_MAX once more came. */
-	bool started;
+	size_t file_wide_probes; /* These are never late for a child. */
+	bool warned_of_late;
 };
 
-/* Files that may be probed in every process, by inode number. Each value is a descriptor. */
+/*
+ * Files that may be probed in every process. Each value is a descriptor, and each key the low half
+ * of an inode number: overlayfs can put a layer's number in the other half, for stat() alone.
+ */
 static void candidates_deinit(struct map *candidates)
 {
 	map_for_each(candidates, entry)
@@ -29,8 +34,8 @@ static void candidate_add(struct map *candidates, int fd)
 {
 	struct stat status;
 	struct map_entry *entry = NULL;
-	if (fd >= 0 && !fstat(fd, &status) && !map_find(candidates, status.st_ino))
-		entry = map_insert(candidates, status.st_ino);
+	if (fd >= 0 && !fstat(fd, &status) && !map_find(candidates, (uint32_t)status.st_ino))
+		entry = map_insert(candidates, (uint32_t)status.st_ino);
 	if (entry)
 		entry->value = (uint64_t)fd;
 	else if (fd >= 0)
@@ -48,7 +53,7 @@ static void candidates_drop_mapped(struct map *candidates, const char *pid)
 		for (int i = 0; i < 3 && field; i++)
 			field = strchr(field + 1, ' ');
 		struct map_entry *entry =
-			field ? map_find(candidates, strtoull(field, NULL, 10)) : NULL;
+			field ? map_find(candidates, (uint32_t)strtoull(field, NULL, 10)) : NULL;
 		if (entry) {
 			close((int)entry->value);
 			map_remove(candidates, entry->key);
@@ -62,6 +67,24 @@ static bool is_target(const struct recording *recording, unsigned long pid)
 		if (*target == pid)
 			return true;
 	return false;
+}
+
+static struct tracer_error *candidate_probe(struct collector *collector, struct calls *calls,
+					    int fd)
+{
+	TRY(probes_attach_everywhere(calls->probes, fd));
+	if (probes_count(calls->probes) == calls->file_wide_probes)
+		return NULL;
+	calls->file_wide_probes = probes_count(calls->probes);
+	char link[32], path[PATH_MAX] = "", text[2 * PATH_MAX];
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	snprintf(text, sizeof(text),
+		 "any other process that loads %s during the recording is slowed by its probes "
+		 "too; --no-children probes only the targets",
+		 readlink(link, path, sizeof(path) - 1) > 0 ? path : "the traced file");
+	/* Not collector_warn(): whoever reads the trace later has no use for this. */
+	return message_post(collector_recording(collector)->control_fd, "warning",
+			    note_fields(text));
 }
 
 /*
@@ -92,7 +115,7 @@ static struct tracer_error *calls_start(struct collector *collector, void *state
 	}
 	closedir(processes);
 	map_for_each(&candidates, entry)
-		TRY(probes_attach_everywhere(calls->probes, (int)entry->value));
+		TRY(candidate_probe(collector, calls, (int)entry->value));
 	return NULL;
 }
 
@@ -124,8 +147,6 @@ static struct tracer_error *calls_attached(struct collector *collector, void *st
 {
 	struct calls *calls = state;
 	TRY(probes_settle(calls->probes));
-	calls->timely_probes = probes_count(calls->probes);
-	calls->started = true;
 	TRY(message_post(calls->check_channel, "check", NULL));
 	scoped_message answer = { 0 };
 	struct pollfd ready = { .fd = calls->check_channel, .events = POLLIN };
@@ -139,9 +160,10 @@ static struct tracer_error *calls_drain(struct collector *collector, void *state
 {
 	struct calls *calls = state;
 	probes_drain(calls->probes);
-	if (!calls->started || probes_count(calls->probes) <= calls->timely_probes)
+	if (calls->warned_of_late || !probes_came_late(calls->probes) ||
+	    probes_count(calls->probes) == calls->file_wide_probes)
 		return NULL;
-	calls->timely_probes = SIZE_MAX;
+	calls->warned_of_late = true;
 	collector_warn(collector, "a new process or library was probed some milliseconds after it "
 				  "appeared, and its calls until then are not counted; "
 				  "--call FUNCTION@/its/path probes a file beforehand");

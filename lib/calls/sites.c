@@ -14,8 +14,7 @@ struct step {
 	uint8_t condition;
 	bool grows_stack, shrinks_stack, sums, indexes_table;
 	bool jumped_to;
-	bool cheap; /* The kernel emulates it, at a fraction of a single step, or it has a probe
-		       anyway. */
+	bool cheap; /* The kernel emulates it instead of stepping, or it has a probe anyway. */
 	bool avoided;
 	uint32_t written_registers;
 };
@@ -207,7 +206,6 @@ static struct tracer_error *jump_classify(struct call_sites *sites, const struct
 	} else if (!other || !other->sound || is_stub(code_from(other->range, target))) {
 		*ret = SITE_LEAVE;
 	} else {
-
 		TRY(region_queue(sites, other));
 	}
 	return NULL;
@@ -272,7 +270,6 @@ struct tracer_error *call_sites_add(struct call_sites *sites, uint64_t address, 
 	bool whole = region && region->range.start == address;
 	if (whole) {
 		region->function = function;
-
 		TRY(region_queue(sites, region));
 	}
 	sites->entry_only += !whole || !region->sound;

@@ -180,8 +180,9 @@ def test_a_call_that_never_returns_counts(trace, shapes):
 
 
 def test_threads_and_children_are_counted_exactly(trace, server):
-    with recording(trace, "-p", server.pid, "--call", "outer_sum"):
+    with recording(trace, "-p", server.pid, "--call", "outer_sum") as client:
         tell(server, "family")
+    assert "not counted" not in client.messages
     assert counts(rows_by("function", trace, "calls")) == {"outer_sum": (300, 0)}
 
 
@@ -192,6 +193,17 @@ def test_a_bystander_of_the_same_program_meets_no_breakpoint(trace, shapes, serv
             assert tell(bystander, "plain") == tell(server, "plain")
             assert "[uprobes]" in open(f"/proc/{server.pid}/maps").read()
             assert "[uprobes]" not in open(f"/proc/{bystander.pid}/maps").read()
+    assert counts(rows_by("function", trace, "calls")) == {"outer_sum": (100, 0)}
+
+
+@pytest.mark.parametrize("options", [[], ["--no-children"]])
+def test_a_later_bystander_is_slowed_only_with_a_warning(trace, shapes, server, options):
+    with recording(trace, "-p", server.pid, "--call", "outer_sum", *options) as client:
+        with running(shapes, "serve") as bystander:
+            bystander.stdout.readline()
+            assert tell(bystander, "plain") == tell(server, "plain")
+            trapped = "[uprobes]" in open(f"/proc/{bystander.pid}/maps").read()
+    assert trapped == (f"other process that loads {shapes}" in client.messages) == (not options)
     assert counts(rows_by("function", trace, "calls")) == {"outer_sum": (100, 0)}
 
 
@@ -261,3 +273,16 @@ def test_a_mark_triggers(trace):
     (snapshot,) = snapshots(trace.parent)
     (fired,) = dump(snapshot, "--kind", "trigger")
     assert fired["time_ns"] == dump(snapshot, "--kind", "mark")[1]["time_ns"]
+
+
+def test_the_mark_after_a_matching_one_does_not_trigger(trace):
+    done = record(trace, "--trigger", "mark:first*", "--trigger-gap", 0, "--", workload("regions"))
+    assert len(snapshots(trace.parent)) == 1 and "more trigger" not in done.stderr
+    assert len(dump(trace, "--kind", "trigger")) == 1
+
+
+def test_a_mark_with_a_duration_lasts_until_the_next(trace):
+    record(trace, "--trigger", "mark:first*>1ns", "--", workload("regions"))
+    first, second = dump(trace, "--kind", "mark")
+    (fired,) = dump(trace, "--kind", "trigger")
+    assert fired["duration_ns"] == second["time_ns"] - first["time_ns"]
