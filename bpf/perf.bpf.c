@@ -1,12 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Programs that run when a CPU-wide perf event fires, and keep only the targets'. */
+#include "overflow.h"
 #include "stack.h"
-
-/* The ABI's struct bpf_perf_event_data, whose header wants the user-space struct pt_regs. */
-struct overflow {
-	__u64 regs[17], cs, more_regs[3];
-	__u64 period, addr;
-};
 
 /* Both are indexed by the attachment's cookie. */
 const volatile struct counter_name counter_names[COUNTER_LIMIT] = { 0 };

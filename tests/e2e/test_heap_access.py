@@ -4,7 +4,7 @@ import os
 import shutil
 
 from harness import BUILD, dump, needs_root, report, rows_by, run, workload
-from test_access import ALICE, machine_with
+from service import ALICE, machine_with
 
 pytestmark = needs_root
 

@@ -323,6 +323,8 @@ def test_forks_and_execs_are_followed_without_valgrind_showing(trace):
 
     log = run("strace", "-f", SUBJECT, "children").stderr
     theirs = collections.Counter(re.findall(r"(?m)^(?:\[pid +\d+\] )?(\w+)\(", log))
+    # A child's SIGCHLD can make the kernel restart a call, which strace then shows twice.
+    theirs.subtract(re.findall(r"(?m)^(?:\[pid +\d+\] )?(?:<\.+ )?(\w+).*= \? ERESTART", log))
     theirs["execve"] -= 1  # The first, which starts the recording.
     ours = {name: row["calls"] for name, row in rows_by("name", trace, "syscalls").items()}
     assert ours == theirs

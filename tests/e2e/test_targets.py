@@ -23,7 +23,7 @@ from harness import (
 )
 from known_calls import known_calls
 from service import descendants
-from test_access import ALICE, BOB, MEMBERS, machine_with
+from service import ALICE, BOB, MEMBERS, machine_with
 
 pytestmark = needs_root
 

@@ -69,7 +69,7 @@ static uint64_t random_field(struct encoder *encoder, struct object *object, enu
 		return stack;
 	case FIELD_TEXT:
 	case FIELD_DATA:
-		buf_printf(line, " %.*s", (int)(value % 8), "abcdefghijklmnop" + value % 5);
+		buf_printf(line, " %.*s", (int)(value % 8), &"abcdefghijklmnop"[value % 5]);
 		return field_span(value % 5, value % 8);
 	default:
 		buf_printf(line, " %llu", (unsigned long long)value);

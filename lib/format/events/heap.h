@@ -40,13 +40,13 @@ enum heap_method {
 enum memory_flag {
 	MEMORY_READ = 1,
 	MEMORY_WRITE = 2,
-	MEMORY_BY_TIME = 4,	 /* From a timer's sample, not from a count of accesses. */
-	MEMORY_NO_OPERAND = 8,	 /* The instruction touched no memory. */
-	MEMORY_CLOBBERED = 16,	 /* The registers no longer hold the address. */
-	MEMORY_NO_CODE = 32,	 /* Which instruction ran last cannot be told. */
-	MEMORY_CONTENDED = 64,	 /* Another core held the line modified. */
+	MEMORY_BY_TIME = 4,	  /* From a timer's sample, not from a count of accesses. */
+	MEMORY_NO_OPERAND = 8,	  /* The instruction touched no memory. */
+	MEMORY_CLOBBERED = 16,	  /* The registers no longer hold the address. */
+	MEMORY_NO_CODE = 32,	  /* Which instruction ran last cannot be told. */
+	MEMORY_CONTENDED = 64,	  /* Another core held the line modified. */
 	MEMORY_SAME_SAMPLE = 128, /* A further operand of the previous event's instruction. */
-	MEMORY_STACK = 256, /* In the mapping that the stack pointer was in. */
+	MEMORY_STACK = 256,	  /* In the mapping that the stack pointer was in. */
 };
 
 /* Where the data came from. */
