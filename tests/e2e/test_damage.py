@@ -1,4 +1,4 @@
-"""What tracectl says of files that are cut, damaged or no traces. test_format.c tries every byte."""
+"""What tracectl says of files that are cut, damaged or no traces at all."""
 
 import json
 import random
