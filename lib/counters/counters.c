@@ -62,6 +62,9 @@ bool counter_find(const char *name, struct perf_event_attr *attr)
 
 bool counter_is_supported(const struct counter *counter)
 {
+	/* Every kernel has these, and the first event on a task waits for an RCU grace period. */
+	if (counter->type == PERF_TYPE_SOFTWARE)
+		return true;
 	struct perf_event_attr attr = {
 		.size = sizeof(attr),
 		.type = counter->type,

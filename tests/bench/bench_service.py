@@ -25,6 +25,7 @@ from service import descendants, listed, obedient, proc_text, status_field
 
 ROUNDS = 11
 REQUESTS = 40_000
+RUNS = 3
 RING = ("-e", "cpu,sched", "-F", 99, "--ring", "64M")
 HOOKED = {
     "cpu": "syscall",
@@ -44,12 +45,17 @@ def cpu_ns(pids) -> int:
 
 def us_a_request(server, recorders=()) -> float:
     """After a warm-up: a ring runs for weeks, and opens each object only once."""
-    load = ("redis-benchmark", "-s", server.socket, "-c", 50, "-t", "get", "-q", "-n")
-    run(*load, REQUESTS)
+    # Whether the two share a CPU changes a request's cost more than any recorder does.
+    cpus = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(server.pid, cpus[:1])
+    load = ("taskset", "-c", cpus[-1], "redis-benchmark", "-s", server.socket, "-c", 50)
+    load += ("-t", "get", "-q", "-n", REQUESTS)
+    run(*load)
     pids = [server.pid, *recorders]
     before = cpu_ns(pids)
-    run(*load, REQUESTS)
-    return (cpu_ns(pids) - before) / REQUESTS / 1000
+    for _ in range(RUNS):
+        run(*load)
+    return (cpu_ns(pids) - before) / (RUNS * REQUESTS) / 1000
 
 
 @contextlib.contextmanager

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <malloc.h>
 
 #include "modules/insn/hello.h"
 #include "modules/insn/insn.h"
@@ -91,6 +92,9 @@ static struct tracer_error *insn_init(struct writer *writer, void *arg, bool *ac
 	state->steppers_left = recording_number(recording, "insn_steppers", 0);
 	state->insns_left = recording_number(recording, "max_insns", UINT64_MAX);
 	writer_set_info(writer, "insn_engine", state->hosting ? "valgrind" : "ptrace");
+	/* Runs pass through buffers of a megabyte, which must not be faulted in anew each time. */
+	mallopt(M_MMAP_THRESHOLD, (int)(32 * MIB));
+	mallopt(M_TRIM_THRESHOLD, (int)(128 * MIB));
 	writer_handle(writer, RAW_INSN_RUN, insn_on_run, state);
 	writer_handle(writer, RAW_INSN_EVENT, insn_on_event, state);
 	writer_handle(writer, RAW_INSN_FLUSHED, insn_on_flushed, state);
