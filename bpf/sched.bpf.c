@@ -251,7 +251,7 @@ int BPF_PROG(on_waking, struct task_struct *task)
 	return 0;
 }
 
-/* Stands in for on_sys_exit where no syscall is recorded. */
+/* Stands in for on_sys_exit where no syscall is recorded. It may be moved to sched_exit_tp. */
 SEC("tp_btf/sys_exit")
 int BPF_PROG(on_wait_exit)
 {

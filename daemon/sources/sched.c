@@ -37,9 +37,14 @@ static struct tracer_error *sched_prepare(struct collector *collector, void *sta
 	uint64_t threshold = recording_number(recording, "wait_threshold", DEFAULT_THRESHOLD);
 	bpf->rodata->wait_threshold_ns = MIN(MAX(threshold, THRESHOLD_MIN), THRESHOLD_MAX);
 	bpf_program__set_autoload(bpf->progs.describe_sleepers, true);
-	bpf_program__set_autoload(bpf->progs.on_wait_exit,
-				  !recording_wants(recording, "syscalls") &&
-					  !recording_wants(recording, "mmap"));
+	if (recording_wants(recording, "syscalls") || recording_wants(recording, "mmap"))
+		return NULL;
+	/*
+	 * A hook on sys_exit slows every syscall of the machine. Recent kernels have one that runs
+	 * when a task comes back from the scheduler; on the others this call changes nothing.
+	 */
+	bpf_program__set_autoload(bpf->progs.on_wait_exit, true);
+	bpf_program__set_attach_target(bpf->progs.on_wait_exit, 0, "sched_exit_tp");
 	return NULL;
 }
 
