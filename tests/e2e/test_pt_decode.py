@@ -303,13 +303,14 @@ def test_32_bit_code(tmp_path):
     source = "mov $2,%ecx; 1: call f; dec %ecx; jnz 1b; int $0x80\n"
     source += ".type f,@function; f: inc %ebx; mov 0x1234,%eax; ret; .size f,.-f\n"
     program = assemble(tmp_path / "old", source, "-m32", "-Wl,-Ttext=0x401000")
+    pid = 1 << 22  # No process has it; perf would look for files in a live one's mounts.
     perf = PerfData(timed=False)
     perf.pt_info()
-    perf.comm(7, 7, "old")
-    perf.mmap(7, 0x401000, 0x1000, 0x1000, program)
-    perf.pt(packets(0x401000, 2, 1, 1, 1, 0), tid=7)
+    perf.comm(pid, pid, "old")
+    perf.mmap(pid, 0x401000, 0x1000, 0x1000, program)
+    perf.pt(packets(0x401000, 2, 1, 1, 1, 0), tid=pid)
     path = perf.write(tmp_path / "perf.data")
-    truth = [(7, 0x401000 + offset) for offset in [0, *[5, 15, 16, 21, 10, 11] * 2, 13]]
+    truth = [(pid, 0x401000 + offset) for offset in [0, *[5, 15, 16, 21, 10, 11] * 2, 13]]
     assert decoded(path) == perf_decodes(exported(path)) == truth
     assert [e["instruction"] for e in dump(path, "--kind", "insn")[2:7:3]] == ["inc ebx", "dec ecx"]
     for view in "insn", "calls":

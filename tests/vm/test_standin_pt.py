@@ -152,7 +152,7 @@ def test_member_gets_no_bytes_of_a_task_that_turned_secret(scene):
     scene.run(
         """
         as_member
-        start cpu=0 stop fork stop secret stop log=secret offer=4000
+        start cpu=0 stop fork stop secret stop log=secret emit=4000
         record -p $target -e pt
         kill -CONT $target
         child_waits() { child=$(pgrep -P $target) && is_stopped $child; }
