@@ -30,7 +30,16 @@ def test_socket_starts_the_service_for_members_only(scene):
 
 
 def test_every_source_works_inside_the_units_limits(scene):
-    rows = json.loads(scene.run("tracectl doctor --json").stdout)["rows"]
+    # If it hangs, show who waits for what, and leave the guest to the other tests.
+    said = scene.run(
+        """
+        tracectl doctor --json & doctor=$!
+        for _ in $(seq 180); do [[ -d /proc/$doctor ]] || break; sleep 1; done
+        [[ ! -d /proc/$doctor ]] || { ps -eLo pid,stat,wchan:24,args >&2; kill -KILL $doctor; }
+        wait $doctor
+        """
+    )
+    rows = json.loads(said.stdout)["rows"]
     failing = {row["name"]: row["detail"] for row in rows if not row["works"]}
     assert failing.keys() == {"cycles", "pt"}, failing
     assert len(rows) > 10 and "-e insn" in failing["pt"]
