@@ -2,8 +2,8 @@
 #include <signal.h>
 #include <stdarg.h>
 
-#include "command.h"
-#include "terminal.h"
+#include "common/command.h"
+#include "common/terminal.h"
 #include "text/safe.h"
 #include "text/suggest.h"
 

@@ -1,7 +1,7 @@
 # make lint checks every file, or those in LINT_FILES. mk/*.mk add other languages to LINTERS.
 LINT_FILES ?= $(shell find . \( -name .git -o -name node_modules -o -name __pycache__ \
 	-o -path ./build -o -path ./$(BUILD) \) -prune -o -type f -printf '%P\n')
-LINTERS += lint-format lint-tidy lint-shell lint-python lint-man
+LINTERS += lint-format lint-layers lint-tidy lint-shell lint-python lint-man
 
 # The guest's kernel module needs a kernel's headers; its compiler checks it there.
 TIDY_FILES = $(filter-out tests/vm/%,$(filter %.c %.cc,$(LINT_FILES)))
@@ -18,7 +18,7 @@ $(BUILD)/lint/%.ok: % .clang-tidy | $$(GENERATED) $$(SKELETON)
 
 run_on = $(if $(2),$(1) $(2))
 
-.PHONY: lint lint-all lint-format lint-tidy lint-shell lint-python lint-man
+.PHONY: lint lint-all lint-format lint-layers lint-tidy lint-shell lint-python lint-man
 lint:
 	$(Q)scripts/install-packages build test lint
 	$(Q)$(MAKE) -k -j$(JOBS) lint-all
@@ -28,15 +28,21 @@ lint-all: $$(LINTERS)
 lint-format:
 	$(Q)$(call run_on,clang-format --dry-run --Werror,$(filter %.c %.h %.cc,$(LINT_FILES)))
 
+lint-layers:
+	$(Q)scripts/check_layers.py \
+		$(filter-out lib/include/%,$(filter lib/% cli/% daemon/%,$(filter %.c %.h,$(LINT_FILES))))
+
 lint-tidy: $$(patsubst %,$(BUILD)/lint/%.ok,$$(TIDY_FILES))
 
 lint-shell:
 	$(Q)$(call run_on,shellcheck,$(shell grep -lsE '^(\#!.*\b(ba)?sh|\# shellcheck shell=.*)$$' \
 		$(filter-out %.py %.md %.c,$(LINT_FILES)) /dev/null))
 
+PYTHON_FILES = $(filter %.py tests/vm/run,$(LINT_FILES))
 lint-python:
-	$(Q)$(call run_on,black --quiet --check --diff -l 100,$(filter %.py,$(LINT_FILES)))
-	$(Q)$(call run_on,flake8,$(filter %.py,$(LINT_FILES)))
+	$(Q)$(call run_on,black --quiet --check --diff -l 100,$(PYTHON_FILES))
+	$(Q)$(call run_on,flake8,$(PYTHON_FILES))
+	$(Q)$(call run_on,mypy --strict --cache-dir=/dev/null,$(filter-out tests/%,$(PYTHON_FILES)))
 
 lint-man:
 	$(Q)$(call run_on,mandoc -T lint -W warning,$(filter man/%,$(LINT_FILES)))

@@ -12,7 +12,7 @@ $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(BUILD)/libi
 		$(shell pkg-config --libs check) -o $@
 
 $(BUILD)/obj/tests/unit/test_queue.o: INCLUDES += -Idaemon
-$(BUILD)/tests/unit/test_queue: $(call objects,daemon/queue.c daemon/writer/merge.c)
+$(BUILD)/tests/unit/test_queue: $(call objects,daemon/shared/queue.c daemon/writer/merge.c)
 
 $(BUILD)/tests/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h)
 	$(call step,CC)

@@ -1,12 +1,12 @@
 /* tracectl diff: what changed between two traces. */
 #include <math.h>
 
+#include "common/outfile.h"
+#include "common/terminal.h"
 #include "diff/sections.h"
-#include "outfile.h"
 #include "print/cell.h"
 #include "print/json.h"
 #include "print/table.h"
-#include "terminal.h"
 #include "text/safe.h"
 #include "text/suggest.h"
 #include "text/units.h"

@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 
 #include "client/client.h"
-#include "command.h"
-#include "terminal.h"
+#include "common/command.h"
+#include "common/terminal.h"
 #include "text/safe.h"
 
 #define SELF "/proc/self/exe"

@@ -1,8 +1,8 @@
 /* tracectl dump: hands each event to its printer. */
-#include "dump.h"
+#include "dump/dump.h"
 
-#include "analysis/walk.h"
-#include "terminal.h"
+#include "common/terminal.h"
+#include "reader/walk.h"
 #include "text/suggest.h"
 
 static const struct option_spec dump_options[] = {

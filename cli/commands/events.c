@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 
-#include "command.h"
+#include "common/command.h"
 #include "counters/counters.h"
 #include "counters/tracefs.h"
 #include "print/json.h"

@@ -1,7 +1,7 @@
 /* tracectl export: finds the format, and gives it the trace and the file. */
-#include "export.h"
+#include "exports/export.h"
 
-#include "outfile.h"
+#include "common/outfile.h"
 #include "text/safe.h"
 #include "text/suggest.h"
 

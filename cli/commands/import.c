@@ -3,9 +3,9 @@
 
 #include <fcntl.h>
 
-#include "input.h"
+#include "common/input.h"
+#include "common/output.h"
 #include "perf/abi.h"
-#include "record/output.h"
 #include "text/units.h"
 
 static const struct option_spec import_options[] = {

@@ -1,11 +1,11 @@
 /* tracectl list: the recordings that the caller may see. */
 #include <pwd.h>
 
-#include "command.h"
+#include "common/command.h"
+#include "common/terminal.h"
 #include "print/cell.h"
 #include "print/table.h"
 #include "record/query.h"
-#include "terminal.h"
 
 static const struct column columns[] = {
 	{ "name", "Name", CELL_TEXT },

@@ -1,13 +1,13 @@
 /* tracectl report: finds the view, runs it, and prints its rows. */
+#include "common/terminal.h"
 #include "page/page.h"
 #include "print/cell.h"
 #include "print/json.h"
 #include "print/table.h"
-#include "summary.h"
-#include "terminal.h"
 #include "text/safe.h"
 #include "text/suggest.h"
-#include "view.h"
+#include "views/summary.h"
+#include "views/view.h"
 
 static const struct option_spec report_options[] = {
 	{ "json", 0, OPTION_FLAG, .help = "print one JSON object" },

@@ -1,7 +1,7 @@
 /* tracectl status: whether a daemon listens, and what it allows. */
 #include <inttypes.h>
 
-#include "command.h"
+#include "common/command.h"
 #include "record/query.h"
 #include "text/units.h"
 

@@ -1,9 +1,9 @@
 /* tracectl top: reads a recording as it is made, and redraws three tables from it. */
 #include <signal.h>
 
-#include "analysis/live.h"
+#include "analysis/cpu/live.h"
+#include "common/terminal.h"
 #include "print/table.h"
-#include "terminal.h"
 #include "text/safe.h"
 #include "text/units.h"
 #include "top/recorder.h"

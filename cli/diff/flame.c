@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "diff/sections.h"
-#include "weights.h"
+#include "views/weights.h"
 
 /* Widths are whole numbers, so each side's samples are scaled to this sum. */
 #define SIDE_WIDTH 1e12

@@ -2,11 +2,11 @@
 
 #include <math.h>
 
-#include "analysis/samples.h"
+#include "analysis/cpu/samples.h"
 #include "analysis/totals.h"
 #include "print/cell.h"
 #include "text/safe.h"
-#include "view.h"
+#include "views/view.h"
 
 /* Long waits are measured, not sampled: each millisecond of them counts as an observation. */
 #define WAIT_PER_OBSERVATION MSEC

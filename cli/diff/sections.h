@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/compare.h"
-#include "input.h"
+#include "common/input.h"
 
 #define DIFF_SECTION_COUNT 4
 

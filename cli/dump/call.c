@@ -1,5 +1,5 @@
 /* Traced functions, as an indented timeline. */
-#include "dump.h"
+#include "dump/dump.h"
 #include "text/safe.h"
 #include "text/units.h"
 

@@ -1,7 +1,7 @@
 /* What the printers of executed instructions share. */
 #pragma once
 
-#include "dump.h"
+#include "dump/dump.h"
 #include "insn/branches.h"
 
 /* Adds a branch's keys to the line. */

@@ -1,6 +1,6 @@
 /* Frees and sampled accesses, without the fields that are usually unknown. */
-#include "analysis/wrappers.h"
-#include "dump.h"
+#include "analysis/memory/wrappers.h"
+#include "dump/dump.h"
 
 static void free_fields(struct dump *dump, const struct tracer_event *event)
 {

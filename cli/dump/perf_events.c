@@ -1,6 +1,6 @@
 /* Page faults and tracepoints. */
 #include "base/cursor.h"
-#include "dump.h"
+#include "dump/dump.h"
 
 #define FIELD_NAME_SIZE 128
 

@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "dump.h"
+#include "dump/dump.h"
 
 #define NAME_IN(names, index) ((index) < ARRAY_SIZE(names) ? (names)[index] : NULL)
 

@@ -1,5 +1,5 @@
 /* System calls: like strace in text, and with their raw arguments too in JSON. */
-#include "dump.h"
+#include "dump/dump.h"
 #include "syscall/decode.h"
 #include "syscall/table.h"
 #include "text/safe.h"

@@ -1,9 +1,9 @@
-#include "export.h"
+#include "exports/export.h"
 #include "print/cell.h"
 #include "print/flame.h"
 #include "text/safe.h"
 #include "text/units.h"
-#include "weights.h"
+#include "views/weights.h"
 
 struct weighed_tree {
 	struct call_tree tree;

@@ -1,8 +1,8 @@
 /* A line for each stack: its functions from the outermost, with semicolons, then its weight. */
-#include "export.h"
+#include "exports/export.h"
 #include "print/cell.h"
 #include "text/safe.h"
-#include "weights.h"
+#include "views/weights.h"
 
 static struct tracer_error *folded_write(struct input *input, FILE *out)
 {

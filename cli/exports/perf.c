@@ -1,6 +1,6 @@
 #include "perf/export.h"
 
-#include "export.h"
+#include "exports/export.h"
 
 static struct tracer_error *perf_write(struct input *input, FILE *out)
 {

@@ -1,11 +1,11 @@
 /* A timeline for Perfetto: thread states, syscalls, calls, marks, samples and counters. */
+#include "analysis/cpu/samples.h"
 #include "analysis/digest.h"
-#include "analysis/samples.h"
-#include "analysis/states.h"
-#include "analysis/walk.h"
-#include "export.h"
+#include "analysis/latency/states.h"
+#include "exports/export.h"
 #include "exports/perfetto_calls.h"
-#include "view.h"
+#include "reader/walk.h"
+#include "views/view.h"
 
 #define COUNTER_INTERVAL MSEC
 #define CALL_KINDS (KIND_BIT(EVENT_call) | KIND_BIT(EVENT_call_end))

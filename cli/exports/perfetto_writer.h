@@ -1,7 +1,7 @@
 /* Packets of a Perfetto trace. They may come in any order of time: its readers sort them. */
 #pragma once
 
-#include "analysis/call_tree.h"
+#include "analysis/cpu/call_tree.h"
 #include "perfetto.pb-c.h"
 
 /* Starts zeroed, but for the first two members. A failure shows in perfetto_flush(). */

@@ -1,13 +1,13 @@
 /* A gzipped profile for pprof. */
 #include <zlib.h>
 
+#include "analysis/cpu/samples.h"
 #include "analysis/digest.h"
-#include "analysis/samples.h"
-#include "export.h"
+#include "exports/export.h"
 #include "exports/message.h"
 #include "pprof.pb-c.h"
 #include "text/safe.h"
-#include "weights.h"
+#include "views/weights.h"
 
 #define FLUSH_SIZE (256 * KIB)
 #define MAX_VALUES 4

@@ -1,9 +1,9 @@
 /* An event a line, as JSON with the same keys for every kind: packaging/clickhouse/schema.sql's. */
 #include "analysis/digest.h"
-#include "analysis/walk.h"
-#include "export.h"
+#include "exports/export.h"
 #include "print/cell.h"
 #include "print/json.h"
+#include "reader/walk.h"
 #include "text/safe.h"
 
 /* From this id on, kinds hold packed instructions, which mean nothing in a table. */

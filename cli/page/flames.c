@@ -2,12 +2,12 @@
  * The page's flame graphs. A first pass finds the heaviest boxes, and a second adds up their own
  * weights by time, so that the page can redraw any part of the range.
  */
-#include "analysis/samples.h"
-#include "analysis/waits.h"
-#include "analysis/walk.h"
+#include "analysis/cpu/samples.h"
+#include "analysis/latency/waits.h"
 #include "page/page.h"
+#include "reader/walk.h"
 #include "text/safe.h"
-#include "weights.h"
+#include "views/weights.h"
 
 #define BOX_LIMIT 12000
 #define ENTRY_LIMIT 60000

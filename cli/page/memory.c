@@ -2,7 +2,7 @@
  * The page's map of memory accesses. Each data object is a band of rows, and a row stands for more
  * addresses as its band fills up; so a small variable stays sharp beside a large array.
  */
-#include "analysis/memory.h"
+#include "analysis/memory/memory.h"
 
 #include "page/page.h"
 #include "text/safe.h"

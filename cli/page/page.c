@@ -1,8 +1,8 @@
 #include "page/page.h"
 
 #include "base/map_owned.h"
-#include "embed.h"
-#include "outfile.h"
+#include "common/embed.h"
+#include "common/outfile.h"
 #include "print/cell.h"
 #include "text/safe.h"
 

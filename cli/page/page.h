@@ -6,7 +6,7 @@
 #pragma once
 
 #include "print/json.h"
-#include "summary.h"
+#include "views/summary.h"
 
 struct page {
 	struct input *input;

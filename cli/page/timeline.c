@@ -1,8 +1,8 @@
 /* The page's timeline: the states of the busiest threads, with stalls and marks. */
-#include "analysis/states.h"
-#include "analysis/walk.h"
+#include "analysis/latency/states.h"
 #include "page/page.h"
 #include "print/cell.h"
+#include "reader/walk.h"
 #include "text/safe.h"
 
 #define BINS 1024

@@ -1,6 +1,6 @@
 #include "print/cell.h"
 
-#include "terminal.h"
+#include "common/terminal.h"
 #include "text/safe.h"
 #include "text/units.h"
 

@@ -1,6 +1,6 @@
 #include "print/flame.h"
 
-#include "embed.h"
+#include "common/embed.h"
 #include "print/cell.h"
 #include "text/safe.h"
 

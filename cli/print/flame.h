@@ -1,7 +1,7 @@
 /* A call tree as an SVG flame graph, with zoom and search. */
 #pragma once
 
-#include "analysis/call_tree.h"
+#include "analysis/cpu/call_tree.h"
 
 #define FLAME_COLOUR_SIZE 32
 

@@ -1,7 +1,7 @@
 #include "print/table.h"
 
+#include "common/terminal.h"
 #include "print/cell.h"
-#include "terminal.h"
 #include "text/safe.h"
 #include "text/units.h"
 

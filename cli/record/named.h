@@ -2,8 +2,8 @@
 #pragma once
 
 #include "client/message.h"
-#include "command.h"
-#include "record/output.h"
+#include "common/command.h"
+#include "common/output.h"
 
 extern const struct option_spec named_options[];
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/message.h"
-#include "command.h"
+#include "common/command.h"
 
 struct record_session {
 	json_t *options; /* Sent as the request's "options"; "events" is the final list. */

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
-#include "command.h"
+#include "common/command.h"
 #include "text/safe.h"
 #include "text/units.h"
 

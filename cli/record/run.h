@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/vec.h"
+#include "common/output.h"
 #include "record/child.h"
-#include "record/output.h"
 #include "record/plugin.h"
 
 struct plugin_use {

@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "record/output.h"
+#include "common/output.h"
 #include "record/plugin.h"
 #include "text/safe.h"
 

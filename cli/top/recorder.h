@@ -1,7 +1,7 @@
 /* A `tracectl record -o -` of our own, to read from. */
 #pragma once
 
-#include "command.h"
+#include "common/command.h"
 
 struct recorder {
 	pid_t pid;

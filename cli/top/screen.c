@@ -6,7 +6,7 @@
 
 #include "base/io.h"
 #include "base/util.h"
-#include "terminal.h"
+#include "common/terminal.h"
 #include "text/safe.h"
 
 /* The alternate screen, without a cursor, and without wrapping of long lines. */

@@ -1,6 +1,6 @@
-#include "analysis/calls.h"
+#include "analysis/calls/calls.h"
 
-#include "view.h"
+#include "views/view.h"
 
 static struct tracer_error *calls_run(struct tracer_reader *reader, const json_t *options,
 				      struct rows *rows)

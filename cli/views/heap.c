@@ -1,13 +1,13 @@
-#include "analysis/heap.h"
+#include "analysis/memory/heap.h"
 
-#include "analysis/heap_state.h"
+#include "analysis/memory/heap_state.h"
+#include "common/terminal.h"
 #include "print/cell.h"
 #include "print/table.h"
-#include "terminal.h"
 #include "text/safe.h"
 #include "text/suggest.h"
 #include "text/units.h"
-#include "view.h"
+#include "views/view.h"
 
 #define TIMELINE_POINTS 500
 #define VERBOSE_STACK_LINES 64

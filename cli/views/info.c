@@ -2,7 +2,7 @@
 #include "analysis/totals.h"
 #include "text/safe.h"
 #include "text/units.h"
-#include "view.h"
+#include "views/view.h"
 
 static const struct column columns[] = {
 	{ "name", "Fact", CELL_TEXT },

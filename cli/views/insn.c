@@ -1,6 +1,6 @@
 /* report insn: executed instructions by function, and the instruction mix. */
-#include "analysis/instructions.h"
-#include "view.h"
+#include "analysis/calls/instructions.h"
+#include "views/view.h"
 
 #define INSN_KINDS (KIND_BIT(EVENT_pt_data) | KIND_BIT(EVENT_pt_sample) | KIND_BIT(EVENT_insn_run))
 

@@ -1,7 +1,7 @@
-#include "analysis/maps.h"
+#include "analysis/memory/maps.h"
 
 #include "text/suggest.h"
-#include "view.h"
+#include "views/view.h"
 
 static struct tracer_error *maps_run(struct tracer_reader *reader, const json_t *options,
 				     struct rows *rows)

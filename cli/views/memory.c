@@ -1,6 +1,6 @@
-#include "analysis/memory.h"
+#include "analysis/memory/memory.h"
 
-#include "view.h"
+#include "views/view.h"
 
 #define WORKING_SET_POINTS 20
 #define WORKING_SET_POINT_LIMIT 10000

@@ -1,9 +1,9 @@
 /* The views of samples: flat, tree, graph and histogram. */
-#include "analysis/profile.h"
+#include "analysis/cpu/profile.h"
 
 #include "print/dot.h"
 #include "text/suggest.h"
-#include "view.h"
+#include "views/view.h"
 
 #define SAMPLE_SOURCE "-e cpu or a counter"
 #define DEFAULT_MIN_PERCENT 0.5

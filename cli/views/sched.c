@@ -1,5 +1,5 @@
-#include "analysis/states.h"
-#include "view.h"
+#include "analysis/latency/states.h"
+#include "views/view.h"
 
 static struct tracer_error *sched_run(struct tracer_reader *reader, const json_t *options,
 				      struct rows *rows)

@@ -1,6 +1,6 @@
-#include "analysis/stalls.h"
+#include "analysis/latency/stalls.h"
 
-#include "view.h"
+#include "views/view.h"
 
 #define PER_THREAD_LIMIT 10000
 

@@ -1,5 +1,5 @@
 #include "analysis/totals.h"
-#include "view.h"
+#include "views/view.h"
 
 static struct tracer_error *stat_run(struct tracer_reader *reader, const json_t *options,
 				     struct rows *rows)

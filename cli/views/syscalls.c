@@ -1,5 +1,5 @@
-#include "analysis/syscall_totals.h"
-#include "view.h"
+#include "analysis/latency/syscall_totals.h"
+#include "views/view.h"
 
 static struct tracer_error *syscalls_run(struct tracer_reader *reader, const json_t *options,
 					 struct rows *rows)

@@ -1,5 +1,5 @@
-#include "analysis/files.h"
-#include "view.h"
+#include "analysis/latency/files.h"
+#include "views/view.h"
 
 static struct tracer_error *files_run(struct tracer_reader *reader, const json_t *options,
 				      struct rows *rows)

@@ -1,6 +1,6 @@
-#include "analysis/waits.h"
+#include "analysis/latency/waits.h"
 
-#include "view.h"
+#include "views/view.h"
 
 static struct tracer_error *waits_run(struct tracer_reader *reader, const json_t *options,
 				      struct rows *rows)

@@ -1,5 +1,5 @@
-#include "analysis/writes.h"
-#include "view.h"
+#include "analysis/memory/writes.h"
+#include "views/view.h"
 
 static struct tracer_error *watch_run(struct tracer_reader *reader, const json_t *options,
 				      struct rows *rows)

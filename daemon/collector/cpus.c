@@ -3,8 +3,8 @@
 
 #include "base/io.h"
 #include "base/parse.h"
-#include "buffer_size.h"
 #include "collector/state.h"
+#include "shared/buffer_size.h"
 #include "tracer.skel.h"
 
 #define HOTPLUG_SETTLE_TIME (50 * MSEC)

@@ -4,7 +4,7 @@
 
 #include "base/buf.h"
 #include "collector/state.h"
-#include "record.h"
+#include "shared/record.h"
 
 /* How long after its time a record may reach its ring and still be put in order. */
 #define ORDER_SLACK (30 * MSEC)

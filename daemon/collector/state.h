@@ -2,10 +2,10 @@
 #pragma once
 
 #include "base/map.h"
-#include "collector.h"
-#include "perf_ring.h"
-#include "queue.h"
+#include "collector/collector.h"
+#include "collector/perf_ring.h"
 #include "settings.h"
+#include "shared/queue.h"
 #include "writer/launch.h"
 
 struct source {

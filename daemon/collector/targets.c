@@ -3,7 +3,7 @@
 #include <sys/syscall.h>
 
 #include "collector/state.h"
-#include "record.h"
+#include "shared/record.h"
 #include "target_state.h"
 #include "tracer.skel.h"
 

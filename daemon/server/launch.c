@@ -2,9 +2,9 @@
 #include <signal.h>
 
 #include "client/procfs.h"
-#include "descriptors.h"
-#include "server/access.h"
 #include "server/server.h"
+#include "shared/access.h"
+#include "shared/descriptors.h"
 
 static struct tracer_error *close_other_fds(const struct recording *recording)
 {

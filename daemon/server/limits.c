@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <sys/sysinfo.h>
 
-#include "buffer_size.h"
-#include "server/access.h"
 #include "server/server.h"
+#include "shared/access.h"
+#include "shared/buffer_size.h"
 
 #define SHARED_CONNECTION_LIMIT 512
 #define SHARED_RECORDING_LIMIT 64

@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "server/access.h"
 #include "server/server.h"
+#include "shared/access.h"
 
 #define LISTED_TEXT_LIMIT 200
 

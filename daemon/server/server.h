@@ -10,8 +10,8 @@
 #include <systemd/sd-event.h>
 
 #include "client/request.h"
-#include "recording.h"
 #include "server/config.h"
+#include "shared/recording.h"
 
 /* What a recording's processes and their queue are reckoned at, until they are measured. */
 #define RECORDING_BASE_MEMORY (64 * MIB)

@@ -1,7 +1,7 @@
 /* From an ordered record to an encoded event, and the places where modules step in. */
 #include <stdarg.h>
 
-#include "record.h"
+#include "shared/record.h"
 #include "writer/state.h"
 
 void writer_handle(struct writer *writer, unsigned kind, record_handler_fn *fn, void *state)

@@ -5,8 +5,8 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-#include "descriptors.h"
-#include "sandbox.h"
+#include "shared/descriptors.h"
+#include "shared/sandbox.h"
 #include "writer/state.h"
 
 #define ORPHAN_SECONDS 3

@@ -1,8 +1,8 @@
 /* How a collector starts its writer. */
 #pragma once
 
-#include "queue.h"
-#include "recording.h"
+#include "shared/queue.h"
+#include "shared/recording.h"
 
 struct channel {
 	const char *name;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/vec.h"
-#include "queue.h"
+#include "shared/queue.h"
 
 struct block;
 

@@ -4,9 +4,9 @@
 #include <poll.h>
 
 #include "format/file_sink.h"
-#include "writer.h"
 #include "writer/launch.h"
 #include "writer/merge.h"
+#include "writer/writer.h"
 
 struct module {
 	const struct module_ops *ops;

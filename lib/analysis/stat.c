@@ -1,5 +1,5 @@
 /* Counter totals and their ratios. */
-#include "analysis/samples.h"
+#include "analysis/cpu/samples.h"
 #include "analysis/totals.h"
 #include "text/units.h"
 

@@ -1,6 +1,6 @@
 #include "analysis/totals.h"
 
-#include "analysis/walk.h"
+#include "reader/walk.h"
 #include "syscall/table.h"
 
 struct thread_usage {
@@ -122,13 +122,4 @@ struct tracer_error *totals_read(struct tracer_reader *reader, struct totals *to
 		totals->usage_threads = 0;
 	}
 	return NULL;
-}
-
-bool source_was_recorded(const struct tracer_reader *reader, const char *source)
-{
-	const char *events = tracer_reader_info(reader, "events") ?: "";
-	for (const char *at = events; (at = strstr(at, source)); at++)
-		if ((at == events || strchr(", ", at[-1])) && strchr(", ", at[strlen(source)]))
-			return true;
-	return false;
 }

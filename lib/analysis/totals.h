@@ -30,6 +30,3 @@ void totals_deinit(struct totals *totals);
 
 /* A row for each counter, with its ratio to another or to time. */
 struct tracer_error *totals_stat(struct tracer_reader *reader, struct rows *rows);
-
-/* Whether -e had this name, so that a lack of such events means that none happened. */
-bool source_was_recorded(const struct tracer_reader *reader, const char *source);

@@ -4,10 +4,10 @@
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
-#include "analysis/walk.h"
 #include "counters/counters.h"
 #include "perf/export_pt.h"
 #include "pt/engine.h"
+#include "reader/walk.h"
 
 #define CPU_LIMIT 8192
 #define SAMPLES_PER_ROUND 10000

@@ -6,7 +6,6 @@
 
 #include <sys/mman.h>
 
-#include "analysis/totals.h"
 #include "base/map_owned.h"
 #include "base/temporary.h"
 #include "pt/pool.h"

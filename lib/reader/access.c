@@ -218,3 +218,12 @@ const void *tracer_event_bytes(const struct tracer_reader *reader, const struct 
 	*size = bytes.size;
 	return bytes.data;
 }
+
+bool source_was_recorded(const struct tracer_reader *reader, const char *source)
+{
+	const char *events = tracer_reader_info(reader, "events") ?: "";
+	for (const char *at = events; (at = strstr(at, source)); at++)
+		if ((at == events || strchr(", ", at[-1])) && strchr(", ", at[strlen(source)]))
+			return true;
+	return false;
+}

@@ -66,6 +66,9 @@ struct tracer_error *reader_next_unfiltered(struct tracer_reader *reader,
 bool reader_selects_task(const struct tracer_reader *reader, const struct task *task);
 bool reader_selects_cpu(const struct tracer_reader *reader, uint32_t cpu);
 
+/* Whether -e had this name, so that a lack of such events means that none happened. */
+bool source_was_recorded(const struct tracer_reader *reader, const char *source);
+
 /* The filter's range, cut to the trace's. */
 uint64_t reader_from_ns(const struct tracer_reader *reader);
 uint64_t reader_to_ns(const struct tracer_reader *reader);

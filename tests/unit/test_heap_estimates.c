@@ -1,4 +1,4 @@
-#include "analysis/growth.h"
+#include "analysis/memory/growth.h"
 #include "format/heap_weight.h"
 #include "ring/heap_records.h"
 #include "unit.h"

@@ -4,10 +4,10 @@
 #include <sys/socket.h>
 
 #include "base/io.h"
-#include "files/file_server.h"
-#include "files/remote_finder.h"
+#include "collector/files/file_server.h"
 #include "symbols/packet.h"
 #include "unit.h"
+#include "writer/stacks/remote_finder.h"
 
 /* Static, since the threads outlive a test. */
 static struct file_server server;

@@ -1,0 +1,284 @@
+#include "views/summary.h"
+
+#include "common/terminal.h"
+#include "print/cell.h"
+#include "print/json.h"
+#include "print/table.h"
+#include "text/safe.h"
+#include "text/units.h"
+
+#define DEFAULT_WIDTH 100
+#define INDENT 2
+#define COMMAND_WIDTH 60
+
+void summary_deinit(struct summary *summary)
+{
+	vec_for_each(&summary->parts, part)
+		rows_deinit(&part->rows);
+	vec_deinit(&summary->parts);
+	rows_deinit(&summary->story);
+	totals_deinit(&summary->totals);
+}
+
+static int part_compare(const void *left, const void *right)
+{
+	const struct summary_part *a = left, *b = right;
+	return a->section->order - b->section->order;
+}
+
+static struct tracer_error *part_read(struct input *input, const struct summary_section *section,
+				      struct summary *summary)
+{
+	if (!vec_push(&summary->parts, (struct summary_part){ section }))
+		return tracer_error_nomem();
+	struct rows *rows = &summary->parts.items[summary->parts.count - 1].rows;
+	TRY(input_restart(input));
+	TRY(section->run(input->reader, input->options, rows));
+	TRY(rows_error(rows));
+	if (!rows->count && !rows->notes.count) {
+		rows_deinit(rows);
+		summary->parts.count--;
+	}
+	return NULL;
+}
+
+static const struct summary_part *part_find(const struct summary *summary, const char *view)
+{
+	vec_for_each(&summary->parts, part)
+		if (part->section->view && !strcmp(part->section->view, view))
+			return part;
+	return NULL;
+}
+
+static const char *plural(uint64_t count, const char *ending)
+{
+	return count == 1 ? "" : ending;
+}
+
+/* The first selected process's command line, or else its name. */
+static void subject_put(struct buf *out, const struct tracer_reader *reader)
+{
+	vec_for_each(&reader_model(reader)->all_tasks, slot) {
+		const struct task *task = *slot;
+		if (!reader_selects_task(reader, task))
+			continue;
+		scoped(buf_deinit) struct buf words = { 0 };
+		const struct process *process = task->process;
+		for (size_t i = 0; i < process->argv_size; i++)
+			buf_put(&words, process->argv[i] ? &process->argv[i] : " ", 1);
+		while (words.size && words.data[words.size - 1] == ' ')
+			words.size--;
+		text_put_fitted(out, words.size ? buf_bytes(&words) : bytes_of_string(task->comm),
+				COMMAND_WIDTH);
+		buf_printf(out, " (pid %u)", task->pid);
+		return;
+	}
+	text_put(out, "No threads");
+}
+
+static void story_open(struct summary *summary, const char *subject)
+{
+	const struct totals *totals = &summary->totals;
+	struct rows *story = &summary->story;
+	rows_note(story, "%s: %s, %s thread%s in %s process%s", subject,
+		  human_duration(totals->duration_ns).text, human_count(totals->threads).text,
+		  plural(totals->threads, "s"), human_count(totals->processes).text,
+		  plural(totals->processes, "es"));
+	rows_fact(story, "duration_ns", NULL, CELL_DURATION, cell_number(totals->duration_ns));
+	rows_fact(story, "threads", NULL, CELL_COUNT, cell_number(totals->threads));
+	rows_fact(story, "processes", NULL, CELL_COUNT, cell_number(totals->processes));
+}
+
+static void story_tell_times(struct summary *summary)
+{
+	const struct summary_part *threads = part_find(summary, "sched");
+	struct rows *story = &summary->story;
+	if (!threads) {
+		if (summary->totals.usage_threads)
+			rows_note(story,
+				  "CPU time %s; record with -e +sched to see the time off the CPU",
+				  human_duration(summary->totals.usage.cpu_ns).text);
+		return;
+	}
+	uint64_t running = rows_get_fact(&threads->rows, "running_ns").number;
+	uint64_t runnable = rows_get_fact(&threads->rows, "runnable_ns").number;
+	uint64_t blocked = rows_get_fact(&threads->rows, "blocked_ns").number;
+	/* A pool of idle threads would make any program look blocked. */
+	uint64_t sleepers = 0;
+	for (size_t row = 0; row < threads->rows.count && running + runnable; row++) {
+		if (rows_get(&threads->rows, row, "running_ns").number ||
+		    rows_get(&threads->rows, row, "runnable_ns").number)
+			continue;
+		sleepers++;
+		blocked -= rows_get(&threads->rows, row, "blocked_ns").number;
+	}
+	uint64_t all = running + runnable + blocked;
+	rows_note(story,
+		  "Thread time: %s running (%.0f%%), %s waiting for a CPU (%.0f%%), %s blocked "
+		  "(%.0f%%)",
+		  human_duration(running).text, percent_of(running, all),
+		  human_duration(runnable).text, percent_of(runnable, all),
+		  human_duration(blocked).text, percent_of(blocked, all));
+	if (sleepers)
+		rows_note(story, "That leaves out %s thread%s that slept throughout",
+			  human_count(sleepers).text, plural(sleepers, "s"));
+	vec_for_each(&threads->rows.facts, fact)
+		rows_fact(story, fact->column.key, NULL, fact->column.type, fact->cell);
+}
+
+static void count_put(struct buf *out, uint64_t count, const char *noun, const char *ending)
+{
+	if (count)
+		buf_printf(out, "%s %s%s, ", human_count(count).text, noun, plural(count, ending));
+}
+
+static void story_tell_counts(struct summary *summary, uint64_t lost)
+{
+	const struct totals *totals = &summary->totals;
+	scoped(buf_deinit) struct buf text = { 0 };
+	count_put(&text, totals->counts[EVENT_sample], "sample", "s");
+	count_put(&text, totals->counts[EVENT_syscall], "syscall", "s");
+	count_put(&text, totals->counts[EVENT_switch_out], "switch", "es");
+	count_put(&text, totals->counts[EVENT_fault], "page fault", "s");
+	count_put(&text, totals->major_faults, "of them major", "");
+	count_put(&text, totals->counts[EVENT_tracepoint], "tracepoint", "s");
+	if (lost)
+		buf_printf(&text, "%s event%s LOST", human_count(lost).text, plural(lost, "s"));
+	else
+		text_put(&text, "nothing lost");
+	rows_note(&summary->story, "Events: %s", text_string(&text));
+	rows_fact(&summary->story, "samples", NULL, CELL_COUNT,
+		  cell_number(totals->counts[EVENT_sample]));
+	rows_fact(&summary->story, "faults", NULL, CELL_COUNT,
+		  cell_number(totals->counts[EVENT_fault]));
+}
+
+/* Idle helper threads would drown the sums, so the busiest thread decides. */
+static const char *next_view(const struct summary *summary, const char **reason)
+{
+	const struct summary_part *threads = part_find(summary, "sched");
+	if (threads) {
+		uint64_t running = rows_get(&threads->rows, 0, "running_ns").number;
+		uint64_t runnable = rows_get(&threads->rows, 0, "runnable_ns").number;
+		uint64_t blocked = rows_get(&threads->rows, 0, "blocked_ns").number;
+		*reason = "the busiest thread mostly waited for a CPU";
+		if (runnable > running && runnable > blocked)
+			return "sched";
+		*reason = "even the busiest thread was mostly blocked";
+		if (blocked > running)
+			return part_find(summary, "waits") ? "waits" : "sched";
+	}
+	*reason = "see which callers the CPU time belongs to";
+	if (part_find(summary, "flat"))
+		return "tree";
+	*reason = "see the rest";
+	vec_for_each(&summary->parts, part)
+		if (part->section->view && part != threads)
+			return part->section->view;
+	*reason = "see what the trace holds";
+	return "info";
+}
+
+/* The options that make another report see the same events. */
+static void selection_put(struct buf *out, const json_t *options)
+{
+	static const char *const keys[] = { "input", "pid", "tid", "comm", "cpu", "from", "to" };
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+		const json_t *value = json_object_get(options, keys[i]);
+		if (value)
+			buf_printf(out, " %s%s ", i ? "--" : "-", i ? keys[i] : "i");
+		if (json_is_string(value))
+			text_put_shell_word(out, json_string_value(value));
+		for (size_t j = 0; j < json_array_size(value); j++)
+			buf_printf(out, "%s%lld", j ? "," : "",
+				   json_integer_value(json_array_get(value, j)));
+	}
+}
+
+struct tracer_error *summary_read(struct input *input, struct summary *summary)
+{
+	TRY(input_restart(input));
+	TRY(totals_read(input->reader, &summary->totals));
+	scoped(buf_deinit) struct buf text = { 0 };
+	subject_put(&text, input->reader);
+	story_open(summary, text_string(&text));
+
+	registry_for_each(summary_sections, section)
+		if (section->kinds == ALL_KINDS || (section->kinds & summary->totals.kinds))
+			TRY(part_read(input, section, summary));
+	vec_sort(&summary->parts, part_compare);
+	story_tell_times(summary);
+	story_tell_counts(summary, tracer_reader_lost(input->reader));
+
+	const char *reason;
+	text.size = 0;
+	buf_printf(&text, "tracectl report %s", next_view(summary, &reason));
+	selection_put(&text, input->options);
+	rows_fact(&summary->story, "next", NULL, CELL_TEXT, cell_text(text_string(&text)));
+	rows_fact(&summary->story, "next_reason", NULL, CELL_TEXT, cell_text(reason));
+	return rows_error(&summary->story);
+}
+
+static size_t part_limit(const struct summary_part *part, const json_t *options)
+{
+	size_t limit = option_number(options, "limit", part->section->limit) ?: SIZE_MAX;
+	return MIN(limit, part->rows.count);
+}
+
+static void summary_put_json(struct buf *out, const struct summary *summary, struct input *input)
+{
+	text_put(out, "{");
+	json_put_string(out, "view", "summary");
+	json_put_health(out, input);
+	json_put_facts(out, input->reader, &summary->story);
+	json_put_open(out, "rows", "[");
+	vec_for_each(&summary->parts, part) {
+		for (size_t row = 0; row < part_limit(part, input->options); row++) {
+			json_put_open(out, NULL, "\n{");
+			json_put_string(out, "section", part->section->name);
+			json_put_row(out, input->reader, &part->rows, row);
+			text_put(out, "}");
+		}
+	}
+	text_put(out, "]");
+	json_put_open(out, "notes", "[");
+	vec_for_each(&summary->parts, part)
+		vec_for_each(&part->rows.notes, note)
+			json_put_string(out, NULL, *note);
+	text_put(out, "]}\n");
+}
+
+static void summary_put_text(struct buf *out, const struct summary *summary, struct input *input)
+{
+	const char *bold = terminal_style(stdout, STYLE_BOLD),
+		   *dim = terminal_style(stdout, STYLE_DIM);
+	const char *plain = terminal_style(stdout, STYLE_PLAIN);
+	table_put_notes(out, &summary->story, 0);
+	vec_for_each(&summary->parts, part) {
+		buf_printf(out, "\n%s%s%s", bold, part->section->title, plain);
+		if (part->section->view)
+			buf_printf(out, "  %s(report %s)%s", dim, part->section->view, plain);
+		text_put(out, "\n");
+		struct table_style style = { part_limit(part, input->options),
+					     terminal_width() ?: DEFAULT_WIDTH, INDENT, true,
+					     part->section->keys };
+		table_put(out, input->reader, &part->rows, &style);
+		table_put_notes(out, &part->rows, INDENT);
+	}
+	buf_printf(out, "\nNext: %s", bold);
+	text_put_terminal(out, bytes_of_string(rows_get_fact(&summary->story, "next").text));
+	buf_printf(out, "%s  (%s)\n", plain, rows_get_fact(&summary->story, "next_reason").text);
+}
+
+struct tracer_error *summary_report(struct input *input)
+{
+	scoped_summary summary = { 0 };
+	TRY(summary_read(input, &summary));
+	progress_clear();
+	scoped(buf_deinit) struct buf text = { 0 };
+	if (option_given(input->options, "json"))
+		summary_put_json(&text, &summary, input);
+	else
+		summary_put_text(&text, &summary, input);
+	return print_flush(&text, stdout);
+}

@@ -1,0 +1,41 @@
+/* A trace's stacks, weighed by CPU samples, blocked time or heap: what pictures are drawn from. */
+#pragma once
+
+#include "analysis/cpu/call_tree.h"
+#include "views/view.h"
+
+enum measure_id {
+	MEASURE_CPU,
+	MEASURE_WAITS,
+	MEASURE_HEAP,
+	MEASURE_LIVE,
+	MEASURE_COUNT,
+};
+
+struct measure {
+	const char *title;
+	enum cell_type type; /* Of a weight. */
+	const char *view;    /* That has a row for each stack, with these two keys. */
+	const char *weight_key, *count_key;
+};
+
+extern const struct measure measures[MEASURE_COUNT];
+extern const char *const measure_names[];	   /* Ends with NULL. */
+extern const struct option_spec measure_options[]; /* --measure and --event */
+
+struct weights {
+	enum measure_id measure;
+	struct map weights, counts; /* By stack. For the CPU, both are samples. */
+	uint64_t total;
+	const char *event; /* For the CPU: what was sampled, and the sum of the periods. */
+	uint64_t period;
+};
+
+#define scoped_weights scoped(weights_deinit) struct weights
+
+/* Restarts the input, and fills in zeroed weights. */
+struct tracer_error *weights_read(struct input *input, enum measure_id measure,
+				  struct weights *weights);
+/* The same for --measure. It warns if there are none. */
+struct tracer_error *weights_read_chosen(struct input *input, struct weights *weights);
+void weights_deinit(struct weights *weights);

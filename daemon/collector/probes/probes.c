@@ -1,0 +1,417 @@
+#include "collector/probes/probes.h"
+
+#include <bpf/libbpf.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/map.h"
+#include "client/procfs.h"
+#include "collector/probes/uprobe.h"
+#include "collector/probes/worker.h"
+
+#define WARNING_LIMIT 10
+#define EVERY_PROCESS 0
+#define EXIT_GRACE_NS (100 * MSEC) /* For the other threads of a process that exits. */
+
+/* A file that has been asked about. It stays open only if it has sites. */
+struct probed_file {
+	int fd;
+	bool everywhere;
+	probe_plan plan;
+};
+
+struct probed_process {
+	VEC(struct probed_file *) files;
+	uprobe_links links;
+};
+
+/* An event that brings code, or after which a process needs its links no more, with its path as its
+ * heap. */
+struct job {
+	struct tracer_event event;
+	char path[];
+};
+
+struct probes {
+	struct collector *collector;
+	struct probe_spec spec;
+	bool multi;
+	int channel;
+	unsigned warnings;
+	struct map headless; /* By pid: when a main thread ended before the others. */
+	struct worker attacher, detacher;
+	/* These belong to the attacher's thread, or to the caller while that one is idle. */
+	struct map files;     /* By what fstat() says. */
+	struct map processes; /* By pid. */
+	/* Atomic. */
+	size_t count;
+	bool settled, late;
+	struct tracer_error *failure;
+};
+
+static void probes_fail(struct probes *probes, struct tracer_error *err)
+{
+	struct tracer_error *none = NULL;
+	if (err && !__atomic_compare_exchange_n(&probes->failure, &none, err, false,
+						__ATOMIC_RELEASE, __ATOMIC_RELAXED))
+		tracer_error_destroy(err);
+}
+
+static uint64_t file_key(uint64_t device, uint64_t inode, uint64_t version)
+{
+	return hash_number(hash_number(hash_number(device) ^ inode) ^ version);
+}
+
+/* Borrows fd. */
+static struct tracer_error *file_plan(struct probes *probes, int fd, struct probed_file **ret)
+{
+	struct stat status;
+	if (fstat(fd, &status) < 0)
+		return tracer_error_create(errno, "stat");
+	uint64_t key = file_key(status.st_dev, status.st_ino, (uint64_t)status.st_mtim.tv_nsec);
+	struct map_entry *entry = map_insert(&probes->files, key);
+	if (entry && entry->pointer) {
+		*ret = entry->pointer;
+		return NULL;
+	}
+	struct probed_file *file = entry ? calloc(1, sizeof(*file)) : NULL;
+	if (!file)
+		return tracer_error_nomem();
+	*ret = entry->pointer = file;
+	file->fd = -1;
+	TRY(probe_plan_request(probes->channel, fd, &file->plan));
+	if (file->plan.count && (file->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
+		return tracer_error_create(errno, "keep the file open");
+	return NULL;
+}
+
+static int program_attach(struct probes *probes, struct probed_file *file, unsigned program,
+			  uint32_t pid, uprobe_links *links, size_t *refused)
+{
+	scoped_free uint64_t *offsets = calloc(2 * file->plan.count, sizeof(*offsets));
+	if (!offsets)
+		return ENOMEM;
+	uint64_t *cookies = offsets + file->plan.count;
+	struct uprobe_request request = {
+		.multi = probes->multi,
+		.program_fd = bpf_program__fd(probes->spec.programs[program].program),
+		.file_fd = file->fd,
+		.on_return = probes->spec.programs[program].on_return,
+		.pid = pid,
+		.offsets = offsets,
+		.cookies = cookies,
+	};
+	vec_for_each(&file->plan, site) {
+		if (site->program != program)
+			continue;
+		offsets[request.count] = site->offset;
+		cookies[request.count++] = site->cookie;
+	}
+	return uprobe_attach(request, links, refused);
+}
+
+static struct probed_process *process_get(struct probes *probes, uint32_t pid)
+{
+	struct map_entry *entry = map_insert(&probes->processes, pid);
+	if (entry && !entry->pointer)
+		entry->pointer = calloc(1, sizeof(struct probed_process));
+	return entry ? entry->pointer : NULL;
+}
+
+static struct tracer_error *file_attach(struct probes *probes, struct probed_file *file,
+					uint32_t pid)
+{
+	if (file->fd < 0 || file->everywhere)
+		return NULL;
+	struct probed_process *process = process_get(probes, pid);
+	if (!process)
+		return tracer_error_nomem();
+	/* A link outlives an exec, and applies again if the new program maps the file. */
+	vec_for_each(&process->files, known)
+		if (*known == file)
+			return NULL;
+	if (!vec_push(&process->files, file))
+		return tracer_error_nomem();
+	file->everywhere = pid == EVERY_PROCESS;
+	if (__atomic_load_n(&probes->settled, __ATOMIC_RELAXED))
+		__atomic_store_n(&probes->late, true, __ATOMIC_RELAXED);
+	if (pid && kill((pid_t)pid, 0) < 0 && errno == ESRCH)
+		return NULL;
+
+	size_t refused = 0;
+	for (unsigned i = 0; i < PROBE_PROGRAM_LIMIT && probes->spec.programs[i].program; i++) {
+		int errnum = program_attach(probes, file, i, pid, &process->links, &refused);
+		if (errnum == ESRCH)
+			return NULL;
+		if (errnum)
+			return tracer_error_create(errnum, "attach uprobes to process %u", pid);
+	}
+	__atomic_fetch_add(&probes->count, file->plan.count - refused, __ATOMIC_RELAXED);
+	if (refused)
+		return tracer_error_create(-EOPNOTSUPP, "the kernel cannot probe %zu of %zu places",
+					   refused, file->plan.count);
+	return NULL;
+}
+
+/* Opens nothing but a regular file: opening a device can have effects. */
+static int regular_open(const char *path)
+{
+	struct stat status;
+	scoped_fd handle = open(path, O_PATH | O_CLOEXEC);
+	if (handle < 0 || fstat(handle, &status) < 0 || !S_ISREG(status.st_mode))
+		return -1;
+	char self[32];
+	snprintf(self, sizeof(self), "/proc/self/fd/%d", handle);
+	return open(self, O_RDONLY | O_CLOEXEC);
+}
+
+/*
+ * The mapping may have been split or joined since its record, so whatever code is there now is
+ * taken. A record that has a build id has no inode, and two copies of a file share that id.
+ */
+static int mapping_open(uint32_t pid, const struct event_mapping *mapping)
+{
+	char path[96];
+	snprintf(path, sizeof(path), "/proc/%u/maps", pid);
+	scoped_file *maps = fopen(path, "re");
+	scoped_free char *line = NULL;
+	size_t capacity = 0;
+	while (maps && getline(&line, &capacity, maps) > 0) {
+		char *rest;
+		uint64_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, &rest, 16);
+		if (end <= mapping->start || start >= mapping->start + mapping->size ||
+		    rest[strlen(" rw")] != 'x')
+			continue;
+		snprintf(path, sizeof(path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, start,
+			 end);
+		return regular_open(path);
+	}
+	return -1;
+}
+
+static bool probes_go_everywhere(const struct probes *probes)
+{
+	const struct recording *recording = collector_recording(probes->collector);
+	return (recording->all || recording->cgroup_fd >= 0) && !recording->restricted;
+}
+
+static struct tracer_error *mapping_probe(struct probes *probes, const struct tracer_event *event)
+{
+	struct probed_file *file = NULL;
+	scoped_fd fd = mapping_open(event->pid, &event->mapping);
+	if (fd < 0)
+		return NULL; /* It is no longer mapped. */
+	TRY(file_plan(probes, fd, &file));
+	return file_attach(probes, file, probes_go_everywhere(probes) ? EVERY_PROCESS : event->pid);
+}
+
+static void process_destroy(void *unused, void *job, bool cancelled)
+{
+	struct probed_process *process = job;
+	if (!process)
+		return;
+	vec_for_each(&process->links, link)
+		close(*link);
+	vec_deinit(&process->links);
+	vec_deinit(&process->files);
+	free(process);
+}
+
+static void job_run(void *arg, void *item, bool cancelled)
+{
+	struct probes *probes = arg;
+	scoped_free struct job *job = item;
+	const struct tracer_event *event = &job->event;
+	if (cancelled)
+		return;
+	if (event->kind == EVENT_mapping) {
+		struct tracer_error *err = mapping_probe(probes, event);
+		if (err)
+			probes_fail(probes, tracer_error_wrap(err, "%s", job->path));
+	} else if (event->kind == EVENT_fork) {
+		struct probed_process *parent = map_get(&probes->processes, event->fork.parent_pid);
+		for (size_t i = 0; parent && i < parent->files.count; i++)
+			probes_fail(probes,
+				    file_attach(probes, parent->files.items[i], event->pid));
+	} else {
+		struct probed_process *process = map_get(&probes->processes, event->pid);
+		if (process && worker_add(&probes->detacher, process))
+			map_remove(&probes->processes, event->pid);
+	}
+}
+
+struct tracer_error *probes_create(struct collector *collector, const struct probe_spec *spec,
+				   struct probes **ret)
+{
+	scoped_free struct probes *probes = calloc(1, sizeof(*probes));
+	if (!probes)
+		return tracer_error_nomem();
+	*probes = (struct probes){
+		.collector = collector,
+		.spec = *spec,
+		.multi = uprobe_multi_works(),
+		.attacher = { .run = job_run, .arg = probes },
+		.detacher = { .run = process_destroy },
+	};
+	TRY(collector_channel(collector, spec->name, &probes->channel));
+	for (unsigned i = 0; i < PROBE_PROGRAM_LIMIT && spec->programs[i].program; i++) {
+		bpf_program__set_autoload(spec->programs[i].program, true);
+		if (probes->multi)
+			bpf_program__set_expected_attach_type(spec->programs[i].program,
+							      ATTACH_UPROBE_MULTI);
+	}
+	*ret = take_ptr(probes);
+	return NULL;
+}
+
+static bool event_matters(const struct probes *probes, const struct tracer_event *event)
+{
+	if (event->kind == EVENT_mapping)
+		return (event->mapping.prot & PROT_EXEC) &&
+		       (event->mapping.inode || (uint32_t)event->mapping.build_id);
+	if (!event->pid)
+		return false;
+	/* A process lasts until its last thread has gone, which need not be its first. */
+	if (event->kind == EVENT_exit || event->kind == EVENT_drop)
+		return !collector_is_target(probes->collector, event->pid, event->time + 1);
+	/* Links are bound to the first thread, which an exec by another replaces. */
+	if (event->kind == EVENT_exec)
+		return event->exec.old_tid != event->tid;
+	return event->kind == EVENT_fork && event->pid == event->tid;
+}
+
+void probes_observe(struct probes *probes, const struct tracer_event *event)
+{
+	bool matters = event_matters(probes, event);
+	if (event->kind == EVENT_exit && !matters && event->pid == event->tid &&
+	    !probes_go_everywhere(probes)) {
+		struct map_entry *entry = map_insert(&probes->headless, event->pid);
+		if (entry)
+			entry->value = event->time;
+	}
+	if (!matters)
+		return;
+	if (event->kind != EVENT_mapping)
+		map_remove(&probes->headless, event->pid);
+	/* The child may be gone, and the recording over, before the attacher comes to it. */
+	if (event->kind == EVENT_fork && probes->settled && probes_count(probes) &&
+	    !probes_go_everywhere(probes))
+		__atomic_store_n(&probes->late, true, __ATOMIC_RELAXED);
+	struct bytes path =
+		event_bytes(event, event->kind == EVENT_mapping ? event->mapping.path : 0);
+	struct job *job = malloc(sizeof(*job) + path.size + 1);
+	if (job) {
+		job->event = *event;
+		bytes_to_string(path, job->path, path.size + 1);
+	}
+	if (!job || !worker_add(&probes->attacher, job)) {
+		free(job);
+		probes_fail(probes, tracer_error_nomem());
+	}
+}
+
+struct tracer_error *probes_attach_everywhere(struct probes *probes, int fd)
+{
+	struct probed_file *file = NULL;
+	TRY(file_plan(probes, fd, &file));
+	return file_attach(probes, file, EVERY_PROCESS);
+}
+
+static struct tracer_error *request_file_probe(struct probes *probes, int fd)
+{
+	const struct recording *recording = collector_recording(probes->collector);
+	struct probed_file *file = NULL;
+	TRY(file_plan(probes, fd, &file));
+	for (size_t i = 0; i < recording->pids.count; i++)
+		TRY(file_attach(probes, file, recording->pids.items[i]));
+	return NULL;
+}
+
+struct tracer_error *probes_settle(struct probes *probes)
+{
+	const struct message *request = &collector_recording(probes->collector)->request;
+	worker_wait(&probes->attacher);
+	for (size_t i = 0; message_fd(request, probes->spec.name, i) >= 0; i++)
+		probes_fail(probes,
+			    request_file_probe(probes, message_fd(request, probes->spec.name, i)));
+	__atomic_store_n(&probes->settled, true, __ATOMIC_RELAXED);
+	if (probes->spec.strict && probes->failure &&
+	    tracer_error_errno(probes->failure) != EOPNOTSUPP)
+		return take_ptr(probes->failure);
+	probes_drain(probes);
+	return NULL;
+}
+
+size_t probes_count(const struct probes *probes)
+{
+	return __atomic_load_n(&probes->count, __ATOMIC_RELAXED);
+}
+
+bool probes_came_late(const struct probes *probes)
+{
+	return __atomic_load_n(&probes->late, __ATOMIC_RELAXED);
+}
+
+static bool process_has_memory(uint32_t pid)
+{
+	struct id_list threads = { 0 };
+	bool found = false;
+	tracer_error_destroy(procfs_threads(pid, &threads));
+	vec_for_each(&threads.ids, tid)
+		found = found || procfs_status_id(*tid, "VmSize", 0);
+	vec_deinit(&threads.ids);
+	return found;
+}
+
+/* The kernel finds a process's probes through its main thread. */
+static void headless_check(struct probes *probes)
+{
+	map_for_each(&probes->headless, entry) {
+		uint32_t pid = (uint32_t)entry->key;
+		if (!entry->value || now_ns() < entry->value + EXIT_GRACE_NS)
+			continue;
+		entry->value = 0;
+		if (process_has_memory(pid))
+			probes_fail(probes,
+				    tracer_error_create(
+					    -EOPNOTSUPP,
+					    "those of process %u ended with its main thread", pid));
+	}
+}
+
+void probes_drain(struct probes *probes)
+{
+	headless_check(probes);
+	struct tracer_error *err = __atomic_exchange_n(&probes->failure, NULL, __ATOMIC_ACQUIRE);
+	if (err && probes->warnings++ < WARNING_LIMIT)
+		collector_warn(probes->collector, "some %s probes are missing: %s",
+			       probes->spec.name, tracer_error_message(err));
+	tracer_error_destroy(err);
+}
+
+void probes_destroy(struct probes *probes)
+{
+	if (!probes)
+		return;
+	worker_deinit(&probes->attacher);
+	map_for_each(&probes->processes, entry)
+		process_destroy(NULL, entry->pointer, false);
+	worker_deinit(&probes->detacher);
+	map_for_each(&probes->files, entry) {
+		struct probed_file *file = entry->pointer;
+		if (!file)
+			continue;
+		close_if_open(&file->fd);
+		vec_deinit(&file->plan);
+		free(file);
+	}
+	map_deinit(&probes->files);
+	map_deinit(&probes->headless);
+	map_deinit(&probes->processes);
+	tracer_error_destroy(probes->failure);
+	free(probes);
+}

@@ -1,0 +1,88 @@
+/* The state of PT's source, shared by its parts. */
+#pragma once
+
+#include "base/map.h"
+#include "collector/collector.h"
+#include "collector/perf_ring.h"
+#include "collector/pt/aux.h"
+#include "collector/pt/pmu.h"
+
+#define PT_FOREIGN_CURE "a task that you may no longer trace shared the buffer: record as root"
+
+enum pt_mode {
+	PT_MODE_FULL,
+	PT_MODE_SNAPSHOT,
+	PT_MODE_SAMPLE,
+};
+
+/* One CPU. All its events write to the ring and the AUX area of the first. */
+struct pt_lane {
+	struct pt_capture *capture;
+	uint32_t cpu;
+	struct perf_ring ring; /* Unmapped while the CPU has no events. */
+	struct aux_area aux;
+	VEC(int) tracers;    /* The PT events: one for each thread of the start, or one in all. */
+	VEC(int) companions; /* Those that report switches, and take samples. */
+
+	uint64_t sent;	       /* Bytes of the stream. */
+	uint32_t next_flags;   /* enum pt_data_flag, for the next bytes. */
+	uint32_t running_pid;  /* Or 0. */
+	uint64_t lost_records; /* Those counted so far. */
+	bool stalled;	       /* Disabled until the area is empty. */
+	bool foreign;	       /* The area holds bytes that the client may not see. */
+	struct buf snapshot;   /* What is not yet in the queue starts at snapshot_sent. */
+	size_t snapshot_sent;
+};
+
+struct pt_capture {
+	struct collector *collector;
+	struct pt_pmu pmu;
+	enum pt_mode mode;
+	bool cpu_wide;
+	bool awaits_exec; /* The events are to start with the command's exec. */
+	bool stopped;
+	bool dropped_any; /* A task that has our events is no longer a target. */
+	uint64_t aux_size;
+	uint64_t aux_sample_size;
+	struct perf_event_attr sampled; /* What samples count, and how often they come. */
+	const char *sampled_name;
+	struct buf filter; /* For the kernel; empty for none. */
+	int wake_fd;	   /* An epoll set of the rings. */
+	struct pt_lane *lanes;
+	uint32_t lane_count;
+	struct event_pt_clock clock; /* To the trace's time; mult is 0 before the first event. */
+	uint64_t clock_offset;	     /* From the time of perf's records to the trace's. */
+};
+
+#define for_each_lane(capture, lane)                                          \
+	for (struct pt_lane *lane = (capture)->lanes;                         \
+	     lane && lane < (capture)->lanes + (capture)->lane_count; lane++) \
+		if (lane->ring.page)
+
+/* events.c */
+
+/* Traces a thread and what it starts on this CPU; tid is ignored for a CPU-wide capture. */
+struct tracer_error *pt_lane_open(struct pt_lane *lane, uint32_t tid);
+void pt_lane_close(struct pt_lane *lane);
+void pt_lane_enable(struct pt_lane *lane, bool on);
+/* Ends tracing, switches and samples. */
+void pt_lane_stop(struct pt_lane *lane);
+/* Counts the records that the ring had no room for. */
+void pt_lane_count_losses(struct pt_lane *lane);
+/* Reads perf's clock and the TSC afresh from a mapped lane. */
+struct tracer_error *pt_clock_update(struct pt_lane *lane);
+
+/* drain.c */
+
+/* Moves what it can into the queue. True if nothing is left. */
+bool pt_lane_drain(struct pt_lane *lane);
+/* Copies the newest bytes aside, for pt_lane_drain() to send. */
+void pt_lane_snapshot(struct pt_lane *lane);
+/* The trace's time for that of a record, and the TSC value. */
+uint64_t pt_record_time(const struct pt_capture *capture, uint64_t perf_ns, uint64_t *tsc);
+
+/* samples.c */
+
+/* Adds what a sample must hold to the attributes of the sampling event. */
+void pt_sample_describe(const struct pt_capture *capture, struct perf_event_attr *attr);
+void pt_sample_send(struct pt_lane *lane, struct bytes body);

@@ -1,0 +1,104 @@
+/* Context switches, wake-ups, and the stacks of waits. */
+#include "collector/collector.h"
+#include "tracer.skel.h"
+
+#define DEFAULT_THRESHOLD MSEC
+#define THRESHOLD_MIN 256
+#define THRESHOLD_MAX (60 * SEC)
+#define SLEEPERS_INTERVAL (500 * MSEC)
+/* A shorter wait will probably end, and is then described more cheaply. */
+#define SLEEPERS_AGE (250 * MSEC)
+
+struct sched {
+	uint64_t next_pass; /* When to look for sleepers; 0 before the attach. */
+};
+
+static bool sched_claims(const char *event)
+{
+	return !strcmp(event, "sched");
+}
+
+static struct tracer_error *sched_prepare(struct collector *collector, void *state, bool *active)
+{
+	struct tracer_bpf *bpf = collector_bpf(collector);
+	const struct recording *recording = collector_recording(collector);
+	if (!(*active = recording_wants(recording, "sched")))
+		return NULL;
+	struct bpf_program *programs[] = {
+		bpf->progs.on_switch,	     bpf->progs.on_waking,	 bpf->progs.on_timer_entry,
+		bpf->progs.on_timer_exit,    bpf->progs.on_irq_entry,	 bpf->progs.on_irq_exit,
+		bpf->progs.on_softirq_entry, bpf->progs.on_softirq_exit,
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
+		bpf_program__set_autoload(programs[i], true);
+	if (recording_flag(recording, "no_wait_stacks") || recording_flag(recording, "no_stacks"))
+		return NULL;
+
+	uint64_t threshold = recording_number(recording, "wait_threshold", DEFAULT_THRESHOLD);
+	bpf->rodata->wait_threshold_ns = MIN(MAX(threshold, THRESHOLD_MIN), THRESHOLD_MAX);
+	bpf_program__set_autoload(bpf->progs.describe_sleepers, true);
+	if (recording_wants(recording, "syscalls") || recording_wants(recording, "mmap"))
+		return NULL;
+	/*
+	 * A hook on sys_exit slows every syscall of the machine. Recent kernels have one that runs
+	 * when a task comes back from the scheduler; on the others this call changes nothing.
+	 */
+	bpf_program__set_autoload(bpf->progs.on_wait_exit, true);
+	bpf_program__set_attach_target(bpf->progs.on_wait_exit, 0, "sched_exit_tp");
+	return NULL;
+}
+
+/* Each sleeper is described once a wait. A pass that runs out of room goes on in the next round. */
+static void sleepers_describe(struct collector *collector, struct sched *sched, uint64_t age)
+{
+	struct tracer_bpf *bpf = collector_bpf(collector);
+	if (!bpf->rodata->wait_threshold_ns)
+		return;
+	bpf->bss->sleepers_blocked_before = now_ns() - age;
+	bpf->bss->sleepers_bytes_left = (int64_t)collector_buffer_size(collector) / 2;
+	struct tracer_error *err = collector_iterate(collector, bpf->progs.describe_sleepers);
+	if (err)
+		collector_warn(collector, "threads that stay asleep get no stacks: %s",
+			       tracer_error_message(err));
+	sched->next_pass =
+		err ? UINT64_MAX
+		    : now_ns() + (bpf->bss->sleepers_bytes_left > 0 ? SLEEPERS_INTERVAL : 0);
+	tracer_error_destroy(err);
+}
+
+static struct tracer_error *sched_attached(struct collector *collector, void *state)
+{
+	((struct sched *)state)->next_pass = now_ns();
+	return NULL;
+}
+
+static struct tracer_error *sched_drain(struct collector *collector, void *state)
+{
+	struct sched *sched = state;
+	if (sched->next_pass && now_ns() >= sched->next_pass)
+		sleepers_describe(collector, sched, SLEEPERS_AGE);
+	return NULL;
+}
+
+static void sched_flush(struct collector *collector, void *state)
+{
+	sleepers_describe(collector, state, 0);
+}
+
+static void sched_stop(struct collector *collector, void *state)
+{
+	sleepers_describe(collector, state, 0);
+	((struct sched *)state)->next_pass = UINT64_MAX;
+}
+
+static const struct source_ops sched_source = {
+	.name = "sched",
+	.state_size = sizeof(struct sched),
+	.claims = sched_claims,
+	.prepare = sched_prepare,
+	.attached = sched_attached,
+	.drain = sched_drain,
+	.flush = sched_flush,
+	.stop = sched_stop,
+};
+REGISTER(sources, sched_source);

@@ -1,0 +1,20 @@
+/* Tells every program that captures stacks how much to copy. */
+#include "collector/collector.h"
+#include "stack_limits.h"
+#include "tracer.skel.h"
+
+static struct tracer_error *stack_size_prepare(struct collector *collector, void *state,
+					       bool *active)
+{
+	const struct recording *recording = collector_recording(collector);
+	uint64_t size = recording_number(recording, "stack_size", STACK_COPY_DEFAULT);
+	collector_bpf(collector)->rodata->stack_copy_limit =
+		recording_flag(recording, "no_stacks") ? 0 : (uint32_t)MIN(size, STACK_SPAN_LIMIT);
+	return NULL;
+}
+
+static const struct source_ops stack_size_source = {
+	.name = "stack-size",
+	.prepare = stack_size_prepare,
+};
+REGISTER(sources, stack_size_source);

@@ -1,7 +1,0 @@
-/* Finds an allocator's functions in a file. */
-#pragma once
-
-#include "probes/plan.h"
-
-/* A probe_planner_fn for the programs of heap_probes.h. */
-struct tracer_error *allocators_plan(void *unused, int fd, const char *path, probe_plan *plan);

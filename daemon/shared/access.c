@@ -1,0 +1,140 @@
+#include "shared/access.h"
+
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include "client/procfs.h"
+#include "shared/heap_request.h"
+
+bool access_is_privileged(uid_t uid)
+{
+	return !uid || uid == geteuid();
+}
+
+/*
+ * Whether the recording puts breakpoints into its targets, rather than only watching them. A
+ * trigger on a function comes with a "call"; a heap that the preload library reports needs none.
+ */
+static bool recording_probes(const struct recording *recording)
+{
+	const json_t *options = recording->options;
+	return json_object_get(options, "call") || json_object_get(options, "watch") ||
+	       (recording_wants(recording, "heap") && heap_request_ring(recording) < 0);
+}
+
+static bool is_member(const struct credentials *client, gid_t group)
+{
+	for (size_t i = 0; i < client->groups.count; i++)
+		if (client->groups.items[i] == group)
+			return true;
+	return client->gid == group;
+}
+
+struct tracer_error *access_check_system_wide(const struct recording *recording, gid_t group)
+{
+	if (!recording->restricted)
+		return NULL;
+	if (!is_member(&recording->client, group))
+		return tracer_error_create(
+			-EPERM, "no permission: -a, --cgroup and --unit are for root and "
+				"the system_wide_group of tracer.conf; use sudo, or -p "
+				"with a process of your own");
+	if (recording_probes(recording))
+		return tracer_error_create(-EPERM, "no permission: only root may probe the whole "
+						   "system or a cgroup; use sudo, or -p");
+	return NULL;
+}
+
+/* Raw calls: glibc's would look for the other threads of the process that forked. */
+static bool become(const struct credentials *client)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	return !syscall(SYS_setgroups, client->groups.count, client->groups.items) &&
+	       !syscall(SYS_setresgid, client->gid, client->gid, client->gid) &&
+	       !syscall(SYS_setresuid, client->uid, client->uid, client->uid) &&
+	       !syscall(SYS_capset, &header, none) && !prctl(PR_SET_DUMPABLE, 0);
+}
+
+/* Two calls that do little but make ptrace's checks, those of security modules included. */
+static int try_thread(pid_t tid, bool attach)
+{
+	void *head;
+	size_t size;
+	if (syscall(SYS_get_robust_list, tid, &head, &size) < 0)
+		return errno;
+	char byte;
+	struct iovec local = { &byte, 1 }, remote = { NULL, 1 };
+	if (attach && process_vm_readv(tid, &local, 1, &remote, 1, 0) < 0 && errno != EFAULT)
+		return errno == EPERM ? EACCES : errno;
+	return 0;
+}
+
+/* 0, ESRCH if all have gone, EPERM without the read right, or EACCES without the attach right. */
+static int try_threads(const struct id_list *threads, bool attach)
+{
+	int verdict = ESRCH;
+	for (size_t i = 0; i < threads->ids.count; i++) {
+		int result = try_thread((pid_t)threads->ids.items[i], attach);
+		if (result && result != ESRCH)
+			return result;
+		verdict = result ? verdict : 0;
+	}
+	return verdict;
+}
+
+static struct tracer_error *explain(int verdict, uint32_t id)
+{
+	switch (verdict) {
+	case 0:
+		return NULL;
+	case ESRCH:
+		return tracer_error_create(-ESRCH, "process %u has ended", id);
+	case EPERM:
+		return tracer_error_create(-EPERM,
+					   "no permission to trace process %u: it is another "
+					   "user's, privileged, or not dumpable; use sudo",
+					   id);
+	case EACCES:
+		return tracer_error_create(-EPERM,
+					   "no permission to probe process %u: you may not attach "
+					   "to it (see kernel.yama.ptrace_scope); use sudo, or "
+					   "start it with `tracectl record -- COMMAND`",
+					   id);
+	default:
+		return tracer_error_create(verdict, "check the permission to trace process %u", id);
+	}
+}
+
+/* Every thread is tried: a leader that has exited no longer tells whether it was dumpable. */
+static struct tracer_error *check_target(const struct recording *recording, uint32_t id)
+{
+	scoped_vec struct id_list threads = { 0 };
+	TRY(procfs_threads(id, &threads));
+	bool attach = recording_probes(recording);
+	pid_t helper = _Fork();
+	if (helper < 0)
+		return explain(errno, id);
+	if (!helper) {
+		close_range(0, ~0U, 0);
+		_exit(become(&recording->client) ? try_threads(&threads, attach) : ENOTSUP);
+	}
+	int status;
+	if (TEMP_FAILURE_RETRY(waitpid(helper, &status, 0)) < 0)
+		return explain(errno, id);
+	return explain(WIFEXITED(status) ? WEXITSTATUS(status) : EINTR, id);
+}
+
+struct tracer_error *access_check_targets(const struct recording *recording)
+{
+	if (!recording->restricted)
+		return NULL;
+	for (size_t i = 0; i < recording->pids.count; i++)
+		TRY(check_target(recording, recording->pids.items[i]));
+	for (size_t i = 0; i < recording->tids.count; i++)
+		TRY(check_target(recording, recording->tids.items[i]));
+	return NULL;
+}

@@ -1,0 +1,65 @@
+#include "shared/queue.h"
+
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+
+#define LOOK_INTERVAL (256 * KIB)
+#define SHORTEST_LAP (4 * MIB)
+
+struct tracer_error *queue_init(struct queue *queue)
+{
+	*queue = (struct queue){ .doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) };
+	if (queue->doorbell < 0)
+		return tracer_error_create(errno, "create the queue's eventfd");
+	void *shared = mmap(NULL, sizeof(*queue->shared), PROT_READ | PROT_WRITE,
+			    MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (shared == MAP_FAILED)
+		return tracer_error_create(errno, "map the queue");
+	queue->shared = shared;
+	return NULL;
+}
+
+void queue_deinit(struct queue *queue)
+{
+	if (queue->shared)
+		munmap(take_ptr(queue->shared), sizeof(*queue->shared));
+	close_if_open(&queue->doorbell);
+}
+
+bool queue_make_room(struct queue *queue, size_t size)
+{
+	uint64_t tail = __atomic_load_n(&queue->shared->tail, __ATOMIC_ACQUIRE);
+	uint64_t used = MIN(queue->head - tail, QUEUE_SIZE), offset = queue->head % QUEUE_SIZE;
+	uint64_t to_end = QUEUE_SIZE - offset;
+	/* A quiet recording turns back early, and so never touches most of the memory. */
+	bool turn = size > to_end || (offset >= SHORTEST_LAP && used + size <= offset / 4);
+	if (used + size + (turn ? to_end : 0) > QUEUE_SIZE) {
+		queue->refused = true;
+		return false;
+	}
+	if (turn) {
+		queue_at(queue, queue->head)->size = 0;
+		queue->head += to_end;
+		used += to_end;
+		to_end = QUEUE_SIZE;
+	}
+	queue->limit = queue->head + MIN(MIN(to_end, QUEUE_SIZE - used), MAX(size, LOOK_INTERVAL));
+	return true;
+}
+
+bool queue_is_stuck(const struct queue *queue)
+{
+	const struct queue_shared *shared = queue->shared;
+	return queue->refused &&
+	       __atomic_load_n(&shared->handled, __ATOMIC_ACQUIRE) >= shared->watermark &&
+	       queue->head - __atomic_load_n(&shared->tail, __ATOMIC_ACQUIRE) >
+		       QUEUE_SIZE - 2 * MIB;
+}
+
+void queue_publish(struct queue *queue, uint64_t watermark)
+{
+	/* The writer loads these in the opposite order. */
+	__atomic_store_n(&queue->shared->head, queue->head, __ATOMIC_RELEASE);
+	__atomic_store_n(&queue->shared->watermark, watermark, __ATOMIC_RELEASE);
+	eventfd_write(queue->doorbell, 1);
+}

@@ -1,0 +1,150 @@
+/* Mirrors the table in which BPF remembers which files it has described. */
+#include "writer/modules/files.h"
+
+#include <arpa/inet.h>
+
+#include "syscall_rules.h"
+#include "text/safe.h"
+
+struct known_file {
+	uint64_t id;
+	char *name;
+	uint32_t string; /* In this segment; 0 until it is first used there. */
+};
+
+struct files {
+	/* The second is the one before: another CPU may still be using it, or a close in progress.
+	 */
+	struct known_file slots[FILE_SLOT_COUNT][2];
+	struct buf text;
+};
+
+static const struct module_ops files_module;
+
+static void path_put(struct buf *out, const struct raw_file *file)
+{
+	text_put(out, file->cut ? "..." : file->name_size ? "" : "/");
+	for (size_t end = file->name_size; end;) {
+		const char *before = memrchr(file->name, 0, end - 1);
+		size_t start = before ? (size_t)(before + 1 - file->name) : 0;
+		text_put(out, "/");
+		buf_put(out, file->name + start, end - 1 - start);
+		end = start;
+	}
+}
+
+static void endpoint_put(struct buf *out, int family, const void *address, unsigned port)
+{
+	char text[INET6_ADDRSTRLEN];
+	inet_ntop(family, address, text, sizeof(text));
+	buf_printf(out, family == AF_INET6 ? "[%s]:%u" : "%s:%u", text, port);
+}
+
+static void internet_socket_put(struct buf *out, const struct raw_file *file)
+{
+	buf_printf(out, "%s%s:[",
+		   file->protocol == IPPROTO_TCP   ? "TCP"
+		   : file->protocol == IPPROTO_UDP ? "UDP"
+						   : "IP",
+		   file->family == AF_INET6 ? "v6" : "");
+	if (file->local_port)
+		endpoint_put(out, file->family, file->local_address, file->local_port);
+	else
+		text_put_decimal(out, file->inode);
+	if (file->local_port && file->remote_port) {
+		text_put(out, "->");
+		endpoint_put(out, file->family, file->remote_address, ntohs(file->remote_port));
+	}
+	text_put(out, "]");
+}
+
+static void name_put(struct buf *out, const struct raw_file *file)
+{
+	int size = file->name_size;
+	if (file->type == FILE_PATH) {
+		path_put(out, file);
+	} else if (file->type == FILE_ANONYMOUS) {
+		buf_printf(out, "anon_inode:%.*s", size, file->name);
+	} else if (file->type == FILE_PIPE) {
+		buf_printf(out, "pipe:[%llu]", file->inode);
+	} else if (file->family == AF_INET || file->family == AF_INET6) {
+		internet_socket_put(out, file);
+	} else if (file->family == AF_UNIX && size) {
+		bool abstract = !file->name[0];
+		buf_printf(out, "UNIX:[%llu,%s%.*s]", file->inode, abstract ? "@" : "",
+			   size - abstract, file->name + abstract);
+	} else {
+		buf_printf(out, "%s:[%llu]",
+			   file->family == AF_UNIX	? "UNIX"
+			   : file->family == AF_NETLINK ? "NETLINK"
+							: "socket",
+			   file->inode);
+	}
+}
+
+static void take_file(struct writer *writer, void *state, const struct record *header)
+{
+	struct files *files = state;
+	const struct raw_file *file = (const void *)header;
+	struct known_file *slot = files->slots[file->id % FILE_SLOT_COUNT];
+	files->text.size = 0;
+	name_put(&files->text, file);
+	free(slot[1].name);
+	slot[1] = slot[0];
+	slot[0] = (struct known_file){ file->id, strdup(text_string(&files->text)), 0 };
+}
+
+static struct known_file *file_find(struct writer *writer, uint64_t id)
+{
+	struct files *files = writer_module(writer, &files_module);
+	struct known_file *slot = files->slots[id % FILE_SLOT_COUNT];
+	slot += slot->id != id;
+	return slot->id == id && slot->name ? slot : NULL;
+}
+
+const char *files_name(struct writer *writer, uint64_t id)
+{
+	const struct known_file *file = file_find(writer, id);
+	return file ? file->name : "";
+}
+
+uint32_t files_string(struct writer *writer, uint64_t id)
+{
+	struct known_file *file = file_find(writer, id);
+	if (file && !file->string)
+		file->string = encoder_string(writer_encoder(writer), bytes_of_string(file->name));
+	return file ? file->string : 0;
+}
+
+static void files_checkpoint(struct writer *writer, void *state, uint64_t time)
+{
+	struct files *files = state;
+	for (size_t i = 0; i < FILE_SLOT_COUNT; i++)
+		files->slots[i][0].string = files->slots[i][1].string = 0;
+}
+
+static struct tracer_error *files_init(struct writer *writer, void *state, bool *active)
+{
+	*active = true;
+	writer_handle(writer, RAW_FILE, take_file, state);
+	return NULL;
+}
+
+static void files_deinit(struct writer *writer, void *state)
+{
+	struct files *files = state;
+	for (size_t i = 0; i < FILE_SLOT_COUNT; i++) {
+		free(files->slots[i][0].name);
+		free(files->slots[i][1].name);
+	}
+	buf_deinit(&files->text);
+}
+
+static const struct module_ops files_module = {
+	.name = "files",
+	.state_size = sizeof(struct files),
+	.init = files_init,
+	.checkpoint = files_checkpoint,
+	.deinit = files_deinit,
+};
+REGISTER(modules, files_module);

@@ -1,0 +1,21 @@
+/* The names of the files and sockets that records refer to by id. */
+#pragma once
+
+#include "writer/writer.h"
+
+/* The name, until the next record is handled; "" if its record was lost. */
+const char *files_name(struct writer *writer, uint64_t id);
+/* The same as a string of this segment. */
+uint32_t files_string(struct writer *writer, uint64_t id);
+
+/* Starts an event of that kind with the time and the ids of a record. */
+static inline void event_from_header(const struct record *header, uint32_t kind,
+				     struct tracer_event *event)
+{
+	event->time = header->time;
+	event->kind = kind;
+	event->flags = 0;
+	event->cpu = header->cpu == RECORD_NO_CPU ? TRACER_NO_CPU : header->cpu;
+	event->pid = header->pid;
+	event->tid = header->tid;
+}

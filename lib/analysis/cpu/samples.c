@@ -1,0 +1,106 @@
+#include "analysis/cpu/samples.h"
+
+#include "reader/walk.h"
+#include "text/safe.h"
+
+struct sample_sets {
+	enum sample_grouping grouping;
+	struct map indexes; /* In sets, plus 1, by event. */
+	VEC(struct sample_set) sets;
+};
+
+static void sample_sets_deinit(struct sample_sets *all)
+{
+	vec_for_each(&all->sets, set)
+		sample_set_deinit(set);
+	vec_deinit(&all->sets);
+	map_deinit(&all->indexes);
+}
+
+void sample_set_deinit(struct sample_set *set)
+{
+	map_deinit(&set->counts);
+}
+
+/* perf's names carry modifiers, as in cycles:u. */
+static bool event_is(const char *name, const char *base)
+{
+	size_t size = strlen(base);
+	return !strncmp(name, base, size) && (!name[size] || name[size] == ':');
+}
+
+bool sample_event_is_clock(const char *name)
+{
+	return event_is(name, "cpu-clock") || event_is(name, "task-clock");
+}
+
+bool sample_event_is_cpu(const char *name)
+{
+	return sample_event_is_clock(name) || event_is(name, "cpu") || event_is(name, "cycles") ||
+	       event_is(name, "cpu-cycles");
+}
+
+static struct tracer_error *sample_add(void *arg, const struct tracer_event *event)
+{
+	struct sample_sets *all = arg;
+	if (all->grouping == SAMPLES_BY_TASK && !event->task)
+		return NULL;
+	struct map_entry *index = map_insert(&all->indexes, event->sample.event);
+	if (!index || (!index->value && !vec_ensure(&all->sets, all->sets.count + 1)))
+		return tracer_error_nomem();
+	index->value = index->value ?: all->sets.count;
+
+	struct sample_set *set = &all->sets.items[index->value - 1];
+	uint64_t key = all->grouping == SAMPLES_BY_TASK ? event->task->index : event->sample.stack;
+	struct map_entry *count = map_insert(&set->counts, key);
+	if (!count)
+		return tracer_error_nomem();
+	count->value++;
+	set->event = (uint32_t)event->sample.event;
+	set->count++;
+	set->period += event->sample.period;
+	return NULL;
+}
+
+static int event_rank(const char *name, const char *wanted)
+{
+	if (!wanted)
+		return 1 + sample_event_is_cpu(name);
+	if (!strcmp(name, wanted))
+		return 2;
+	return event_is(name, wanted) || (!strcmp(wanted, "cpu") && sample_event_is_cpu(name));
+}
+
+static struct tracer_error *no_such_event(const struct tracer_reader *reader,
+					  const struct sample_sets *all, const char *wanted)
+{
+	scoped(buf_deinit) struct buf names = { 0 };
+	vec_for_each(&all->sets, set)
+		buf_printf(&names, "%s%s", names.size ? ", " : "",
+			   reader_string(reader, set->event));
+	return tracer_error_create(-ENOENT, "no samples of '%s'; --event can be: %s", wanted,
+				   text_string(&names));
+}
+
+struct tracer_error *sample_set_read(struct tracer_reader *reader, const char *event,
+				     enum sample_grouping grouping, struct sample_set *set)
+{
+	scoped(sample_sets_deinit) struct sample_sets all = { .grouping = grouping };
+	TRY(events_for_each(reader, KIND_BIT(EVENT_sample), sample_add, &all));
+
+	struct sample_set *best = NULL;
+	int best_rank = 0;
+	vec_for_each(&all.sets, candidate) {
+		int rank = event_rank(reader_string(reader, candidate->event), event);
+		if (rank > best_rank ||
+		    (best && rank == best_rank && candidate->count > best->count)) {
+			best = candidate;
+			best_rank = rank;
+		}
+	}
+	if (!best)
+		return all.sets.count ? no_such_event(reader, &all, event) : NULL;
+	*set = *best;
+	best->counts = (struct map){ 0 };
+	return NULL;
+}

@@ -1,0 +1,98 @@
+#include "analysis/latency/syscall_totals.h"
+
+#include "analysis/sketch.h"
+#include "reader/walk.h"
+#include "syscall/table.h"
+#include "text/units.h"
+
+static const struct column columns[] = {
+	{ "name", "Syscall", CELL_TEXT },
+	{ "calls", "Calls", CELL_COUNT },
+	{ "errors", "Errors", CELL_COUNT },
+	{ "total_ns", "Total", CELL_DURATION },
+	{ "p50_ns", "p50", CELL_DURATION },
+	{ "p99_ns", "p99", CELL_DURATION },
+	{ "max_ns", "Max", CELL_DURATION },
+	{ "unfinished", NULL, CELL_COUNT },
+	{ 0 },
+};
+
+struct syscall_total {
+	struct sketch durations;
+	uint64_t errors, unfinished;
+};
+
+struct totals_by_name {
+	enum syscall_choice choice;
+	struct map ids; /* By number: the two tables share most names. */
+	struct intern names;
+	VEC(struct syscall_total) totals; /* By id - 1. */
+};
+
+static void totals_by_name_deinit(struct totals_by_name *all)
+{
+	vec_for_each(&all->totals, total)
+		sketch_deinit(&total->durations);
+	vec_deinit(&all->totals);
+	intern_deinit(&all->names);
+	map_deinit(&all->ids);
+}
+
+static struct syscall_total *total_of(struct totals_by_name *all, uint32_t nr)
+{
+	struct map_entry *id = map_find(&all->ids, nr);
+	if (unlikely(!id)) {
+		char buffer[SYSCALL_NAME_SIZE];
+		const char *name = syscall_name(nr, buffer);
+		uint32_t name_id = intern_add(&all->names, name, strlen(name));
+		if (!name_id || !vec_ensure(&all->totals, name_id) ||
+		    !(id = map_insert(&all->ids, nr)))
+			return NULL;
+		id->value = name_id;
+	}
+	return &all->totals.items[id->value - 1];
+}
+
+static struct tracer_error *syscall_add(void *arg, const struct tracer_event *event)
+{
+	const struct event_syscall *call = &event->syscall;
+	struct totals_by_name *all = arg;
+	if (all->choice == SYSCALLS_BUT_SLEEPERS && (call->flags & SYSCALL_BEGAN_EARLIER) &&
+	    (call->flags & SYSCALL_UNFINISHED))
+		return NULL;
+	struct syscall_total *total = total_of(all, (uint32_t)call->nr);
+	if (!total || !sketch_add(&total->durations, call->duration_ns))
+		return tracer_error_nomem();
+	bool returned = !(call->flags & (SYSCALL_UNFINISHED | SYSCALL_NO_RETURN));
+	total->errors += returned && syscall_failed(call->ret);
+	total->unfinished += (call->flags & SYSCALL_UNFINISHED) != 0;
+	return NULL;
+}
+
+struct tracer_error *syscall_totals(struct tracer_reader *reader, enum syscall_choice choice,
+				    struct rows *rows)
+{
+	scoped(totals_by_name_deinit) struct totals_by_name all = { choice };
+	TRY(events_for_each(reader, KIND_BIT(EVENT_syscall), syscall_add, &all));
+
+	rows_init(rows, columns);
+	uint64_t calls = 0, unfinished = 0;
+	for (uint32_t i = 0; i < all.totals.count; i++) {
+		const struct syscall_total *total = &all.totals.items[i];
+		const struct sketch *durations = &total->durations;
+		rows_add(rows, cell_text((const char *)intern_get(&all.names, i + 1).data),
+			 cell_number(durations->count), cell_number(total->errors),
+			 cell_number(durations->sum), cell_number(sketch_percentile(durations, 50)),
+			 cell_number(sketch_percentile(durations, 99)), cell_number(durations->max),
+			 cell_number(total->unfinished));
+		calls += durations->count;
+		unfinished += total->unfinished;
+	}
+	rows_fact(rows, "calls", "Calls", CELL_COUNT, cell_number(calls));
+	if (unfinished)
+		rows_fact(rows, NULL, "Still in progress at the end", CELL_COUNT,
+			  cell_number(unfinished));
+	rows_sort(rows, "name");
+	rows_sort(rows, "total_ns");
+	return rows_error(rows);
+}

@@ -1,0 +1,162 @@
+#include "analysis/memory/heap.h"
+
+#include "analysis/memory/memory_walk.h"
+#include "analysis/memory/wrappers.h"
+#include "format/heap_weight.h"
+#include "text/units.h"
+
+static const struct column site_columns[] = {
+	{ "growth_bytes", "Growing", CELL_BYTES },
+	{ "live_bytes", "Live", CELL_BYTES },
+	{ "live_allocs", "Blocks", CELL_COUNT },
+	{ "peak_bytes", "At peak", CELL_BYTES },
+	{ "allocs", "Allocs", CELL_COUNT },
+	{ "bytes", "Allocated", CELL_BYTES },
+	{ "min_size", NULL, CELL_BYTES },
+	{ "mean_size", NULL, CELL_BYTES },
+	{ "max_size", NULL, CELL_BYTES },
+	{ "min_lifetime_ns", NULL, CELL_DURATION },
+	{ "mean_lifetime_ns", "Mean life", CELL_DURATION },
+	{ "max_lifetime_ns", NULL, CELL_DURATION },
+	{ "temporary", NULL, CELL_COUNT },
+	{ "migrated", NULL, CELL_COUNT },
+	{ "overlapped", NULL, CELL_COUNT },
+	{ "same_alloc_cpu", NULL, CELL_COUNT },
+	{ "same_free_cpu", NULL, CELL_COUNT },
+	{ "accesses", NULL, CELL_COUNT },
+	{ "reads", NULL, CELL_COUNT },
+	{ "writes", NULL, CELL_COUNT },
+	{ "accesses_per_byte", NULL, CELL_REAL },
+	{ "caller", "Caller", CELL_TEXT },
+	{ "file", NULL, CELL_PATH },
+	{ "line", NULL, CELL_ID },
+	{ "stack", "Allocated at", CELL_STACK },
+	{ 0 },
+};
+
+static struct cell cell_estimate(double sum)
+{
+	return cell_number(heap_estimate(sum));
+}
+
+static struct cell cell_mean(double sum, double count)
+{
+	return count > 0 ? cell_estimate(sum / count) : cell_null();
+}
+
+static void site_add(const struct memory_walk *walk, const struct heap_site *site,
+		     const char *const *wrappers, struct rows *rows)
+{
+	struct caller caller = stack_caller_past_wrappers(walk->heap.reader, site->stack, wrappers);
+	uint64_t accesses = site->reads + site->writes;
+	bool sized = site->allocs > 0, timed = site->lifetimes > 0;
+	bool touched = walk->samples || walk->exact_accesses;
+	/* The block before a sampled one is seldom known. */
+	bool exact = walk->heap.interval <= 1;
+	rows_add(rows, cell_estimate(heap_site_growth(&walk->heap, site)),
+		 cell_estimate(site->live_bytes), cell_estimate(site->live_allocs),
+		 cell_estimate(site->peak_bytes), cell_estimate(site->allocs),
+		 cell_estimate(site->bytes), cell_number_if(sized, site->min_size),
+		 cell_mean(site->bytes, site->allocs), cell_number_if(sized, site->max_size),
+		 cell_number_if(timed, site->min_lifetime),
+		 cell_mean(site->lifetime_sum, site->lifetimes),
+		 cell_number_if(timed, site->max_lifetime), cell_estimate(site->temporary),
+		 cell_estimate(site->migrated), cell_number_if(exact, site->overlapped),
+		 cell_number_if(exact, site->same_alloc_cpu),
+		 cell_number_if(exact, site->same_free_cpu), cell_number_if(touched, accesses),
+		 cell_number_if(touched, site->reads), cell_number_if(touched, site->writes),
+		 walk->exact_accesses && site->bytes > 0 ? cell_real((double)accesses / site->bytes)
+							 : cell_null(),
+		 cell_text(caller.function), cell_text(*caller.file ? caller.file : NULL),
+		 cell_number_if(caller.line, caller.line), cell_number(site->stack));
+}
+
+static void totals_add(const struct heap_state *heap, struct rows *rows)
+{
+	double allocs = 0, bytes = 0, live = 0;
+	for (size_t i = 0; i < heap->sites.count; i++) {
+		allocs += heap->sites.items[i]->allocs;
+		bytes += heap->sites.items[i]->bytes;
+		live += heap->sites.items[i]->live_bytes;
+	}
+	rows_fact(rows, "allocs", "Allocations", CELL_COUNT, cell_estimate(allocs));
+	rows_fact(rows, "bytes", "Allocated", CELL_BYTES, cell_estimate(bytes));
+	rows_fact(rows, "peak_bytes", "Peak", CELL_BYTES, cell_estimate(heap->peak_bytes));
+	rows_fact(rows, "live_bytes", "Live at the end", CELL_BYTES, cell_estimate(live));
+	rows_fact(rows, "peak_time_ns", NULL, CELL_TIME,
+		  cell_number_if(heap->peak_time, heap->peak_time));
+	rows_fact(rows, "prior_bytes", NULL, CELL_BYTES, cell_number(heap->prior_bytes));
+	rows_fact(rows, "interval", NULL, CELL_BYTES, cell_number(heap->interval));
+	if (heap->interval > 1)
+		rows_note(rows,
+			  "Estimated from one sample in every %s allocated; "
+			  "`record --heap-interval 1` is exact.",
+			  human_size(heap->interval).text);
+	if (heap->prior_bytes)
+		rows_note(rows, "%s of private memory predates the attach, and is in no row.",
+			  human_size(heap->prior_bytes).text);
+}
+
+struct tracer_error *heap_by_stack(struct tracer_reader *reader, const char *const *wrappers,
+				   struct rows *rows)
+{
+	scoped_memory_walk walk = { 0 };
+	TRY(memory_walk_run(&walk, reader));
+	rows_init(rows, site_columns);
+	vec_for_each(&walk.heap.sites, site)
+		if ((*site)->allocs > 0 || (*site)->frees > 0 ||
+		    heap_estimate((*site)->live_allocs))
+			site_add(&walk, *site, wrappers, rows);
+	rows_sort(rows, "bytes");
+	rows_sort(rows, "live_bytes");
+	rows_sort(rows, "growth_bytes");
+	if (walk.heap.interval)
+		totals_add(&walk.heap, rows);
+	return rows_error(rows);
+}
+
+struct timeline {
+	struct rows *rows;
+	uint64_t start, step; /* Of the part being filled. */
+	double level, high;
+};
+
+static void timeline_advance(struct timeline *timeline, uint64_t time)
+{
+	for (; time >= timeline->start && time - timeline->start >= timeline->step;
+	     timeline->start += timeline->step) {
+		rows_add(timeline->rows, cell_number(timeline->start),
+			 cell_estimate(timeline->high));
+		timeline->high = timeline->level;
+	}
+}
+
+static void timeline_note(void *arg, const struct heap_state *heap, uint64_t time)
+{
+	struct timeline *timeline = arg;
+	timeline_advance(timeline, time);
+	timeline->level = heap->held_bytes;
+	timeline->high =
+		time < timeline->start ? timeline->level : MAX(timeline->high, timeline->level);
+}
+
+struct tracer_error *heap_by_time(struct tracer_reader *reader, size_t points, struct rows *rows)
+{
+	static const struct column columns[] = {
+		{ "time_ns", "Time", CELL_TIME },
+		{ "live_bytes", "Live", CELL_BYTES },
+		{ 0 },
+	};
+	uint64_t from = reader_from_ns(reader), to = MAX(reader_to_ns(reader), from);
+	struct timeline timeline = { .rows = rows,
+				     .start = from,
+				     .step = (to - from) / points + 1 };
+	scoped_memory_walk walk = { .on_heap = timeline_note, .arg = &timeline, .heap_only = true };
+	rows_init(rows, columns);
+	TRY(memory_walk_run(&walk, reader));
+	timeline_advance(&timeline, to);
+	rows_add(rows, cell_number(timeline.start), cell_estimate(timeline.high));
+	if (!walk.heap.interval)
+		rows->count = rows->cells.count = 0;
+	return rows_error(rows);
+}

@@ -1,0 +1,308 @@
+#include "analysis/memory/heap_state.h"
+
+#include <search.h>
+
+#include "analysis/memory/wrappers.h"
+#include "format/heap_weight.h"
+
+/* Growth is judged by a clock that skips idleness, or any leak would seem to end when load does. */
+#define IDLE_GAP_NS (10 * MSEC)
+
+struct process_heap {
+	struct map blocks;
+	void *tree; /* The same by range, from the first lookup of an inner address on. */
+	bool indexed;
+};
+
+static int block_compare(const void *left, const void *right)
+{
+	const struct heap_block *a = left, *b = right;
+	if (a->addr == b->addr)
+		return 0;
+	return a->addr < b->addr ? -(b->addr - a->addr >= a->size) : a->addr - b->addr >= b->size;
+}
+
+static bool in_range(const struct heap_state *heap, uint64_t time)
+{
+	return time >= reader_from_ns(heap->reader);
+}
+
+static struct heap_site *site_get(struct heap_state *heap, uint32_t stack)
+{
+	struct heap_site *site = map_get(&heap->sites_by_stack, stack);
+	if (site)
+		return site;
+	uint32_t caller = stack_skip_allocator(heap->reader, stack);
+	if (caller != stack) {
+		site = site_get(heap, caller);
+	} else if (vec_reserve(&heap->sites, heap->sites.count + 1) &&
+		   (site = calloc(1, sizeof(*site)))) {
+		site->stack = stack;
+		site->min_size = site->min_lifetime = UINT64_MAX;
+		site->alloc_cpu = site->free_cpu = TRACER_NO_CPU;
+		site->peak_serial = heap->peak_serial;
+		heap->sites.items[heap->sites.count++] = site;
+	}
+	struct map_entry *entry = site ? map_insert(&heap->sites_by_stack, stack) : NULL;
+	return entry ? entry->pointer = site : NULL;
+}
+
+/* A site learns its share of a peak only when it next changes, so a new peak costs nothing. */
+static void site_hold(struct heap_state *heap, struct heap_site *site, double bytes)
+{
+	if (site->peak_serial != heap->peak_serial)
+		site->peak_bytes = site->held_bytes;
+	site->peak_serial = heap->peak_serial;
+	site->held_bytes += bytes;
+	heap->held_bytes += bytes;
+}
+
+static void site_change(struct heap_state *heap, struct heap_site *site, uint64_t time,
+			double allocs, double bytes)
+{
+	site->live_allocs += allocs;
+	site->live_bytes += bytes;
+	site_hold(heap, site, bytes);
+	if (bytes > 0)
+		growth_note(&site->growth, heap->busy_time, site->live_bytes);
+	if (heap->held_bytes > heap->peak_bytes || !in_range(heap, time)) {
+		heap->peak_bytes = heap->held_bytes;
+		heap->peak_time = MAX(time, reader_from_ns(heap->reader));
+		heap->peak_serial++;
+	}
+}
+
+static void site_lifetime(struct heap_site *site, double weight, uint64_t lifetime)
+{
+	site->lifetimes += weight;
+	site->lifetime_sum += weight * (double)lifetime;
+	site->min_lifetime = MIN(site->min_lifetime, lifetime);
+	site->max_lifetime = MAX(site->max_lifetime, lifetime);
+}
+
+static void block_remove(struct process_heap *process, struct heap_block *block)
+{
+	struct heap_block **node = tfind(block, &process->tree, block_compare);
+	if (node && *node == block)
+		tdelete(block, &process->tree, block_compare);
+	if (block->site->previous == block)
+		block->site->previous = NULL;
+	map_remove(&process->blocks, block->addr);
+	free(block);
+}
+
+static struct heap_block *block_add(struct heap_state *heap, uint32_t pid, struct heap_block value)
+{
+	struct map_entry *entry = map_insert(&heap->processes, pid);
+	if (!entry ||
+	    (!entry->pointer && !(entry->pointer = calloc(1, sizeof(struct process_heap)))))
+		return NULL;
+	struct process_heap *process = entry->pointer;
+	struct heap_block *block = map_get(&process->blocks, value.addr);
+	if (block)
+		block_remove(process, block);
+	scoped_free struct heap_block *added = malloc(sizeof(*added));
+	if (!added || !(entry = map_insert(&process->blocks, value.addr)))
+		return NULL;
+	*added = value;
+	entry->pointer = block = take_ptr(added);
+	return !process->indexed || tsearch(block, &process->tree, block_compare) ? block : NULL;
+}
+
+static void keep_node(void *node)
+{
+}
+
+/* What the process never freed stays live. */
+static void process_end(struct heap_state *heap, struct process_heap *process, uint64_t time)
+{
+	if (!process)
+		return;
+	map_for_each(&process->blocks, entry) {
+		struct heap_block *block = entry->pointer;
+		if (block->weight > 0 && in_range(heap, time))
+			site_lifetime(block->site, block->weight, time - MIN(block->time, time));
+		site_hold(heap, block->site, -block->weight * (double)block->size);
+		if (block->site->previous == block)
+			block->site->previous = NULL;
+		free(block);
+	}
+	tdestroy(process->tree, keep_node);
+	map_deinit(&process->blocks);
+	free(process);
+}
+
+static void processes_end(struct heap_state *heap, uint64_t time)
+{
+	map_for_each(&heap->processes, entry)
+		process_end(heap, entry->pointer, time);
+	map_deinit(&heap->processes);
+}
+
+static void alloc_count(struct heap_state *heap, const struct heap_block *block)
+{
+	struct heap_site *site = block->site;
+	site->allocs += block->weight;
+	site->bytes += block->weight * (double)block->size;
+	site->min_size = MIN(site->min_size, block->size);
+	site->max_size = MAX(site->max_size, block->size);
+	site->overlapped += site->previous != NULL;
+	site->same_alloc_cpu += block->cpu != TRACER_NO_CPU && block->cpu == site->alloc_cpu;
+	heap->busy_time += MIN(block->time - heap->last_alloc_time, IDLE_GAP_NS) *
+			   (heap->last_alloc_time != 0);
+	heap->last_alloc_time = block->time;
+}
+
+static bool on_alloc(struct heap_state *heap, const struct tracer_event *event)
+{
+	const struct event_alloc *alloc = &event->alloc;
+	heap->interval = MAX(heap->interval, alloc->interval);
+	struct heap_block value = {
+		.addr = alloc->addr,
+		.size = alloc->size,
+		.time = event->time,
+		.site = site_get(heap, (uint32_t)alloc->stack),
+		.weight = heap_weight(alloc->size, alloc->interval),
+		.cpu = event->cpu,
+	};
+	struct heap_block *block = value.site ? block_add(heap, event->pid, value) : NULL;
+	if (!block)
+		return false;
+	if (in_range(heap, event->time))
+		alloc_count(heap, block);
+	block->site->previous = block;
+	block->site->alloc_cpu = block->cpu;
+	site_change(heap, block->site, event->time, block->weight,
+		    block->weight * (double)block->size);
+	return true;
+}
+
+static void free_count(struct heap_state *heap, const struct heap_block *block,
+		       const struct tracer_event *event)
+{
+	struct heap_site *site = block->site;
+	site_change(heap, site, event->time, -block->weight, -block->weight * (double)block->size);
+	if (!in_range(heap, event->time))
+		return;
+	bool placed = event->cpu != TRACER_NO_CPU && block->cpu != TRACER_NO_CPU;
+	site->frees += block->weight;
+	site->temporary += event->free.temporary ? block->weight : 0;
+	site->migrated += placed && event->cpu != block->cpu ? block->weight : 0;
+	site->same_free_cpu += placed && event->cpu == site->free_cpu;
+	site->free_cpu = event->cpu;
+	site_lifetime(site, block->weight, event->time - MIN(block->time, event->time));
+}
+
+/* Of a block from before the checkpoint at which reading began. */
+static void free_count_restated(struct heap_state *heap, const struct tracer_event *event)
+{
+	const struct event_free *freed = &event->free;
+	struct heap_block block = {
+		.size = freed->size,
+		.time = event->time - freed->lifetime_ns,
+		.site = map_get(&heap->sites_by_stack, freed->stack),
+		.weight = heap_weight(freed->size, freed->interval),
+		.cpu = (uint32_t)freed->alloc_cpu,
+	};
+	if (block.site && block.site->live_allocs > 0)
+		free_count(heap, &block, event);
+}
+
+static void on_free(struct heap_state *heap, const struct tracer_event *event, bool selected)
+{
+	struct process_heap *process = map_get(&heap->processes, event->pid);
+	struct heap_block *block = process ? map_get(&process->blocks, event->free.addr) : NULL;
+	if (block && block->weight > 0)
+		free_count(heap, block, event);
+	else if (event->free.interval && selected)
+		free_count_restated(heap, event);
+	if (block)
+		block_remove(process, block);
+}
+
+static bool on_live(struct heap_state *heap, const struct tracer_event *event)
+{
+	const struct event_heap_live *live = &event->heap_live;
+	struct heap_site *site = site_get(heap, (uint32_t)live->stack);
+	if (!site)
+		return false;
+	site_change(heap, site, event->time, (double)live->allocs, (double)live->bytes);
+	struct heap_block block = { .addr = live->addr, .size = live->size, .site = site };
+	return !live->addr || block_add(heap, event->pid, block);
+}
+
+/* Reading resumes after damage, and the checkpoint replaces what was known to be live. */
+static void heap_forget(struct heap_state *heap)
+{
+	processes_end(heap, 0);
+	vec_for_each(&heap->sites, site) {
+		site_hold(heap, *site, -(*site)->held_bytes);
+		(*site)->live_allocs = (*site)->live_bytes = 0;
+	}
+}
+
+struct tracer_error *heap_state_event(struct heap_state *heap, const struct tracer_event *event)
+{
+	if (!(KIND_BIT(event->kind) & HEAP_STATE_KINDS) || !event->task)
+		return NULL;
+	if ((event->flags & EVENT_CHECKPOINT) && !heap->restating)
+		heap_forget(heap);
+	heap->restating = event->flags & EVENT_CHECKPOINT;
+
+	bool selected = reader_selects_task(heap->reader, event->task), done = true;
+	if (event->kind == EVENT_alloc) {
+		done = !selected || !reader_selects_cpu(heap->reader, event->cpu) ||
+		       on_alloc(heap, event);
+	} else if (event->kind == EVENT_free) {
+		on_free(heap, event, selected);
+	} else if (event->kind == EVENT_heap_live) {
+		done = !selected || on_live(heap, event);
+	} else if (event->kind == EVENT_heap_start) {
+		heap->interval = MAX(heap->interval, event->heap_start.interval);
+		heap->prior_bytes += selected ? event->heap_start.prior_bytes : 0;
+	} else if (event->kind == EVENT_exec || !event->task->process->threads) {
+		process_end(heap, map_get(&heap->processes, event->pid), event->time);
+		map_remove(&heap->processes, event->pid);
+	}
+	return done ? NULL : tracer_error_nomem();
+}
+
+void heap_state_finish(struct heap_state *heap)
+{
+	processes_end(heap, reader_to_ns(heap->reader));
+	vec_for_each(&heap->sites, site)
+		site_hold(heap, *site, 0);
+}
+
+void heap_state_deinit(struct heap_state *heap)
+{
+	processes_end(heap, 0);
+	vec_for_each(&heap->sites, site)
+		free(*site);
+	vec_deinit(&heap->sites);
+	map_deinit(&heap->sites_by_stack);
+}
+
+const struct heap_block *heap_state_block(struct heap_state *heap, uint32_t pid, uint64_t addr)
+{
+	struct process_heap *process = map_get(&heap->processes, pid);
+	if (!process)
+		return NULL;
+	if (!process->indexed)
+		map_for_each(&process->blocks, entry)
+			tsearch(entry->pointer, &process->tree, block_compare);
+	process->indexed = true;
+	struct heap_block probe = { .addr = addr, .size = 1 };
+	struct heap_block **node = tfind(&probe, &process->tree, block_compare);
+	return node && addr - (*node)->addr < (*node)->size ? *node : NULL;
+}
+
+double heap_site_growth(const struct heap_state *heap, const struct heap_site *site)
+{
+	double growth = growth_sustained(&site->growth, heap->busy_time, site->live_bytes);
+	/* Where sampled blocks come and go, the estimate wanders: allow two standard deviations. */
+	double turnover = MIN(site->live_bytes, site->bytes - site->live_bytes);
+	if (heap->interval > 1 && turnover > 0)
+		growth -= 2 * sqrt(turnover * (double)heap->interval);
+	return MAX(growth, 0);
+}

@@ -1,0 +1,90 @@
+#include "analysis/memory/wrappers.h"
+
+#include <fnmatch.h>
+
+static const char *const allocators[] = { "operator new*", "malloc", "calloc", "realloc", NULL };
+
+/* Some say "malloc" and mean it as a word, as in xmalloc, zmalloc_usable and sqlite3Malloc. */
+static const char *const wrappers[] = {
+	"*[mM]alloc",
+	"*[cC]alloc",
+	"*[rR]ealloc",
+	"*[a-z]malloc_*",
+	"*[a-z]calloc_*",
+	"*[a-z]realloc_*",
+	"*[a-z0-9]Malloc[A-Z]*",
+	"*malloc0",
+	"*reallocarray",
+	"*memalign",
+	"*strdup",
+	"*strndup",
+	"*asprintf*",
+	"operator new*",
+	"std::*",
+	"void std::*",
+	"__gnu_cxx::*",
+	"__rust_*",
+	"__rdl_*",
+	"alloc::*",
+	"<alloc::*",
+	NULL,
+};
+
+static bool name_matches(const char *name, const char *const *globs)
+{
+	for (; globs && *globs; globs++)
+		if (fnmatch(*globs, name, 0) == 0)
+			return true;
+	return false;
+}
+
+uint32_t stack_skip_allocator(const struct tracer_reader *reader, uint32_t stack)
+{
+	for (struct stack_node node; stack && (node = reader_stack(reader, stack)).callers;) {
+		const struct frame *frame = reader_frame(reader, node.frame);
+		if (!name_matches(reader_function(reader, frame, frame->name_count - 1),
+				  allocators) &&
+		    !strstr(reader_string(reader, frame->object), "/libjemalloc.so"))
+			break;
+		stack = node.callers;
+	}
+	return stack;
+}
+
+static struct caller caller_of(const struct tracer_reader *reader, const struct frame *frame,
+			       uint32_t index)
+{
+	return (struct caller){
+		.function = reader_function(reader, frame, index),
+		.file = reader_string(reader, frame->names[index].file),
+		.object = reader_string(reader, frame->object),
+		.line = frame->names[index].line,
+	};
+}
+
+struct caller stack_direct_caller(const struct tracer_reader *reader, uint32_t stack)
+{
+	if (!stack)
+		return (struct caller){ "[unknown]", "", "", 0 };
+	return caller_of(reader, reader_frame(reader, reader_stack(reader, stack).frame), 0);
+}
+
+struct caller stack_caller_past_wrappers(const struct tracer_reader *reader, uint32_t stack,
+					 const char *const *globs)
+{
+	for (uint32_t rest = stack; rest; rest = reader_stack(reader, rest).callers) {
+		const struct frame *frame = reader_frame(reader, reader_stack(reader, rest).frame);
+		const char *outermost = reader_function(reader, frame, frame->name_count - 1);
+		/* Inlined names lack their namespace, so what was inlined into a wrapper is one. */
+		if (name_matches(outermost, wrappers) || name_matches(outermost, globs))
+			continue;
+		for (uint32_t i = 0; i < frame->name_count; i++) {
+			struct caller caller = caller_of(reader, frame, i);
+			if (frame->names[i].function && !strstr(caller.file, "/include/c++/") &&
+			    !name_matches(caller.function, wrappers) &&
+			    !name_matches(caller.function, globs))
+				return caller;
+		}
+	}
+	return stack_direct_caller(reader, stack);
+}
