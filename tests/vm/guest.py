@@ -67,10 +67,11 @@ class Guest:
                 copy.write_bytes(archive.extractfile(file).read())
 
 
-def qemu_command(kernel, directory, port):
+def qemu_command(kernel, directory, port, cpus):
     # With QEMU's default vendor, the kernel offers no conversion from the TSC.
     return [
-        *"qemu-system-x86_64 -accel tcg -cpu qemu64,vendor=GenuineIntel -smp 2 -m 1536".split(),
+        *"qemu-system-x86_64 -accel tcg -cpu qemu64,vendor=GenuineIntel".split(),
+        *("-smp", str(cpus), "-m", str(1280 + 128 * cpus)),
         *"-nodefaults -display none -nic none -no-reboot".split(),
         *("-kernel", CACHE / kernel / "vmlinuz"),
         "-append",
@@ -86,7 +87,7 @@ def qemu_command(kernel, directory, port):
 
 
 @contextlib.contextmanager
-def boot(kernel, timeout=240):
+def boot(kernel, timeout=240, cpus=2):
     """A fresh guest; whatever it writes to its disk is thrown away."""
     ours, theirs = socket.socketpair()
     ours.settimeout(timeout)
@@ -95,7 +96,7 @@ def boot(kernel, timeout=240):
         with open(directory / "exchange", "wb") as disk:
             disk.truncate(EXCHANGE_SIZE)
         (directory / "console").touch()
-        command = qemu_command(kernel, directory, theirs.fileno())
+        command = qemu_command(kernel, directory, theirs.fileno(), cpus)
         with subprocess.Popen(command, pass_fds=[theirs.fileno()]) as qemu:
             try:
                 theirs.close()
