@@ -45,6 +45,7 @@ struct collector {
 	uint64_t replug_steps, replug_time;
 	size_t buffer_size;
 
+	struct loader *loader;
 	struct tracer_bpf *bpf;
 	struct ring_buffer *doorbell;
 	VEC(struct bpf_link *) links;
