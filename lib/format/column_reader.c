@@ -1,13 +1,15 @@
 #include "base/util.h"
 #include "format/columns.h"
 
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
 static struct cursor take_column(struct cursor *directory, struct cursor *columns)
 {
 	return cursor_of(cursor_take(columns, cursor_varint(directory)));
 }
 
-struct tracer_error *column_reader_open(struct column_reader *reader, struct cursor *cur,
-					const struct chunk_header *header)
+void column_reader_locate(struct column_reader *reader, struct cursor *cur,
+			  const struct chunk_header *header)
 {
 	reader->left = reader->known_kinds = 0;
 	reader->pid = reader->tid = reader->cpu = 0;
@@ -27,8 +29,8 @@ struct tracer_error *column_reader_open(struct column_reader *reader, struct cur
 		struct kind_cursors unknown, *kind = &unknown;
 		if (id < EVENT_KIND_LIMIT && event_kinds[id].name) {
 			kind = &reader->kinds[id];
-			if (!kind_history_reset(&kind->history, (uint32_t)id))
-				return tracer_error_nomem();
+			if (!kind->history.layout.field_count)
+				kind->history.layout = event_kind_layout((uint32_t)id);
 			reader->known_kinds |= KIND_BIT(id);
 			memset(kind->fields, 0, sizeof(kind->fields));
 		}
@@ -41,88 +43,175 @@ struct tracer_error *column_reader_open(struct column_reader *reader, struct cur
 	}
 	reader->failed = cur->failed || directory.failed;
 	reader->left = reader->failed ? 0 : header->value;
+}
+
+struct tracer_error *column_reader_open(struct column_reader *reader, struct cursor *cur,
+					const struct chunk_header *header)
+{
+	column_reader_locate(reader, cur, header);
+	for (uint32_t id = 0; id < EVENT_KIND_LIMIT; id++) {
+		if (reader->known_kinds & KIND_BIT(id) &&
+		    !kind_history_reset(&reader->kinds[id].history, id)) {
+			reader->left = 0;
+			return tracer_error_nomem();
+		}
+	}
 	return NULL;
 }
 
-static bool read_fields(const struct column_reader *reader, struct kind_cursors *kind,
-			__u64 *fields)
+/*
+ * cursor_varint() for the largest cost of reading a trace: away from the column's end it needs no
+ * bounds, and it stores the position once.
+ */
+ALWAYS_INLINE uint64_t column_varint(struct cursor *column, bool *failed)
 {
-	struct kind_history *history = &kind->history;
-	const struct kind_layout *layout = &history->layout;
-	/* Bits past the fields that this build knows belong to a later one's. */
-	uint32_t changed = cursor_varint(&kind->changed) & ((1u << layout->field_count) - 1);
-	bool failed = kind->changed.failed;
-	if (layout->keyed && changed & 1) {
-		history->key = cursor_varint(&kind->fields[0]);
-		failed |= kind->fields[0].failed;
-		changed--;
+	if (unlikely(cursor_left(column) < VARINT_MAX_SIZE)) {
+		uint64_t n = cursor_varint(column);
+		*failed |= column->failed;
+		return n;
 	}
-	uint64_t *last = kind_history_values(history);
-	for (uint32_t numbers = changed & ~layout->spans; numbers;) {
-		unsigned i = mask_pop(&numbers);
-		uint64_t value = cursor_varint(&kind->fields[i]);
-		failed |= kind->fields[i].failed;
-		if (layout->zigzags >> i & 1)
-			value = zigzag_decode(value);
-		last[i] = layout->deltas >> i & 1 ? last[i] + value : value;
+	const unsigned char *bytes = column->data + column->pos;
+	uint64_t n = 0;
+#pragma GCC unroll 10
+	for (unsigned i = 0; i < VARINT_MAX_SIZE; i++) {
+		n |= (uint64_t)(bytes[i] & 0x7f) << 7 * i;
+		if (bytes[i] < 0x80) {
+			column->pos += i + 1;
+			return n;
+		}
 	}
-	memcpy(fields, last, layout->field_count * sizeof(*last));
-	if (layout->keyed)
-		fields[0] = history->key;
-	for (uint32_t spans = changed & layout->spans; spans;) {
-		unsigned i = mask_pop(&spans);
-		struct bytes bytes = cursor_sized(&kind->fields[i]);
-		failed |= kind->fields[i].failed;
-		if (bytes.size)
-			fields[i] = field_span((size_t)(bytes.data - reader->payload), bytes.size);
-	}
-	return !failed;
+	*failed = true;
+	return 0;
 }
 
-static uint32_t read_place(struct column_reader *reader, uint64_t head)
+/* Reads the shared columns up to the next event of one of the kinds. Gives its kind, or 0. */
+ALWAYS_INLINE uint32_t head_find(struct column_reader *reader, uint64_t kinds, uint32_t *flags)
 {
 	struct cursor *place = &reader->shared[COLUMN_PLACE];
-	if (head & HEAD_TASK) {
-		reader->pid = (uint32_t)cursor_varint(place);
-		reader->tid = reader->pid + (uint32_t)cursor_varint(place);
+	bool *failed = &reader->failed;
+	kinds &= reader->known_kinds;
+	while (reader->left && kinds) {
+		reader->left--;
+		uint64_t head = column_varint(&reader->shared[COLUMN_HEAD], failed);
+		uint64_t delta = column_varint(&reader->shared[COLUMN_TIME], failed);
+		if (head & HEAD_TASK) {
+			reader->pid = (uint32_t)column_varint(place, failed);
+			reader->tid = reader->pid + (uint32_t)column_varint(place, failed);
+		}
+		if (head & HEAD_CPU)
+			reader->cpu = (uint32_t)column_varint(place, failed) - 1;
+		*flags = head & HEAD_FLAGS ? (uint32_t)column_varint(place, failed) : 0;
+		if (unlikely(*failed || delta > reader->last_time - reader->time)) {
+			*failed = true;
+			break;
+		}
+		reader->time += delta;
+		uint64_t kind = head >> HEAD_KIND_SHIFT;
+		if (kind < EVENT_KIND_LIMIT && kinds & KIND_BIT(kind))
+			return (uint32_t)kind;
 	}
-	if (head & HEAD_CPU)
-		reader->cpu = (uint32_t)cursor_varint(place) - 1;
-	return head & HEAD_FLAGS ? (uint32_t)cursor_varint(place) : 0;
+	reader->left = 0;
+	return 0;
+}
+
+/* Gives the number of values, one for each changed field, with the spans last. */
+ALWAYS_INLINE size_t values_read(struct column_reader *reader, struct kind_cursors *kind,
+				 uint32_t changed, uint64_t *values)
+{
+	uint32_t spans = changed & kind->history.layout.spans;
+	size_t count = 0;
+	for (uint32_t numbers = changed & ~spans; numbers;)
+		values[count++] = column_varint(&kind->fields[mask_pop(&numbers)], &reader->failed);
+	while (spans) {
+		struct cursor *column = &kind->fields[mask_pop(&spans)];
+		struct bytes bytes = cursor_sized(column);
+		reader->failed |= column->failed;
+		values[count++] =
+			bytes.size ? field_span((size_t)(bytes.data - reader->payload), bytes.size)
+				   : 0;
+	}
+	return count;
+}
+
+/* Gives the size of what it wrote, or 0 if there are no more events. */
+ALWAYS_INLINE size_t change_read(struct column_reader *reader, uint64_t kinds,
+				 struct event_change *ret)
+{
+	uint32_t id = head_find(reader, kinds, &ret->flags);
+	if (!id)
+		return 0;
+	struct kind_cursors *kind = &reader->kinds[id];
+	/* Bits past the fields that this build knows belong to a later one's. */
+	uint32_t changed = column_varint(&kind->changed, &reader->failed) &
+			   ((1u << kind->history.layout.field_count) - 1);
+	size_t count = values_read(reader, kind, changed, ret->values);
+	if (unlikely(reader->failed)) {
+		reader->left = 0;
+		return 0;
+	}
+	ret->time = reader->time;
+	ret->cpu = reader->cpu;
+	ret->pid = reader->pid;
+	ret->tid = reader->tid;
+	ret->kind = id;
+	ret->changed = changed;
+	return offsetof(struct event_change, values) + count * sizeof(ret->values[0]);
+}
+
+ALWAYS_INLINE size_t change_apply(struct column_reader *reader, const struct event_change *change,
+				  struct tracer_event *ret)
+{
+	struct kind_history *history = &reader->kinds[change->kind].history;
+	const struct kind_layout layout = history->layout;
+	const uint64_t *value = change->values;
+	uint32_t numbers = change->changed & ~layout.spans;
+	if (layout.keyed && numbers & 1) {
+		history->key = *value++;
+		numbers--;
+	}
+	/* Copying first spares the copy's wide loads a wait for the narrow stores below. */
+	uint64_t *last = kind_history_values(history);
+	memcpy(ret->fields, last, layout.field_count * sizeof(*last));
+	while (numbers) {
+		unsigned i = mask_pop(&numbers);
+		uint64_t n = *value++, is_signed = layout.zigzags >> i & 1;
+		uint64_t base = last[i] & -(uint64_t)(layout.deltas >> i & 1);
+		/* zigzag_decode() if it is signed, again without a branch. */
+		ret->fields[i] = last[i] = base + (n >> is_signed ^ -(n & is_signed));
+	}
+	if (layout.keyed)
+		ret->fields[0] = history->key;
+	for (uint32_t spans = change->changed & layout.spans; spans;)
+		ret->fields[mask_pop(&spans)] = *value++;
+	ret->time = change->time;
+	ret->kind = change->kind;
+	ret->flags = change->flags;
+	ret->cpu = change->cpu;
+	ret->pid = change->pid;
+	ret->tid = change->tid;
+	ret->heap = reader->payload;
+	return (size_t)((const char *)value - (const char *)change);
 }
 
 bool column_reader_next(struct column_reader *reader, uint64_t kinds, struct tracer_event *ret)
 {
-	struct cursor *shared = reader->shared;
-	kinds &= reader->known_kinds;
-	while (reader->left && kinds) {
-		reader->left--;
-		uint64_t head = cursor_varint(&shared[COLUMN_HEAD]);
-		uint64_t delta = cursor_varint(&shared[COLUMN_TIME]);
-		uint32_t flags = read_place(reader, head);
-		reader->failed = shared[COLUMN_HEAD].failed | shared[COLUMN_TIME].failed |
-				 shared[COLUMN_PLACE].failed |
-				 (delta > reader->last_time - reader->time);
-		if (unlikely(reader->failed))
-			break;
-		reader->time += delta;
-		uint64_t kind = head >> HEAD_KIND_SHIFT;
-		if (kind >= EVENT_KIND_LIMIT || !(kinds & KIND_BIT(kind)))
-			continue;
-		reader->failed = !read_fields(reader, &reader->kinds[kind], ret->fields);
-		if (unlikely(reader->failed))
-			break;
-		ret->time = reader->time;
-		ret->kind = (uint32_t)kind;
-		ret->flags = flags;
-		ret->cpu = reader->cpu;
-		ret->pid = reader->pid;
-		ret->tid = reader->tid;
-		ret->heap = reader->payload;
-		return true;
-	}
-	reader->left = 0;
-	return false;
+	struct event_change change;
+	return change_read(reader, kinds, &change) && change_apply(reader, &change, ret);
+}
+
+size_t column_reader_read_changes(struct column_reader *reader, uint64_t kinds, unsigned char *out,
+				  size_t room)
+{
+	size_t size = 0;
+	while (reader->left && size + sizeof(struct event_change) <= room)
+		size += change_read(reader, kinds, (struct event_change *)(out + size));
+	return size;
+}
+
+size_t column_reader_apply(struct column_reader *reader, const struct event_change *change,
+			   struct tracer_event *ret)
+{
+	return change_apply(reader, change, ret);
 }
 
 void column_reader_deinit(struct column_reader *reader)

@@ -77,3 +77,24 @@ struct tracer_error *column_reader_open(struct column_reader *reader, struct cur
 /* The next event of one of the kinds, which must not grow in a chunk. Ids are the segment's. */
 bool column_reader_next(struct column_reader *reader, uint64_t kinds, struct tracer_event *ret);
 void column_reader_deinit(struct column_reader *reader);
+
+/*
+ * The two halves of column_reader_next(), for two threads with a reader each on the same payload.
+ * What passes between them is a few times smaller than the events, and that decides the speed.
+ */
+struct event_change {
+	uint64_t time;
+	uint32_t flags, cpu, pid, tid;
+	uint32_t kind, changed;
+	uint64_t values[EVENT_FIELD_LIMIT]; /* Cut off after one for each bit of `changed`. */
+};
+
+/* As much of column_reader_open() as the next function needs. It allocates nothing. */
+void column_reader_locate(struct column_reader *reader, struct cursor *cur,
+			  const struct chunk_header *header);
+/* Lays changes end to end until room or `left` runs out, and gives their size. */
+size_t column_reader_read_changes(struct column_reader *reader, uint64_t kinds, unsigned char *out,
+				  size_t room);
+/* Makes the next event from its change, and gives the change's size. */
+size_t column_reader_apply(struct column_reader *reader, const struct event_change *change,
+			   struct tracer_event *ret);

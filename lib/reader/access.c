@@ -55,6 +55,16 @@ void reader_keep_nothing(struct tracer_reader *reader)
 		reader->model.keep_history = false;
 }
 
+void tracer_reader_limit_threads(struct tracer_reader *reader, uint32_t count)
+{
+	reader->events.ahead.lanes_forgone = LANE_LIMIT - MIN(count, LANE_LIMIT);
+}
+
+void reader_force_threads(struct tracer_reader *reader)
+{
+	reader->events.ahead.eager = true;
+}
+
 bool reader_selects_task(const struct tracer_reader *reader, const struct task *task)
 {
 	return task ? filter_selects_task(&reader->filter, task->pid, task->tid, task->comm)

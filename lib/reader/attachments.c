@@ -62,7 +62,7 @@ struct tracer_error *reader_attachment(struct tracer_reader *reader, uint64_t ke
 				   (unsigned long long)key);
 }
 
-void attachments_deinit(struct tracer_reader *reader)
+void reader_drop_attachments(struct tracer_reader *reader)
 {
 	map_for_each(&reader->streamed_attachments, entry) {
 		struct assembly *assembly = entry->pointer;

@@ -100,6 +100,15 @@ void dictionary_read_strings_and_stacks(struct dictionary *dictionary, struct cu
 	}
 }
 
+void dictionary_skip_strings_and_stacks(struct cursor *cur)
+{
+	size_t first;
+	for (size_t strings = read_range(cur, 0, &first); strings; strings--)
+		skip_name(cur);
+	for (size_t numbers = 2 * read_range(cur, 0, &first); numbers; numbers--)
+		cursor_varint(cur);
+}
+
 /* NULL for id 0, and for one whose definition was in a damaged chunk. */
 static struct definition *look_up(struct dictionary *dictionary, struct definitions *table,
 				  uint64_t id, struct cursor *ret)

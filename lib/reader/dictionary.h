@@ -46,6 +46,8 @@ void dictionary_begin_segment(struct dictionary *dictionary);
 /* These set cur->failed if the chunk is malformed. */
 void dictionary_read_frames(struct dictionary *dictionary, struct cursor *cur);
 void dictionary_read_strings_and_stacks(struct dictionary *dictionary, struct cursor *cur);
+/* Ends where the last function would, unless that fails. */
+void dictionary_skip_strings_and_stacks(struct cursor *cur);
 
 uint32_t dictionary_string(struct dictionary *dictionary, uint64_t local);
 uint32_t dictionary_stack(struct dictionary *dictionary, uint64_t local);

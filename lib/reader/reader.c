@@ -47,6 +47,11 @@ static void follow_sequence(struct tracer_reader *reader, const struct found_chu
 	reader->chunk = *chunk;
 }
 
+static uint64_t kinds_to_decode(const struct tracer_reader *reader)
+{
+	return (reader->wanted & reader->filter.kinds) | MODEL_KINDS | NOTICE_KINDS;
+}
+
 static struct tracer_error *read_chunk(struct tracer_reader *reader,
 				       const struct found_chunk *chunk)
 {
@@ -62,19 +67,19 @@ static struct tracer_error *read_chunk(struct tracer_reader *reader,
 	}
 	follow_sequence(reader, chunk);
 	bool intact;
-	reader->payload.size = 0;
-	TRY(input_load(&reader->input, chunk, &reader->payload, &intact));
+	struct cursor cur;
+	TRY(chunk_events_load(&reader->events, chunk, kinds_to_decode(reader), reader->filter.to,
+			      &cur, &intact));
 	if (!intact)
 		return NULL;
 
-	struct cursor cur = cursor_of(buf_bytes(&reader->payload));
 	if (header->type == CHUNK_SEGMENT) {
 		TRY(read_info(reader, &cur));
 	} else if (header->type == CHUNK_FRAMES) {
 		dictionary_read_frames(&reader->dictionary, &cur);
 	} else if (header->type == CHUNK_EVENTS) {
 		dictionary_read_strings_and_stacks(&reader->dictionary, &cur);
-		TRY(column_reader_open(&reader->columns, &cur, header));
+		TRY(chunk_events_open(&reader->events, &cur));
 	}
 	if (cur.failed)
 		input_mark_damage(&reader->input, chunk->offset);
@@ -84,9 +89,9 @@ static struct tracer_error *read_chunk(struct tracer_reader *reader,
 /* Sets *more unless the input has ended. */
 static struct tracer_error *next_chunk(struct tracer_reader *reader, bool *more)
 {
-	if (reader->columns.failed || reader->dictionary.saw_undefined)
+	if (reader->events.malformed || reader->dictionary.saw_undefined)
 		input_mark_damage(&reader->input, reader->chunk.offset);
-	reader->columns.failed = reader->dictionary.saw_undefined = false;
+	reader->events.malformed = reader->dictionary.saw_undefined = false;
 	if (reader->on_chunk)
 		reader->on_chunk(reader->chunk_arg);
 	struct found_chunk chunk;
@@ -97,7 +102,7 @@ static struct tracer_error *next_chunk(struct tracer_reader *reader, bool *more)
 
 static struct tracer_error *translate_ids(struct tracer_reader *reader, struct tracer_event *event)
 {
-	const struct kind_layout *layout = &reader->columns.kinds[event->kind].history.layout;
+	const struct kind_layout *layout = &reader->layouts[event->kind];
 	if (!reader->model.keep_history && !(NOTICE_KINDS & KIND_BIT(event->kind))) {
 		for (uint32_t mask = layout->strings | layout->stacks; mask;)
 			event->fields[mask_pop(&mask)] = 0;
@@ -105,11 +110,13 @@ static struct tracer_error *translate_ids(struct tracer_reader *reader, struct t
 	}
 	for (uint32_t mask = layout->strings; mask;) {
 		__u64 *field = &event->fields[mask_pop(&mask)];
-		*field = dictionary_string(&reader->dictionary, *field);
+		if (*field)
+			*field = dictionary_string(&reader->dictionary, *field);
 	}
 	for (uint32_t mask = layout->stacks; mask;) {
 		__u64 *field = &event->fields[mask_pop(&mask)];
-		*field = dictionary_stack(&reader->dictionary, *field);
+		if (*field)
+			*field = dictionary_stack(&reader->dictionary, *field);
 	}
 	return unlikely(reader->dictionary.out_of_memory) ? tracer_error_nomem() : NULL;
 }
@@ -119,10 +126,10 @@ struct tracer_error *reader_next_unfiltered(struct tracer_reader *reader,
 {
 	struct tracer_event *event = &reader->event;
 	uint64_t wanted = reader->wanted & reader->filter.kinds;
-	uint64_t decoded = wanted | MODEL_KINDS | NOTICE_KINDS;
+	uint64_t decoded = kinds_to_decode(reader);
 	reader->has_read = true;
 	for (bool more = true; more;) {
-		if (!column_reader_next(&reader->columns, decoded, event)) {
+		if (!chunk_events_next(&reader->events, decoded, event)) {
 			TRY(next_chunk(reader, &more));
 			continue;
 		}
@@ -182,7 +189,7 @@ struct tracer_error *tracer_reader_seek(struct tracer_reader *reader, uint64_t t
 			input->position = segment->offset;
 	model_deinit(&reader->model);
 	reader->model.keep_history = true;
-	reader->columns.left = 0;
+	chunk_events_reset(&reader->events);
 	reader->chunk.header.type = 0;
 	reader->event.time = 0;
 	return NULL;
@@ -213,6 +220,9 @@ static struct tracer_error *reader_create(int fd, struct tracer_reader **ret)
 		return tracer_error_nomem();
 	}
 	reader->model.keep_history = true;
+	reader->events.input = &reader->input;
+	for (uint32_t kind = 0; kind < EVENT_KIND_LIMIT; kind++)
+		reader->layouts[kind] = event_kind_layout(kind);
 	TRY(input_init(&reader->input, fd));
 	bool more;
 	if (reader->input.stream)
@@ -251,15 +261,14 @@ void tracer_reader_close(struct tracer_reader *reader)
 {
 	if (!reader)
 		return;
+	chunk_events_deinit(&reader->events);
 	input_deinit(&reader->input);
 	dictionary_deinit(&reader->dictionary);
 	model_deinit(&reader->model);
 	intern_deinit(&reader->info_text);
 	vec_deinit(&reader->info);
 	filter_deinit(&reader->filter);
-	buf_deinit(&reader->payload);
-	column_reader_deinit(&reader->columns);
-	attachments_deinit(reader);
+	reader_drop_attachments(reader);
 	free(reader);
 }
 

@@ -66,6 +66,10 @@ struct tracer_error *reader_next_unfiltered(struct tracer_reader *reader,
 bool reader_selects_task(const struct tracer_reader *reader, const struct task *task);
 bool reader_selects_cpu(const struct tracer_reader *reader, uint32_t cpu);
 
+void tracer_reader_limit_threads(struct tracer_reader *reader, uint32_t count);
+/* For tests: uses as many threads as the limit allows, on any CPUs and for the smallest chunks. */
+void reader_force_threads(struct tracer_reader *reader);
+
 /* Whether -e had this name, so that a lack of such events means that none happened. */
 bool source_was_recorded(const struct tracer_reader *reader, const char *source);
 

@@ -1,7 +1,7 @@
 /* The inside of a reader, for the files of this folder. */
 #pragma once
 
-#include "format/columns.h"
+#include "reader/chunk_events.h"
 #include "reader/dictionary.h"
 #include "reader/filter.h"
 #include "reader/input.h"
@@ -21,8 +21,8 @@ struct tracer_reader {
 	uint64_t wanted;
 	uint64_t floor; /* Of the last seek. */
 
-	struct buf payload;
-	struct column_reader columns;
+	struct chunk_events events;
+	struct kind_layout layouts[EVENT_KIND_LIMIT];
 	struct found_chunk chunk; /* The last one of a segment; type 0 before the first. */
 	struct tracer_event event;
 	bool needs_checkpoint; /* This segment's says what the model does not know. */
@@ -37,4 +37,4 @@ struct tracer_reader {
 
 /* Keeps a piece of an attachment that a pipe will not bring again. */
 struct tracer_error *attachment_keep(struct tracer_reader *reader, const struct found_chunk *chunk);
-void attachments_deinit(struct tracer_reader *reader);
+void reader_drop_attachments(struct tracer_reader *reader);

@@ -1,0 +1,66 @@
+#include "reader/chunk_events.h"
+
+struct tracer_error *chunk_events_load(struct chunk_events *events, const struct found_chunk *chunk,
+				       uint64_t kinds, uint64_t until, struct cursor *ret,
+				       bool *intact)
+{
+	struct bytes payload;
+	events->chunk = *chunk;
+	events->lane = ahead_take(&events->ahead, events->input, chunk, kinds, until);
+	*intact = events->lane && lane_payload(events->lane, &payload);
+	if (!*intact) {
+		events->lane = NULL;
+		events->payload.size = 0;
+		TRY(input_load(events->input, chunk, &events->payload, intact));
+		payload = buf_bytes(&events->payload);
+	}
+	*ret = cursor_of(payload);
+	return NULL;
+}
+
+struct tracer_error *chunk_events_open(struct chunk_events *events, struct cursor *cur)
+{
+	events->directory = *cur;
+	struct tracer_error *err = column_reader_open(&events->columns, cur, &events->chunk.header);
+	if (!events->columns.left)
+		events->lane = NULL;
+	events->batch = (struct batch){ 0 };
+	events->taken = 0;
+	return err;
+}
+
+/* Decodes the payload again on this thread, as far as the lane's events have been taken. */
+static void lane_replace(struct chunk_events *events)
+{
+	/* It cannot fail, since it allocates only the first time. */
+	tracer_error_destroy(
+		column_reader_open(&events->columns, &events->directory, &events->chunk.header));
+	struct tracer_event skipped;
+	for (; events->taken; events->taken--)
+		column_reader_next(&events->columns, events->ahead.kinds, &skipped);
+}
+
+void chunk_events_refill(struct chunk_events *events, uint64_t kinds)
+{
+	if (kinds != events->ahead.kinds || ahead_is_inherited(&events->ahead))
+		lane_replace(events);
+	else if (lane_next_batch(events->lane, &events->batch, &events->malformed))
+		return;
+	else
+		events->columns.left = 0;
+	events->lane = NULL;
+}
+
+void chunk_events_reset(struct chunk_events *events)
+{
+	ahead_reset(&events->ahead);
+	events->lane = NULL;
+	events->columns.left = 0;
+}
+
+void chunk_events_deinit(struct chunk_events *events)
+{
+	ahead_deinit(&events->ahead);
+	buf_deinit(&events->payload);
+	column_reader_deinit(&events->columns);
+}
