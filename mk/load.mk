@@ -8,6 +8,12 @@ $(LOAD)/%: tests/load/%.c tests/load/mark.h
 	$(call step,CC)
 	$(Q)$(CC) $(WORKLOAD_CFLAGS) $< $(WORKLOAD_FLAGS) -o $@
 
+$(BUILD)/obj/tests/load/drain_rig.o: INCLUDES += -Idaemon
+$(LOAD)/drain_rig: $(call objects,tests/load/drain_rig.c daemon/collector/cpu_drain.c \
+		daemon/shared/queue.c daemon/writer/merge.c) $(BUILD)/libinternal.a
+	$(call step,LD)
+	$(Q)$(CC) $(ALL_LDFLAGS) $^ -o $@
+
 # Its build id starts with "XXXXXXXX", which each copy replaces.
 $(LOAD)/plugin.so: tests/load/plugin.c
 	$(call step,CC)

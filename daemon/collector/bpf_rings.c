@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
+#include "base/parse.h"
 #include "collector/state.h"
 #include "tracer.skel.h"
 
@@ -22,7 +23,7 @@ struct tracer_error *bpf_rings_size(struct collector *collector)
 	return NULL;
 }
 
-static struct tracer_error *map_rings(const struct bpf_map *map, size_t size,
+static struct tracer_error *map_rings(const struct bpf_map *map, size_t size, uint64_t secret,
 				      struct bpf_ring *rings)
 {
 	uint32_t count = bpf_map__max_entries(map);
@@ -31,7 +32,8 @@ static struct tracer_error *map_rings(const struct bpf_map *map, size_t size,
 	if (memory == MAP_FAILED)
 		return tracer_error_create(errno, "map the buffers");
 	for (uint32_t i = 0; i < count; i++)
-		rings[i] = (struct bpf_ring){ (void *)(memory + i * ring_stride(size)), size - 1 };
+		rings[i] = (struct bpf_ring){ (void *)(memory + i * ring_stride(size)), size - 1,
+					      secret };
 	return NULL;
 }
 
@@ -40,14 +42,31 @@ static int ignore_ring(void *arg, void *data, size_t size)
 	return 0;
 }
 
+static struct tracer_error *start_cpu_drain(struct collector *collector)
+{
+	const char *chosen = getenv("TRACER_DRAIN_THREADS");
+	uint32_t cpus = 0;
+	for (uint32_t cpu = 0; cpu < collector->cpu_count; cpu++)
+		cpus += collector->chosen[cpu];
+	uint64_t threads = cpu_drain_threads_for(cpus);
+	struct tracer_error *err = chosen ? parse_number(chosen, &threads) : NULL;
+	if (err)
+		return tracer_error_wrap(err, "TRACER_DRAIN_THREADS");
+	cpu_drain_init(&collector->cpu_drain, collector->cpu_rings, collector->cpu_count,
+		       &collector->queue, (uint32_t)MIN(threads, UINT32_MAX));
+	return NULL;
+}
+
 struct tracer_error *bpf_rings_map(struct collector *collector)
 {
 	struct tracer_bpf *bpf = collector->bpf;
 	collector->cpu_rings = calloc(collector->cpu_count, sizeof(*collector->cpu_rings));
 	if (!collector->cpu_rings)
 		return tracer_error_nomem();
-	TRY(map_rings(bpf->maps.cpu_rings, collector->buffer_size, collector->cpu_rings));
-	TRY(map_rings(bpf->maps.process_ring, PROCESS_RING_SIZE, &collector->process_ring));
+	uint64_t secret = bpf->bss->ring_secret;
+	TRY(map_rings(bpf->maps.cpu_rings, collector->buffer_size, secret, collector->cpu_rings));
+	TRY(map_rings(bpf->maps.process_ring, PROCESS_RING_SIZE, secret, &collector->process_ring));
+	TRY(start_cpu_drain(collector));
 	collector->doorbell =
 		ring_buffer__new(bpf_map__fd(bpf->maps.doorbell), ignore_ring, NULL, NULL);
 	if (!collector->doorbell)
@@ -55,39 +74,27 @@ struct tracer_error *bpf_rings_map(struct collector *collector)
 	return collector_watch(collector, bpf_map__fd(bpf->maps.doorbell));
 }
 
-bool bpf_ring_drain(struct collector *collector, struct bpf_ring *ring)
+void bpf_rings_deinit(struct collector *collector)
 {
-	struct ring_header *header = ring->header;
-	const char *data = (const char *)(header + 1);
-	uint64_t secret = collector->bpf->bss->ring_secret;
-	uint64_t head = __atomic_load_n(&header->head, __ATOMIC_ACQUIRE), tail = header->tail;
-	uint64_t released = tail;
-	while (tail != head) {
-		const struct ring_slot *slot = (const void *)(data + (tail & ring->mask));
-		uint64_t slot_size =
-			__atomic_load_n(&slot->seal, __ATOMIC_ACQUIRE) ^ ring_seal(secret, tail, 0);
-		if (slot_size >> RING_SEAL_SIZE_BITS)
+	cpu_drain_deinit(&collector->cpu_drain);
+	ring_buffer__free(take_ptr(collector->doorbell));
+	free(collector->cpu_rings);
+}
+
+bool process_ring_drain(struct collector *collector)
+{
+	struct ring_reading reading = ring_reading_begin(&collector->process_ring);
+	for (; ring_reading_peek(&reading); ring_reading_advance(&reading)) {
+		if (!reading.size)
+			continue;
+		struct record *record = queue_reserve(&collector->queue, reading.size);
+		if (!record)
 			break;
-		size_t size = MIN(slot->record.size, slot_size - sizeof(slot->seal));
-		if (size >= sizeof(slot->record)) {
-			struct record *record = queue_reserve(&collector->queue, ALIGN_UP(size, 8));
-			if (!record)
-				break;
-			/* The padding is stale bytes of this recording; it reaches no file. */
-			memcpy(record, &slot->record, ALIGN_UP(size, 8));
-			record->size = (uint32_t)ALIGN_UP(size, 8);
-			ring->last_time = slot->record.time;
-			if (ring == &collector->process_ring)
-				targets_observe(collector, record);
-		}
-		tail += slot_size;
-		/* Each store takes the cache line from the producer, so they are few. */
-		if (tail - released > ring->mask / 8)
-			__atomic_store_n(&header->tail, released = tail, __ATOMIC_RELEASE);
+		ring_reading_copy(&reading, record);
+		targets_observe(collector, record);
 	}
-	if (tail != released)
-		__atomic_store_n(&header->tail, tail, __ATOMIC_RELEASE);
-	return tail == head;
+	ring_reading_end(&reading);
+	return collector->process_ring.emptied;
 }
 
 /* NULL for the pieces of a stack: that stack is then marked as cut. */

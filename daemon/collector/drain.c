@@ -13,17 +13,25 @@
 #define PUBLISH_SIZE (512 * KIB)
 #define ROOM_WAIT_LIMIT (5 * SEC)
 
-static struct record *reserve(struct collector *collector, size_t size, bool wait)
+static struct record *wait_for_room(struct collector *collector, size_t size)
 {
-	if (size > RECORD_SIZE_LIMIT)
-		return NULL;
-	struct record *record = queue_reserve(&collector->queue, size);
-	for (uint64_t start = now_ns(); !record && wait && !collector->stalled;) {
+	struct record *record = NULL;
+	for (uint64_t start = now_ns(); !record && !collector->stalled;) {
 		queue_publish(&collector->queue, collector->watermark);
 		usleep(1000);
 		record = queue_reserve(&collector->queue, size);
 		collector->stalled = now_ns() - start > ROOM_WAIT_LIMIT;
 	}
+	return record;
+}
+
+static struct record *reserve(struct collector *collector, size_t size, bool wait)
+{
+	if (size > RECORD_SIZE_LIMIT)
+		return NULL;
+	struct record *record = queue_reserve(&collector->queue, size);
+	if (!record && wait)
+		record = wait_for_room(collector, size);
 	collector->stalled &= !record;
 	return record;
 }
@@ -114,12 +122,17 @@ void collector_warn(struct collector *collector, const char *fmt, ...)
 		message_post(collector->recording->control_fd, "warning", note_fields(text)));
 }
 
-/* Lowers *horizon to the time from which records may still be in the ring. */
-static bool drain_ring(struct collector *collector, struct bpf_ring *ring, uint64_t *horizon)
+/* Lowers *horizon to the time from which records may still be in the rings. */
+static bool drain_cpus(struct collector *collector, uint64_t *horizon)
 {
-	bool emptied = bpf_ring_drain(collector, ring);
-	if (!emptied)
-		*horizon = MIN(*horizon, ring->last_time);
+	bool emptied = true;
+	cpu_drain_round(&collector->cpu_drain);
+	for (uint32_t cpu = 0; cpu < collector->cpu_count; cpu++) {
+		const struct bpf_ring *ring = &collector->cpu_rings[cpu];
+		if (!ring->emptied)
+			*horizon = MIN(*horizon, ring->last_time);
+		emptied &= ring->emptied;
+	}
 	return emptied;
 }
 
@@ -131,16 +144,10 @@ struct tracer_error *drain_round(struct collector *collector, bool urgent, bool 
 	/* A process's birth is in its ring before its mappings are in theirs, and is taken first.
 	 */
 	perf_groups_look(collector);
-	*emptied = drain_ring(collector, &collector->process_ring, &horizon) &&
-		   perf_groups_drain(collector);
+	*emptied = process_ring_drain(collector) && perf_groups_drain(collector);
 	if (!*emptied)
 		horizon = 0;
-	/* When the queue is short of room, the CPUs take turns to go first. */
-	collector->first_cpu++;
-	for (uint32_t i = 0; i < collector->cpu_count; i++) {
-		uint32_t cpu = (collector->first_cpu + i) % collector->cpu_count;
-		*emptied &= drain_ring(collector, &collector->cpu_rings[cpu], &horizon);
-	}
+	*emptied &= drain_cpus(collector, &horizon);
 	for_each_active_source(collector, source)
 		if (source->ops->drain)
 			TRY(source->ops->drain(collector, source->state));

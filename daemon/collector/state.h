@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "collector/collector.h"
+#include "collector/cpu_drain.h"
 #include "collector/perf_ring.h"
 #include "settings.h"
 #include "shared/queue.h"
@@ -12,13 +13,6 @@ struct source {
 	const struct source_ops *ops;
 	void *state;
 	bool active;
-};
-
-/* The collector's end of one of bpf/ring.h's rings. */
-struct bpf_ring {
-	struct ring_header *header;
-	uint64_t mask;
-	uint64_t last_time; /* Of the last record taken. */
 };
 
 struct perf_group {
@@ -50,6 +44,7 @@ struct collector {
 	struct ring_buffer *doorbell;
 	VEC(struct bpf_link *) links;
 	struct bpf_ring *cpu_rings, process_ring;
+	struct cpu_drain cpu_drain;
 	uint64_t lost_records[RECORD_KIND_LIMIT], missed_runs; /* Counted so far. */
 	VEC(struct perf_group) perf_groups;
 
@@ -63,7 +58,6 @@ struct collector {
 	uint64_t stop_time;  /* UINT64_MAX until the recording is stopped. */
 	uint64_t held_since; /* From when a ring has kept records that the queue has room for. */
 	uint64_t published_head, published_time;
-	uint32_t first_cpu;
 	bool stalled; /* A wait for room has timed out, and there has been none since. */
 
 	channel_list channels; /* The writer's ends, until it has started. */
@@ -89,8 +83,9 @@ void programs_detach(struct collector *collector);
 /* bpf_rings.c */
 struct tracer_error *bpf_rings_size(struct collector *collector);
 struct tracer_error *bpf_rings_map(struct collector *collector);
-/* Empties the ring into the queue. False if something stays behind. */
-bool bpf_ring_drain(struct collector *collector, struct bpf_ring *ring);
+void bpf_rings_deinit(struct collector *collector);
+/* Empties that ring into the queue. False if something stays behind. */
+bool process_ring_drain(struct collector *collector);
 void bpf_rings_count_losses(struct collector *collector);
 
 /* perf_groups.c */

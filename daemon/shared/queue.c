@@ -26,6 +26,17 @@ void queue_deinit(struct queue *queue)
 	close_if_open(&queue->doorbell);
 }
 
+/* One call costs much less than a fault for each page, and if it fails, the faults do the job. */
+static void populate(struct queue *queue, uint64_t data_size)
+{
+	uint64_t size = ALIGN_UP(offsetof(struct queue_shared, data) + data_size, getpagesize());
+	if (size <= queue->populated)
+		return;
+	madvise((char *)queue->shared + queue->populated, size - queue->populated,
+		MADV_POPULATE_WRITE);
+	queue->populated = size;
+}
+
 bool queue_make_room(struct queue *queue, size_t size)
 {
 	uint64_t tail = __atomic_load_n(&queue->shared->tail, __ATOMIC_ACQUIRE);
@@ -44,6 +55,7 @@ bool queue_make_room(struct queue *queue, size_t size)
 		to_end = QUEUE_SIZE;
 	}
 	queue->limit = queue->head + MIN(MIN(to_end, QUEUE_SIZE - used), MAX(size, LOOK_INTERVAL));
+	populate(queue, queue->head % QUEUE_SIZE + (queue->limit - queue->head));
 	return true;
 }
 

@@ -20,12 +20,33 @@ struct queue_shared {
 	_Alignas(64) unsigned char data[QUEUE_SIZE + sizeof(struct record)];
 };
 
+/*
+ * Stands in the queue like a record, and holds records whose times never fall. The draining threads
+ * see every time anyway, and this spares the writer, of which there is one, a pass over them.
+ */
+struct queue_run {
+	struct record header; /* Its size includes the records, and unused room after them. */
+	uint64_t records_size;
+};
+
+#define QUEUE_RUN_KIND 0xffff
+
+static inline void queue_run_init(struct queue_run *run, size_t records_size, size_t unused)
+{
+	*run = (struct queue_run){
+		.header = { .kind = QUEUE_RUN_KIND,
+			    .size = (uint32_t)(sizeof(*run) + records_size + unused) },
+		.records_size = records_size,
+	};
+}
+
 struct queue {
 	struct queue_shared *shared;
-	int doorbell;	/* An eventfd that the writer polls. */
-	uint64_t head;	/* The collector's: bytes ever reserved. */
-	bool refused;	/* A reservation has failed since the collector last cleared this. */
-	uint64_t limit; /* The head may go this far without another look at the tail. */
+	int doorbell;	    /* An eventfd that the writer polls. */
+	uint64_t head;	    /* The collector's: bytes ever reserved. */
+	bool refused;	    /* A reservation has failed since the collector last cleared this. */
+	uint64_t limit;	    /* The head may go this far without another look at the tail. */
+	uint64_t populated; /* Bytes of the mapping that have their pages. */
 };
 
 struct tracer_error *queue_init(struct queue *queue);
@@ -45,6 +66,15 @@ static inline struct record *queue_reserve(struct queue *queue, size_t size)
 		return NULL;
 	queue->head += size;
 	return queue_at(queue, queue->head - size);
+}
+
+/* Takes back the last bytes of a reservation that ended at `end`, unless another has followed. */
+static inline bool queue_give_back(struct queue *queue, uint64_t end, size_t size)
+{
+	if (queue->head != end)
+		return false;
+	queue->head -= size;
+	return true;
 }
 
 /* Whether a reservation was refused, though the writer has handled all that it may. */

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #define BLOCK_SIZE (120 * KIB) /* Below malloc's threshold for mmap. */
+#define PREFETCH_DISTANCE 512
+#define CACHE_LINE_SIZE 64
 
 /* Holds pushed records. */
 struct block {
@@ -48,23 +50,38 @@ static void add_run(struct merge *merge, struct run run)
 	heap[i] = run;
 }
 
+/* The end of the records from start whose times do not fall. */
+static const unsigned char *run_end(const unsigned char *start, const unsigned char *limit)
+{
+	const unsigned char *end = start;
+	for (uint64_t time = 0; end < limit;) {
+		const struct record *record = (const void *)end;
+		if (!record->size || record->time < time || record->kind == QUEUE_RUN_KIND)
+			break;
+		time = record->time;
+		end += record->size;
+	}
+	return end;
+}
+
 void merge_scan(struct merge *merge, const struct queue *queue, uint64_t head)
 {
 	while (merge->scanned < head) {
-		const unsigned char *start = (const void *)queue_at(queue, merge->scanned),
-				    *end = start;
-		uint64_t to_wrap = QUEUE_SIZE - merge->scanned % QUEUE_SIZE;
-		const unsigned char *limit = start + MIN(head - merge->scanned, to_wrap);
-		for (uint64_t time = 0; end < limit;) {
-			const struct record *record = (const void *)end;
-			if (!record->size || record->time < time)
-				break;
-			time = record->time;
-			end += record->size;
+		const struct record *first = queue_at(queue, merge->scanned);
+		const unsigned char *start = (const void *)first;
+		uint64_t size = QUEUE_SIZE - merge->scanned % QUEUE_SIZE;
+		struct run run = { .next = start, .end = start };
+		if (first->size && first->kind == QUEUE_RUN_KIND) {
+			run.next += sizeof(struct queue_run);
+			run.end = run.next + ((const struct queue_run *)first)->records_size;
+			size = first->size;
+		} else if (first->size) {
+			run.end = run_end(start, start + MIN(head - merge->scanned, size));
+			size = (size_t)(run.end - start);
 		}
-		merge->scanned += end == start ? to_wrap : (size_t)(end - start);
-		add_run(merge,
-			(struct run){ .next = start, .end = end, .end_position = merge->scanned });
+		run.end_position = merge->scanned + (size_t)(run.end - start);
+		merge->scanned += size;
+		add_run(merge, run);
 	}
 }
 
@@ -115,6 +132,9 @@ void merge_until(struct merge *merge, uint64_t time,
 			return;
 		const struct record *record = (const void *)first->next;
 		first->next += record->size;
+		/* The processor follows a few streams by itself, but not one for each CPU. */
+		__builtin_prefetch(first->next + PREFETCH_DISTANCE);
+		__builtin_prefetch(first->next + PREFETCH_DISTANCE + CACHE_LINE_SIZE);
 		if (likely(first->next < first->end)) {
 			first->time = ((const struct record *)first->next)->time;
 		} else {

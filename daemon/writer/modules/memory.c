@@ -106,7 +106,7 @@ static void on_precise_sample(struct writer *writer, void *state, const struct r
 static bool on_exit_event(struct writer *writer, void *state, struct tracer_event *event)
 {
 	struct memory *memory = state;
-	if (event->task && !event->task->process->threads)
+	if (event->task && event->task->process->threads == 1)
 		pages_forget(&memory->pages, event->pid);
 	return true;
 }

@@ -1,0 +1,79 @@
+/* The collector's end of one of bpf/ring.h's rings. One thread reads it at a time. */
+#pragma once
+
+#include "base/util.h"
+#include "settings.h"
+
+struct bpf_ring {
+	struct ring_header *header;
+	uint64_t mask, secret;
+	uint64_t last_time; /* Of the last record taken. */
+	bool emptied;	    /* By the last reading. */
+};
+
+/* One pass over what a ring held when the pass began. */
+struct ring_reading {
+	struct bpf_ring *ring;
+	uint64_t head, tail, released;
+	/* The record at the tail. Its size is rounded up to 8, and 0 if it was discarded. */
+	const struct record *record;
+	size_t size, slot_size;
+};
+
+static inline uint64_t bpf_ring_backlog(const struct bpf_ring *ring)
+{
+	return __atomic_load_n(&ring->header->head, __ATOMIC_ACQUIRE) - ring->header->tail;
+}
+
+static inline struct ring_reading ring_reading_begin(struct bpf_ring *ring)
+{
+	uint64_t tail = ring->header->tail;
+	return (struct ring_reading){ ring, tail + bpf_ring_backlog(ring), tail, tail };
+}
+
+/* False at the head, or at a record that is still being written. */
+static inline bool ring_reading_peek(struct ring_reading *reading)
+{
+	const struct bpf_ring *ring = reading->ring;
+	if (reading->tail == reading->head)
+		return false;
+	const struct ring_slot *slot =
+		(const void *)((const char *)(ring->header + 1) + (reading->tail & ring->mask));
+	reading->slot_size = __atomic_load_n(&slot->seal, __ATOMIC_ACQUIRE) ^
+			     ring_seal(ring->secret, reading->tail, 0);
+	if (reading->slot_size >> RING_SEAL_SIZE_BITS)
+		return false;
+	size_t size = MIN(slot->record.size, reading->slot_size - sizeof(slot->seal));
+	reading->record = &slot->record;
+	reading->size = size < sizeof(slot->record) ? 0 : ALIGN_UP(size, 8);
+	return true;
+}
+
+/* The padding is stale bytes of this recording; it reaches no file. */
+static inline void ring_reading_copy(struct ring_reading *reading, struct record *to)
+{
+	reading->ring->last_time = reading->record->time;
+	__builtin_memcpy(to, reading->record, reading->size);
+	to->size = (uint32_t)reading->size;
+}
+
+static inline void ring_reading_release(struct ring_reading *reading)
+{
+	reading->released = reading->tail;
+	__atomic_store_n(&reading->ring->header->tail, reading->tail, __ATOMIC_RELEASE);
+}
+
+static inline void ring_reading_advance(struct ring_reading *reading)
+{
+	reading->tail += reading->slot_size;
+	/* Each store takes the cache line from the producer, so they are few. */
+	if (reading->tail - reading->released > reading->ring->mask / 8)
+		ring_reading_release(reading);
+}
+
+static inline void ring_reading_end(struct ring_reading *reading)
+{
+	if (reading->tail != reading->released)
+		ring_reading_release(reading);
+	reading->ring->emptied = reading->tail == reading->head;
+}
