@@ -77,8 +77,10 @@ static void check_kernel(struct importer *importer, const struct perf_record *re
 	bytes_to_string(cursor_take(&cur, cursor_left(&cur)), path, sizeof(path));
 	size_t prefix = strlen(PERF_KERNEL_NAME);
 	if (importer->encoder || strncmp(path, PERF_KERNEL_NAME, prefix) != 0 || !path[prefix] ||
-	    !recorded || !recorded_here(importer->meta))
+	    !recorded || !recorded_here(importer->meta) || importer->kernel_checked)
 		return;
+	/* Once: it takes 50 ms, and a file may repeat the record without end. */
+	importer->kernel_checked = true;
 	scoped_file *symbols = fopen("/proc/kallsyms", "re");
 	while (symbols && fgets(line, sizeof(line), symbols)) {
 		line[strcspn(line, "\n")] = 0;
@@ -191,8 +193,7 @@ static struct tracer_error *take_record(struct importer *importer, const struct 
 		}
 		sample.time = 0;
 	}
-	return perf_queue_add(&importer->queue, record, bytes_of_string(""),
-			      sample.time == UINT64_MAX ? 0 : sample.time);
+	return perf_queue_add(&importer->queue, record, bytes_of_string(""), sample.time);
 }
 
 static struct tracer_error *add_note(struct importer *importer, struct buf *text)

@@ -44,7 +44,7 @@ struct importer {
 	VEC(struct unwound_frame) frames;
 	struct map exited; /* The names of threads that have, by tid, as ids in comms. */
 	struct intern comms;
-	bool kernel_moved;
+	bool kernel_checked, kernel_moved;
 	uint64_t samples, damaged_samples, pt_bytes, lost, lost_by_counters;
 	struct intern unused; /* What was left out, and how often. */
 	VEC(uint64_t) unused_counts;

@@ -50,6 +50,9 @@ static struct tracer_error *deliver(struct perf_queue *queue, uint64_t time, siz
 struct tracer_error *perf_queue_add(struct perf_queue *queue, const struct perf_record *record,
 				    struct bytes more, uint64_t time)
 {
+	/* perf writes all ones for an unknown time, and a trace holds none from 2^63 on. */
+	if (time > INT64_MAX)
+		time = 0;
 	struct perf_queued queued = { time, queue->bytes.size,
 				      (uint32_t)(record->body.size + more.size), record->type,
 				      record->misc };
