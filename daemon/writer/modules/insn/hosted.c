@@ -4,6 +4,7 @@
  */
 #include <sys/mman.h>
 
+#include "shared/record.h"
 #include "syscall/table.h"
 #include "writer/modules/insn/insn.h"
 
@@ -72,6 +73,11 @@ void insn_on_event(struct writer *writer, void *arg, const struct record *record
 	if (!process || !process->hosted || !insn_unwrap(state, record, TOOL_KINDS, &event))
 		return insn_count_malformed(state);
 
+	/* The program chose these, and must not pass them off as ids. */
+	for (uint32_t mask = record_layout(event.kind)->strings; mask;) {
+		__u64 *field = &event.fields[mask_pop(&mask)];
+		*field = encoder_string(writer_encoder(writer), event_bytes(&event, *field));
+	}
 	state->heap.size = 0;
 	if (event.kind == EVENT_exec) {
 		exec_complete(state, process, &event);
