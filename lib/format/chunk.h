@@ -17,7 +17,11 @@
 #define CHUNK_HEADER_SIZE 64
 #define CHUNK_SIZE_LIMIT (16u << 20) /* Of a payload, before and after compression. */
 
-#define SEGMENT_ID_LIMIT (1u << 23) /* Of each table that a segment defines. */
+/* Of each table that a segment defines: its ids, and the bytes of its rows. */
+#define SEGMENT_ID_LIMIT (1u << 23)
+#define SEGMENT_TABLE_SIZE_LIMIT (128u << 20)
+
+#define ATTACHMENT_SIZE_LIMIT (1u << 30)
 
 /* An event's head is its kind, shifted, and what else about it is stored. */
 enum {

@@ -24,11 +24,14 @@ static uint32_t name_id(struct frame_writer *writer, const char *name)
 		return 0;
 	struct bytes text = { (const unsigned char *)name, strnlen(name, NAME_SIZE_LIMIT) };
 	uint32_t known = intern_count(&writer->name_ids);
-	if (known + 1 >= SEGMENT_ID_LIMIT)
+	size_t row_size = text.size + VARINT_MAX_SIZE;
+	if (known + 1 >= SEGMENT_ID_LIMIT ||
+	    writer->name_bytes + row_size > SEGMENT_TABLE_SIZE_LIMIT)
 		return intern_find(&writer->name_ids, text.data, text.size);
 	uint32_t id = intern_add(&writer->name_ids, text.data, text.size);
 	writer->failed |= !id;
 	if (id > known) {
+		writer->name_bytes += row_size;
 		size_t start = writer->names.data.size;
 		buf_put_sized(&writer->names.data, text);
 		row_end(writer, &writer->names, start);

@@ -19,6 +19,7 @@ struct pending_rows {
 /* A zeroed one is at the start of a segment, where frame_writer_deinit() returns it. */
 struct frame_writer {
 	struct intern name_ids;
+	size_t name_bytes;
 	uint32_t object_count;
 	struct pending_rows names, objects, frames;
 	bool failed;

@@ -2,8 +2,7 @@
 
 #include "format/chunk.h"
 
-/* No writer comes near this; it bounds what a small hostile file can make a reader hold. */
-#define DEFINITION_BYTES_LIMIT GIB
+#define UNDEFINED_STACK UINT32_MAX
 
 union frame_buffer {
 	struct frame frame;
@@ -45,21 +44,22 @@ static void skip_frame(struct cursor *cur)
 static void read_definitions(struct dictionary *dictionary, struct definitions *table,
 			     struct cursor *cur, void (*skip)(struct cursor *cur))
 {
-	size_t first, count = read_range(cur, table->rows.count, &first);
+	size_t first, count = read_range(cur, table->ids.next_id, &first);
 	if (!count)
 		return;
-	if (!vec_ensure(&table->rows, first + count) ||
+	size_t row = id_rows_add(&table->ids, first, count);
+	if (!row || !vec_ensure(&table->rows, row + count) ||
 	    !buf_reserve(&table->data, cursor_left(cur))) {
 		cur->failed = dictionary->out_of_memory = true;
 		return;
 	}
-	for (size_t id = first; id < first + count; id++) {
+	for (; count; count--, row++) {
 		size_t start = cur->pos;
 		skip(cur);
-		cur->failed |= table->data.size > DEFINITION_BYTES_LIMIT;
+		cur->failed |= table->data.size + (cur->pos - start) > SEGMENT_TABLE_SIZE_LIMIT;
 		if (cur->failed)
 			return;
-		table->rows.items[id] = (struct definition){
+		table->rows.items[row] = (struct definition){
 			.start = (uint32_t)table->data.size,
 			.size = (uint32_t)(cur->pos - start),
 			.defined = true,
@@ -75,28 +75,35 @@ void dictionary_read_frames(struct dictionary *dictionary, struct cursor *cur)
 	read_definitions(dictionary, &dictionary->local_frames, cur, skip_frame);
 }
 
+static uint32_t stack_row(const struct dictionary *dictionary, uint64_t id)
+{
+	return !id ? 0 : (uint32_t)id_rows_find(&dictionary->local_stack_ids, id) ?: UNDEFINED_STACK;
+}
+
 void dictionary_read_strings_and_stacks(struct dictionary *dictionary, struct cursor *cur)
 {
 	read_definitions(dictionary, &dictionary->local_strings, cur, skip_name);
-	size_t first, count = read_range(cur, dictionary->local_stacks.count, &first);
+	size_t first, count = read_range(cur, dictionary->local_stack_ids.next_id, &first);
 	if (!count)
 		return;
-	if (!vec_ensure(&dictionary->local_stacks, first + count)) {
+	size_t row = id_rows_add(&dictionary->local_stack_ids, first, count);
+	if (!row || !vec_ensure(&dictionary->local_stacks, row + count)) {
 		cur->failed = dictionary->out_of_memory = true;
 		return;
 	}
 	struct local_stack *stacks = dictionary->local_stacks.items;
-	for (size_t id = first; id < first + count; id++) {
+	for (size_t i = 0; i < count; i++) {
 		uint64_t back = cursor_varint(cur);
-		cur->failed |= !back || back > id || stacks[id - back].depth >= STORED_DEPTH_LIMIT;
+		uint32_t callers = stack_row(dictionary, first + i - back);
+		uint32_t depth = callers == UNDEFINED_STACK ? 0 : stacks[callers].depth;
+		cur->failed |= !back || back > first + i || depth >= STORED_DEPTH_LIMIT;
 		if (cur->failed)
 			return;
-		stacks[id].callers = (uint32_t)(id - back);
-		stacks[id].depth = stacks[id - back].depth + 1;
+		stacks[row + i] = (struct local_stack){ .callers = callers, .depth = depth + 1 };
 	}
-	for (size_t id = first; id < first + count; id++) {
+	for (size_t i = 0; i < count; i++) {
 		uint64_t frame = cursor_varint(cur);
-		stacks[id].frame = (uint32_t)MIN(frame, SEGMENT_ID_LIMIT);
+		stacks[row + i].frame = (uint32_t)MIN(frame, SEGMENT_ID_LIMIT);
 	}
 }
 
@@ -113,11 +120,12 @@ void dictionary_skip_strings_and_stacks(struct cursor *cur)
 static struct definition *look_up(struct dictionary *dictionary, struct definitions *table,
 				  uint64_t id, struct cursor *ret)
 {
-	if (id >= table->rows.count || !table->rows.items[id].defined) {
+	size_t index = id_rows_find(&table->ids, id);
+	if (index >= table->rows.count || !table->rows.items[index].defined) {
 		dictionary->saw_undefined |= id != 0;
 		return NULL;
 	}
-	struct definition *row = &table->rows.items[id];
+	struct definition *row = &table->rows.items[index];
 	*ret = cursor_of((struct bytes){ table->data.data + row->start, row->size });
 	return row;
 }
@@ -271,6 +279,7 @@ uint32_t dictionary_stack(struct dictionary *dictionary, uint64_t local)
 {
 	struct local_stack *stacks = dictionary->local_stacks.items;
 	uint32_t stack = 0;
+	local = stack_row(dictionary, local);
 	for (dictionary->path.count = 0; local && !stack; local = stacks[local].callers) {
 		if (local >= dictionary->local_stacks.count || !stacks[local].depth) {
 			stack = damaged_stack(dictionary);
@@ -294,6 +303,7 @@ uint32_t dictionary_stack(struct dictionary *dictionary, uint64_t local)
 static void definitions_deinit(struct definitions *table)
 {
 	buf_deinit(&table->data);
+	id_rows_deinit(&table->ids);
 	vec_deinit(&table->rows);
 }
 
@@ -303,6 +313,7 @@ void dictionary_begin_segment(struct dictionary *dictionary)
 	definitions_deinit(&dictionary->local_names);
 	definitions_deinit(&dictionary->local_objects);
 	definitions_deinit(&dictionary->local_frames);
+	id_rows_deinit(&dictionary->local_stack_ids);
 	vec_deinit(&dictionary->local_stacks);
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/cursor.h"
 #include "base/intern.h"
+#include "reader/id_rows.h"
 #include "reader/reader.h"
 
 struct definition {
@@ -14,14 +15,16 @@ struct definition {
 	bool defined;
 };
 
-/* Definitions as the file gives them, indexed by the segment's id. */
+/* Definitions as the file gives them. */
 struct definitions {
 	struct buf data;
+	struct id_rows ids;
 	VEC(struct definition) rows;
 };
 
 struct local_stack {
-	uint32_t callers, frame;
+	uint32_t callers; /* A row, or UNDEFINED_STACK. */
+	uint32_t frame;
 	uint32_t depth; /* 0 if undefined. */
 	uint32_t translation;
 };
@@ -35,6 +38,7 @@ struct dictionary {
 	struct map objects; /* For the namer, by path and build id. */
 
 	struct definitions local_strings, local_names, local_objects, local_frames;
+	struct id_rows local_stack_ids;
 	VEC(struct local_stack) local_stacks;
 	VEC(uint32_t) path;
 
