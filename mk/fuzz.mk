@@ -1,0 +1,49 @@
+# make fuzz: each tests/fuzz/fuzz_NAME.c is a libFuzzer target, built with clang in $(BUILD)/fuzz.
+# FUZZ chooses among them, as in FUZZ='trace rings'.
+FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_SECONDS ?= 600
+FUZZ_BUILD := $(BUILD)/fuzz
+
+fuzz_objects = $(call objects,$(addprefix tests/fuzz/,$(1)))
+FUZZ_CLI_OBJECTS = $(filter-out %/cli/main.o,$(CLI_OBJECTS)) $(BUILD)/obj/tests/fuzz/tracectl.o
+FUZZ_DAEMON_OBJECTS = $(filter-out %/daemon/main.o,$(DAEMON_OBJECTS))
+daemon_part = $(filter $(addprefix $(BUILD)/obj/daemon/,$(1)),$(DAEMON_OBJECTS))
+
+$(BUILD)/obj/tests/fuzz/%.o: INCLUDES += -Icli -Idaemon
+# libFuzzer has the main().
+$(BUILD)/obj/tests/fuzz/tracectl.o: cli/main.c | $$(GENERATED)
+	$(call step,CC)
+	$(Q)$(CC) $(ALL_CFLAGS) -Dmain=tracectl_main -Wno-missing-prototypes -MMD -MP -c $< -o $@
+
+$(BUILD)/fuzz_%: $(call fuzz_objects,fuzz_%.c fuzz.c worker.c) $(BUILD)/libinternal.a
+	$(call step,LD)
+	$(Q)$(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer $(FUZZ_WRAPPED:%=-Wl,--wrap=%) \
+		$(filter %.o,$^) $(filter %.a,$^) $(LIBS) -o $@
+
+$(BUILD)/fuzz_trace $(BUILD)/fuzz_events: $(call fuzz_objects,commands.c) $$(FUZZ_CLI_OBJECTS)
+$(BUILD)/fuzz_options: $$(FUZZ_CLI_OBJECTS) $(call daemon_part,server/config%)
+$(BUILD)/fuzz_options: FUZZ_WRAPPED := getgrnam
+$(BUILD)/fuzz_messages: $(filter-out %/closer.o,$(FUZZ_DAEMON_OBJECTS))
+$(BUILD)/fuzz_messages: FUZZ_WRAPPED := job_launch fork kill sd_event_add_child
+$(BUILD)/fuzz_rings: $(filter-out %/writer/launch.o,$(call daemon_part,writer/% shared/%))
+
+$(BUILD)/tests/fuzz/subject: tests/fuzz/subject.c
+	$(call step,CC)
+	$(Q)$(CC) -O1 -static -nostdlib -fno-stack-protector -Wl,-e,begin,-z,noseparate-code \
+		-Wl,--build-id,--eh-frame-hdr $< -o $@
+
+$(FUZZ_BUILD)/seeds/made: $(wildcard tests/fuzz/*.py) $(BUILD)/tests/fuzz/subject | test-programs
+	$(call step,SEEDS)
+	$(Q)TRACER_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) tests/fuzz/seeds.py $(@D)
+	$(Q)touch $@
+
+.PHONY: fuzz fuzz-programs
+fuzz-programs:
+	$(Q)$(MAKE) BUILD=$(FUZZ_BUILD) CC=$(CLANG) CFLAGS='-O1 -gline-tables-only' \
+		SANITIZE='-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all' \
+		$(FUZZ:%=$(FUZZ_BUILD)/fuzz_%)
+
+fuzz:
+	$(Q)scripts/install-packages build test fuzz
+	$(Q)$(MAKE) -j$(JOBS) fuzz-programs $(FUZZ_BUILD)/seeds/made
+	$(Q)printf '%s\n' $(FUZZ) | xargs -P$(JOBS) -n1 tests/fuzz/run $(FUZZ_BUILD) $(FUZZ_SECONDS)

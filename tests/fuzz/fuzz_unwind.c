@@ -1,0 +1,69 @@
+/*
+ * The unwinder. The input is a byte of flags, the registers, two pieces of stack (an address and
+ * bytes), and the replies that hold the blocks of rules. A file's code is mapped at FILE_CODE, and
+ * generated code after it.
+ */
+#include <sys/mman.h>
+
+#include "fuzz.h"
+#include "unwind/unwinder.h"
+
+#define FILE_CODE 0x10000
+#define CODE_SIZE 0x1000
+
+static const struct process *process_create(struct model *model)
+{
+	static const char *const paths[] = { "/subject", "//anon" };
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		struct tracer_event event = { .kind = EVENT_mapping, .pid = 1, .tid = 1 };
+		event.mapping = (struct event_mapping){ .start = FILE_CODE + i * CODE_SIZE,
+							.size = CODE_SIZE,
+							.prot = PROT_EXEC,
+							.path = field_span(0, strlen(paths[i])) };
+		event.heap = (const unsigned char *)paths[i];
+		fuzz_must(model_apply(model, &event));
+	}
+	return model_process(model, 1);
+}
+
+static void walk_check(struct unwinder *unwinder, const struct process *process,
+		       const struct stack_snapshot *snapshot)
+{
+	size_t count;
+	const struct unwound_frame *frames = unwinder_walk(unwinder, process, snapshot, &count);
+	fuzz_require(count >= 1 && count <= STACK_DEPTH_LIMIT);
+	for (size_t i = 0; i + 1 < count; i++)
+		fuzz_require(!(frames[i].key.flags & FRAME_TRUNCATED));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static struct model model;
+	static const struct process *process;
+	process = process ?: process_create(&model);
+
+	struct cursor input = { .data = data, .size = size };
+	unsigned flags = cursor_u8(&input);
+	struct stack_piece pieces[2];
+	struct stack_snapshot snapshot = { .is_32bit = flags & 1,
+					   .ip_is_return = flags & 2,
+					   .pieces = pieces,
+					   .piece_count = ARRAY_SIZE(pieces),
+					   .end_reason =
+						   flags & 4 ? CUT_STACK_LIMIT : CUT_UNKNOWN };
+	cursor_read(&input, sizeof(snapshot.registers), snapshot.registers);
+	for (size_t i = 0; i < ARRAY_SIZE(pieces); i++) {
+		pieces[i].address = cursor_u64(&input);
+		pieces[i].bytes = fuzz_copy(fuzz_take(&input));
+	}
+	fuzz_set_replies(cursor_take(&input, cursor_left(&input)));
+
+	scoped(inspector_destroy_pointee) struct inspector *inspector = NULL;
+	scoped(unwinder_destroy_pointee) struct unwinder *unwinder = NULL;
+	fuzz_must(inspector_create(&(struct inspector_options){ 0 }, &inspector));
+	fuzz_must(unwinder_create(inspector, &unwinder));
+	walk_check(unwinder, process, &snapshot);
+	for (size_t i = 0; i < ARRAY_SIZE(pieces); i++)
+		free((void *)pieces[i].bytes.data);
+	return 0;
+}
