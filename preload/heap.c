@@ -13,6 +13,7 @@
 #include "walk.h"
 
 #define PATIENCE_NS (5 * SEC)
+#define EPOCH_SPREAD 0x9e3779b97f4a7c15
 #define PID_BITS 22
 #define BUCKET_SLOTS 7
 #define NESTING_LIMIT 4
@@ -195,6 +196,7 @@ static inline uint64_t freed_value(const void *block)
 static void alloc_send(const void *block, size_t size, void *const *frame)
 {
 	uint64_t salt = thread.identity + (__atomic_load_n(&heap.unloads, __ATOMIC_RELAXED) << 48);
+	salt += clock_ns(CLOCK_MONOTONIC_COARSE) / HEAP_KEY_LIFE_NS * EPOCH_SPREAD;
 	struct walk hashed = { .limit = HEAP_DEPTH_LIMIT, .hash = salt };
 	walk_stack(&hashed, frame);
 	uint64_t key = hashed.hash | 1, *slot = &sent_stacks[(key >> 32) % ARRAY_SIZE(sent_stacks)];

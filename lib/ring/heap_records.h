@@ -7,6 +7,8 @@
 #define HEAP_BUSY_INTERVAL (64ULL << 10) /* Below this, a ring is large and read often. */
 #define HEAP_INTERVAL_LIMIT (1ULL << 40)
 #define HEAP_DEPTH_LIMIT 2048
+/* The library uses a stack's key for no longer than this, so that the writer can forget it. */
+#define HEAP_KEY_LIFE_NS (1ULL << 34)
 
 /* The path of the user ring, and the mean number of bytes between samples. */
 #define HEAP_RING_VARIABLE "TRACER_HEAP_RING"
