@@ -1,7 +1,7 @@
 # make check-load: tests/load at full size, which takes most of an hour. `make check` runs some of
 # the same cases small.
 LOAD := $(BUILD)/tests/load
-LOAD_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(filter-out %/plugin.c,$(wildcard tests/load/*.c)))
+LOAD_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(filter-out %/plugin.c %/units.c,$(wildcard tests/load/*.c)))
 TEST_PRODUCTS += $(LOAD_PROGRAMS) $(LOAD)/plugin.so
 
 $(LOAD)/%: tests/load/%.c tests/load/mark.h

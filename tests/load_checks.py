@@ -27,11 +27,15 @@ def marks(trace):
             yield {**event, "number": int(event["args"][1], 0)}
 
 
+def lost(trace, what):
+    return sum(event["count"] for event in events(trace, "--kind", "lost") if event["what"] == what)
+
+
 def callers_of_mark(event):
     """The stack above mark(), or None unless the one below it spells the mark's number."""
     bits = [event["number"] >> bit & 1 for bit in reversed(range(MARK_BITS))]
     spelled = [("bit_zero", "bit_one")[bit] for bit in bits] + ["mark"]
-    stack = [name for name in event["stack"] if name != "spell"][1:]
+    stack = [name for name in event.get("stack", []) if name != "spell"][1:]
     return stack[len(spelled) :] if stack[: len(spelled)] == spelled else None
 
 
