@@ -101,7 +101,7 @@ static struct tracer_error *triggers_add(const json_t *triggers, json_t *pattern
 		struct trigger_rule rule;
 		TRY(trigger_parse(json_string_value(json_array_get(triggers, i)), &rule));
 		if (rule.subject == TRIGGER_CALL &&
-		    json_array_append_new(patterns, json_string(rule.name)))
+		    json_array_append_new(patterns, json_string_nocheck(rule.name)))
 			return tracer_error_nomem();
 	}
 	return NULL;

@@ -36,7 +36,7 @@ static struct tracer_error *triggers_want(const json_t *options)
 		if (rule.subject != TRIGGER_SYSCALL)
 			continue;
 		TRY(syscalls_want(options));
-		if (list && json_array_append_new(list, json_string(rule.name)))
+		if (list && json_array_append_new(list, json_string_nocheck(rule.name)))
 			return tracer_error_nomem();
 	}
 	return NULL;

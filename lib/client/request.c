@@ -26,7 +26,10 @@ static struct tracer_error *events_add(json_t *events, const char *name)
 {
 	if (!*name)
 		return tracer_error_create(-EINVAL, "an event's name is empty");
-	if (!events_include(events, name) && json_array_append_new(events, json_string(name)))
+	json_auto_t *string = json_string(name);
+	if (!string)
+		return tracer_error_create(-EINVAL, "an event's name is not UTF-8");
+	if (!events_include(events, name) && json_array_append(events, string))
 		return tracer_error_nomem();
 	return NULL;
 }
