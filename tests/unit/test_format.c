@@ -18,7 +18,19 @@ struct sample_trace {
 	VEC(char *) lines;
 	VEC(uint64_t) times;
 	uint64_t lost;
+	size_t span_limit;
 };
+
+/* What text and data fields are cut from: any bytes, NUL included. */
+static unsigned char noise[EVENT_BYTES_LIMIT / EVENT_FIELD_LIMIT];
+
+static void put_bytes(struct buf *line, const void *data, size_t size)
+{
+	uint32_t sum = 0;
+	for (size_t i = 0; i < size; i++)
+		sum = sum * 31 + ((const unsigned char *)data)[i];
+	buf_printf(line, " %zu:%x", size, sum);
+}
 
 static void sample_trace_deinit(struct sample_trace *trace)
 {
@@ -43,12 +55,17 @@ static void name_by_offset(struct namer *namer, struct object *object, const str
 
 static uint64_t random_width(uint64_t *seed)
 {
-	return unit_random(seed) % 3 ? unit_random(seed) % 4
-				     : unit_random(seed) >> unit_random(seed) % 64;
+	uint64_t choice = unit_random(seed) % 6, shift = unit_random(seed) % 64;
+	uint64_t bits = unit_random(seed);
+	if (choice > 2)
+		return bits % 4;
+	/* Either side of a power of two or its negative: where varints and differences turn. */
+	uint64_t edge = (1ULL << shift) + bits % 3 - 1;
+	return !choice ? bits >> shift : choice == 1 ? edge : 0 - edge;
 }
 
 static uint64_t random_field(struct encoder *encoder, struct object *object, enum field_type type,
-			     uint64_t *seed, struct buf *line)
+			     size_t span_limit, uint64_t *seed, struct buf *line)
 {
 	uint64_t value = random_width(seed);
 	char text[32];
@@ -56,7 +73,7 @@ static uint64_t random_field(struct encoder *encoder, struct object *object, enu
 	switch (type) {
 	case FIELD_STRING:
 		snprintf(text, sizeof(text), "s%d", (int)(value % 50));
-		buf_printf(line, " %s", text);
+		put_bytes(line, text, strlen(text));
 		return encoder_string(encoder, bytes_of_string(text));
 	case FIELD_STACK:
 		for (uint64_t depth = value % 5; depth; depth--)
@@ -69,8 +86,8 @@ static uint64_t random_field(struct encoder *encoder, struct object *object, enu
 		return stack;
 	case FIELD_TEXT:
 	case FIELD_DATA:
-		buf_printf(line, " %.*s", (int)(value % 8), &"abcdefghijklmnop"[value % 5]);
-		return field_span(value % 5, value % 8);
+		put_bytes(line, noise + value % 5, value % span_limit);
+		return field_span(value % 5, value % span_limit);
 	default:
 		buf_printf(line, " %llu", (unsigned long long)value);
 		return value;
@@ -88,10 +105,10 @@ static void add_random_event(struct sample_trace *trace, struct encoder *encoder
 {
 	struct tracer_event event = {
 		.time = time,
-		.cpu = unit_random(seed) % 4 - 1,
-		.pid = unit_random(seed) % 3,
-		.tid = unit_random(seed) % 5,
-		.heap = (const unsigned char *)"abcdefghijklmnop",
+		.cpu = (uint32_t)random_width(seed) - 1,
+		.pid = (uint32_t)random_width(seed),
+		.tid = (uint32_t)random_width(seed),
+		.heap = noise,
 	};
 	while (!event_kinds[event.kind].name)
 		event.kind = unit_random(seed) % EVENT_KIND_LIMIT;
@@ -100,9 +117,9 @@ static void add_random_event(struct sample_trace *trace, struct encoder *encoder
 	const struct kind_info *kind = &event_kinds[event.kind];
 	for (uint32_t i = 0; i < kind->field_count; i++) {
 		bool count = event.kind == EVENT_lost && !i;
-		event.fields[i] =
-			count ? 3
-			      : random_field(encoder, object, kind->fields[i].type, seed, &line);
+		event.fields[i] = count ? 3
+					: random_field(encoder, object, kind->fields[i].type,
+						       trace->span_limit, seed, &line);
 		if (count)
 			buf_printf(&line, " 3");
 	}
@@ -119,9 +136,20 @@ static void read_back(int fd, struct buf *file)
 	ck_assert_ok(read_file_at(-1, path, GIB, file));
 }
 
-static struct sample_trace make_trace(uint64_t seed, size_t count, size_t per_chunk)
+struct plan {
+	uint64_t seed;
+	size_t count, per_chunk;
+	size_t span_limit;	/* Of a text or data field. */
+	uint64_t start, stride; /* Events are less than stride apart. */
+};
+
+static struct sample_trace make_planned(struct plan plan)
 {
-	struct sample_trace trace = { 0 };
+	struct sample_trace trace = { .span_limit = plan.span_limit };
+	uint64_t seed = plan.seed;
+	size_t count = plan.count, per_chunk = plan.per_chunk;
+	for (size_t i = 0; i < plan.span_limit + 5; i++)
+		noise[i] = (unsigned char)unit_random(&seed);
 	scoped_fd fd = memfd_create("trace", 0);
 	struct file_sink file;
 	struct namer namer = { name_by_offset };
@@ -130,8 +158,10 @@ static struct sample_trace make_trace(uint64_t seed, size_t count, size_t per_ch
 	file_sink_init(&file, fd);
 	ck_assert_ok(encoder_create(&file.sink, &namer, &encoder));
 	encoder_set_info(encoder, "host", "here");
-	uint64_t time = START_TIME;
-	for (size_t i = 0; i < count; i++, time += random_width(&seed) % SEC) {
+	uint64_t time = plan.start;
+	for (size_t i = 0; i < count; i++) {
+		uint64_t step = i ? random_width(&seed) % plan.stride : 0;
+		time += MIN(step, INT64_MAX - time);
 		if (i % (3 * per_chunk) == 0)
 			encoder_begin_segment(encoder, time);
 		else if (i % per_chunk == 0)
@@ -150,6 +180,11 @@ static struct sample_trace make_trace(uint64_t seed, size_t count, size_t per_ch
 	return trace;
 }
 
+static struct sample_trace make_trace(uint64_t seed, size_t count, size_t per_chunk)
+{
+	return make_planned((struct plan){ seed, count, per_chunk, 8, START_TIME, SEC });
+}
+
 static void describe(struct tracer_reader *reader, const struct tracer_event *event,
 		     struct buf *line)
 {
@@ -162,7 +197,7 @@ static void describe(struct tracer_reader *reader, const struct tracer_event *ev
 		struct tracer_frame frame = { .size = sizeof(frame) };
 		if (!tracer_event_number(event, field, &value)) {
 			const char *bytes = tracer_event_bytes(reader, event, field, &size);
-			buf_printf(line, " %.*s", (int)size, bytes);
+			put_bytes(line, bytes, size);
 		} else if (event_kinds[event->kind].fields[i].type != FIELD_STACK) {
 			buf_printf(line, " %llu", (unsigned long long)value);
 		} else {
@@ -179,20 +214,26 @@ static struct tracer_error *open_bytes(struct bytes bytes, struct tracer_reader 
 	return tracer_reader_open_fd(fd, ret);
 }
 
-/* Whether the reader gives exactly the lines from `first` on. */
-static bool gives_rest(struct tracer_reader *reader, const struct sample_trace *trace, size_t first)
+/* Whether the reader gives exactly the lines from `first` up to `end`. */
+static bool gives_range(struct tracer_reader *reader, const struct sample_trace *trace,
+			size_t first, size_t end)
 {
 	scoped(buf_deinit) struct buf line = { 0 };
 	for (size_t i = first;; i++) {
 		const struct tracer_event *event;
 		if (tracer_reader_next(reader, &event))
 			ck_abort();
-		if (!event || i == trace->lines.count)
-			return !event && i == trace->lines.count;
+		if (!event || i == end)
+			return !event && i == end;
 		describe(reader, event, &line);
 		if (strcmp((char *)line.data, trace->lines.items[i]) != 0)
 			return false;
 	}
+}
+
+static bool gives_rest(struct tracer_reader *reader, const struct sample_trace *trace, size_t first)
+{
+	return gives_range(reader, trace, first, trace->lines.count);
 }
 
 START_TEST(any_stream_of_events_comes_back)
@@ -208,6 +249,50 @@ START_TEST(any_stream_of_events_comes_back)
 		ck_assert_uint_eq(tracer_reader_lost(reader), trace.lost);
 		ck_assert_uint_eq(tracer_reader_start_ns(reader), START_TIME);
 		ck_assert_str_eq(tracer_reader_info(reader, "host"), "here");
+	}
+}
+END_TEST
+
+/* A window has both its ends, wherever they fall among chunks and segments. */
+static void check_window(struct tracer_reader *reader, const struct sample_trace *trace,
+			 uint64_t *seed)
+{
+	const uint64_t *times = trace->times.items;
+	size_t count = trace->times.count, first = 0, end = 0;
+	uint64_t a = times[unit_random(seed) % count] + unit_random(seed) % 2;
+	uint64_t b = times[unit_random(seed) % count] + unit_random(seed) % 2;
+	struct tracer_filter window = { .size = sizeof(window),
+					.from_ns = MIN(a, b),
+					.to_ns = MAX(MAX(a, b), 1) };
+	for (size_t i = 0; i < count; i++) {
+		first += times[i] < window.from_ns;
+		end += times[i] <= window.to_ns;
+	}
+	ck_assert_ok(tracer_reader_filter(reader, &window));
+	ck_assert_msg(gives_range(reader, trace, first, end), "events %zu to %zu", first, end);
+}
+
+START_TEST(extreme_streams_come_back_whole_and_by_window)
+{
+	static const struct plan plans[] = {
+		{ 1, 1, 1, 8, 0, 1 },
+		{ 2, 300, 4, 8, 0, 2 },		      /* Equal times across chunks and segments. */
+		{ 3, 300, 4, 8, 1, INT64_MAX / 50 },  /* Gaps of years. */
+		{ 4, 300, 4, 8, INT64_MAX - 200, 4 }, /* The last time that there is. */
+		{ 5, 300, 100, sizeof(noise) - 5, 1, SEC }, /* Chunks that end by their size. */
+		{ 6, 32767, 32767, 2, 1, 3 },		    /* And by their number of events. */
+		{ 7, 32768, 32768, 2, 1, 3 },
+		{ 8, 32769, 32769, 2, 1, 3 },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(plans); i++) {
+		scoped(sample_trace_deinit) struct sample_trace trace = make_planned(plans[i]);
+		scoped_reader *reader = NULL;
+		ck_assert_ok(open_bytes(buf_bytes(&trace.file), &reader));
+		ck_assert_msg(gives_rest(reader, &trace, 0), "plan %zu", i);
+		uint64_t seed = i;
+		for (size_t n = trace.file.size < 64 * KIB ? 100 : 2; n; n--)
+			check_window(reader, &trace, &seed);
+		ck_assert_pstr_eq(tracer_reader_warning(reader), NULL);
 	}
 }
 END_TEST
@@ -323,6 +408,6 @@ START_TEST(a_filter_from_another_release)
 }
 END_TEST
 
-UNIT_MAIN(any_stream_of_events_comes_back, a_seek_lands_on_the_first_event_of_its_time,
-	  a_pipe_reads_like_a_file, every_cut_flip_gap_and_repeat_is_noticed,
-	  a_filter_from_another_release)
+UNIT_MAIN(any_stream_of_events_comes_back, extreme_streams_come_back_whole_and_by_window,
+	  a_seek_lands_on_the_first_event_of_its_time, a_pipe_reads_like_a_file,
+	  every_cut_flip_gap_and_repeat_is_noticed, a_filter_from_another_release)
