@@ -21,6 +21,7 @@ $(BUILD)/fuzz_%: $(call fuzz_objects,fuzz_%.c fuzz.c worker.c) $(BUILD)/libinter
 		$(filter %.o,$^) $(filter %.a,$^) $(LIBS) -o $@
 
 $(BUILD)/fuzz_trace $(BUILD)/fuzz_events: $(call fuzz_objects,commands.c) $$(FUZZ_CLI_OBJECTS)
+$(BUILD)/fuzz_events: $(call fuzz_objects,script_mutator.c)
 $(BUILD)/fuzz_options: $$(FUZZ_CLI_OBJECTS) $(call daemon_part,server/config%)
 $(BUILD)/fuzz_options: FUZZ_WRAPPED := getgrnam
 $(BUILD)/fuzz_messages: $(filter-out %/closer.o,$(FUZZ_DAEMON_OBJECTS))

@@ -1,15 +1,20 @@
 #include "fuzz.h"
 
-#include <sanitizer/common_interface_defs.h>
 #include <sys/mman.h>
 
 #include "base/io.h"
 #include "reader/reader.h"
 
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
+void __sanitizer_report_error_summary(const char *text) __attribute__((weak));
+
 void fuzz_abort(const char *why)
 {
-	/* The targets run with stderr closed, and this goes where the sanitizers' reports do. */
-	__sanitizer_report_error_summary(why);
+	/* libFuzzer closes stderr, and this goes where the sanitizers' reports do. */
+	if (__sanitizer_report_error_summary)
+		__sanitizer_report_error_summary(why);
+	else
+		fprintf(stderr, "%s\n", why);
 	abort();
 }
 

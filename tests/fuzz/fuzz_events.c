@@ -1,20 +1,11 @@
 /*
  * Well-formed traces of any events at all, which reach the analyses, the printers and the decoders
  * of exact runs and Intel PT far more often than a mutated file does.
- *
- * The input is a choice of command, then items that start with a byte: ITEM_SEGMENT; ITEM_INFO and
- * a key and value; ITEM_ATTACHMENT and a key and bytes; or a kind, flags, cpu (8 bits each), pid,
- * tid (32), the time since the last event (64), and the fields. A stack is 16 bits a frame.
+ * script.h describes the input.
  */
 #include "format/encoder.h"
 #include "format/file_sink.h"
-#include "fuzz.h"
-
-enum {
-	ITEM_SEGMENT = 0,
-	ITEM_INFO = EVENT_KIND_LIMIT,
-	ITEM_ATTACHMENT,
-};
+#include "script.h"
 
 static const char *const paths[] = { NULL, "/bin/subject", "/lib/libc.so.6", "[kernel]" };
 
