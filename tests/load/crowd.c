@@ -7,6 +7,7 @@
  *   mappings   of code, half before "ready" and half after; each lies in its mark's stack
  *   cpus       a thread on each CPU makes COUNT marks, numbered from its CPU times COUNT
  *   flood      the same with getppid, as fast as it goes
+ *   faults     the same with page faults
  */
 #include <fcntl.h>
 #include <link.h>
@@ -21,6 +22,7 @@
 #define THREAD_STACK_SIZE (64 << 10)
 #define PROCESSES_AT_ONCE 4
 #define PAGE 4096
+#define FAULT_SPAN (1 << 20) /* Too small for a huge page. */
 
 static pthread_barrier_t started, released;
 
@@ -103,22 +105,34 @@ static KEPT void run_mappings(const char *self, long count)
 struct share {
 	pthread_t thread;
 	long first, count;
-	int flood;
+	void (*step)(long number);
 };
+
+static void call_getppid(long number __attribute__((unused)))
+{
+	syscall(SYS_getppid);
+}
+
+static void touch_new_page(long number)
+{
+	static __thread volatile char *pages;
+	if (!pages)
+		pages = mmap(NULL, FAULT_SPAN, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (number * PAGE % FAULT_SPAN == 0)
+		madvise((void *)pages, FAULT_SPAN, MADV_DONTNEED);
+	(void)pages[number * PAGE % FAULT_SPAN];
+}
 
 static void *share_main(void *arg)
 {
 	const struct share *share = arg;
 	pthread_barrier_wait(&released);
 	for (long i = 0; i < share->count; i++)
-		if (share->flood)
-			syscall(SYS_getppid);
-		else
-			mark(share->first + i);
+		share->step(share->first + i);
 	return NULL;
 }
 
-static KEPT void run_cpus(long count, int flood)
+static KEPT void run_cpus(long count, void (*step)(long number))
 {
 	static struct share shares[CPU_SETSIZE];
 	cpu_set_t allowed, one;
@@ -128,7 +142,7 @@ static KEPT void run_cpus(long count, int flood)
 		struct share *share = &shares[cpu];
 		if (!CPU_ISSET(cpu, &allowed))
 			continue;
-		*share = (struct share){ 0, cpu * count, count, flood };
+		*share = (struct share){ 0, cpu * count, count, step };
 		CPU_ZERO(&one);
 		CPU_SET(cpu, &one);
 		MUST(!pthread_create(&share->thread, NULL, share_main, share) &&
@@ -154,10 +168,16 @@ int main(int argc, char **argv)
 		run_processes(argv[0], count);
 	else if (!strcmp(argv[1], "mappings"))
 		run_mappings(argv[0], count);
-	else if (!strcmp(argv[1], "cpus") || !strcmp(argv[1], "flood"))
-		run_cpus(count, !strcmp(argv[1], "flood"));
-	else
+	else if (!strcmp(argv[1], "cpus"))
+		run_cpus(count, mark);
+	else if (!strcmp(argv[1], "flood"))
+		run_cpus(count, call_getppid);
+	else if (!strcmp(argv[1], "faults"))
+		run_cpus(count, touch_new_page);
+	else if (!strcmp(argv[1], "threads") || !strcmp(argv[1], "births"))
 		run_threads(count, !strcmp(argv[1], "births"));
+	else
+		return 2;
 	handshake("done");
 	return 0;
 }

@@ -1,0 +1,74 @@
+"""What one busy CPU produces, against what a drain thread and the writer sustain."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+from figures import Figure
+from harness import daemon, recording, report, run, running, tell
+from load_checks import PROGRAMS, children
+
+SYSCALL_RECORD_SIZE = 120
+PAGE_RECORD_SIZE = 4096 + 32  # A page of a stack.
+
+
+def cpu_seconds(pid):
+    """Of the main thread, and of the others."""
+    spent = {
+        int(task.name): int((task / "schedstat").read_text().split()[0]) / 1e9
+        for task in Path(f"/proc/{pid}/task").iterdir()
+    }
+    return spent.pop(pid), sum(spent.values())
+
+
+def rates(directory, what, count, *options):
+    """Events in a CPU-second of each part. The workload has one CPU, and the daemon the others."""
+    trace, (cpu, *others) = directory / "drain.trc", os.sched_getaffinity(0)
+    pinned = ["taskset", "-c", cpu, PROGRAMS / "crowd", what, count]
+    with daemon(directory) as server, running(*pinned) as crowd:
+        os.sched_setaffinity(server.pid, others or [cpu])
+        crowd.stdout.readline()
+        with recording(trace, "-p", crowd.pid, *options, env=server.env):
+            (collector,) = children(server.pid)
+            parts = collector, *children(collector)
+            before, start = [cpu_seconds(pid) for pid in parts], time.monotonic()
+            tell(crowd)
+            seconds = time.monotonic() - start
+            time.sleep(0.5)
+            after = [cpu_seconds(pid) for pid in parts]
+    kept = count - report(trace, "info")["lost"]
+    return {
+        "CPU": count / seconds,
+        "a drain thread": kept / (after[0][0] - before[0][0]),
+        "the writer's main thread": kept / (after[1][0] - before[1][0]),
+        "the compressing thread": kept / (after[1][1] - before[1][1]),
+    }
+
+
+def rig(rings, threads, size):
+    return json.loads(run(PROGRAMS / "drain_rig", rings, threads, size, 2 * 10**9 // size).stdout)
+
+
+def measure(directory):
+    for name, *case in [
+        ("syscalls", "flood", 8_000_000, "-e", "syscalls"),
+        ("syscalls with stacks", "cpus", 1_000_000, "-e", "syscalls", "--stacks"),
+        ("page faults", "faults", 1_000_000, "-e", "faults"),
+    ]:
+        measured = rates(directory, *case)
+        made = measured.pop("CPU")
+        for part, rate in measured.items():
+            # The daemon allows one drain thread for every four CPUs.
+            least = 4 if part == "a drain thread" else None
+            what = f"{name}: {part}, against a busy CPU"
+            yield Figure(what, "M/s", rate / 1e6, made / 1e6, at_least=least)
+
+    few, many = (rig(rings, 1, SYSCALL_RECORD_SIZE) for rings in (16, 256))
+    one, two = (rig(16, threads, PAGE_RECORD_SIZE) for threads in (1, 2))
+    yield Figure("a drain thread on 16 rings of syscalls", "M/s", 1000 / few["drain_ns"])
+    yield Figure("the same in bytes", "GB/s", SYSCALL_RECORD_SIZE / few["drain_ns"])
+    speeds = [PAGE_RECORD_SIZE / result["drain_wall_ns"] for result in (two, one)]
+    yield Figure("two threads on 16 rings of stacks, against one", "GB/s", *speeds, at_least=1.3)
+    merges = many["merge_ns"], few["merge_ns"]
+    yield Figure("merging a record among 256 rings, against 16", "ns", *merges, at_most=3)
