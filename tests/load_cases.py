@@ -122,7 +122,7 @@ static __attribute__((used, section("units"))) __typeof__(unit_main) *entry = un
 
 def debug_size(path):
     lines = run("size", "-A", path).stdout.splitlines()
-    return sum(int(line.split()[1]) for line in lines if re.match(r"\.debug_(?!str)", line))
+    return sum(int(line.split()[1]) for line in lines if re.match(r"\.debug_(?!\w*str)", line))
 
 
 def link_units(directory, size):
@@ -130,7 +130,7 @@ def link_units(directory, size):
     unit, program = directory / "unit.o", directory / "units"
     source = UNIT % "".join(map(UNIT_FUNCTION.format, range(200)))
     run("gcc", "-O2", "-g", "-c", "-x", "c", "-", "-o", unit, input=source)
-    count = size // debug_size(unit) + 1
+    count = size // debug_size(unit) + 2
     main = Path(__file__).with_name("load") / "units.c"
     run("gcc", "-O2", "-g", "-o", program, main, *[unit.name] * count, cwd=directory)
     assert debug_size(program) >= size

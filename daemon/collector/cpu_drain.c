@@ -3,10 +3,10 @@
 #include <signal.h>
 
 /*
- * tests/bench/bench_drain.py: a thread copies what about 8 CPUs produce that do nothing but make
- * syscalls with stacks, the densest records there are. Half of that leaves room for bursts.
+ * By tests/bench/bench_drain.py, a thread copies what 25 CPUs produce that do nothing but make
+ * syscalls, but only what two or three do when each syscall brings its stack.
  */
-#define CPUS_PER_THREAD 4
+#define CPUS_PER_THREAD 2
 #define BLOCK_SIZE (256 * KIB)
 /* A helper is worth waking for this part of a ring. */
 #define SHARES_PER_RING 16

@@ -121,6 +121,16 @@ void merge_push(struct merge *merge, const struct record *record)
 	merge->open_time = record->time;
 }
 
+static inline void note_time(struct merge *merge, uint64_t time)
+{
+	if (likely(time >= merge->time)) {
+		merge->time = time;
+	} else {
+		merge->late_count++;
+		merge->late_by = MAX(merge->late_by, merge->time - time);
+	}
+}
+
 void merge_until(struct merge *merge, uint64_t time,
 		 void (*fn)(void *arg, const struct record *record), void *arg)
 {
@@ -131,6 +141,7 @@ void merge_until(struct merge *merge, uint64_t time,
 		if (!merge->heap.count || first->time > time)
 			return;
 		const struct record *record = (const void *)first->next;
+		note_time(merge, first->time);
 		first->next += record->size;
 		/* The processor follows a few streams by itself, but not one for each CPU. */
 		__builtin_prefetch(first->next + PREFETCH_DISTANCE);

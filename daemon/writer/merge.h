@@ -25,6 +25,9 @@ struct merge {
 	struct run open;  /* Of pushed records; it may still grow. */
 	uint64_t open_time;
 	struct block *filling, *blocks;
+	uint64_t time; /* The latest of the records passed on. */
+	/* Records that were older than that when their turn came, and by how much at most. */
+	uint64_t late_count, late_by;
 	bool failed;
 };
 

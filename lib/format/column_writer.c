@@ -20,6 +20,16 @@ void payload_end_part(struct payload *payload)
 		payload->data.failed = true;
 }
 
+/* Without a branch for each field, which a mix of syscalls makes unpredictable. */
+static inline uint32_t differing_fields(const __u64 *fields, const uint64_t *last, unsigned count)
+{
+	uint32_t mask = 0;
+#pragma GCC unroll 4
+	while (count--)
+		mask = 2 * mask + (fields[count] != last[count]);
+	return mask;
+}
+
 static void add_fields(struct column_writer *writer, struct kind_columns *kind,
 		       const struct tracer_event *event)
 {
@@ -33,10 +43,10 @@ static void add_fields(struct column_writer *writer, struct kind_columns *kind,
 	}
 	/* A span's last value stays 0, so that it counts as changed whenever it is not empty. */
 	uint64_t *last = kind_history_values(history);
-	for (unsigned i = layout->keyed; i < layout->field_count; i++) {
+	uint32_t differing = differing_fields(event->fields, last, layout->field_count);
+	for (differing &= ~(uint32_t)layout->keyed; differing;) {
+		unsigned i = mask_pop(&differing);
 		uint64_t value = event->fields[i];
-		if (value == last[i])
-			continue;
 		uint32_t bit = 1u << i;
 		if (unlikely(layout->spans & bit)) {
 			if (!(uint32_t)value)

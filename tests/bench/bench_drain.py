@@ -59,8 +59,8 @@ def measure(directory):
         measured = rates(directory, *case)
         made = measured.pop("CPU")
         for part, rate in measured.items():
-            # The daemon allows one drain thread for every four CPUs.
-            least = 4 if part == "a drain thread" else None
+            # The daemon allows one drain thread for every two CPUs.
+            least = 2 if part == "a drain thread" else None
             what = f"{name}: {part}, against a busy CPU"
             yield Figure(what, "M/s", rate / 1e6, made / 1e6, at_least=least)
 

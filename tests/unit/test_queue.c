@@ -57,9 +57,28 @@ START_TEST(records_come_out_in_order_through_laps_and_a_full_queue)
 	merge_scan(&merge, &queue, queue.shared->head);
 	merge_until(&merge, UINT64_MAX, check_order, &seen);
 	ck_assert_uint_eq(seen.faults, 0);
+	ck_assert_uint_eq(merge.late_count, 0);
 	ck_assert_uint_eq(seen.count, serial);
 	ck_assert(refusals && refusals < serial / 2 && queue.head > 4 * QUEUE_SIZE);
 }
 END_TEST
 
-UNIT_MAIN(records_come_out_in_order_through_laps_and_a_full_queue)
+START_TEST(records_older_than_one_already_passed_on_are_kept_and_counted)
+{
+	scoped(merge_deinit) struct merge merge = { 0 };
+	struct seen seen = { 0 };
+	const uint64_t times[] = { 100, 70, 100, 90, 110 };
+	for (size_t i = 0; i < ARRAY_SIZE(times); i++) {
+		uint64_t record[4];
+		fill((struct record *)record, times[i], i + 1, sizeof(record));
+		merge_push(&merge, (struct record *)record);
+		merge_until(&merge, UINT64_MAX, check_order, &seen);
+	}
+	ck_assert_uint_eq(seen.count, 5);
+	ck_assert_uint_eq(merge.late_count, 2);
+	ck_assert_uint_eq(merge.late_by, 30);
+}
+END_TEST
+
+UNIT_MAIN(records_come_out_in_order_through_laps_and_a_full_queue,
+	  records_older_than_one_already_passed_on_are_kept_and_counted)

@@ -43,9 +43,10 @@ static void take_syscall(struct writer *writer, void *state, const struct record
 	const __typeof__(*syscalls->calls) *call =
 		&syscalls->calls[MIN(record->nr, SYSCALL_RULE_COUNT - 1)];
 	/* The other registers hold leftovers, which cost bytes and may be secrets. */
-	uint64_t args[SYSCALL_ARG_LIMIT] = { 0 };
-	for (size_t i = 0; i < call->arg_count; i++)
-		args[i] = record->args[i];
+	uint64_t args[SYSCALL_ARG_LIMIT];
+#pragma GCC unroll 6
+	for (size_t i = 0; i < SYSCALL_ARG_LIMIT; i++)
+		args[i] = record->args[i] & -(uint64_t)(i < call->arg_count);
 
 	struct tracer_event event;
 	event_from_header(header, EVENT_syscall, &event);
