@@ -24,7 +24,7 @@ vm: $(VM_CACHE)/disk.img $(foreach file,vmlinuz pt_standin.ko,$(VM_KERNELS:%=$(V
 
 # One guest for each kernel, side by side. TESTS adds pytest's options, as in TESTS='-k hotplug'.
 test-vm: vm deb $(addprefix $(BUILD)/tests/,pt/step pt/encode workloads/scripted \
-		workloads/heap_ledger_static workloads/memory_cases)
+		workloads/heap_ledger_static workloads/memory_cases load/crowd)
 	TRACER_BUILD=$(abspath $(BUILD)) VM_CACHE=$(abspath $(VM_CACHE)) \
 		$(PYTHON) -m pytest -n 2 --dist loadgroup tests/vm $(TESTS)
 
