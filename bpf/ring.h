@@ -1,12 +1,18 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Writing records. Safe in every context, NMI included, and while preempted. */
+/*
+ * Writing records. Safe in every context, NMI included, and while preempted.
+ *
+ * Loading is most of a recording's start. The verifier goes through a global function once for each
+ * program, and through an inlined one once for each path to each use. So in all of bpf/, what is
+ * long or branches much is a global function; its pointers may be NULL as far as the verifier knows.
+ */
 #pragma once
 
 #include "kernel.h"
 #include "settings.h"
 #include "target_state.h"
 
-#define RESERVE_ATTEMPTS 4
+#define RING_NO_ROOM (~0ULL)
 
 struct ring_map {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -33,7 +39,7 @@ extern __u64 lost_records[RECORD_KIND_LIMIT];
 /* What record_begin() leaves for record_commit(). */
 struct ticket {
 	__u64 seal;
-	bool wake;
+	__u64 wake; /* Not a bool: making one is a branch, and doubles the verifier's paths. */
 };
 
 static __always_inline void record_count_lost(__u32 kind)
@@ -41,30 +47,30 @@ static __always_inline void record_count_lost(__u32 kind)
 	__sync_fetch_and_add(&lost_records[kind % RECORD_KIND_LIMIT], 1);
 }
 
-static __always_inline void *ring_reserve(struct ring_header *ring, __u64 mask, int attempts,
+/* Moves the head past a slot, and gives where it was. Under contention, tries for a while. */
+__u64 ring_claim(struct ring_header *ring, __u64 mask, __u64 slot_size);
+
+static __always_inline void *ring_reserve(struct ring_header *ring, __u64 mask,
 					  struct ticket *ticket, __u32 kind, __u64 size)
 {
 	__u64 slot_size = (sizeof(__u64) + size + 7) & ~7ULL;
-	__u64 head = *(volatile __u64 *)&ring->head;
-	for (int i = 0; i < attempts; i++) {
-		__u64 used = head - *(volatile __u64 *)&ring->tail;
-		if (used + slot_size > mask + 1 && (__s64)used >= 0)
-			break;
-		__u64 seen = __sync_val_compare_and_swap(&ring->head, head, head + slot_size);
-		if (seen != head) {
-			head = seen;
-			continue;
+	__u64 head = *(volatile __u64 *)&ring->head, used = head - *(volatile __u64 *)&ring->tail;
+	if (used + slot_size > mask + 1 ||
+	    __sync_val_compare_and_swap(&ring->head, head, head + slot_size) != head) {
+		head = ring_claim(ring, mask, slot_size);
+		if (head == RING_NO_ROOM) {
+			record_count_lost(kind);
+			return NULL;
 		}
-		/* The collector is woken each time that another eighth of the ring fills. */
-		ticket->wake = (used ^ (used + slot_size)) > mask >> 3;
-		ticket->seal = ring_seal(ring_secret, head, slot_size);
-		struct ring_slot *slot = (void *)(ring + 1) + (head & mask & ~7ULL);
-		slot->record.kind = kind;
-		slot->record.size = size;
-		return &slot->record;
+		used = head - *(volatile __u64 *)&ring->tail;
 	}
-	record_count_lost(kind);
-	return NULL;
+	/* The collector is woken each time that another eighth of the ring fills. */
+	ticket->wake = (used ^ (used + slot_size)) & ~(mask >> 3);
+	ticket->seal = ring_seal(ring_secret, head, slot_size);
+	struct ring_slot *slot = (void *)(ring + 1) + (head & mask & ~7ULL);
+	slot->record.kind = kind;
+	slot->record.size = size;
+	return &slot->record;
 }
 
 static __always_inline void record_fill(struct record *record, const struct target *target,
@@ -92,7 +98,7 @@ static __always_inline void *record_begin(struct ticket *ticket, const struct ta
 	if (!ring)
 		return NULL;
 	struct record *record =
-		ring_reserve(ring, settings.ring_mask, RESERVE_ATTEMPTS, ticket, kind, size);
+		ring_reserve(ring, settings.ring_mask, ticket, kind, size);
 	if (record)
 		record_fill(record, target, cpu, time);
 	return record;
@@ -108,7 +114,7 @@ static __always_inline void *process_record_begin(struct ticket *ticket,
 	if (!ring)
 		return NULL;
 	struct record *record =
-		ring_reserve(ring, PROCESS_RING_SIZE - 1, 4 * RESERVE_ATTEMPTS, ticket, kind, size);
+		ring_reserve(ring, PROCESS_RING_SIZE - 1, ticket, kind, size);
 	if (record)
 		record_fill(record, target, bpf_get_smp_processor_id(), time);
 	return record;

@@ -40,11 +40,6 @@ struct {
 
 const volatile __u64 wait_threshold_ns = 0;
 
-__noinline int user_stack_take(struct target *target, __u64 time)
-{
-	return target && stack_capture_user(target, time);
-}
-
 static __always_inline struct cpu_state *cpu_state(void)
 {
 	__u32 key = 0;
@@ -78,8 +73,8 @@ static __always_inline void describe_ahead(void *ctx, struct target *target,
 		return;
 	budget_charge(cpu, now);
 	target->wait_described = true;
-	user_stack_take(target, now);
-	stack_capture_kernel(ctx, target, now);
+	stack_capture_user(target, now);
+	stack_capture_kernel(ctx, NULL, target, now);
 	struct ticket ticket;
 	struct raw_wait *record = wait_begin(&ticket, target, task, now, 0);
 	if (!record)
@@ -208,9 +203,9 @@ static __always_inline void emit_chosen_wakeup(void *ctx, struct target *target,
 		waker = target_current();
 		bpf_get_current_comm(wakeup->waker_comm, sizeof(wakeup->waker_comm));
 		if (waker || !settings.restricted)
-			stack_capture_kernel(ctx, waker ?: target, now);
+			stack_capture_kernel(ctx, NULL, waker ?: target, now);
 		if (waker)
-			user_stack_take(waker, now);
+			stack_capture_user(waker, now);
 	} else if (cpu->hard == 1 + INTERRUPT_DEVICE) {
 		bpf_probe_read_kernel_str(wakeup->waker_comm, sizeof(wakeup->waker_comm),
 					  cpu->device);

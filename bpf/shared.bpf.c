@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* The maps and variables that ring.h and target.h declare. */
+/* The maps, variables and functions that ring.h and target.h declare. */
 #include "target.h"
+
+#define CLAIM_ATTEMPTS 16
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -16,6 +18,52 @@ __u32 recording_paused = 0;
 __u32 recording_stopped = 0;
 __u32 pid_level = 0;
 __u64 pid_namespace = 0;
+
+__noinline __u64 ring_claim(struct ring_header *ring, __u64 mask, __u64 slot_size)
+{
+	if (!ring)
+		return RING_NO_ROOM;
+#pragma nounroll
+	for (int i = 0; i < CLAIM_ATTEMPTS; i++) {
+		__u64 head = *(volatile __u64 *)&ring->head;
+		/* Negative if the collector has passed a head that is already stale. */
+		__s64 used = head - *(volatile __u64 *)&ring->tail;
+		if (used + (__s64)slot_size > (__s64)mask + 1)
+			break;
+		if (__sync_val_compare_and_swap(&ring->head, head, head + slot_size) == head)
+			return head;
+	}
+	return RING_NO_ROOM;
+}
+
+__noinline __u32 pid_number(__u64 address)
+{
+	struct pid *pid = (void *)address;
+	if (BPF_CORE_READ(pid, level) < pid_level)
+		return 0;
+	struct upid *entry = (void *)pid + bpf_core_field_offset(pid->numbers) +
+			     (__u64)pid_level * bpf_core_type_size(struct upid);
+	if ((__u64)BPF_CORE_READ(entry, ns) != pid_namespace)
+		return 0;
+	return BPF_CORE_READ(entry, nr);
+}
+
+__noinline int target_drop(struct target *target, __u64 reason)
+{
+	if (!target)
+		return 0;
+	struct ticket ticket;
+	RECORD_OF(drop) * record;
+	target->concealed = true;
+	target->status = TARGET_GONE;
+	record = process_record_begin(&ticket, target, EVENT_drop, bpf_ktime_get_ns(),
+				      sizeof(*record));
+	if (!record)
+		return 0;
+	record->event.reason = reason;
+	record_commit(&ticket, record);
+	return 0;
+}
 
 /* Which CPUs have gone offline or come back, and how often any has. */
 __u8 cpu_replugged[CPU_LIMIT] = { 0 };

@@ -68,20 +68,6 @@ static __always_inline void foreign_user_stack(struct target *target, struct tas
 	bpf_loop(stack_copy_limit / PAGE_SIZE, foreign_copy_page, &copy, 0);
 }
 
-static __always_inline void foreign_kernel_stack(struct target *target, struct task_struct *task,
-						 __u64 time)
-{
-	struct ticket ticket;
-	struct raw_stack_kernel *record =
-		record_begin(&ticket, target, RAW_STACK_KERNEL, time, sizeof(*record));
-	if (!record)
-		return;
-	long size = bpf_get_task_stack(task, record->addresses, sizeof(record->addresses), 0);
-	record->header.size = size > 0 ? sizeof(record->header) + size : 0;
-	record_commit(&ticket, record);
-	sleepers_bytes_left -= sizeof(*record);
-}
-
 /* A guess, which the writer keeps only if it names a thread of the process. */
 static __always_inline __u32 mutex_owner(struct task_struct *task)
 {
@@ -117,7 +103,8 @@ int describe_sleepers(struct bpf_iter__task *ctx)
 	const volatile struct syscall_rule *rule = rule_for((__u32)(syscall - 1));
 	if (rule->fd_arg == 1)
 		file = file_identify(target, task, task_first_argument(task, syscall), now, false);
-	foreign_kernel_stack(target, task, now);
+	stack_capture_kernel(NULL, task, target, now);
+	sleepers_bytes_left -= sizeof(struct raw_stack_kernel);
 	if (memory_is_readable(task)) {
 		foreign_user_stack(target, task, now);
 		owner = rule->flags & RULE_FUTEX ? mutex_owner(task) : 0;

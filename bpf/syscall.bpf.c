@@ -156,7 +156,7 @@ static __always_inline void emit_call(struct target *target, struct task_struct 
 	if (target->wait_longest)
 		wait_explain(target, task, now, file);
 	else if (syscall_options.stacks)
-		user_stack_take(target, now);
+		stack_capture_user(target, now);
 	struct copies *copies =
 		rule_flags & RULE_COPIES ? copies_get(target, task, rule_flags, ret) : NULL;
 	if (copies)

@@ -21,26 +21,17 @@ extern __u32 recording_stopped;
 extern __u32 pid_level;
 extern __u64 pid_namespace;
 
-/* The number of a struct pid in that namespace; 0 if it has none. */
-static __always_inline __u32 pid_number(struct pid *pid)
-{
-	if (BPF_CORE_READ(pid, level) < pid_level)
-		return 0;
-	struct upid *entry = (void *)pid + bpf_core_field_offset(pid->numbers) +
-			     (__u64)pid_level * bpf_core_type_size(struct upid);
-	if ((__u64)BPF_CORE_READ(entry, ns) != pid_namespace)
-		return 0;
-	return BPF_CORE_READ(entry, nr);
-}
+/* The number in that namespace of the struct pid at the address; 0 if it has none. */
+__u32 pid_number(__u64 address);
 
 static __always_inline __u32 task_tid(struct task_struct *task)
 {
-	return pid_level ? pid_number(BPF_CORE_READ(task, thread_pid)) : (__u32)task->pid;
+	return pid_level ? pid_number((__u64)BPF_CORE_READ(task, thread_pid)) : (__u32)task->pid;
 }
 
 static __always_inline __u32 task_pid(struct task_struct *task)
 {
-	return pid_level ? pid_number(BPF_CORE_READ(task, group_leader, thread_pid))
+	return pid_level ? pid_number((__u64)BPF_CORE_READ(task, group_leader, thread_pid))
 			 : (__u32)task->tgid;
 }
 
@@ -96,7 +87,7 @@ static __always_inline bool task_is_dumpable(struct task_struct *task)
 }
 
 /* ptrace's rule for a client without capabilities, which the daemon applied at the attach. */
-static __always_inline bool client_may_observe(struct task_struct *task)
+static __noinline __attribute__((unused)) bool client_may_observe(struct task_struct *task)
 {
 	const struct cred *cred = task->real_cred;
 	__u32 uid = settings.client_uid, gid = settings.client_gid;
@@ -113,19 +104,7 @@ static __always_inline bool client_may_observe(struct task_struct *task)
 	return !(strangers | capabilities);
 }
 
-static __always_inline void target_drop(struct target *target, __u64 reason)
-{
-	struct ticket ticket;
-	RECORD_OF(drop) * record;
-	target->concealed = true;
-	target->status = TARGET_GONE;
-	record = process_record_begin(&ticket, target, EVENT_drop, bpf_ktime_get_ns(),
-				      sizeof(*record));
-	if (!record)
-		return;
-	record->event.reason = reason;
-	record_commit(&ticket, record);
-}
+int target_drop(struct target *target, __u64 reason);
 
 /* The task's state whatever its status, or NULL. */
 static __always_inline struct target *target_state(struct task_struct *task)

@@ -26,9 +26,6 @@ struct mm_struct___locked {
 extern const volatile __u64 wait_threshold_ns;
 extern const volatile struct syscall_rule syscall_rules[SYSCALL_RULE_COUNT];
 
-/* stack_capture_user() as a function of its own, which the verifier goes through only once. */
-int user_stack_take(struct target *target, __u64 time);
-
 static __always_inline const volatile struct syscall_rule *rule_for(__u64 nr)
 {
 	barrier_var(nr);
@@ -99,7 +96,7 @@ static __always_inline void wait_explain(struct target *target, struct task_stru
 		frames->header.size = sizeof(frames->header) + target->wait_frames_size;
 		record_commit(&ticket, frames);
 	}
-	user_stack_take(target, time);
+	stack_capture_user(target, time);
 	struct raw_wait *record = wait_begin(&ticket, target, task, time, target->wait_syscall);
 	if (record) {
 		record->file = file;
