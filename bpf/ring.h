@@ -4,7 +4,8 @@
  *
  * Loading is most of a recording's start. The verifier goes through a global function once for each
  * program, and through an inlined one once for each path to each use. So in all of bpf/, what is
- * long or branches much is a global function; its pointers may be NULL as far as the verifier knows.
+ * long or branches much is a global function; its pointers may be NULL as far as the verifier
+ * knows.
  */
 #pragma once
 
@@ -97,8 +98,7 @@ static __always_inline void *record_begin(struct ticket *ticket, const struct ta
 	struct ring_header *ring = bpf_map_lookup_elem(&cpu_rings, &key);
 	if (!ring)
 		return NULL;
-	struct record *record =
-		ring_reserve(ring, settings.ring_mask, ticket, kind, size);
+	struct record *record = ring_reserve(ring, settings.ring_mask, ticket, kind, size);
 	if (record)
 		record_fill(record, target, cpu, time);
 	return record;
@@ -113,8 +113,7 @@ static __always_inline void *process_record_begin(struct ticket *ticket,
 	struct ring_header *ring = bpf_map_lookup_elem(&process_ring, &key);
 	if (!ring)
 		return NULL;
-	struct record *record =
-		ring_reserve(ring, PROCESS_RING_SIZE - 1, ticket, kind, size);
+	struct record *record = ring_reserve(ring, PROCESS_RING_SIZE - 1, ticket, kind, size);
 	if (record)
 		record_fill(record, target, bpf_get_smp_processor_id(), time);
 	return record;

@@ -31,8 +31,7 @@ static __always_inline long stack_copy_next_span(struct stack_copy *copy)
 static __always_inline struct stack_hole *stack_hole_slot(const struct stack_copy *copy,
 							  __u64 start)
 {
-	return &stack_holes[((start + copy->tid) * 0x9e3779b97f4a7c15ULL >> 32) %
-			    STACK_HOLE_COUNT];
+	return &stack_holes[((start + copy->tid) * 0x9e3779b97f4a7c15ULL >> 32) % STACK_HOLE_COUNT];
 }
 
 /*
@@ -56,8 +55,7 @@ static __always_inline void stack_copy_end_hole(struct stack_copy *copy, __u64 e
 {
 	__u64 start = copy->hole, until = copy->time + (end - start) / PAGE_SIZE * HOLE_TRUST_NS;
 	if (start)
-		*stack_hole_slot(copy, start) =
-			(struct stack_hole){ start, end, until, copy->tid };
+		*stack_hole_slot(copy, start) = (struct stack_hole){ start, end, until, copy->tid };
 	copy->hole = 0;
 }
 
@@ -85,8 +83,8 @@ __noinline int stack_copy_page(struct stack_copy *copy, struct target *target)
 	stack_copy_end_hole(copy, address);
 
 	struct ticket ticket;
-	struct raw_stack_memory *record = record_begin(&ticket, target, RAW_STACK_MEMORY,
-						       copy->time, sizeof(*record) + size);
+	struct raw_stack_memory *record =
+		record_begin(&ticket, target, RAW_STACK_MEMORY, copy->time, sizeof(*record) + size);
 	if (!record)
 		return 1;
 	record->address = address;
@@ -178,4 +176,3 @@ __noinline int stack_capture_user(struct target *target, __u64 time)
 	bpf_loop(2 * STACK_SPAN_LIMIT / PAGE_SIZE, stack_copy_step, &loop, 0);
 	return true;
 }
-

@@ -7,7 +7,7 @@
 #include "target.h"
 
 #define RED_ZONE_SIZE 128
-#define BLIND_SHARE 16	    /* Of the limit, for a stack whose top is unknown. */
+#define BLIND_SHARE 16 /* Of the limit, for a stack whose top is unknown. */
 #define PF_FORKNOEXEC 0x00000040
 #define VFORK_REACH (64 << 10)
 #define GO_HEAP_HIGH_HALF 0xc0
@@ -50,7 +50,8 @@ static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp, __u64
 	/* A fork leaves the stack of whichever thread called it. */
 	bool on_threads_stack = task->pid != task->tgid || task->flags & PF_FORKNOEXEC;
 	/* But posix_spawn() borrows that thread's block, and runs on a small stack of its own. */
-	__u64 reach = ((struct task_struct___stack *)task)->vfork_done ? VFORK_REACH : STACK_SPAN_LIMIT;
+	__u64 reach =
+		((struct task_struct___stack *)task)->vfork_done ? VFORK_REACH : STACK_SPAN_LIMIT;
 	if (on_threads_stack && block - sp <= reach && sp >> 32 != GO_HEAP_HIGH_HALF)
 		return block;
 	return goroutine_top(sp, r14);
@@ -70,7 +71,8 @@ static __always_inline void stack_capture_kernel(void *ctx, struct task_struct *
 		return;
 	long size = __builtin_constant_p(!sleeper) && !sleeper
 			    ? bpf_get_stack(ctx, record->addresses, sizeof(record->addresses), 0)
-			    : bpf_get_task_stack(sleeper, record->addresses, sizeof(record->addresses), 0);
+			    : bpf_get_task_stack(sleeper, record->addresses,
+						 sizeof(record->addresses), 0);
 	record->header.size = size > 0 ? sizeof(record->header) + size : 0;
 	record_commit(&ticket, record);
 }

@@ -81,6 +81,8 @@ struct record *collector_reserve_wait(struct collector *collector, unsigned kind
 bool collector_emit(struct collector *collector, const struct tracer_event *event, bool wait);
 /* Runs an iter/task program that writes whole records with bpf_seq_write(), and sends them. */
 struct tracer_error *collector_iterate(struct collector *collector, struct bpf_program *program);
+/* False while a sleepable one is still being loaded, which collector_iterate() would wait for. */
+bool collector_can_iterate(struct collector *collector, const struct bpf_program *program);
 /* Counts dropped events. what and cure must be string constants. */
 void collector_lost(struct collector *collector, const char *what, const char *cure,
 		    uint64_t count);

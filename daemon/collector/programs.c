@@ -7,15 +7,9 @@
 
 #include "base/buf.h"
 #include "base/cursor.h"
+#include "collector/loader.h"
 #include "collector/state.h"
 #include "tracer.skel.h"
-
-#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
-
-static int print_if_debugging(enum libbpf_print_level level, const char *fmt, va_list ap)
-{
-	return level == LIBBPF_WARN && getenv("TRACER_DEBUG") ? vfprintf(stderr, fmt, ap) : 0;
-}
 
 static struct tracer_error *identify_cgroup(int fd, __u64 *ret)
 {
@@ -53,14 +47,8 @@ static struct tracer_error *fill_settings(struct collector *collector, struct se
 
 struct tracer_error *programs_open(struct collector *collector)
 {
-	if (access(KERNEL_BTF, R_OK) < 0)
-		return tracer_error_create(
-			-ENOTSUP, "this kernel has no BTF (" KERNEL_BTF "): boot one built "
-				  "with CONFIG_DEBUG_INFO_BTF=y, as distributions' are");
-	libbpf_set_print(print_if_debugging);
-	struct tracer_bpf *bpf = collector->bpf = tracer_bpf__open();
-	if (!bpf)
-		return tracer_error_create(errno, "open the BPF programs");
+	TRY(loader_create(&collector->loader));
+	struct tracer_bpf *bpf = collector->bpf = loader_skeleton(collector->loader);
 	/* Until the load these are shared memory, through which a writer could change the rules. */
 	if (madvise(bpf->rodata, sizeof(*bpf->rodata), MADV_DONTFORK) < 0 ||
 	    madvise(bpf->bss, sizeof(*bpf->bss), MADV_DONTFORK) < 0)
@@ -91,7 +79,7 @@ static struct tracer_error *attach(struct collector *collector, struct bpf_progr
 {
 	if (!vec_reserve(&collector->links, collector->links.count + 1))
 		return tracer_error_nomem();
-	struct bpf_link *link = bpf_program__attach(program);
+	struct bpf_link *link = bpf_program__attach_trace(program);
 	if (!link)
 		return tracer_error_create(errno, "attach to %s",
 					   bpf_program__section_name(program));
@@ -113,28 +101,11 @@ static struct tracer_error *want(struct collector *collector, const uint32_t *id
 	return NULL;
 }
 
-static struct tracer_error *load_error(int errnum)
-{
-	if (errnum == EPERM)
-		return tracer_error_create(
-			-EPERM, "no permission: the kernel refuses BPF to tracerd; run it as root, "
-				"outside any container, with kernel lockdown off");
-	if (errnum == ENOMEM)
-		return tracer_error_create(-ENOMEM,
-					   "no memory for the buffers: try a smaller --buffer");
-	return tracer_error_create(
-		-errnum,
-		"this kernel rejects the BPF programs (%s): it must be Linux 6.1 "
-		"or later; TRACER_DEBUG=1 for tracerd shows the details",
-		strerror(errnum));
-}
-
 struct tracer_error *programs_load(struct collector *collector)
 {
 	struct tracer_bpf *bpf = collector->bpf;
 	const struct recording *recording = collector->recording;
-	if (tracer_bpf__load(bpf))
-		return load_error(errno);
+	TRY(loader_load(collector->loader));
 	TRY(bpf_rings_map(collector));
 	LIBBPF_OPTS(bpf_test_run_opts, run);
 	if (bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.learn_collector), &run) < 0)
@@ -175,8 +146,14 @@ static struct tracer_error *send_records(struct collector *collector, struct byt
 
 DEFINE_GUARD(struct bpf_link, bpf_link__destroy)
 
+bool collector_can_iterate(struct collector *collector, const struct bpf_program *program)
+{
+	return loader_is_done(collector->loader, program);
+}
+
 struct tracer_error *collector_iterate(struct collector *collector, struct bpf_program *program)
 {
+	TRY(loader_await(collector->loader, program));
 	scoped(bpf_link__destroy_pointee) struct bpf_link *link =
 		bpf_program__attach_iter(program, NULL);
 	scoped_fd fd = link ? bpf_iter_create(bpf_link__fd(link)) : -1;

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include "collector/loader.h"
 #include "collector/state.h"
 #include "tracer.skel.h"
 
@@ -110,7 +111,7 @@ void collector_deinit(struct collector *collector)
 	}
 	vec_deinit(&collector->sources);
 	ring_buffer__free(collector->doorbell);
-	tracer_bpf__destroy(collector->bpf);
+	loader_destroy(collector->loader);
 	free(collector->cpu_rings);
 	targets_deinit(collector);
 	vec_deinit(&collector->losses);

@@ -75,7 +75,8 @@ static struct tracer_error *sched_attached(struct collector *collector, void *st
 static struct tracer_error *sched_drain(struct collector *collector, void *state)
 {
 	struct sched *sched = state;
-	if (sched->next_pass && now_ns() >= sched->next_pass)
+	if (sched->next_pass && now_ns() >= sched->next_pass &&
+	    collector_can_iterate(collector, collector_bpf(collector)->progs.describe_sleepers))
 		sleepers_describe(collector, sched, SLEEPERS_AGE);
 	return NULL;
 }

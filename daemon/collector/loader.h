@@ -1,0 +1,25 @@
+/*
+ * Loads the BPF programs on several threads. libbpf would pass them to the verifier one after
+ * another, which is most of a recording's start. Here it relocates each and loads a stub; the
+ * program itself then takes over the stub's descriptor, so the skeleton is used as ever.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+struct bpf_program;
+struct loader;
+struct tracer_bpf;
+
+/* Opens the skeleton, which is the loader's. It makes no BPF descriptor and no thread yet. */
+struct tracer_error *loader_create(struct loader **ret);
+void loader_destroy(struct loader *loader);
+struct tracer_bpf *loader_skeleton(const struct loader *loader);
+
+/* Returns when all programs are loaded but the sleepable iterators, which no first event needs. */
+struct tracer_error *loader_load(struct loader *loader);
+/* Whether loader_await() would return at once. */
+bool loader_is_done(struct loader *loader, const struct bpf_program *program);
+struct tracer_error *loader_await(struct loader *loader, const struct bpf_program *program);
