@@ -2,7 +2,7 @@
 /*
  * Context switches, wake-ups, and the choice of waits that get stacks. A wait's length is known at
  * its wake-up, so that is where it is chosen and the waker's stack taken. Its kernel stack is taken
- * just before the thread runs, and its user stack when the syscall returns.
+ * just before the thread runs, and its user stack once it does: see wait_end.bpf.c.
  */
 #include "waits.h"
 
@@ -108,10 +108,11 @@ static __always_inline void switch_out(void *ctx, struct target *target, struct 
 		describe_ahead(ctx, target, task, now);
 }
 
-static __always_inline void switch_in(struct target *target, struct task_struct *task, __u64 now)
+static __always_inline void switch_in(void *ctx, struct target *target, struct task_struct *task,
+				      __u64 now)
 {
 	if (target->wait_wants_frames)
-		wait_save_kernel_stack(target, task);
+		wait_resumes(ctx, target, task);
 	target->has_switched = true;
 	target->wait_wants_frames = target->wait_described = false;
 	target->blocked_since = 0;
@@ -136,7 +137,7 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
 	if (leaving)
 		switch_out(ctx, leaving, prev, now, preempt ? 0 : prev_state);
 	if (coming)
-		switch_in(coming, next, now);
+		switch_in(ctx, coming, next, now);
 	return 0;
 }
 
@@ -181,15 +182,15 @@ static __always_inline bool is_stranger(struct task_struct *waker)
 static __always_inline void waker_identify(struct raw_wakeup *wakeup, const struct cpu_state *cpu,
 					   struct task_struct *waker)
 {
-	__u32 serving = cpu->hard ?: cpu->soft;
+	__u32 serving = cpu->hard ?: cpu->soft, tid;
 	if (!waker->pid || (serving && !is_sender(cpu, waker))) {
 		wakeup->waker = WAKER_INTERRUPT;
 		wakeup->interrupt = serving ? serving - 1 : INTERRUPT_OTHER;
-	} else if (!task_tid(waker) || is_stranger(waker)) {
+	} else if (!(tid = task_tid(waker)) || is_stranger(waker)) {
 		wakeup->waker = WAKER_OTHER;
 	} else {
 		wakeup->waker_pid = task_pid(waker);
-		wakeup->waker_tid = task_tid(waker);
+		wakeup->waker_tid = tid;
 	}
 }
 
@@ -243,17 +244,6 @@ int BPF_PROG(on_waking, struct task_struct *task)
 	record->event = (struct event_wakeup){ wakeup.waker, wakeup.waker_pid, wakeup.waker_tid,
 					       wakeup.interrupt };
 	record_commit(&ticket, record);
-	return 0;
-}
-
-/* Stands in for on_sys_exit where no syscall is recorded. It may be moved to sched_exit_tp. */
-SEC("tp_btf/sys_exit")
-int BPF_PROG(on_wait_exit)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct target *target = target_state(task);
-	if (target && target->wait_longest && target_of(task))
-		wait_explain(target, task, bpf_ktime_get_ns(), 0);
 	return 0;
 }
 

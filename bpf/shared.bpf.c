@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* The maps, variables and functions that ring.h and target.h declare. */
-#include "target.h"
+/* The maps, variables and functions that ring.h, target.h and waits.h declare. */
+#include "waits.h"
 
 #define CLAIM_ATTEMPTS 16
 
@@ -10,6 +10,7 @@ struct ring_map cpu_rings SEC(".maps");
 struct ring_map process_ring SEC(".maps");
 struct doorbell_map doorbell SEC(".maps");
 struct target_map targets SEC(".maps");
+struct self_interrupt_map self_interrupts SEC(".maps");
 
 const volatile struct settings settings = { 0 };
 __u64 ring_secret = 0;

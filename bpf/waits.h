@@ -22,6 +22,16 @@ struct mm_struct___locked {
 
 #pragma clang attribute pop
 
+struct self_interrupt_map {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+};
+
+/* Writing to a CPU's event makes that CPU interrupt itself. */
+extern struct self_interrupt_map self_interrupts SEC(".maps");
+extern const volatile bool waits_end_in_interrupt;
+
 /* Every wait this long gets its stacks, while the budget lasts. 0 turns wait stacks off. */
 extern const volatile __u64 wait_threshold_ns;
 extern const volatile struct syscall_rule syscall_rules[SYSCALL_RULE_COUNT];
@@ -76,13 +86,18 @@ static __always_inline struct raw_wait *wait_begin(struct ticket *ticket, struct
 	return record;
 }
 
-static __always_inline void wait_save_kernel_stack(struct target *target, struct task_struct *task)
+/* A thread whose wait was chosen is about to be switched in. */
+static __always_inline void wait_resumes(void *ctx, struct target *target, struct task_struct *task)
 {
 	long size = bpf_get_task_stack(task, target->wait_frames, sizeof(target->wait_frames), 0);
 	target->wait_frames_size = size > 0 ? size : 0;
+	__u32 nothing = 0;
+	if (waits_end_in_interrupt)
+		bpf_perf_event_output(ctx, &self_interrupts, BPF_F_CURRENT_CPU, &nothing,
+				      sizeof(nothing));
 }
 
-/* At the exit from a syscall in which a wait was chosen: the user stack is still the wait's. */
+/* Before the end of a syscall in which a wait was chosen: the user stack is still the wait's. */
 static __always_inline void wait_explain(struct target *target, struct task_struct *task,
 					 __u64 time, __u64 file)
 {

@@ -1,4 +1,6 @@
 /* Context switches, wake-ups, and the stacks of waits. */
+#include "collector/sources/sched.h"
+
 #include "collector/collector.h"
 #include "tracer.skel.h"
 
@@ -18,6 +20,13 @@ static bool sched_claims(const char *event)
 	return !strcmp(event, "sched");
 }
 
+bool sched_takes_wait_stacks(const struct recording *recording)
+{
+	return recording_wants(recording, "sched") &&
+	       !recording_flag(recording, "no_wait_stacks") &&
+	       !recording_flag(recording, "no_stacks");
+}
+
 static struct tracer_error *sched_prepare(struct collector *collector, void *state, bool *active)
 {
 	struct tracer_bpf *bpf = collector_bpf(collector);
@@ -31,20 +40,12 @@ static struct tracer_error *sched_prepare(struct collector *collector, void *sta
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
 		bpf_program__set_autoload(programs[i], true);
-	if (recording_flag(recording, "no_wait_stacks") || recording_flag(recording, "no_stacks"))
+	if (!sched_takes_wait_stacks(recording))
 		return NULL;
 
 	uint64_t threshold = recording_number(recording, "wait_threshold", DEFAULT_THRESHOLD);
 	bpf->rodata->wait_threshold_ns = MIN(MAX(threshold, THRESHOLD_MIN), THRESHOLD_MAX);
 	bpf_program__set_autoload(bpf->progs.describe_sleepers, true);
-	if (recording_wants(recording, "syscalls") || recording_wants(recording, "mmap"))
-		return NULL;
-	/*
-	 * A hook on sys_exit slows every syscall of the machine. Recent kernels have one that runs
-	 * when a task comes back from the scheduler; on the others this call changes nothing.
-	 */
-	bpf_program__set_autoload(bpf->progs.on_wait_exit, true);
-	bpf_program__set_attach_target(bpf->progs.on_wait_exit, 0, "sched_exit_tp");
 	return NULL;
 }
 

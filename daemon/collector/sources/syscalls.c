@@ -59,6 +59,12 @@ static uint8_t rule_flags(const struct syscall_info *info)
 	return (uint8_t)flags;
 }
 
+/* The kernel's trampolines for probes make these in the target's name. */
+static bool is_probes_own(const struct syscall_info *info)
+{
+	return info->name && (!strcmp(info->name, "uretprobe") || !strcmp(info->name, "uprobe"));
+}
+
 static void rule_record(struct syscall_rule *rule, const struct syscall_info *info, bool with_data)
 {
 	int data = info->data_arg, detail = info->detail_arg;
@@ -97,7 +103,8 @@ static struct tracer_error *syscalls_prepare(struct collector *collector, void *
 		const struct syscall_info *info = syscall_info_or_opaque(nr);
 		struct syscall_rule rule = { rule_flags(info),
 					     .fd_arg = (uint8_t)(info->fd_arg + 1) };
-		if ((all && syscall_selected(&selection, nr)) || (mmap && mmap_family_op(nr) >= 0))
+		if ((all && syscall_selected(&selection, nr) && !is_probes_own(info)) ||
+		    (mmap && mmap_family_op(nr) >= 0))
 			rule_record(&rule, info, options.data_limit);
 		bpf->rodata->syscall_rules[nr] = rule;
 	}
