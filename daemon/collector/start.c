@@ -150,6 +150,14 @@ void collector_hasten(struct collector *collector, uint64_t interval_ns)
 	collector->round_interval = MIN(collector->round_interval, MAX(interval_ns, MSEC));
 }
 
+bool collector_drain(struct collector *collector)
+{
+	bool emptied = false;
+	/* What fails now fails again in the last round, which reports it. */
+	tracer_error_destroy(drain_round(collector, true, &emptied));
+	return emptied;
+}
+
 struct tracer_error *collector_watch(struct collector *collector, int fd)
 {
 	struct epoll_event event = { .events = EPOLLIN, .data.fd = fd };

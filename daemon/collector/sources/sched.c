@@ -10,6 +10,7 @@
 #define SLEEPERS_INTERVAL (500 * MSEC)
 /* A shorter wait will probably end, and is then described more cheaply. */
 #define SLEEPERS_AGE (250 * MSEC)
+#define LAST_PASSES_LIMIT (2 * SEC)
 
 struct sched {
 	uint64_t next_pass; /* When to look for sleepers; 0 before the attach. */
@@ -87,10 +88,18 @@ static void sched_flush(struct collector *collector, void *state)
 	sleepers_describe(collector, state, 0);
 }
 
+/* There is no next round, so the ring is emptied here between passes. */
 static void sched_stop(struct collector *collector, void *state)
 {
-	sleepers_describe(collector, state, 0);
-	((struct sched *)state)->next_pass = UINT64_MAX;
+	struct sched *sched = state;
+	uint64_t deadline = now_ns() + LAST_PASSES_LIMIT;
+	for (bool more = true; more;) {
+		sleepers_describe(collector, sched, 0);
+		more = sched->next_pass <= now_ns() &&
+		       collector_bpf(collector)->rodata->wait_threshold_ns;
+		sched->next_pass = UINT64_MAX;
+		more = more && now_ns() < deadline && collector_drain(collector);
+	}
 }
 
 static const struct source_ops sched_source = {
