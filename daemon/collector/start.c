@@ -110,9 +110,8 @@ void collector_deinit(struct collector *collector)
 		free(source->state);
 	}
 	vec_deinit(&collector->sources);
-	ring_buffer__free(collector->doorbell);
+	bpf_rings_deinit(collector);
 	loader_destroy(collector->loader);
-	free(collector->cpu_rings);
 	targets_deinit(collector);
 	vec_deinit(&collector->losses);
 	vec_for_each(&collector->channels, channel)
