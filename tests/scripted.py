@@ -54,6 +54,11 @@ class Script:
         self.events.append((time, f"end {time}"))
         return self
 
+    def segment(self, time):
+        """Begins a segment, with a checkpoint of the threads and mappings."""
+        self.events.append((time, f"segment {time}"))
+        return self
+
     def write(self, path, end=1000 * MS):
         lines = [f"info {key} {_encode(value)}" for key, value in self.info.items()]
         lines += [line for _, line in sorted(self.events, key=lambda event: event[0])]

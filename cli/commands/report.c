@@ -160,7 +160,8 @@ static struct tracer_error *view_print_text(const struct view *view, struct inpu
 
 static struct tracer_error *view_report(const struct view *view, struct input *input)
 {
-	scoped_rows rows = { 0 };
+	bool json = option_given(input->options, "json");
+	scoped_rows rows = { .limit = limit_option(input->options, json ? 0 : view->text_limit) };
 	TRY(view_run(view, input, &rows));
 	progress_clear();
 	if (!rows.count && !rows.notes.count && view->source)
@@ -168,7 +169,7 @@ static struct tracer_error *view_report(const struct view *view, struct input *i
 			  "Nothing to show: this needs a trace recorded with %s, and events "
 			  "that pass the filters.",
 			  view->source);
-	if (option_given(input->options, "json"))
+	if (json)
 		return view_print_json(view, input, &rows);
 	return view_print_text(view, input, &rows);
 }

@@ -158,7 +158,7 @@ static struct tracer_error *section_compare(struct diff *diff, const struct sect
 struct tracer_error *diff_section_rows(struct diff *diff, size_t index, struct rows *rows)
 {
 	const struct section *section = &sections[index];
-	const struct view *view = view_find(section->view, NULL);
+	const struct view *view = view_find(section->view, section->name_key);
 	rows_init(rows, columns);
 	bool in_old = view && (diff->kinds[SIDE_OLD] & view->kinds);
 	bool in_new = view && (diff->kinds[SIDE_NEW] & view->kinds);

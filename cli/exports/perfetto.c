@@ -161,6 +161,7 @@ static struct tracer_error *perfetto_write(struct input *input, FILE *out)
 	uint64_t kinds = INSTANT_KINDS | KIND_BIT(EVENT_fault) | KIND_BIT(EVENT_sample) |
 			 KIND_BIT(EVENT_syscall) | CALL_KINDS;
 	TRY(input_restart(input));
+	reader_keep_only(input->reader, KEEP_IDS);
 	TRY(events_for_each(input->reader, kinds, event_write, &timeline));
 	perfetto_calls_finish(&timeline.calls);
 	vec_for_each(&timeline.counters, counter)

@@ -71,6 +71,7 @@ static struct tracer_error *rows_write(struct input *input, FILE *out)
 	json_put_number(&writer.line, "trace", option_number(input->options, "trace_id", 0));
 	json_put_number(&writer.line, "batch", option_number(input->options, "batch_id", 0));
 	writer.shared_size = writer.line.size;
+	reader_keep_only(input->reader, KEEP_IDS);
 	return events_for_each_unfiltered(input->reader, KIND_BIT(FIRST_PACKED_KIND) - 1, row_write,
 					  &writer);
 }

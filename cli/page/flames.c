@@ -127,8 +127,10 @@ static struct tracer_error *entries_read(struct flame_data *flame, const struct 
 	flame->bins = FINEST_BINS;
 	if (weights->measure == MEASURE_CPU || weights->measure == MEASURE_WAITS)
 		TRY(input_restart(page->input));
-	if (weights->measure == MEASURE_CPU)
+	if (weights->measure == MEASURE_CPU) {
+		reader_keep_only(page->reader, KEEP_IDS);
 		return events_for_each(page->reader, KIND_BIT(EVENT_sample), sample_add, flame);
+	}
 	if (weights->measure == MEASURE_WAITS)
 		return waits_for_each(page->reader, wait_add, flame);
 	flame->bins = 1;
@@ -185,7 +187,13 @@ static struct tracer_error *boxes_put(struct flame_data *flame)
 static struct tracer_error *flame_put(struct page *page, enum measure_id measure)
 {
 	scoped_weights weights = { 0 };
-	TRY(weights_read(page->input, measure, &weights));
+	if (measure == MEASURE_CPU) {
+		TRY(weights_read(page->input, measure, &weights));
+	} else {
+		const struct rows *rows;
+		TRY(page_run_view(page, measures[measure].view, measures[measure].by, &rows));
+		TRY(weights_of_rows(rows, measure, &weights));
+	}
 	if (!weights.total)
 		return NULL;
 	scoped(flame_data_deinit) struct flame_data flame = { page, weights.event };

@@ -43,18 +43,19 @@ struct tracer_error *page_run_view(struct page *page, const char *name, const ch
 	if (!plain || !(plain->kinds & page->totals->kinds) || (by && view == plain))
 		return NULL;
 	/* Each run is a pass over the trace, so none is made twice. */
-	vec_for_each(&page->summary->parts, part) {
-		if (part->section->run == view->run) {
-			*ret = &part->rows;
-			return NULL;
-		}
-	}
-	struct map_entry *known = map_insert(&page->view_rows, (uintptr_t)view);
-	bool is_new = known && !known->pointer;
-	if (!known || (is_new && !(known->pointer = calloc(1, sizeof(struct rows)))))
+	const struct rows *known = summary_rows_of(page->summary, view->run);
+	*ret = known ?: map_get(&page->view_rows, (uintptr_t)view);
+	if (*ret)
+		return NULL;
+	struct rows *rows = map_get_zeroed(&page->view_rows, (uintptr_t)view, sizeof(*rows));
+	if (!rows)
 		return tracer_error_nomem();
-	*ret = known->pointer;
-	return is_new ? view_run(view, page->input, known->pointer) : NULL;
+	*ret = rows;
+	rows->limit = PAGE_TABLE_ROWS;
+	if (!view->of_totals)
+		return view_run(view, page->input, rows);
+	view->of_totals(page->reader, page->totals, rows);
+	return rows_error(rows);
 }
 
 static struct tracer_error *page_put_heap(struct page *page)
@@ -101,8 +102,7 @@ static void page_deinit(struct page *page)
 {
 	buf_deinit(&page->data);
 	map_for_each(&page->view_rows, entry)
-		if (entry->pointer)
-			rows_deinit(entry->pointer);
+		rows_deinit(entry->pointer);
 	map_free_all(&page->view_rows);
 }
 
@@ -110,7 +110,7 @@ struct tracer_error *page_write(struct input *input, const char *path)
 {
 	scoped_outfile(out);
 	scoped(page_deinit) struct page page = { input, input->reader };
-	scoped_summary summary = { 0 };
+	scoped_summary summary = { PAGE_TABLE_ROWS };
 	TRY(outfile_open(&out, path));
 	TRY(summary_read(input, &summary));
 	const char *mark = strstr(page_template, DATA_MARK);

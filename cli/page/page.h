@@ -8,6 +8,8 @@
 #include "print/json.h"
 #include "views/summary.h"
 
+#define PAGE_TABLE_ROWS 1000
+
 struct page {
 	struct input *input;
 	struct tracer_reader *reader;

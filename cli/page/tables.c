@@ -5,7 +5,6 @@
 #include "text/safe.h"
 
 #define TABLE_BUDGET (160 * KIB)
-#define TABLE_ROWS 1000
 #define CELL_COLUMNS 300
 #define NOTE_COLUMNS 500
 #define STACK_LINES 16
@@ -54,7 +53,7 @@ static void table_put_json(struct page *page, const char *title, const struct ro
 	scoped_vec VEC(size_t) shown = { 0 };
 	json_put_open(out, NULL, "{");
 	json_put_string(out, "title", title);
-	json_put_number(out, "count", rows->count);
+	json_put_number(out, "count", rows_total(rows));
 	notes_put(page, "notes", rows);
 	json_put_open(out, "columns", "[");
 	for (size_t i = 0; i < rows->column_count; i++) {
@@ -94,7 +93,7 @@ struct tracer_error *page_put_tables(struct page *page)
 			continue;
 		TRY(page_run_view(page, view->name, NULL, &rows));
 		if (rows->count)
-			table_put_json(page, view->name, rows, TABLE_ROWS, NULL);
+			table_put_json(page, view->name, rows, PAGE_TABLE_ROWS, NULL);
 	}
 	text_put(&page->data, "]");
 	return NULL;

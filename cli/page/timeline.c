@@ -62,7 +62,7 @@ static struct tracer_error *lanes_put(struct lanes *lanes, const struct rows *th
 	if (count)
 		TRY(states_for_each(page->reader, span_add, lanes));
 
-	json_put_number(&page->data, "threadCount", threads->count);
+	json_put_number(&page->data, "threadCount", rows_total(threads));
 	json_put_open(&page->data, "threads", "[");
 	for (size_t row = 0; row < count; row++) {
 		json_put_open(&page->data, NULL, "{");
@@ -130,6 +130,7 @@ static struct tracer_error *marks_put(struct page *page)
 	if (count) {
 		TRY(input_restart(page->input));
 		struct marks marks = { page, .one_in = (count + MARK_LIMIT - 1) / MARK_LIMIT };
+		reader_keep_only(page->reader, 0);
 		TRY(events_for_each(page->reader, KIND_BIT(EVENT_mark), mark_put, &marks));
 	}
 	text_put(&page->data, "]");
@@ -143,10 +144,10 @@ static void lanes_deinit(struct lanes *lanes)
 
 struct tracer_error *page_put_timeline(struct page *page)
 {
-	scoped_rows threads = { 0 };
 	scoped(lanes_deinit) struct lanes lanes = { page };
-	TRY(view_run(view_find("sched", NULL), page->input, &threads));
-	TRY(lanes_put(&lanes, &threads));
+	/* Unlike the view, the summary has the threads of a trace without a switch. */
+	const struct rows *threads = summary_rows_of(page->summary, view_find("sched", NULL)->run);
+	TRY(lanes_put(&lanes, threads));
 	TRY(stalls_put(page));
 	return marks_put(page);
 }

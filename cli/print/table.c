@@ -209,9 +209,9 @@ void table_put_all(struct buf *out, const struct tracer_reader *reader, const st
 	if (out->size > start)
 		text_put(out, rows->count ? "\n\n" : "\n");
 	table_put(out, reader, rows, style);
-	if (rows->count > style->limit)
+	if (rows_total(rows) > style->limit)
 		buf_printf(out, "... %s more rows; --limit 0 shows all\n",
-			   human_count(rows->count - style->limit).text);
+			   human_count(rows_total(rows) - style->limit).text);
 	if (rows->notes.count && rows->count)
 		text_put(out, "\n");
 	table_put_notes(out, rows, 0);

@@ -10,7 +10,7 @@ static const struct column columns[] = {
 	{ 0 },
 };
 
-static void start_add(struct tracer_reader *reader, struct rows *rows)
+static void start_add(const struct tracer_reader *reader, struct rows *rows)
 {
 	const char *real_ns = tracer_reader_info(reader, "start_real_ns");
 	time_t seconds = real_ns ? (time_t)(strtoull(real_ns, NULL, 10) / SEC) : 0;
@@ -21,11 +21,9 @@ static void start_add(struct tracer_reader *reader, struct rows *rows)
 		rows_add(rows, cell_text("started"), cell_text(text));
 }
 
-static struct tracer_error *info_run(struct tracer_reader *reader, const json_t *options,
-				     struct rows *rows)
+static void info_fill(const struct tracer_reader *reader, const struct totals *totals,
+		      struct rows *rows)
 {
-	scoped_totals totals = { 0 };
-	TRY(totals_read(reader, &totals));
 	rows_init(rows, columns);
 	const char *key;
 	for (size_t i = 0; (key = tracer_reader_info_key(reader, i)); i++)
@@ -36,20 +34,22 @@ static struct tracer_error *info_run(struct tracer_reader *reader, const json_t 
 	rows_add(rows, cell_text("duration"), cell_text(human_duration(end - start).text));
 	scoped(buf_deinit) struct buf name = { 0 };
 	for (uint32_t kind = 0; kind < EVENT_KIND_LIMIT; kind++) {
-		if (!totals.counts[kind])
+		if (!totals->counts[kind])
 			continue;
 		name.size = 0;
 		buf_printf(&name, "%s events", event_kinds[kind].name);
 		rows_add(rows, cell_text(text_string(&name)),
-			 cell_text(human_count(totals.counts[kind]).text));
+			 cell_text(human_count(totals->counts[kind]).text));
 	}
+	if (totals->late)
+		rows_add(rows, cell_text("late events"), cell_text(human_count(totals->late).text));
 	for (const char *const *fact = (const char *const[]){ "command", "host", "kernel", NULL };
 	     *fact; fact++)
 		rows_fact(rows, *fact, NULL, CELL_TEXT,
 			  cell_text(tracer_reader_info(reader, *fact)));
 	rows_fact(rows, "start_ns", NULL, CELL_TIME, cell_number(start));
 	rows_fact(rows, "end_ns", NULL, CELL_TIME, cell_number(end));
-	return NULL;
+	rows_fact(rows, "late", NULL, CELL_COUNT, cell_number(totals->late));
 }
 
 static const struct view info_view = {
@@ -58,6 +58,6 @@ static const struct view info_view = {
 	.examples = "  tracectl report info -i old.trc\n",
 	.kinds = ALL_KINDS,
 	.one_pass = true,
-	.run = info_run,
+	.of_totals = info_fill,
 };
 REGISTER(views, info_view);

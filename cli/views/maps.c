@@ -9,9 +9,7 @@ static struct tracer_error *maps_run(struct tracer_reader *reader, const json_t 
 	static const char *const keys[] = { "pid", "faults", "size", NULL };
 	size_t key = 0;
 	TRY(choice_find("--sort", option_string(options, "sort", keys[0]), keys, &key));
-	TRY(maps_with_faults(reader, rows));
-	rows_sort(rows, keys[key]);
-	return NULL;
+	return maps_with_faults(reader, (enum maps_order)key, rows);
 }
 
 static const struct option_spec maps_options[] = {

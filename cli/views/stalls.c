@@ -19,12 +19,6 @@ static struct tracer_error *stalls_run(struct tracer_reader *reader, const json_
 	return rows_error(rows);
 }
 
-static struct tracer_error *stalls_summarise(struct tracer_reader *reader, const json_t *options,
-					     struct rows *rows)
-{
-	return stalls_analyse(reader, 2, rows);
-}
-
 static const struct option_spec stalls_options[] = {
 	{ "per-thread", 0, OPTION_NUMBER, "N", "keep each thread's N longest (20)", NULL },
 	{ 0 },
@@ -50,6 +44,7 @@ static const struct summary_section stalls_section = {
 	.limit = 2,
 	.keys = (const char *const[]){ "duration_ns", "start_ns", "comm", "stack", NULL },
 	.view = "stalls",
-	.run = stalls_summarise,
+	.needs_rows = true,
+	.run = stalls_run,
 };
 REGISTER(summary_sections, stalls_section);

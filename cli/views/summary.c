@@ -16,6 +16,9 @@ void summary_deinit(struct summary *summary)
 	vec_for_each(&summary->parts, part)
 		rows_deinit(&part->rows);
 	vec_deinit(&summary->parts);
+	vec_for_each(&summary->empty_parts, part)
+		rows_deinit(&part->rows);
+	vec_deinit(&summary->empty_parts);
 	rows_deinit(&summary->story);
 	totals_deinit(&summary->totals);
 }
@@ -26,19 +29,35 @@ static int part_compare(const void *left, const void *right)
 	return a->section->order - b->section->order;
 }
 
+static size_t section_limit(const struct summary_section *section, const json_t *options)
+{
+	return option_number(options, "limit", section->limit) ?: SIZE_MAX;
+}
+
 static struct tracer_error *part_read(struct input *input, const struct summary_section *section,
 				      struct summary *summary)
 {
-	if (!vec_push(&summary->parts, (struct summary_part){ section }))
-		return tracer_error_nomem();
-	struct rows *rows = &summary->parts.items[summary->parts.count - 1].rows;
+	scoped_rows rows = { .limit = MAX(section_limit(section, input->options),
+					  summary->least_rows) };
 	TRY(input_restart(input));
-	TRY(section->run(input->reader, input->options, rows));
-	TRY(rows_error(rows));
-	if (!rows->count && !rows->notes.count) {
-		rows_deinit(rows);
-		summary->parts.count--;
-	}
+	TRY(section->run(input->reader, input->options, &rows));
+	TRY(rows_error(&rows));
+	bool shown = rows.count || (rows.notes.count && !section->needs_rows);
+	summary_parts *parts = shown ? &summary->parts : &summary->empty_parts;
+	if (!vec_push(parts, (struct summary_part){ section, rows }))
+		return tracer_error_nomem();
+	rows = (struct rows){ 0 };
+	return NULL;
+}
+
+const struct rows *summary_rows_of(const struct summary *summary, view_fn *run)
+{
+	vec_for_each(&summary->parts, part)
+		if (part->section->run == run)
+			return &part->rows;
+	vec_for_each(&summary->empty_parts, part)
+		if (part->section->run == run)
+			return &part->rows;
 	return NULL;
 }
 
@@ -55,25 +74,14 @@ static const char *plural(uint64_t count, const char *ending)
 	return count == 1 ? "" : ending;
 }
 
-/* The first selected process's command line, or else its name. */
-static void subject_put(struct buf *out, const struct tracer_reader *reader)
+static void subject_put(struct buf *out, const struct totals *totals)
 {
-	vec_for_each(&reader_model(reader)->all_tasks, slot) {
-		const struct task *task = *slot;
-		if (!reader_selects_task(reader, task))
-			continue;
-		scoped(buf_deinit) struct buf words = { 0 };
-		const struct process *process = task->process;
-		for (size_t i = 0; i < process->argv_size; i++)
-			buf_put(&words, process->argv[i] ? &process->argv[i] : " ", 1);
-		while (words.size && words.data[words.size - 1] == ' ')
-			words.size--;
-		text_put_fitted(out, words.size ? buf_bytes(&words) : bytes_of_string(task->comm),
-				COMMAND_WIDTH);
-		buf_printf(out, " (pid %u)", task->pid);
+	if (!totals->subject_pid) {
+		text_put(out, "No threads");
 		return;
 	}
-	text_put(out, "No threads");
+	text_put_fitted(out, buf_bytes(&totals->subject), COMMAND_WIDTH);
+	buf_printf(out, " (pid %u)", totals->subject_pid);
 }
 
 static void story_open(struct summary *summary, const char *subject)
@@ -104,14 +112,9 @@ static void story_tell_times(struct summary *summary)
 	uint64_t runnable = rows_get_fact(&threads->rows, "runnable_ns").number;
 	uint64_t blocked = rows_get_fact(&threads->rows, "blocked_ns").number;
 	/* A pool of idle threads would make any program look blocked. */
-	uint64_t sleepers = 0;
-	for (size_t row = 0; row < threads->rows.count && running + runnable; row++) {
-		if (rows_get(&threads->rows, row, "running_ns").number ||
-		    rows_get(&threads->rows, row, "runnable_ns").number)
-			continue;
-		sleepers++;
-		blocked -= rows_get(&threads->rows, row, "blocked_ns").number;
-	}
+	uint64_t sleepers =
+		running + runnable ? rows_get_fact(&threads->rows, "sleepers").number : 0;
+	blocked -= sleepers ? rows_get_fact(&threads->rows, "sleepers_blocked_ns").number : 0;
 	uint64_t all = running + runnable + blocked;
 	rows_note(story,
 		  "Thread time: %s running (%.0f%%), %s waiting for a CPU (%.0f%%), %s blocked "
@@ -142,6 +145,7 @@ static void story_tell_counts(struct summary *summary, uint64_t lost)
 	count_put(&text, totals->counts[EVENT_fault], "page fault", "s");
 	count_put(&text, totals->major_faults, "of them major", "");
 	count_put(&text, totals->counts[EVENT_tracepoint], "tracepoint", "s");
+	count_put(&text, totals->late, "late event", "s");
 	if (lost)
 		buf_printf(&text, "%s event%s LOST", human_count(lost).text, plural(lost, "s"));
 	else
@@ -200,7 +204,7 @@ struct tracer_error *summary_read(struct input *input, struct summary *summary)
 	TRY(input_restart(input));
 	TRY(totals_read(input->reader, &summary->totals));
 	scoped(buf_deinit) struct buf text = { 0 };
-	subject_put(&text, input->reader);
+	subject_put(&text, &summary->totals);
 	story_open(summary, text_string(&text));
 
 	registry_for_each(summary_sections, section)
@@ -221,8 +225,7 @@ struct tracer_error *summary_read(struct input *input, struct summary *summary)
 
 static size_t part_limit(const struct summary_part *part, const json_t *options)
 {
-	size_t limit = option_number(options, "limit", part->section->limit) ?: SIZE_MAX;
-	return MIN(limit, part->rows.count);
+	return MIN(section_limit(part->section, options), part->rows.count);
 }
 
 static void summary_put_json(struct buf *out, const struct summary *summary, struct input *input)

@@ -4,7 +4,6 @@
 static struct tracer_error *syscalls_run(struct tracer_reader *reader, const json_t *options,
 					 struct rows *rows)
 {
-	reader_keep_nothing(reader);
 	return syscall_totals(reader, SYSCALLS_ALL, rows);
 }
 

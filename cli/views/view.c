@@ -17,6 +17,12 @@ const struct view *view_find(const char *name, const char *by)
 struct tracer_error *view_run(const struct view *view, struct input *input, struct rows *rows)
 {
 	TRY(input_restart(input));
-	TRY(view->run(input->reader, input->options, rows));
+	if (view->of_totals) {
+		scoped_totals totals = { 0 };
+		TRY(totals_read(input->reader, &totals));
+		view->of_totals(input->reader, &totals, rows);
+	} else {
+		TRY(view->run(input->reader, input->options, rows));
+	}
 	return rows_error(rows);
 }

@@ -1,13 +1,13 @@
 /* The views of `report`, and the sections of its summary. Each registers itself. */
 #pragma once
 
-#include "analysis/rows.h"
+#include "analysis/totals.h"
 #include "common/input.h"
 
 /*
- * Fills in zeroed rows. The reader is at the start of the range, and wants every kind. Options that
- * the view declares may be absent, and all are when the summary, the page, diff or export runs it.
- * An error with EINVAL counts as bad usage.
+ * Fills in rows, zeroed but for their limit. The reader is at the start of the range, and wants
+ * every kind. Options that the view declares may be absent, and all are when the summary, the page,
+ * diff or export runs it. An error with EINVAL counts as bad usage.
  */
 typedef struct tracer_error *view_fn(struct tracer_reader *reader, const json_t *options,
 				     struct rows *rows);
@@ -27,6 +27,9 @@ struct view {
 	bool one_pass;	    /* It never rewinds, so a pipe needs no copy. */
 	size_t text_limit;  /* Rows that text shows without --limit; 0 for all. */
 	view_fn *run;
+	/* In place of run, for a view of what the summary and the page have read anyway. */
+	void (*of_totals)(const struct tracer_reader *reader, const struct totals *totals,
+			  struct rows *rows);
 	/* Prints the text in place of a table. Optional. */
 	void (*print)(const struct tracer_reader *reader, const struct rows *rows, struct buf *out);
 	bool prints_all_rows; /* run() has applied --limit in its own way. */
@@ -52,6 +55,7 @@ struct summary_section {
 	size_t limit;
 	const char *const *keys; /* The columns that text shows, then NULL. NULL for all. */
 	const char *view;	 /* What to type after `tracectl report` for more. */
+	bool needs_rows;	 /* Notes alone do not make it worth showing. */
 	view_fn *run;
 };
 

@@ -34,6 +34,23 @@ static const struct view waits_view = {
 };
 REGISTER(views, waits_view);
 
+static struct tracer_error *by_stack_run(struct tracer_reader *reader, const json_t *options,
+					 struct rows *rows)
+{
+	return waits_by_stack(reader, rows);
+}
+
+static const struct view by_stack_view = {
+	.name = "waits",
+	.by = "stack",
+	.summary = "where they were blocked, whatever the thread and the waker",
+	.kinds = KIND_BIT(EVENT_switch_out) | KIND_BIT(EVENT_wait),
+	.source = "-e sched",
+	.text_limit = 10,
+	.run = by_stack_run,
+};
+REGISTER(views, by_stack_view);
+
 static const struct summary_section waits_section = {
 	.name = "waits",
 	.title = "Blocked in",

@@ -7,7 +7,7 @@ const char *const measure_names[] = { "cpu", "waits", "heap", "live", NULL };
 
 const struct measure measures[MEASURE_COUNT] = {
 	[MEASURE_CPU] = { "CPU samples", CELL_COUNT, "flat" },
-	[MEASURE_WAITS] = { "Blocked time", CELL_DURATION, "waits", "total_ns", "count" },
+	[MEASURE_WAITS] = { "Blocked time", CELL_DURATION, "waits", "total_ns", "count", "stack" },
 	[MEASURE_HEAP] = { "Heap allocated", CELL_BYTES, "heap", "bytes", "allocs" },
 	[MEASURE_LIVE] = { "Heap still live", CELL_BYTES, "heap", "live_bytes", "live_allocs" },
 };
@@ -53,21 +53,25 @@ static struct tracer_error *weights_of_samples(struct input *input, struct weigh
 	return NULL;
 }
 
+struct tracer_error *weights_of_rows(const struct rows *rows, enum measure_id id,
+				     struct weights *weights)
+{
+	weights->measure = id;
+	for (size_t row = 0; row < rows->count; row++)
+		TRY(weights_add(weights, rows_get(rows, row, "stack").number,
+				rows_get(rows, row, measures[id].weight_key).number,
+				rows_get(rows, row, measures[id].count_key).number));
+	return NULL;
+}
+
 struct tracer_error *weights_read(struct input *input, enum measure_id id, struct weights *weights)
 {
 	weights->measure = id;
 	if (id == MEASURE_CPU)
 		return weights_of_samples(input, weights);
-	const struct measure *measure = &measures[id];
-	const struct view *view = view_find(measure->view, NULL);
 	scoped_rows rows = { 0 };
-	if (view)
-		TRY(view_run(view, input, &rows));
-	for (size_t row = 0; row < rows.count; row++)
-		TRY(weights_add(weights, rows_get(&rows, row, "stack").number,
-				rows_get(&rows, row, measure->weight_key).number,
-				rows_get(&rows, row, measure->count_key).number));
-	return NULL;
+	TRY(view_run(view_find(measures[id].view, measures[id].by), input, &rows));
+	return weights_of_rows(&rows, id, weights);
 }
 
 struct tracer_error *weights_read_chosen(struct input *input, struct weights *weights)

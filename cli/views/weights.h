@@ -17,6 +17,7 @@ struct measure {
 	enum cell_type type; /* Of a weight. */
 	const char *view;    /* That has a row for each stack, with these two keys. */
 	const char *weight_key, *count_key;
+	const char *by; /* If the view needs one for that. */
 };
 
 extern const struct measure measures[MEASURE_COUNT];
@@ -36,6 +37,9 @@ struct weights {
 /* Restarts the input, and fills in zeroed weights. */
 struct tracer_error *weights_read(struct input *input, enum measure_id measure,
 				  struct weights *weights);
-/* The same for --measure. It warns if there are none. */
+/* The same from the rows of the measure's view. */
+struct tracer_error *weights_of_rows(const struct rows *rows, enum measure_id measure,
+				     struct weights *weights);
+/* weights_read() for --measure. It warns if there are none. */
 struct tracer_error *weights_read_chosen(struct input *input, struct weights *weights);
 void weights_deinit(struct weights *weights);

@@ -58,6 +58,7 @@ struct tracer_error *wall_clock_offset(struct tracer_reader *reader, uint64_t *r
 {
 	TRY(reader_rewind(reader));
 	reader_want(reader, KIND_BIT(EVENT_clock));
+	reader_keep_only(reader, 0);
 	const struct tracer_event *event;
 	do
 		TRY(reader_next_unfiltered(reader, &event));

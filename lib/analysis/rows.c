@@ -4,6 +4,8 @@
 #include <stdarg.h>
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+#define ORDER_KEY_LIMIT 4
+#define FEW_ROWS 32 /* Not worth a sort of their own. */
 
 void rows_init(struct rows *rows, const struct column *columns)
 {
@@ -41,9 +43,93 @@ static struct cell rows_keep(struct rows *rows, enum cell_type type, struct cell
 	return cell;
 }
 
+static int cell_compare(enum cell_type type, struct cell a, struct cell b)
+{
+	if (a.null || b.null)
+		return a.null - b.null;
+	if (cell_type_is_text(type))
+		return strcmp(a.text, b.text);
+	if (type == CELL_REAL || type == CELL_PERCENT)
+		return COMPARE(b.real, a.real);
+	if (type == CELL_ID || type == CELL_TIME || type == CELL_ADDRESS)
+		return COMPARE(a.number, b.number);
+	return COMPARE(b.number, a.number);
+}
+
+struct ordering {
+	const struct rows *rows;
+	size_t count;
+	int columns[ORDER_KEY_LIMIT];
+};
+
+static struct ordering ordering_of(const struct rows *rows, const char *const *keys)
+{
+	struct ordering ordering = { rows };
+	for (; *keys; keys++) {
+		assert(ordering.count < ORDER_KEY_LIMIT && rows_column(rows, *keys) >= 0);
+		ordering.columns[ordering.count++] = rows_column(rows, *keys);
+	}
+	return ordering;
+}
+
+static int row_compare(const void *left, const void *right, void *arg)
+{
+	const struct ordering *ordering = arg;
+	const struct cell *a = *(struct cell *const *)left, *b = *(struct cell *const *)right;
+	for (size_t i = 0; i < ordering->count; i++) {
+		int column = ordering->columns[i];
+		int order =
+			cell_compare(ordering->rows->columns[column].type, a[column], b[column]);
+		if (order)
+			return order;
+	}
+	return COMPARE(a, b);
+}
+
+/* Keeps the first `limit` of the sorted rows. */
+static void rows_sort_by(struct rows *rows, const char *const *keys, size_t limit)
+{
+	struct ordering ordering = ordering_of(rows, keys);
+	if (rows->count < 2)
+		return;
+	size_t kept = MIN(rows->count, limit), row_size = rows->column_count * sizeof(struct cell);
+	scoped_free struct cell **sorted = calloc(rows->count, sizeof(struct cell *));
+	scoped_free char *copy = calloc(kept, row_size);
+	if (!sorted || !copy) {
+		rows->failed = true;
+		return;
+	}
+	for (size_t i = 0; i < rows->count; i++)
+		sorted[i] = rows_at(rows, i);
+	qsort_r(sorted, rows->count, sizeof(struct cell *), row_compare, &ordering);
+	for (size_t i = 0; i < kept; i++)
+		memcpy(copy + i * row_size, sorted[i], row_size);
+	memcpy(rows->cells.items, copy, kept * row_size);
+	rows->dropped += rows->count - kept;
+	rows->count = kept;
+}
+
+void rows_sort(struct rows *rows, const char *key)
+{
+	rows_sort_by(rows, (const char *const[]){ key, NULL }, SIZE_MAX);
+}
+
+void rows_order(struct rows *rows, const char *const *keys)
+{
+	rows->order = keys;
+}
+
+void rows_settle(struct rows *rows)
+{
+	rows_sort_by(rows, rows->order, rows->limit ?: SIZE_MAX);
+}
+
 void rows_append(struct rows *rows, const struct cell *cells, size_t count)
 {
 	assert(count == rows->column_count);
+	if (rows->order && rows->limit && !rows->failed &&
+	    rows->count / 2 >= MAX(rows->limit, FEW_ROWS))
+		rows_settle(rows);
 	if (!vec_ensure(&rows->cells, (rows->count + 1) * count)) {
 		rows->failed = true;
 		return;
@@ -73,56 +159,10 @@ void rows_note(struct rows *rows, const char *fmt, ...)
 		rows->failed = true;
 }
 
-static int cell_compare(enum cell_type type, struct cell a, struct cell b)
-{
-	if (a.null || b.null)
-		return a.null - b.null;
-	if (cell_type_is_text(type))
-		return strcmp(a.text, b.text);
-	if (type == CELL_REAL || type == CELL_PERCENT)
-		return COMPARE(b.real, a.real);
-	if (type == CELL_ID || type == CELL_TIME || type == CELL_ADDRESS)
-		return COMPARE(a.number, b.number);
-	return COMPARE(b.number, a.number);
-}
-
-struct sort_key {
-	struct cell cell;
-	size_t row;
-};
-
-static int sort_key_compare(const void *left, const void *right, void *type)
-{
-	const struct sort_key *a = left, *b = right;
-	return cell_compare(*(enum cell_type *)type, a->cell, b->cell) ?: COMPARE(a->row, b->row);
-}
-
-void rows_sort(struct rows *rows, const char *key)
-{
-	int column = rows_column(rows, key);
-	assert(column >= 0);
-	if (rows->count < 2)
-		return;
-	size_t row_size = rows->column_count * sizeof(struct cell);
-	scoped_free struct sort_key *keys = calloc(rows->count, sizeof(*keys));
-	scoped_free char *unsorted = calloc(rows->count, row_size);
-	if (!keys || !unsorted) {
-		rows->failed = true;
-		return;
-	}
-	for (size_t i = 0; i < rows->count; i++)
-		keys[i] = (struct sort_key){ rows_at(rows, i)[column], i };
-	enum cell_type type = rows->columns[column].type;
-	qsort_r(keys, rows->count, sizeof(*keys), sort_key_compare, &type);
-	memcpy(unsorted, rows->cells.items, rows->count * row_size);
-	for (size_t i = 0; i < rows->count; i++)
-		memcpy(rows_at(rows, i), unsorted + keys[i].row * row_size, row_size);
-}
-
 int rows_column(const struct rows *rows, const char *key)
 {
 	for (size_t i = 0; i < rows->column_count; i++)
-		if (rows->columns[i].key && !strcmp(rows->columns[i].key, key))
+		if (!strcmp(rows->columns[i].key ?: rows->columns[i].title, key))
 			return (int)i;
 	return -1;
 }

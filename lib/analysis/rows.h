@@ -68,6 +68,9 @@ struct fact {
 struct rows {
 	const struct column *columns;
 	size_t column_count, count;
+	/* If the caller sets `limit`, rows that have an order may drop all but that many. */
+	size_t limit, dropped;
+	const char *const *order;
 	VEC(struct cell) cells;
 	VEC(struct fact) facts;
 	VEC(const char *) notes;
@@ -98,7 +101,20 @@ void rows_note(struct rows *rows, const char *fmt, ...) __attribute__((format(pr
  */
 void rows_sort(struct rows *rows, const char *key);
 
-/* The index of the column with this key, or -1. */
+/*
+ * For rows that are too many to keep: before adding any, gives the keys to sort by, the most
+ * important first and then NULL. rows_settle() does the sorting after the last.
+ */
+void rows_order(struct rows *rows, const char *const *keys);
+void rows_settle(struct rows *rows);
+
+/* How many rows were added. */
+static inline size_t rows_total(const struct rows *rows)
+{
+	return rows->count + rows->dropped;
+}
+
+/* The index of the column with this key, or with no key and this title, or -1. */
 int rows_column(const struct rows *rows, const char *key);
 /* A null cell if there is no such column, or no such fact. */
 struct cell rows_get(const struct rows *rows, size_t row, const char *key);

@@ -103,27 +103,25 @@ static void ratio_fill(struct rows *rows, size_t row, uint64_t duration_ns)
 	cells[rows_column(rows, "ratio_of")] = cell_text(meaning);
 }
 
-struct tracer_error *totals_stat(struct tracer_reader *reader, struct rows *rows)
+void totals_stat(const struct tracer_reader *reader, const struct totals *totals, struct rows *rows)
 {
-	scoped_totals totals = { 0 };
-	TRY(totals_read(reader, &totals));
 	rows_init(rows, columns);
-	counter_row(rows, "duration", totals.duration_ns, true, "clock");
-	if (totals.usage_threads)
-		usage_rows(rows, &totals.usage);
-	event_rows(rows, &totals);
-	vec_for_each(&totals.counters, counter) {
+	counter_row(rows, "duration", totals->duration_ns, true, "clock");
+	if (totals->usage_threads)
+		usage_rows(rows, &totals->usage);
+	event_rows(rows, totals);
+	vec_for_each(&totals->counters, counter) {
 		const char *name = reader_string(reader, counter->name);
 		counter_row(rows, name, counter->value, sample_event_is_clock(name),
 			    counter->sampled ? "samples" : "events");
 	}
-	for (size_t row = 1; totals.duration_ns && row < rows->count; row++)
-		ratio_fill(rows, row, totals.duration_ns);
+	for (size_t row = 1; totals->duration_ns && row < rows->count; row++)
+		ratio_fill(rows, row, totals->duration_ns);
 
-	rows_fact(rows, "processes", "Processes", CELL_COUNT, cell_number(totals.processes));
-	rows_fact(rows, "threads", "Threads", CELL_COUNT, cell_number(totals.threads));
-	if (totals.usage_threads && totals.usage_threads < totals.threads)
+	rows_fact(rows, "processes", "Processes", CELL_COUNT, cell_number(totals->processes));
+	rows_fact(rows, "threads", "Threads", CELL_COUNT, cell_number(totals->threads));
+	if (totals->usage_threads && totals->usage_threads < totals->threads)
 		rows_note(rows, "The kernel's counts cover %s of the %s threads.",
-			  human_count(totals.usage_threads).text, human_count(totals.threads).text);
-	return rows_error(rows);
+			  human_count(totals->usage_threads).text,
+			  human_count(totals->threads).text);
 }

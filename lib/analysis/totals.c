@@ -11,14 +11,13 @@ struct thread_usage {
 struct totals_walk {
 	struct tracer_reader *reader;
 	struct totals *totals;
-	VEC(struct thread_usage) threads; /* By task index. */
+	uint32_t subject_index;
 	struct map counter_indexes;
-	struct map pids;
+	struct map pids; /* A set: bit pid % 64 under the key pid / 64. */
 };
 
 static void totals_walk_deinit(struct totals_walk *walk)
 {
-	vec_deinit(&walk->threads);
 	map_deinit(&walk->counter_indexes);
 	map_deinit(&walk->pids);
 }
@@ -26,6 +25,7 @@ static void totals_walk_deinit(struct totals_walk *walk)
 void totals_deinit(struct totals *totals)
 {
 	vec_deinit(&totals->counters);
+	buf_deinit(&totals->subject);
 }
 
 static struct tracer_error *counter_add(struct totals_walk *walk, uint64_t name, bool sampled,
@@ -64,15 +64,22 @@ static void usage_add(struct totals *totals, struct thread_usage *thread,
 	totals->usage_threads++;
 }
 
-static struct tracer_error *thread_follow(struct totals_walk *walk,
+static struct tracer_error *thread_count(struct totals_walk *walk, uint32_t pid)
+{
+	struct map_entry *pids = map_insert(&walk->pids, pid / 64);
+	if (!pids)
+		return tracer_error_nomem();
+	walk->totals->threads++;
+	walk->totals->processes += !(pids->value >> pid % 64 & 1);
+	pids->value |= 1ULL << pid % 64;
+	return NULL;
+}
+
+static struct tracer_error *thread_follow(struct totals_walk *walk, struct thread_usage *thread,
 					  const struct tracer_event *event)
 {
-	if (!vec_ensure(&walk->threads, (size_t)event->task->index + 1))
-		return tracer_error_nomem();
-	struct thread_usage *thread = &walk->threads.items[event->task->index];
-	if (!thread->selected && !map_insert(&walk->pids, event->pid))
-		return tracer_error_nomem();
-	walk->totals->threads += !thread->selected;
+	if (!thread->selected)
+		TRY(thread_count(walk, event->pid));
 	thread->selected = true;
 	/* A thread starts from zero at its birth. */
 	thread->has_first |= event->kind == EVENT_fork;
@@ -81,14 +88,17 @@ static struct tracer_error *thread_follow(struct totals_walk *walk,
 	return NULL;
 }
 
-static struct tracer_error *totals_add(void *arg, const struct tracer_event *event)
+static struct tracer_error *totals_add(void *arg, void *thread, const struct tracer_event *event)
 {
 	struct totals_walk *walk = arg;
 	struct totals *totals = walk->totals;
+	if (!reader_selects_event(walk->reader, event))
+		return NULL;
+	totals->late += !!(event->flags & EVENT_LATE);
 	totals->counts[event->kind]++;
 	totals->kinds |= KIND_BIT(event->kind);
-	if (event->task)
-		TRY(thread_follow(walk, event));
+	if (thread)
+		TRY(thread_follow(walk, thread, event));
 
 	switch (event->kind) {
 	case EVENT_sample:
@@ -108,11 +118,36 @@ static struct tracer_error *totals_add(void *arg, const struct tracer_event *eve
 	}
 }
 
+static struct tracer_error *subject_note(void *arg, void *thread, const struct task *task)
+{
+	struct totals_walk *walk = arg;
+	struct buf *words = &walk->totals->subject;
+	if (task->index >= walk->subject_index || !reader_selects_task(walk->reader, task))
+		return NULL;
+	walk->subject_index = task->index;
+	walk->totals->subject_pid = task->pid;
+	const struct process *process = task->process;
+	words->size = 0;
+	for (size_t i = 0; i < process->argv_size; i++)
+		buf_put(words, process->argv[i] ? &process->argv[i] : " ", 1);
+	while (words->size && words->data[words->size - 1] == ' ')
+		words->size--;
+	if (!words->size)
+		buf_put(words, task->comm, strlen(task->comm));
+	return words->failed ? tracer_error_nomem() : NULL;
+}
+
 struct tracer_error *totals_read(struct tracer_reader *reader, struct totals *totals)
 {
-	scoped(totals_walk_deinit) struct totals_walk walk = { reader, totals };
-	TRY(events_for_each(reader, ALL_KINDS, totals_add, &walk));
-	totals->processes = walk.pids.count;
+	static const struct thread_ops ops = {
+		.kinds = ALL_KINDS,
+		.keeps = KEEP_IDS,
+		.state_size = sizeof(struct thread_usage),
+		.event = totals_add,
+		.end = subject_note,
+	};
+	scoped(totals_walk_deinit) struct totals_walk walk = { reader, totals, UINT32_MAX };
+	TRY(threads_walk(reader, &ops, &walk));
 	totals->duration_ns =
 		reader_to_ns(reader) - MIN(reader_from_ns(reader), reader_to_ns(reader));
 	/* The kernel's totals cannot be split by CPU, or by a part of the time. */

@@ -15,7 +15,11 @@ struct totals {
 	uint64_t kinds; /* Those that occur. */
 	uint64_t counts[EVENT_KIND_LIMIT];
 	uint64_t major_faults, syscall_errors;
+	uint64_t late; /* Events with EVENT_LATE. */
 	uint64_t threads, processes;
+	/* The first selected thread's process, as it ended. pid is 0 if there is none. */
+	uint32_t subject_pid;
+	struct buf subject; /* Its command line, or else the thread's name. */
 	/* What the kernel counted, over those threads that have a first and a last reading. */
 	struct event_usage usage;
 	uint64_t usage_threads;
@@ -29,4 +33,5 @@ struct tracer_error *totals_read(struct tracer_reader *reader, struct totals *to
 void totals_deinit(struct totals *totals);
 
 /* A row for each counter, with its ratio to another or to time. */
-struct tracer_error *totals_stat(struct tracer_reader *reader, struct rows *rows);
+void totals_stat(const struct tracer_reader *reader, const struct totals *totals,
+		 struct rows *rows);

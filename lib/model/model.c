@@ -58,6 +58,13 @@ static void task_remove(struct model *model, struct task *task)
 	model->last_task = NULL;
 	if (task->state != TASK_GONE)
 		task_set_state(task, TASK_GONE, task->state_since);
+	if (model->on_task_end) {
+		struct tracer_error *err = model->on_task_end(model->task_end_arg, task);
+		if (err) {
+			tracer_error_destroy(model->task_end_error);
+			model->task_end_error = err;
+		}
+	}
 	process_leave(model, task->process);
 	if (!model->keep_history)
 		free(task);
@@ -246,9 +253,9 @@ static bool apply_to_task(struct model *model, struct task *task, const struct t
 		model->exited = task;
 		break;
 	case EVENT_mapping:
-		return apply_mapping(model, task->process, event);
+		return model->ignores_mappings || apply_mapping(model, task->process, event);
 	case EVENT_mmap:
-		return apply_mmap(model, task->process, event);
+		return model->ignores_mappings || apply_mmap(model, task->process, event);
 	case EVENT_switch_in:
 		task_set_state(task, TASK_RUNNING, event->time);
 		task->previous_cpu = task->cpu;
@@ -303,7 +310,7 @@ struct tracer_error *model_apply(struct model *model, struct tracer_event *event
 	}
 	event->task = NULL;
 	if (!event->tid)
-		return NULL;
+		return take_ptr(model->task_end_error);
 	if (event->kind == EVENT_thread)
 		task = apply_task(model, event);
 	else if (event->kind == EVENT_fork)
@@ -317,7 +324,7 @@ struct tracer_error *model_apply(struct model *model, struct tracer_event *event
 	if (!task || (changes && !apply_to_task(model, task, event)))
 		return tracer_error_nomem();
 	event->task = model->last_task = task;
-	return NULL;
+	return take_ptr(model->task_end_error);
 }
 
 void model_deinit(struct model *model)
@@ -340,5 +347,6 @@ void model_deinit(struct model *model)
 	map_deinit(&model->tasks);
 	map_deinit(&model->processes);
 	objects_clear(model);
+	tracer_error_destroy(model->task_end_error);
 	*model = (struct model){ .keep_history = keep_history };
 }

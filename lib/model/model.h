@@ -38,7 +38,10 @@ struct task {
 	/* The state it is in, and the one that the latest change ended. */
 	enum task_state state, previous_state;
 	uint64_t state_since, previous_since;
+	void *user; /* For whoever has set the model's on_task_end. */
 };
+
+typedef struct tracer_error *task_end_fn(void *arg, struct task *task);
 
 struct model {
 	struct map tasks;     /* Live ones by tid. */
@@ -48,19 +51,27 @@ struct model {
 	bool keep_history;
 	VEC(struct task *) all_tasks;
 	VEC(struct process *) all_processes;
+	bool ignores_mappings;
+	/* Called as a task is removed, while it has its process. model_apply() gives its error. */
+	task_end_fn *on_task_end;
+	void *task_end_arg;
 	/* Private. */
+	struct tracer_error *task_end_error;
 	void *objects;
 	struct task *last_task, *exited;
 	uint32_t task_count, process_count;
 	uint64_t revision;
 };
 
-/* The kinds that change a model. */
-#define MODEL_KINDS                                                                \
+/* The kinds that change a model: its tasks, their mappings, and their states. */
+#define MODEL_TASK_KINDS                                                           \
 	(KIND_BIT(EVENT_thread) | KIND_BIT(EVENT_command) | KIND_BIT(EVENT_fork) | \
 	 KIND_BIT(EVENT_exec) | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_comm) |      \
-	 KIND_BIT(EVENT_drop) | KIND_BIT(EVENT_mapping) | KIND_BIT(EVENT_mmap) |   \
-	 KIND_BIT(EVENT_switch_in) | KIND_BIT(EVENT_switch_out) | KIND_BIT(EVENT_wakeup))
+	 KIND_BIT(EVENT_drop))
+#define MODEL_MAPPING_KINDS (KIND_BIT(EVENT_mapping) | KIND_BIT(EVENT_mmap))
+#define MODEL_STATE_KINDS \
+	(KIND_BIT(EVENT_switch_in) | KIND_BIT(EVENT_switch_out) | KIND_BIT(EVENT_wakeup))
+#define MODEL_KINDS (MODEL_TASK_KINDS | MODEL_MAPPING_KINDS | MODEL_STATE_KINDS)
 
 /* A zeroed model is empty. */
 void model_deinit(struct model *model);
@@ -76,6 +87,14 @@ static inline struct task *model_task(const struct model *model, uint32_t tid)
 static inline struct process *model_process(const struct model *model, uint32_t pid)
 {
 	return map_get(&model->processes, pid);
+}
+
+/* Whether the event is the exit or the drop of a process's last thread. */
+static inline bool event_ends_process(const struct tracer_event *event)
+{
+	/* The thread itself counts until the next event. */
+	return (event->kind == EVENT_exit || event->kind == EVENT_drop) && event->task &&
+	       event->task->process->threads == 1;
 }
 
 /* The mapping that holds addr, or NULL. It lasts until the process's revision changes. */

@@ -1,6 +1,8 @@
 /* Questions about a reader, its tables and its events. */
 #include "reader/state.h"
 
+#define OVERRUN_SIZE (4 * MIB)
+
 const char *tracer_reader_info(const struct tracer_reader *reader, const char *key)
 {
 	vec_for_each(&reader->info, pair)
@@ -49,10 +51,32 @@ void reader_want(struct tracer_reader *reader, uint64_t kinds)
 	reader->wanted = kinds;
 }
 
-void reader_keep_nothing(struct tracer_reader *reader)
+void reader_keep_only(struct tracer_reader *reader, unsigned keeps)
 {
-	if (!reader->model.task_count)
-		reader->model.keep_history = false;
+	if (reader->model.task_count)
+		return;
+	reader->keeps = keeps;
+	reader->needed = NOTICE_KINDS | MODEL_TASK_KINDS |
+			 (keeps & KEEP_STATES ? MODEL_STATE_KINDS : 0) |
+			 (keeps & KEEP_MAPPINGS ? MODEL_MAPPING_KINDS : 0);
+	reader->model.ignores_mappings = !(keeps & KEEP_MAPPINGS);
+	reader->model.keep_history = keeps & KEEP_ENDED_TASKS;
+}
+
+void reader_on_task_end(struct tracer_reader *reader, task_end_fn *fn, void *arg)
+{
+	reader->model.on_task_end = fn;
+	reader->model.task_end_arg = arg;
+}
+
+void reader_read_on(struct tracer_reader *reader)
+{
+	reader->overrun = OVERRUN_SIZE;
+}
+
+uint64_t reader_reached_ns(const struct tracer_reader *reader)
+{
+	return reader->chunk.header.type ? reader->chunk.header.last_time : reader->input.end_time;
 }
 
 void tracer_reader_limit_threads(struct tracer_reader *reader, uint32_t count)

@@ -12,6 +12,10 @@ static struct tracer_error *add_piece(struct input *input, const struct found_ch
 {
 	if (assembly->whole || chunk->header.sequence != assembly->pieces)
 		return NULL;
+	if (assembly->data.size + chunk->header.raw_size > ATTACHMENT_SIZE_LIMIT) {
+		input_mark_damage(input, chunk->offset);
+		return NULL;
+	}
 	bool intact;
 	TRY(input_load(input, chunk, &assembly->data, &intact));
 	assembly->pieces += intact;

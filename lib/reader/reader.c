@@ -5,8 +5,6 @@
 #include "model/mappings.h"
 #include "reader/state.h"
 
-#define NOTICE_KINDS (KIND_BIT(EVENT_lost) | KIND_BIT(EVENT_note))
-
 static const char *keep_text(struct tracer_reader *reader, struct bytes text)
 {
 	uint32_t id = intern_add(&reader->info_text, text.data, text.size);
@@ -49,7 +47,7 @@ static void follow_sequence(struct tracer_reader *reader, const struct found_chu
 
 static uint64_t kinds_to_decode(const struct tracer_reader *reader)
 {
-	return (reader->wanted & reader->filter.kinds) | MODEL_KINDS | NOTICE_KINDS;
+	return (reader->wanted & reader->filter.kinds) | reader->needed;
 }
 
 static struct tracer_error *read_chunk(struct tracer_reader *reader,
@@ -86,7 +84,22 @@ static struct tracer_error *read_chunk(struct tracer_reader *reader,
 	return reader->dictionary.out_of_memory ? tracer_error_nomem() : NULL;
 }
 
-/* Sets *more unless the input has ended. */
+/* Whether the chunk is one to stop at. Otherwise one past the range counts against the overrun. */
+static bool is_beyond_range(struct tracer_reader *reader, const struct chunk_header *header)
+{
+	if (header->type == CHUNK_ATTACHMENT || header->first_time <= reader->filter.to)
+		return false;
+	/* PT is stored when its buffer is drained, which can be any time after it ran. */
+	if (reader->wanted & reader->filter.kinds & KIND_BIT(EVENT_pt_data) &&
+	    source_was_recorded(reader, "pt"))
+		return false;
+	if (!reader->overrun)
+		return true;
+	reader->overrun -= MIN(reader->overrun, CHUNK_HEADER_SIZE + header->stored_size);
+	return false;
+}
+
+/* Sets *more unless the input or the range has ended. */
 static struct tracer_error *next_chunk(struct tracer_reader *reader, bool *more)
 {
 	if (reader->events.malformed || reader->dictionary.saw_undefined)
@@ -96,14 +109,16 @@ static struct tracer_error *next_chunk(struct tracer_reader *reader, bool *more)
 		reader->on_chunk(reader->chunk_arg);
 	struct found_chunk chunk;
 	TRY(input_next(&reader->input, &chunk));
-	*more = chunk.header.type;
+	*more = chunk.header.type && !is_beyond_range(reader, &chunk.header);
+	if (chunk.header.type && !*more)
+		reader->input.position = chunk.offset;
 	return *more ? read_chunk(reader, &chunk) : NULL;
 }
 
 static struct tracer_error *translate_ids(struct tracer_reader *reader, struct tracer_event *event)
 {
 	const struct kind_layout *layout = &reader->layouts[event->kind];
-	if (!reader->model.keep_history && !(NOTICE_KINDS & KIND_BIT(event->kind))) {
+	if (!(reader->keeps & KEEP_IDS) && !(NOTICE_KINDS & KIND_BIT(event->kind))) {
 		for (uint32_t mask = layout->strings | layout->stacks; mask;)
 			event->fields[mask_pop(&mask)] = 0;
 		return NULL;
@@ -150,20 +165,22 @@ struct tracer_error *reader_next_unfiltered(struct tracer_reader *reader,
 	return NULL;
 }
 
+bool reader_selects_event(const struct tracer_reader *reader, const struct tracer_event *event)
+{
+	const struct filter *filter = &reader->filter;
+	return event->time >= reader->floor && event->time <= filter->to &&
+	       (!filter_is_narrow(filter) ||
+		(filter_selects_cpu(filter, event->cpu) &&
+		 filter_selects_task(filter, event->pid, event->tid, tracer_event_comm(event))));
+}
+
 struct tracer_error *tracer_reader_next(struct tracer_reader *reader,
 					const struct tracer_event **ret)
 {
-	const struct filter *filter = &reader->filter;
 	const struct tracer_event *event = NULL;
-	while (reader->event.time <= filter->to) {
+	while (reader->event.time <= reader->filter.to) {
 		TRY(reader_next_unfiltered(reader, &event));
-		if (!event)
-			break;
-		if (event->time >= reader->floor && event->time <= filter->to &&
-		    (!filter_is_narrow(filter) ||
-		     (filter_selects_cpu(filter, event->cpu) &&
-		      filter_selects_task(filter, event->pid, event->tid,
-					  tracer_event_comm(event)))))
+		if (!event || reader_selects_event(reader, event))
 			break;
 		event = NULL;
 	}
@@ -179,8 +196,11 @@ struct tracer_error *tracer_reader_seek(struct tracer_reader *reader, uint64_t t
 		return tracer_error_create(-ESPIPE,
 					   "a pipe can be read only once: save it to a file");
 	reader->floor = time_ns;
-	if (input->stream)
+	reader->overrun = 0;
+	if (input->stream) {
+		reader_keep_only(reader, KEEP_ALL);
 		return NULL;
+	}
 
 	/* Events at exactly a segment's time may lie at the end of the one before. */
 	input->position = TRACE_HEADER_SIZE;
@@ -188,7 +208,7 @@ struct tracer_error *tracer_reader_seek(struct tracer_reader *reader, uint64_t t
 		if (segment->value < time_ns)
 			input->position = segment->offset;
 	model_deinit(&reader->model);
-	reader->model.keep_history = true;
+	reader_keep_only(reader, KEEP_ALL);
 	chunk_events_reset(&reader->events);
 	reader->chunk.header.type = 0;
 	reader->event.time = 0;
@@ -219,7 +239,7 @@ static struct tracer_error *reader_create(int fd, struct tracer_reader **ret)
 		close(fd);
 		return tracer_error_nomem();
 	}
-	reader->model.keep_history = true;
+	reader->filter.to = UINT64_MAX;
 	reader->events.input = &reader->input;
 	for (uint32_t kind = 0; kind < EVENT_KIND_LIMIT; kind++)
 		reader->layouts[kind] = event_kind_layout(kind);

@@ -39,7 +39,7 @@ struct stack_node reader_stack(const struct tracer_reader *reader, uint32_t id);
 const char *reader_function(const struct tracer_reader *reader, const struct frame *frame,
 			    uint32_t name_index);
 
-/* It keeps its history: tasks and processes stay valid until the next seek or filter. */
+/* With KEEP_ENDED_TASKS, its tasks and processes stay valid until the next seek or filter. */
 const struct model *reader_model(const struct tracer_reader *reader);
 
 /*
@@ -48,23 +48,40 @@ const struct model *reader_model(const struct tracer_reader *reader);
  */
 void reader_want(struct tracer_reader *reader, uint64_t kinds);
 
+enum reader_keep {
+	KEEP_IDS = 1,	   /* Without it, strings and stacks read as 0. */
+	KEEP_STATES = 2,   /* Tasks' states and CPUs. */
+	KEEP_MAPPINGS = 4, /* Without it, processes have none. */
+	KEEP_ENDED_TASKS =
+		8, /* Without it, a task or process is freed at the event after its end. */
+	KEEP_ALL = 15,
+};
+
 /*
- * For a pass that only counts, so that its memory does not grow with the trace: tasks and processes
- * are freed as they end, and strings and stacks read as 0. Call it before the first event; it holds
- * until the next seek or filter.
+ * Says what a pass needs, so that neither its time nor its memory goes to the rest. Call it before
+ * the first event; it holds until the next seek or filter, as do the next two.
  */
-void reader_keep_nothing(struct tracer_reader *reader);
+void reader_keep_only(struct tracer_reader *reader, unsigned keeps);
+/* See struct model. */
+void reader_on_task_end(struct tracer_reader *reader, task_end_fn *fn, void *arg);
+/* Lets reading go a few megabytes past to_ns, to see how the spans that cross it end. */
+void reader_read_on(struct tracer_reader *reader);
+/* How far the chunks read so far go: after the last event, the trace's end or where it stopped. */
+uint64_t reader_reached_ns(const struct tracer_reader *reader);
 
 /*
  * tracer_reader_next() for an analysis that follows state across the window's edges: every event
- * of a wanted kind, from the checkpoint before from_ns to the end of the trace, whatever its task
- * or time. EVENT_CHECKPOINT events come only where reading starts or resumes after damage.
+ * of a wanted kind, from the checkpoint before from_ns to the end of the chunk that has to_ns,
+ * whatever its task or time. EVENT_CHECKPOINT events come only where reading starts or resumes
+ * after damage.
  */
 struct tracer_error *reader_next_unfiltered(struct tracer_reader *reader,
 					    const struct tracer_event **ret);
 /* Whether the filter's pids, tids and comm let the task through; whether its cpus do the cpu. */
 bool reader_selects_task(const struct tracer_reader *reader, const struct task *task);
 bool reader_selects_cpu(const struct tracer_reader *reader, uint32_t cpu);
+/* Whether tracer_reader_next() would give this event too. */
+bool reader_selects_event(const struct tracer_reader *reader, const struct tracer_event *event);
 
 void tracer_reader_limit_threads(struct tracer_reader *reader, uint32_t count);
 /* For tests: uses as many threads as the limit allows, on any CPUs and for the smallest chunks. */

@@ -6,6 +6,8 @@
 #include "reader/filter.h"
 #include "reader/input.h"
 
+#define NOTICE_KINDS (KIND_BIT(EVENT_lost) | KIND_BIT(EVENT_note))
+
 struct info_pair {
 	const char *key, *value;
 };
@@ -20,6 +22,9 @@ struct tracer_reader {
 	struct filter filter;
 	uint64_t wanted;
 	uint64_t floor; /* Of the last seek. */
+	unsigned keeps;
+	uint64_t needed;  /* The kinds that are decoded whatever is wanted. */
+	uint64_t overrun; /* How many more bytes may be read past the filter's end. */
 
 	struct chunk_events events;
 	struct kind_layout layouts[EVENT_KIND_LIMIT];

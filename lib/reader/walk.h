@@ -1,4 +1,4 @@
-/* The loop over a reader's events that most analyses start with. */
+/* The loops over a reader's events that most analyses start with. */
 #pragma once
 
 #include "reader/reader.h"
@@ -34,9 +34,19 @@ events_for_each_unfiltered(struct tracer_reader *reader, uint64_t kinds, event_f
 	}
 }
 
-static inline bool reader_selects_event(const struct tracer_reader *reader,
-					const struct tracer_event *event)
-{
-	return event->time >= reader_from_ns(reader) && reader_selects_task(reader, event->task) &&
-	       reader_selects_cpu(reader, event->cpu);
-}
+/* An analysis that has state for each thread, and keeps none of a thread that has ended. */
+struct thread_ops {
+	uint64_t kinds;
+	unsigned keeps; /* enum reader_keep */
+	bool reads_on;	/* See reader_read_on(). */
+	size_t state_size;
+	/* A thread's state is zeros at its first event. It is NULL for an event of no thread. */
+	struct tracer_error *(*event)(void *arg, void *state, const struct tracer_event *event);
+	/* When the thread is gone, or reading has ended. Only in that case does the task last. */
+	struct tracer_error *(*end)(void *arg, void *state, const struct task *task);
+	void (*deinit)(void *state); /* Optional. */
+};
+
+/* Gives the events that events_for_each_unfiltered() would. */
+struct tracer_error *threads_walk(struct tracer_reader *reader, const struct thread_ops *ops,
+				  void *arg);

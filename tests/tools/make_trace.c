@@ -3,6 +3,7 @@
  *
  *	info KEY VALUE
  *	end TIME
+ *	segment TIME
  *	KIND TIME CPU PID TID FIELD=VALUE...
  *
  * Text is in hexadecimal. A stack is its functions' names from the outermost, with commas; "?" is
@@ -12,6 +13,7 @@
 #include "base/util.h"
 #include "format/encoder.h"
 #include "format/file_sink.h"
+#include "model/model.h"
 
 #define START_NS SEC
 
@@ -20,6 +22,7 @@ struct script {
 	struct object *object;
 	struct intern names; /* A frame's offset is the address of its name here, or 0. */
 	struct buf heap;
+	struct model model; /* For the checkpoints. */
 	bool started;
 };
 
@@ -120,6 +123,13 @@ static void event_parse(struct script *script, const char *kind, char *line)
 	}
 	event.heap = script->heap.data;
 	encoder_add(script->encoder, &event);
+	check(model_apply(&script->model, &event));
+}
+
+static void segment_begin(struct script *script, uint64_t time)
+{
+	encoder_begin_segment(script->encoder, time);
+	check(model_checkpoint(&script->model, script->encoder, time));
 }
 
 static void line_parse(struct script *script, char *line)
@@ -136,6 +146,8 @@ static void line_parse(struct script *script, char *line)
 	script->started = true;
 	if (!strcmp(first, "end"))
 		encoder_flush(script->encoder, START_NS + number_next(&line));
+	else if (!strcmp(first, "segment"))
+		segment_begin(script, START_NS + number_next(&line));
 	else
 		event_parse(script, first, line);
 }

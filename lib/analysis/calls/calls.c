@@ -2,6 +2,7 @@
 
 #include "analysis/calls/call_table.h"
 #include "insn/calls.h"
+#include "reader/walk.h"
 
 #define CALL_KINDS (KIND_BIT(EVENT_call) | KIND_BIT(EVENT_call_end))
 
@@ -26,16 +27,19 @@ struct calls {
 	struct map stacks;
 };
 
+static void stack_destroy(struct call_stack *stack)
+{
+	if (!stack)
+		return;
+	vec_deinit(&stack->open);
+	map_deinit(&stack->active);
+	free(stack);
+}
+
 static void calls_deinit(struct calls *calls)
 {
-	map_for_each(&calls->stacks, entry) {
-		struct call_stack *stack = entry->pointer;
-		if (!stack)
-			continue;
-		vec_deinit(&stack->open);
-		map_deinit(&stack->active);
-		free(stack);
-	}
+	map_for_each(&calls->stacks, entry)
+		stack_destroy(entry->pointer);
 	map_deinit(&calls->stacks);
 	map_deinit(&calls->functions);
 	call_table_deinit(&calls->table);
@@ -78,9 +82,15 @@ static struct tracer_error *node_end_call(struct call_node *node, const struct e
 	return NULL;
 }
 
-/* The two kinds begin with the same fields. */
-static struct tracer_error *probe_event(struct calls *calls, const struct tracer_event *event)
+static struct tracer_error *probe_event(void *arg, const struct tracer_event *event)
 {
+	struct calls *calls = arg;
+	if (event->kind == EVENT_exit) {
+		stack_destroy(map_get(&calls->stacks, event->tid));
+		map_remove(&calls->stacks, event->tid);
+		return NULL;
+	}
+	/* The two kinds begin with the same fields. */
 	const struct event_call *call = &event->call;
 	uint64_t key = call->context ? hash_number(call->context) ^ event->pid : event->tid;
 	struct call_stack *stack = stack_get(calls, key);
@@ -98,18 +108,6 @@ static struct tracer_error *probe_event(struct calls *calls, const struct tracer
 	node->calls++;
 	return vec_push(&stack->open, (struct open_call){ .node = id }) ? NULL
 									: tracer_error_nomem();
-}
-
-static struct tracer_error *probes_read(struct calls *calls)
-{
-	reader_want(calls->reader, CALL_KINDS);
-	for (;;) {
-		const struct tracer_event *event;
-		TRY(tracer_reader_next(calls->reader, &event));
-		if (!event)
-			return NULL;
-		TRY(probe_event(calls, event));
-	}
 }
 
 static struct tracer_error *insn_enter(struct insn_call_sink *sink, const struct insn_call *call)
@@ -171,6 +169,7 @@ struct tracer_error *calls_analyse(struct tracer_reader *reader, enum calls_shap
 	};
 	if (feed == CALLS_PROBES_OR_INSTRUCTIONS && !tracer_reader_info(reader, "calls"))
 		return instructions_read(&calls, rows);
-	TRY(probes_read(&calls));
+	reader_keep_only(reader, KEEP_IDS);
+	TRY(events_for_each(reader, CALL_KINDS | KIND_BIT(EVENT_exit), probe_event, &calls));
 	return call_table_rows(&calls.table, rows);
 }

@@ -106,6 +106,7 @@ static struct tracer_error *executions_read(struct tracer_reader *reader,
 		exact_decoder_create(reader, false);
 	if (!decoder)
 		return tracer_error_nomem();
+	reader_keep_only(reader, KEEP_IDS);
 	return events_for_each_unfiltered(reader, EXACT_KINDS, executions_add,
 					  &(struct execution_count){ decoder, samples });
 }

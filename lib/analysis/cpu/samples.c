@@ -86,6 +86,7 @@ struct tracer_error *sample_set_read(struct tracer_reader *reader, const char *e
 				     enum sample_grouping grouping, struct sample_set *set)
 {
 	scoped(sample_sets_deinit) struct sample_sets all = { .grouping = grouping };
+	reader_keep_only(reader, KEEP_IDS | (grouping == SAMPLES_BY_TASK ? KEEP_ENDED_TASKS : 0));
 	TRY(events_for_each(reader, KIND_BIT(EVENT_sample), sample_add, &all));
 
 	struct sample_set *best = NULL;

@@ -1,5 +1,6 @@
 #include "analysis/latency/files.h"
 
+#include "reader/walk.h"
 #include "syscall/table.h"
 
 struct file_use {
@@ -7,6 +8,7 @@ struct file_use {
 };
 
 struct files {
+	const struct tracer_reader *reader;
 	struct intern names;
 	VEC(struct file_use) uses; /* By the name's id. */
 };
@@ -50,23 +52,24 @@ static void use_add(struct file_use *use, const struct event_syscall *call)
 		use->written_bytes += call->ret;
 }
 
+static struct tracer_error *call_add(void *arg, const struct tracer_event *event)
+{
+	struct files *files = arg;
+	struct bytes name = call_subject(files->reader, event);
+	if (!name.size)
+		return NULL;
+	uint32_t id = intern_add(&files->names, name.data, name.size);
+	if (!id || !vec_ensure(&files->uses, (size_t)id + 1))
+		return tracer_error_nomem();
+	use_add(&files->uses.items[id], &event->syscall);
+	return NULL;
+}
+
 struct tracer_error *files_analyse(struct tracer_reader *reader, struct rows *rows)
 {
-	scoped(files_deinit) struct files files = { 0 };
-	reader_want(reader, KIND_BIT(EVENT_syscall));
-	for (;;) {
-		const struct tracer_event *event;
-		TRY(tracer_reader_next(reader, &event));
-		if (!event)
-			break;
-		struct bytes name = call_subject(reader, event);
-		if (!name.size)
-			continue;
-		uint32_t id = intern_add(&files.names, name.data, name.size);
-		if (!id || !vec_ensure(&files.uses, (size_t)id + 1))
-			return tracer_error_nomem();
-		use_add(&files.uses.items[id], &event->syscall);
-	}
+	scoped(files_deinit) struct files files = { reader };
+	reader_keep_only(reader, KEEP_IDS);
+	TRY(events_for_each(reader, KIND_BIT(EVENT_syscall), call_add, &files));
 	rows_init(rows, columns);
 	for (uint32_t id = 1; id < files.uses.count; id++) {
 		const struct file_use *use = &files.uses.items[id];

@@ -10,6 +10,7 @@
 
 #include "analysis/latency/stack_weights.h"
 #include "analysis/latency/waits.h"
+#include "reader/walk.h"
 #include "syscall/table.h"
 
 #define HISTORY_LENGTH 16
@@ -54,7 +55,7 @@ struct stretch {
 };
 
 struct thread {
-	const struct task *task;
+	bool started;
 	/* A syscall is seen when it ends, and the times at its start are looked up here. */
 	struct times history[HISTORY_LENGTH];
 	uint64_t changes;
@@ -67,7 +68,7 @@ struct thread {
 struct stalls {
 	struct tracer_reader *reader;
 	size_t per_thread;
-	VEC(struct thread) threads; /* By task index. */
+	struct rows *rows;
 };
 
 static const struct column columns[] = {
@@ -86,16 +87,14 @@ static const struct column columns[] = {
 	{ 0 },
 };
 
-static void stalls_deinit(struct stalls *stalls)
+static void thread_deinit(void *state)
 {
-	vec_for_each(&stalls->threads, thread) {
-		for (int style = 0; style < STYLE_COUNT; style++) {
-			map_deinit(&thread->stretches[style].samples);
-			map_deinit(&thread->stretches[style].waits);
-			vec_deinit(&thread->stretches[style].longest);
-		}
+	struct thread *thread = state;
+	for (int style = 0; style < STYLE_COUNT; style++) {
+		map_deinit(&thread->stretches[style].samples);
+		map_deinit(&thread->stretches[style].waits);
+		vec_deinit(&thread->stretches[style].longest);
 	}
-	vec_deinit(&stalls->threads);
 }
 
 static struct times thread_times(const struct thread *thread, uint64_t time)
@@ -245,7 +244,7 @@ static struct tracer_error *thread_syscall(struct stalls *stalls, struct thread 
 
 static void thread_start(struct thread *thread, const struct tracer_event *event)
 {
-	thread->task = event->task;
+	thread->started = true;
 	thread->history[0] = (struct times){ .at = event->time, .state = event->task->state };
 	/* A new thread's start-up delays no request, but an old one may be in the middle of one. */
 	for (int style = 0; style < STYLE_COUNT && event->kind == EVENT_thread; style++) {
@@ -254,12 +253,13 @@ static void thread_start(struct thread *thread, const struct tracer_event *event
 	}
 }
 
-static struct tracer_error *stalls_event(struct stalls *stalls, const struct tracer_event *event)
+static struct tracer_error *thread_event(void *arg, void *state, const struct tracer_event *event)
 {
-	if (!vec_ensure(&stalls->threads, (size_t)event->task->index + 1))
-		return tracer_error_nomem();
-	struct thread *thread = &stalls->threads.items[event->task->index];
-	if (!thread->task)
+	struct stalls *stalls = arg;
+	struct thread *thread = state;
+	if (!thread)
+		return NULL;
+	if (!thread->started)
 		thread_start(thread, event);
 	if (event->task->state != thread->history[thread->changes % HISTORY_LENGTH].state) {
 		struct times now = thread_times(thread, event->time);
@@ -307,7 +307,7 @@ static struct tracer_error *thread_finish(struct stalls *stalls, struct thread *
 	unsigned idle = style == STYLE_WORKER ? TRAIT_FUTEX | TRAIT_READS : TRAIT_IDLE;
 	if (last->state == TASK_BLOCKED && syscall_has(thread->blocked_in - 1, idle))
 		return stretch_end(stalls, &thread->stretches[style], *last, false);
-	uint64_t end = tracer_reader_end_ns(stalls->reader);
+	uint64_t end = reader_reached_ns(stalls->reader);
 	TRY(thread_settle(thread, end));
 	return stretch_end(stalls, &thread->stretches[style], thread_times(thread, end), true);
 }
@@ -335,30 +335,38 @@ static void stall_add_row(const struct stalls *stalls, const struct task *task,
 		 cell_number_if(request->syscall, request->time), cell_number(stall->stack));
 }
 
+static struct tracer_error *thread_end(void *arg, void *state, const struct task *task)
+{
+	struct stalls *stalls = arg;
+	struct thread *thread = state;
+	enum style style =
+		thread->stretches[STYLE_EVENT_LOOP].fits ? STYLE_EVENT_LOOP : STYLE_WORKER;
+	if (!thread->stretches[style].fits || !reader_selects_task(stalls->reader, task))
+		return NULL;
+	if (task->state != TASK_GONE)
+		TRY(thread_finish(stalls, thread, style));
+	vec_for_each(&thread->stretches[style].longest, stall)
+		stall_add_row(stalls, task, stall, stalls->rows);
+	return NULL;
+}
+
 struct tracer_error *stalls_analyse(struct tracer_reader *reader, size_t per_thread,
 				    struct rows *rows)
 {
-	scoped(stalls_deinit) struct stalls stalls = { .reader = reader, .per_thread = per_thread };
-	reader_want(reader, WAIT_KINDS | KIND_BIT(EVENT_fork) | KIND_BIT(EVENT_exec) |
-				    KIND_BIT(EVENT_syscall) | KIND_BIT(EVENT_sample));
-	for (;;) {
-		const struct tracer_event *event;
-		TRY(reader_next_unfiltered(reader, &event));
-		if (!event)
-			break;
-		if (event->task)
-			TRY(stalls_event(&stalls, event));
-	}
+	static const char *const order[] = { "duration_ns", "tid", NULL };
+	static const struct thread_ops ops = {
+		.kinds = WAIT_KINDS | KIND_BIT(EVENT_fork) | KIND_BIT(EVENT_exec) |
+			 KIND_BIT(EVENT_syscall) | KIND_BIT(EVENT_sample),
+		.keeps = KEEP_IDS | KEEP_STATES,
+		.reads_on = true,
+		.state_size = sizeof(struct thread),
+		.event = thread_event,
+		.end = thread_end,
+		.deinit = thread_deinit,
+	};
 	rows_init(rows, columns);
-	vec_for_each(&stalls.threads, thread) {
-		enum style style =
-			thread->stretches[STYLE_EVENT_LOOP].fits ? STYLE_EVENT_LOOP : STYLE_WORKER;
-		if (!thread->stretches[style].fits || !reader_selects_task(reader, thread->task))
-			continue;
-		TRY(thread_finish(&stalls, thread, style));
-		vec_for_each(&thread->stretches[style].longest, stall)
-			stall_add_row(&stalls, thread->task, stall, rows);
-	}
-	rows_sort(rows, "duration_ns");
+	rows_order(rows, order);
+	TRY(threads_walk(reader, &ops, &(struct stalls){ reader, per_thread, rows }));
+	rows_settle(rows);
 	return rows_error(rows);
 }

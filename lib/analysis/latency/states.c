@@ -12,17 +12,31 @@ struct state_walk {
 	state_span_fn *fn;
 	void *arg;
 	uint64_t from_ns;
-	bool recorded; /* Without switches, the state at the attach would last for ever. */
-	VEC(struct state_span) open; /* By task index. */
+	bool recorded;	   /* Without switches, the state at the attach would last for ever. */
+	struct rows *rows; /* Optional, as is fn: they get the sums of each thread. */
+	uint64_t sums[TASK_GONE], sleepers, sleepers_ns;
 };
 
-static void state_walk_deinit(struct state_walk *walk)
+struct thread_times {
+	struct state_span open;
+	bool has_spans;
+	uint64_t ns[TASK_GONE]; /* By state. */
+	uint64_t switches, migrations, max_runnable_ns;
+};
+
+static void thread_times_add(struct thread_times *thread, const struct state_span *span)
 {
-	vec_deinit(&walk->open);
+	uint64_t duration = span->end_ns - span->start_ns;
+	thread->has_spans = true;
+	thread->ns[span->state] += duration;
+	thread->switches += span->switched_out;
+	thread->migrations += span->follows_migration;
+	if (span->state == TASK_RUNNABLE)
+		thread->max_runnable_ns = MAX(thread->max_runnable_ns, duration);
 }
 
-static struct tracer_error *span_close(struct state_walk *walk, struct state_span span,
-				       uint64_t end)
+static struct tracer_error *span_close(struct state_walk *walk, struct thread_times *thread,
+				       struct state_span span, uint64_t end)
 {
 	if (!walk->recorded || span.state == TASK_UNKNOWN || span.state >= TASK_GONE ||
 	    end < walk->from_ns || !reader_selects_task(walk->reader, span.task) ||
@@ -31,18 +45,18 @@ static struct tracer_error *span_close(struct state_walk *walk, struct state_spa
 	span.follows_migration &= span.start_ns >= walk->from_ns;
 	span.start_ns = MIN(MAX(span.start_ns, walk->from_ns), end);
 	span.end_ns = end;
-	return walk->fn(walk->arg, &span);
+	thread_times_add(thread, &span);
+	return walk->fn ? walk->fn(walk->arg, &span) : NULL;
 }
 
-static struct tracer_error *state_follow(void *arg, const struct tracer_event *event)
+static struct tracer_error *state_follow(void *arg, void *state, const struct tracer_event *event)
 {
 	struct state_walk *walk = arg;
 	const struct task *task = event->task;
 	if (!task)
 		return NULL;
-	if (!vec_ensure(&walk->open, (size_t)task->index + 1))
-		return tracer_error_nomem();
-	struct state_span *open = &walk->open.items[task->index];
+	struct thread_times *thread = state;
+	struct state_span *open = &thread->open;
 	bool is_switch = SWITCH_KINDS & KIND_BIT(event->kind);
 	if (!is_switch && open->state == task->state)
 		return NULL;
@@ -68,22 +82,7 @@ static struct tracer_error *state_follow(void *arg, const struct tracer_event *e
 				     task->previous_cpu != TRACER_NO_CPU &&
 				     task->previous_cpu != task->cpu,
 	};
-	return span_close(walk, ended, event->time);
-}
-
-struct tracer_error *states_for_each(struct tracer_reader *reader, state_span_fn *fn, void *arg)
-{
-	scoped(state_walk_deinit) struct state_walk walk = { reader, fn, arg,
-							     reader_from_ns(reader),
-							     source_was_recorded(reader, "sched") };
-	TRY(events_for_each_unfiltered(reader, STATE_KINDS, state_follow, &walk));
-	uint64_t to = reader_to_ns(reader);
-	vec_for_each(&walk.open, open) {
-		/* An exec ends the other threads, and a checkpoint those whose exit was lost. */
-		bool vanished = open->task && open->task->state == TASK_GONE;
-		TRY(span_close(&walk, *open, vanished ? MIN(open->task->state_since, to) : to));
-	}
-	return NULL;
+	return span_close(walk, thread, ended, event->time);
 }
 
 static const struct column columns[] = {
@@ -99,56 +98,70 @@ static const struct column columns[] = {
 	{ 0 },
 };
 
-struct thread_times {
-	const struct task *task;
-	uint64_t ns[TASK_GONE]; /* By state. */
-	uint64_t switches, migrations, max_runnable_ns;
-};
-
-typedef VEC(struct thread_times) thread_times_vec;
-
-static struct tracer_error *thread_times_add(void *arg, const struct state_span *span)
+static void thread_add_row(struct state_walk *walk, const struct thread_times *thread,
+			   const struct task *task)
 {
-	thread_times_vec *threads = arg;
-	if (!vec_ensure(threads, (size_t)span->task->index + 1))
-		return tracer_error_nomem();
-	struct thread_times *thread = &threads->items[span->task->index];
-	uint64_t duration = span->end_ns - span->start_ns;
-	thread->task = span->task;
-	thread->ns[span->state] += duration;
-	thread->switches += span->switched_out;
-	thread->migrations += span->follows_migration;
-	if (span->state == TASK_RUNNABLE)
-		thread->max_runnable_ns = MAX(thread->max_runnable_ns, duration);
+	rows_add(walk->rows, cell_number(task->pid), cell_number(task->tid), cell_text(task->comm),
+		 cell_number(thread->ns[TASK_RUNNING]), cell_number(thread->ns[TASK_RUNNABLE]),
+		 cell_number(thread->ns[TASK_BLOCKED]), cell_number(thread->switches),
+		 cell_number(thread->migrations), cell_number(thread->max_runnable_ns));
+	for (size_t state = 0; state < TASK_GONE; state++)
+		walk->sums[state] += thread->ns[state];
+	if (!thread->ns[TASK_RUNNING] && !thread->ns[TASK_RUNNABLE]) {
+		walk->sleepers++;
+		walk->sleepers_ns += thread->ns[TASK_BLOCKED];
+	}
+}
+
+static struct tracer_error *thread_end(void *arg, void *state, const struct task *task)
+{
+	struct state_walk *walk = arg;
+	struct thread_times *thread = state;
+	uint64_t to = reader_to_ns(walk->reader);
+	/* An exec ends the other threads, and a checkpoint those whose exit was lost. */
+	TRY(span_close(walk, thread, thread->open,
+		       task->state == TASK_GONE ? MIN(task->state_since, to) : to));
+	if (walk->rows && thread->has_spans)
+		thread_add_row(walk, thread, task);
 	return NULL;
+}
+
+static struct tracer_error *states_walk(struct state_walk *walk)
+{
+	static const struct thread_ops ops = {
+		.kinds = STATE_KINDS,
+		.keeps = KEEP_STATES,
+		.state_size = sizeof(struct thread_times),
+		.event = state_follow,
+		.end = thread_end,
+	};
+	walk->from_ns = reader_from_ns(walk->reader);
+	walk->recorded = source_was_recorded(walk->reader, "sched");
+	return threads_walk(walk->reader, &ops, walk);
+}
+
+struct tracer_error *states_for_each(struct tracer_reader *reader, state_span_fn *fn, void *arg)
+{
+	return states_walk(&(struct state_walk){ reader, fn, arg });
 }
 
 struct tracer_error *states_by_thread(struct tracer_reader *reader, struct rows *rows)
 {
-	scoped_vec thread_times_vec threads = { 0 };
-	TRY(states_for_each(reader, thread_times_add, &threads));
-
+	static const char *const order[] = { "running_ns", "tid", NULL };
+	struct state_walk walk = { reader, .rows = rows };
 	rows_init(rows, columns);
-	uint64_t sums[TASK_GONE] = { 0 };
-	vec_for_each(&threads, thread) {
-		if (!thread->task)
-			continue;
-		rows_add(rows, cell_number(thread->task->pid), cell_number(thread->task->tid),
-			 cell_text(thread->task->comm), cell_number(thread->ns[TASK_RUNNING]),
-			 cell_number(thread->ns[TASK_RUNNABLE]),
-			 cell_number(thread->ns[TASK_BLOCKED]), cell_number(thread->switches),
-			 cell_number(thread->migrations), cell_number(thread->max_runnable_ns));
-		for (size_t state = 0; state < TASK_GONE; state++)
-			sums[state] += thread->ns[state];
-	}
+	rows_order(rows, order);
+	TRY(states_walk(&walk));
+	rows_settle(rows);
+
 	bool any = rows->count;
 	rows_fact(rows, "running_ns", "Running", CELL_DURATION,
-		  cell_number_if(any, sums[TASK_RUNNING]));
+		  cell_number_if(any, walk.sums[TASK_RUNNING]));
 	rows_fact(rows, "runnable_ns", "Runnable", CELL_DURATION,
-		  cell_number_if(any, sums[TASK_RUNNABLE]));
+		  cell_number_if(any, walk.sums[TASK_RUNNABLE]));
 	rows_fact(rows, "blocked_ns", "Blocked", CELL_DURATION,
-		  cell_number_if(any, sums[TASK_BLOCKED]));
-	rows_sort(rows, "tid");
-	rows_sort(rows, "running_ns");
+		  cell_number_if(any, walk.sums[TASK_BLOCKED]));
+	rows_fact(rows, "sleepers", NULL, CELL_COUNT, cell_number(walk.sleepers));
+	rows_fact(rows, "sleepers_blocked_ns", NULL, CELL_DURATION, cell_number(walk.sleepers_ns));
 	return rows_error(rows);
 }

@@ -5,8 +5,8 @@
 #include "reader/reader.h"
 
 struct state_span {
-	const struct task *task;
-	enum task_state state; /* TASK_RUNNING, TASK_RUNNABLE or TASK_BLOCKED. */
+	const struct task *task; /* It lasts for the call. */
+	enum task_state state;	 /* TASK_RUNNING, TASK_RUNNABLE or TASK_BLOCKED. */
 	uint64_t start_ns, end_ns;
 	uint32_t cpu;		/* Where it runs or last ran, or TRACER_NO_CPU. */
 	bool switched_out;	/* It ends with a switch inside the range. */
@@ -21,5 +21,8 @@ typedef struct tracer_error *state_span_fn(void *arg, const struct state_span *s
  */
 struct tracer_error *states_for_each(struct tracer_reader *reader, state_span_fn *fn, void *arg);
 
-/* A row for each thread, the busiest first, and the sums of the three times as facts. */
+/*
+ * A row for each thread, the busiest first. The facts are the sums of the three times, and the
+ * number and time of the threads that slept throughout.
+ */
 struct tracer_error *states_by_thread(struct tracer_reader *reader, struct rows *rows);

@@ -73,6 +73,7 @@ struct tracer_error *syscall_totals(struct tracer_reader *reader, enum syscall_c
 				    struct rows *rows)
 {
 	scoped(totals_by_name_deinit) struct totals_by_name all = { choice };
+	reader_keep_only(reader, 0);
 	TRY(events_for_each(reader, KIND_BIT(EVENT_syscall), syscall_add, &all));
 
 	rows_init(rows, columns);

@@ -1,12 +1,22 @@
 /* Joins a wait's three parts: the switch that began it, its wake-up, and its stack. */
 #include "analysis/latency/waits.h"
 
+#include "reader/walk.h"
+
 #define RECENT_WAITS 4
+#define DEPARTED_LIMIT 256
 #define PROBE_DEPTH_LIMIT 6
 
 struct past_wait {
 	uint64_t start, end;
 	struct wait_party cause;
+};
+
+/* What a thread's wake-ups say about it. */
+struct waker {
+	uint32_t tid;
+	char comm[COMM_SIZE];
+	struct past_wait recent[RECENT_WAITS];
 };
 
 struct sleeper {
@@ -24,19 +34,20 @@ struct sleeper {
 struct walk {
 	struct tracer_reader *reader;
 	uint64_t from, to;
-	VEC(struct sleeper) sleepers; /* By task index. */
-	struct map
-		tasks; /* By tid. Unlike the model's, it keeps a thread that wakes as it exits. */
-	wait_span_fn *fn;
-	void *arg;
+	/* By tid, as far as it fits: a thread wakes its parent or its joiner after its exit event.
+	 */
+	struct waker departed[DEPARTED_LIMIT];
+	const struct wait_receiver *receiver;
 };
 
-static void walk_deinit(struct walk *walk)
+static void sleeper_deinit(void *state)
 {
-	vec_for_each(&walk->sleepers, sleeper)
-		vec_deinit(&sleeper->unexplained);
-	vec_deinit(&walk->sleepers);
-	map_deinit(&walk->tasks);
+	vec_deinit(&((struct sleeper *)state)->unexplained);
+}
+
+static struct tracer_error *span_pass(const struct walk *walk, const struct wait_span *span)
+{
+	return walk->receiver->span(walk->receiver->arg, span);
 }
 
 uint32_t stack_without_probe(const struct tracer_reader *reader, uint32_t stack)
@@ -73,7 +84,7 @@ static struct tracer_error *sleeper_explain(struct walk *walk, struct sleeper *s
 	vec_for_each(&sleeper->unexplained, span) {
 		if (place)
 			span_place(walk, span, place);
-		TRY(walk->fn(walk->arg, span));
+		TRY(span_pass(walk, span));
 	}
 	sleeper->unexplained.count = 0;
 	return NULL;
@@ -83,16 +94,13 @@ static struct tracer_error *sleeper_explain(struct walk *walk, struct sleeper *s
  * A waker that was itself asleep for more of this wait than it has been awake since only passed
  * the wake-up on. A timer or an interrupt is never a cause: the thread that waited for it is.
  */
-static struct wait_party cause_find(const struct walk *walk, const struct task *waker,
+static struct wait_party cause_find(const struct past_wait recent[RECENT_WAITS],
 				    const struct wait_span *span)
 {
-	if (!waker)
-		return span->waker;
-	const struct sleeper *sleeper = &walk->sleepers.items[waker->index];
 	const struct past_wait *longest = NULL;
 	uint64_t overlap = 0;
 	for (size_t i = 0; i < RECENT_WAITS; i++) {
-		const struct past_wait *past = &sleeper->recent[i];
+		const struct past_wait *past = &recent[i];
 		if (past->end > MAX(past->start, span->start_ns) + overlap) {
 			overlap = past->end - MAX(past->start, span->start_ns);
 			longest = past;
@@ -117,10 +125,15 @@ static void span_wake(const struct walk *walk, struct wait_span *span,
 		return;
 	span->waker.tid = (uint32_t)wakeup->waker_tid;
 	span->waker.stack = stack_without_probe(walk->reader, (uint32_t)wakeup->stack);
-	const struct task *waker = map_get(&walk->tasks, span->waker.tid);
-	if (waker)
-		memcpy(span->waker_comm, waker->comm, COMM_SIZE);
-	span->cause = cause_find(walk, waker, span);
+	span->cause = span->waker;
+	const struct task *task = model_task(reader_model(walk->reader), span->waker.tid);
+	const struct sleeper *living = task ? task->user : NULL;
+	const struct waker *departed = &walk->departed[span->waker.tid % DEPARTED_LIMIT];
+	span->waker_followed = living || (departed->tid && departed->tid == span->waker.tid);
+	if (!span->waker_followed)
+		return;
+	memcpy(span->waker_comm, living ? task->comm : departed->comm, COMM_SIZE);
+	span->cause = cause_find(living ? living->recent : departed->recent, span);
 }
 
 /* Cuts the span to the window. False if nothing of it is left. */
@@ -137,16 +150,18 @@ static bool span_clip(const struct walk *walk, struct wait_span *span)
 	return true;
 }
 
-/* event is NULL at the end of the trace. */
+/* event is NULL where reading ends, and for a thread that vanished. */
 static struct tracer_error *sleeper_wake(struct walk *walk, struct sleeper *sleeper,
 					 const struct tracer_event *event)
 {
+	bool lasts = !event && sleeper->task->state != TASK_GONE;
+	uint64_t end = event ? event->time : lasts ? walk->to : sleeper->task->state_since;
 	struct wait_span span = {
 		.task = sleeper->task,
 		.start_ns = sleeper->since,
-		.end_ns = MAX(sleeper->since, event ? event->time : walk->to),
+		.end_ns = MAX(sleeper->since, end),
 		.syscall = sleeper->syscall,
-		.ender = event ? ENDER_UNKNOWN : ENDER_NOBODY,
+		.ender = lasts ? ENDER_NOBODY : ENDER_UNKNOWN,
 	};
 	uint64_t length = span.end_ns - span.start_ns, period = 0;
 	sleeper->blocked = false;
@@ -160,7 +175,7 @@ static struct tracer_error *sleeper_wake(struct walk *walk, struct sleeper *slee
 	if (sleeper->ongoing.one_in) {
 		span_place(walk, &span, &sleeper->ongoing);
 		span.weight_ns = length * sleeper->ongoing.one_in;
-		span.owner_tid = event ? 0 : (uint32_t)sleeper->ongoing.owner_tid;
+		span.owner_tid = lasts ? (uint32_t)sleeper->ongoing.owner_tid : 0;
 	} else if (period) {
 		span.weight_ns = MAX(length, period);
 	}
@@ -169,7 +184,7 @@ static struct tracer_error *sleeper_wake(struct walk *walk, struct sleeper *slee
 		return NULL;
 	if (period && !sleeper->ongoing.one_in)
 		return vec_push(&sleeper->unexplained, span) ? NULL : tracer_error_nomem();
-	return walk->fn(walk->arg, &span);
+	return span_pass(walk, &span);
 }
 
 static struct tracer_error *sleeper_describe(struct walk *walk, struct sleeper *sleeper,
@@ -183,18 +198,14 @@ static struct tracer_error *sleeper_describe(struct walk *walk, struct sleeper *
 	return place->syscall ? sleeper_explain(walk, sleeper, place) : NULL;
 }
 
-static struct tracer_error *walk_event(struct walk *walk, const struct tracer_event *event)
+static struct tracer_error *sleeper_event(void *arg, void *state, const struct tracer_event *event)
 {
+	struct walk *walk = arg;
+	struct sleeper *sleeper = state;
 	const struct task *task = event->task;
-	if (!vec_ensure(&walk->sleepers, (size_t)task->index + 1))
-		return tracer_error_nomem();
-	struct sleeper *sleeper = &walk->sleepers.items[task->index];
-	if (!sleeper->task) {
-		struct map_entry *entry = map_insert(&walk->tasks, task->tid);
-		if (!entry)
-			return tracer_error_nomem();
-		sleeper->task = entry->pointer = event->task;
-	}
+	if (!task)
+		return NULL;
+	sleeper->task = task;
 	if (event->kind == EVENT_wait)
 		return sleeper_describe(walk, sleeper, &event->wait);
 	bool blocked = task->state == TASK_BLOCKED;
@@ -210,40 +221,45 @@ static struct tracer_error *walk_event(struct walk *walk, const struct tracer_ev
 	return NULL;
 }
 
-struct tracer_error *waits_walk(struct tracer_reader *reader, wait_span_fn *fn, void *arg)
+static struct tracer_error *sleeper_end(void *arg, void *state, const struct task *task)
 {
-	scoped(walk_deinit) struct walk walk = { .reader = reader, .fn = fn, .arg = arg };
-	walk.from = reader_from_ns(reader);
-	walk.to = reader_to_ns(reader);
-	reader_want(reader, WAIT_KINDS);
-	for (;;) {
-		const struct tracer_event *event;
-		TRY(reader_next_unfiltered(reader, &event));
-		if (!event)
-			break;
-		if (event->task)
-			TRY(walk_event(&walk, event));
-	}
-	vec_for_each(&walk.sleepers, sleeper) {
-		if (sleeper->blocked)
-			TRY(sleeper_wake(&walk, sleeper, NULL));
-		TRY(sleeper_explain(&walk, sleeper, NULL));
-	}
-	return NULL;
+	struct walk *walk = arg;
+	struct sleeper *sleeper = state;
+	if (sleeper->blocked)
+		TRY(sleeper_wake(walk, sleeper, NULL));
+	TRY(sleeper_explain(walk, sleeper, NULL));
+	struct waker *departed = &walk->departed[task->tid % DEPARTED_LIMIT];
+	departed->tid = task->tid;
+	memcpy(departed->comm, task->comm, sizeof(departed->comm));
+	memcpy(departed->recent, sleeper->recent, sizeof(departed->recent));
+	const struct wait_receiver *receiver = walk->receiver;
+	return receiver->thread_end ? receiver->thread_end(receiver->arg, task) : NULL;
 }
 
-struct receiver {
-	wait_span_fn *fn;
-	void *arg;
-};
+struct tracer_error *waits_walk(struct tracer_reader *reader, const struct wait_receiver *receiver)
+{
+	static const struct thread_ops ops = {
+		.kinds = WAIT_KINDS,
+		.keeps = KEEP_IDS | KEEP_STATES,
+		.reads_on = true,
+		.state_size = sizeof(struct sleeper),
+		.event = sleeper_event,
+		.end = sleeper_end,
+		.deinit = sleeper_deinit,
+	};
+	struct walk walk = { reader, reader_from_ns(reader), reader_to_ns(reader),
+			     .receiver = receiver };
+	return threads_walk(reader, &ops, &walk);
+}
 
 static struct tracer_error *pass_weighted(void *arg, const struct wait_span *span)
 {
-	const struct receiver *receiver = arg;
-	return span->weight_ns ? receiver->fn(receiver->arg, span) : NULL;
+	const struct wait_receiver *receiver = arg;
+	return span->weight_ns ? receiver->span(receiver->arg, span) : NULL;
 }
 
 struct tracer_error *waits_for_each(struct tracer_reader *reader, wait_span_fn *fn, void *arg)
 {
-	return waits_walk(reader, pass_weighted, &(struct receiver){ fn, arg });
+	struct wait_receiver inner = { arg, fn };
+	return waits_walk(reader, &(struct wait_receiver){ &inner, pass_weighted });
 }

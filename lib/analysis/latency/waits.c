@@ -1,42 +1,14 @@
-/*
- * Groups waits into rows. Every wait's thread, syscall, waker and length are known, but of the
- * short ones only a sample has stacks. So the short waits are totalled in pools by what is known,
- * and each pool is shared out among its samples: the totals are exact, and only their division
- * among stacks is an estimate.
- */
-#include "analysis/latency/waits.h"
-
-#include "analysis/latency/deadlocks.h"
+/* The rows of the waits view. */
+#include "analysis/latency/wait_groups.h"
+#include "base/map_owned.h"
 #include "syscall/table.h"
 #include "text/units.h"
 
-struct pool_key {
-	uint32_t task, syscall, ender, waker_tid, interrupt;
-};
-
-struct pool {
-	uint64_t count, total_ns, max_ns;
-	double sampled_count, sampled_ns; /* What its samples stand for, not yet shared out. */
-};
-
-struct group_key {
-	uint32_t pool, stack, waker_stack, cause_tid, cause_stack, futex_symbol;
-};
-
-struct group {
-	struct wait_span span; /* The first. Its file and futex are cleared if others differ. */
-	uint32_t pool;
-	uint64_t count, total_ns, max_ns;
-	double sampled_count, sampled_ns;
-	int rank;
-};
-
 struct waits {
 	struct tracer_reader *reader;
-	struct intern pool_ids, group_ids;
-	VEC(struct pool) pools;
-	VEC(struct group) groups;
-	struct deadlocks deadlocks;
+	struct rows *rows;
+	uint64_t window_ns, blocked_ns, stackless_ns;
+	bool any_unfinished;
 };
 
 static const char *const interrupt_names[] = {
@@ -66,109 +38,11 @@ static const struct column columns[] = {
 	{ "waker_stack", "woken from", CELL_STACK },
 	{ "cause_stack", NULL, CELL_STACK },
 	{ NULL, "caused by", CELL_STACK },
+	{ NULL, "interest", CELL_DEPTH }, /* Only to sort by: no table shows a depth. */
 	{ 0 },
 };
 
-static void waits_deinit(struct waits *waits)
-{
-	intern_deinit(&waits->pool_ids);
-	intern_deinit(&waits->group_ids);
-	vec_deinit(&waits->pools);
-	vec_deinit(&waits->groups);
-	deadlocks_deinit(&waits->deadlocks);
-}
-
-static struct group *group_get(struct waits *waits, uint32_t pool, struct wait_span span)
-{
-	struct group_key key = { pool,		 span.stack,	   span.waker.stack,
-				 span.cause.tid, span.cause.stack, span.futex_symbol };
-	uint32_t id = intern_add(&waits->group_ids, &key, sizeof(key));
-	if (id > waits->groups.count &&
-	    !vec_push(&waits->groups, (struct group){ .span = span, .pool = pool }))
-		return NULL;
-	if (!id)
-		return NULL;
-	struct group *group = &waits->groups.items[id - 1];
-	if (group->span.file != span.file)
-		group->span.file = 0;
-	if (group->span.futex != span.futex)
-		group->span.futex = 0;
-	if (!group->span.waker_comm[0])
-		memcpy(group->span.waker_comm, span.waker_comm, COMM_SIZE);
-	return group;
-}
-
-static struct tracer_error *waits_add(void *arg, const struct wait_span *span)
-{
-	struct waits *waits = arg;
-	struct pool_key key = { span->task->index, span->syscall, span->ender, span->waker.tid,
-				span->interrupt };
-	uint32_t id = intern_add(&waits->pool_ids, &key, sizeof(key));
-	if (!id || !vec_ensure(&waits->pools, id))
-		return tracer_error_nomem();
-	TRY(deadlocks_add(&waits->deadlocks, span));
-
-	struct pool *pool = &waits->pools.items[id - 1];
-	uint64_t length = span->end_ns - span->start_ns;
-	if (span->sampled) {
-		pool->count++;
-		pool->total_ns += length;
-		pool->max_ns = MAX(pool->max_ns, length);
-		/* The first without a stack makes the row for a pool that gets no samples. */
-		if (!span->weight_ns && pool->count > 1)
-			return NULL;
-	}
-	struct group *group = group_get(waits, id, *span);
-	if (!group)
-		return tracer_error_nomem();
-	group->max_ns = MAX(group->max_ns, length);
-	if (span->sampled) {
-		double count = (double)span->weight_ns / (double)length;
-		group->sampled_count += count;
-		pool->sampled_count += count;
-		group->sampled_ns += (double)span->weight_ns;
-		pool->sampled_ns += (double)span->weight_ns;
-	} else {
-		group->count++;
-		group->total_ns += length;
-	}
-	return NULL;
-}
-
-/* Takes part's share of *left, so that the last part takes all that remains. */
-static uint64_t share_take(uint64_t *left, double *whole, double part)
-{
-	uint64_t share =
-		*whole - part < 0.5 ? *left : (uint64_t)((double)*left * part / *whole + 0.5);
-	share = MIN(share, *left);
-	*left -= share;
-	*whole -= part;
-	return share;
-}
-
-static void pools_share(struct waits *waits)
-{
-	vec_for_each(&waits->groups, group) {
-		struct pool *pool = &waits->pools.items[group->pool - 1];
-		if (!group->sampled_ns)
-			continue;
-		group->count +=
-			share_take(&pool->count, &pool->sampled_count, group->sampled_count);
-		group->total_ns +=
-			share_take(&pool->total_ns, &pool->sampled_ns, group->sampled_ns);
-	}
-	vec_for_each(&waits->groups, group) {
-		struct pool *pool = &waits->pools.items[group->pool - 1];
-		if (group->span.stack || !pool->total_ns)
-			continue;
-		group->count += pool->count;
-		group->total_ns += pool->total_ns;
-		group->max_ns = MAX(group->max_ns, pool->max_ns);
-		*pool = (struct pool){ 0 };
-	}
-}
-
-static const char *group_waker(const struct group *group)
+static const char *group_waker(const struct wait_group *group)
 {
 	const struct wait_span *span = &group->span;
 	switch (span->ender) {
@@ -185,15 +59,31 @@ static const char *group_waker(const struct group *group)
 	}
 }
 
-static void group_add_row(const struct waits *waits, const struct group *group, struct rows *rows)
+/* For WAITS_IDLE_LAST: the higher, the likelier that the group explains slowness. */
+static unsigned group_interest(const struct wait_group *group, uint64_t window)
 {
+	if (group->total_ns < window / 100)
+		return 0;
+	const struct wait_span *span = &group->span;
+	if (span->owner_tid)
+		return 4;
+	bool unneeded =
+		span->ender == ENDER_NOBODY || (span->ender == ENDER_INTERRUPT && span->futex);
+	if (unneeded && syscall_has(span->syscall - 1, TRAIT_IDLE | TRAIT_FUTEX))
+		return 1;
+	return syscall_has(span->syscall - 1, TRAIT_IDLE) ? 2 : 3;
+}
+
+static struct tracer_error *group_add_row(void *arg, const struct wait_group *group)
+{
+	struct waits *waits = arg;
 	const struct wait_span *span = &group->span;
 	char buffer[SYSCALL_NAME_SIZE], address[24];
 	const char *futex = futex_name(waits->reader, span->futex_symbol);
 	const char *file = span->file ? reader_string(waits->reader, span->file) : NULL;
 	snprintf(address, sizeof(address), "%#llx", (unsigned long long)span->futex);
 	bool passed_on = span->cause.tid != span->waker.tid && span->cause.stack;
-	rows_add(rows, cell_number(group->total_ns), cell_number(MAX(group->count, 1)),
+	rows_add(waits->rows, cell_number(group->total_ns), cell_number(MAX(group->count, 1)),
 		 cell_number(MIN(group->max_ns, group->total_ns)), cell_number(span->task->pid),
 		 cell_number(span->task->tid), cell_text(span->task->comm),
 		 cell_text(span->syscall ? syscall_name(span->syscall - 1, buffer) : NULL),
@@ -207,59 +97,75 @@ static void group_add_row(const struct waits *waits, const struct group *group, 
 		 cell_number(span->ender == ENDER_NOBODY), cell_number(span->stack),
 		 cell_number_if(span->waker.stack, span->waker.stack),
 		 cell_number_if(span->cause.stack, span->cause.stack),
-		 cell_number_if(passed_on, span->cause.stack));
-}
-
-static int group_rank(const struct group *group, uint64_t window)
-{
-	if (group->total_ns < window / 100)
-		return 3;
-	const struct wait_span *span = &group->span;
-	if (span->owner_tid)
-		return -1;
-	bool unneeded =
-		span->ender == ENDER_NOBODY || (span->ender == ENDER_INTERRUPT && span->futex);
-	if (unneeded && syscall_has(span->syscall - 1, TRAIT_IDLE | TRAIT_FUTEX))
-		return 2;
-	return syscall_has(span->syscall - 1, TRAIT_IDLE);
-}
-
-static int compare_groups(const void *left, const void *right)
-{
-	const struct group *a = left, *b = right;
-	if (a->rank != b->rank)
-		return a->rank - b->rank;
-	if (a->total_ns != b->total_ns)
-		return a->total_ns > b->total_ns ? -1 : 1;
-	return (a->pool > b->pool) - (a->pool < b->pool);
+		 cell_number_if(passed_on, span->cause.stack),
+		 cell_number(group_interest(group, waits->window_ns)));
+	waits->blocked_ns += group->total_ns;
+	waits->stackless_ns += span->stack ? 0 : group->total_ns;
+	waits->any_unfinished |= span->ender == ENDER_NOBODY;
+	return NULL;
 }
 
 struct tracer_error *waits_analyse(struct tracer_reader *reader, enum waits_order order,
 				   struct rows *rows)
 {
-	scoped(waits_deinit) struct waits waits = { .reader = reader };
-	TRY(waits_walk(reader, waits_add, &waits));
-	pools_share(&waits);
-	uint64_t blocked = 0, stackless = 0;
-	vec_for_each(&waits.groups, group) {
-		blocked += group->total_ns;
-		stackless += group->span.stack ? 0 : group->total_ns;
-		if (order == WAITS_IDLE_LAST)
-			group->rank =
-				group_rank(group, reader_to_ns(reader) - reader_from_ns(reader));
-	}
-	vec_sort(&waits.groups, compare_groups);
-
+	static const char *const keys[] = { "interest", "total_ns", "tid", NULL };
+	struct waits waits = { reader, rows, reader_to_ns(reader) - reader_from_ns(reader) };
+	scoped(deadlocks_deinit) struct deadlocks deadlocks = { 0 };
 	rows_init(rows, columns);
-	rows_fact(rows, "blocked_ns", "Blocked", CELL_DURATION, cell_number(blocked));
-	vec_for_each(&waits.groups, group)
-		if (group->total_ns)
-			group_add_row(&waits, group, rows);
-	deadlocks_explain(&waits.deadlocks, reader, rows);
-	if (stackless > blocked / 10 && order == WAITS_LONGEST_FIRST)
+	rows_order(rows, order == WAITS_IDLE_LAST ? keys : keys + 1);
+	TRY(wait_groups_for_each(reader, &deadlocks, group_add_row, &waits));
+	rows_settle(rows);
+
+	rows_fact(rows, "blocked_ns", "Blocked", CELL_DURATION, cell_number(waits.blocked_ns));
+	deadlocks_explain(&deadlocks, reader, rows);
+	if (order != WAITS_LONGEST_FIRST)
+		return rows_error(rows);
+	if (waits.stackless_ns > waits.blocked_ns / 10)
 		rows_note(rows,
 			  "%s of waiting has no stack; `record --wait-threshold` says how long a "
 			  "wait must be to be sure of one.",
-			  human_duration(stackless).text);
+			  human_duration(waits.stackless_ns).text);
+	if (waits.any_unfinished && reader_reached_ns(reader) < tracer_reader_end_ns(reader))
+		rows_note(rows,
+			  "Some waits lasted beyond %s, where reading stopped; a later --to finds "
+			  "their stacks and wakers.",
+			  human_duration(reader_reached_ns(reader) - tracer_reader_start_ns(reader))
+				  .text);
+	return rows_error(rows);
+}
+
+struct place {
+	uint64_t count, total_ns, max_ns;
+};
+
+static struct tracer_error *place_add(void *places, const struct wait_group *group)
+{
+	struct place *place = map_get_zeroed(places, group->span.stack, sizeof(*place));
+	if (!place)
+		return tracer_error_nomem();
+	place->count += MAX(group->count, 1);
+	place->total_ns += group->total_ns;
+	place->max_ns = MAX(place->max_ns, MIN(group->max_ns, group->total_ns));
+	return NULL;
+}
+
+struct tracer_error *waits_by_stack(struct tracer_reader *reader, struct rows *rows)
+{
+	static const struct column place_columns[] = {
+		{ "total_ns", "Blocked", CELL_DURATION },
+		{ "count", "Waits", CELL_COUNT },
+		{ "max_ns", "Longest", CELL_DURATION },
+		{ "stack", "waits in", CELL_STACK },
+		{ 0 },
+	};
+	scoped(map_free_all) struct map places = { 0 };
+	TRY(wait_groups_for_each(reader, NULL, place_add, &places));
+	rows_init(rows, place_columns);
+	map_for_each(&places, entry) {
+		const struct place *place = entry->pointer;
+		rows_add(rows, cell_number(place->total_ns), cell_number(place->count),
+			 cell_number(place->max_ns), cell_number(entry->key));
+	}
+	rows_sort(rows, "total_ns");
 	return rows_error(rows);
 }

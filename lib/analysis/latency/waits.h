@@ -23,7 +23,7 @@ struct wait_party {
 };
 
 struct wait_span {
-	const struct task *task;
+	const struct task *task;   /* It lasts as long as the thread. */
 	uint64_t start_ns, end_ns; /* Cut to the window. */
 	/* The blocked time that its stacks stand for; 0 if none were taken. */
 	uint64_t weight_ns;
@@ -38,12 +38,20 @@ struct wait_span {
 	enum interrupt_type interrupt;
 	struct wait_party waker, cause;
 	char waker_comm[COMM_SIZE];
+	bool waker_followed; /* The waker is one of the trace's threads. */
 };
 
 typedef struct tracer_error *wait_span_fn(void *arg, const struct wait_span *span);
 
-/* Calls fn for each wait of a selected task that overlaps the window, in no exact order. */
-struct tracer_error *waits_walk(struct tracer_reader *reader, wait_span_fn *fn, void *arg);
+struct wait_receiver {
+	void *arg;
+	/* For each wait of a selected task that overlaps the window, in no exact order. */
+	wait_span_fn *span;
+	/* Optional: for every thread, after its last wait. */
+	struct tracer_error *(*thread_end)(void *arg, const struct task *task);
+};
+
+struct tracer_error *waits_walk(struct tracer_reader *reader, const struct wait_receiver *receiver);
 /* The same for those that have a stack, whose weights estimate the whole. */
 struct tracer_error *waits_for_each(struct tracer_reader *reader, wait_span_fn *fn, void *arg);
 
@@ -58,3 +66,5 @@ enum waits_order {
 /* The waits grouped by thread, place, waker and cause. The totals of each thread are exact. */
 struct tracer_error *waits_analyse(struct tracer_reader *reader, enum waits_order order,
 				   struct rows *rows);
+/* The same totals, by the place alone. */
+struct tracer_error *waits_by_stack(struct tracer_reader *reader, struct rows *rows);

@@ -260,7 +260,7 @@ struct tracer_error *heap_state_event(struct heap_state *heap, const struct trac
 	} else if (event->kind == EVENT_heap_start) {
 		heap->interval = MAX(heap->interval, event->heap_start.interval);
 		heap->prior_bytes += selected ? event->heap_start.prior_bytes : 0;
-	} else if (event->kind == EVENT_exec || !event->task->process->threads) {
+	} else if (event->kind == EVENT_exec || event_ends_process(event)) {
 		process_end(heap, map_get(&heap->processes, event->pid), event->time);
 		map_remove(&heap->processes, event->pid);
 	}

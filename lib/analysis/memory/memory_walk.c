@@ -205,12 +205,8 @@ static struct tracer_error *on_sample(struct memory_walk *walk, const struct tra
 static struct tracer_error *on_event(struct memory_walk *walk, struct tracer_reader *reader,
 				     const struct tracer_event *event)
 {
-	if (event->kind == EVENT_access) {
-		bool selected = event->time >= reader_from_ns(reader) &&
-				reader_selects_task(reader, event->task) &&
-				reader_selects_cpu(reader, event->cpu);
-		return selected ? on_sample(walk, event) : NULL;
-	}
+	if (event->kind == EVENT_access)
+		return reader_selects_event(reader, event) ? on_sample(walk, event) : NULL;
 	if (walk->next_place || walk->places[0].process)
 		memset(walk->places, 0, sizeof(walk->places));
 	walk->next_place = 0;
@@ -228,9 +224,11 @@ struct tracer_error *memory_walk_run(struct memory_walk *walk, struct tracer_rea
 	if (!decoder)
 		return tracer_error_nomem();
 	const uint64_t access_kinds = KIND_BIT(EVENT_access) | KIND_BIT(EVENT_mapping) |
-				      KIND_BIT(EVENT_mmap) | EXACT_KINDS | EXACT_GLOBALS_KINDS;
+				      KIND_BIT(EVENT_mmap) | KIND_BIT(EVENT_fork) | EXACT_KINDS |
+				      EXACT_GLOBALS_KINDS;
 	walk->heap.reader = reader;
 	reader_want(reader, HEAP_STATE_KINDS | (walk->heap_only ? 0 : access_kinds));
+	reader_keep_only(reader, KEEP_IDS | (walk->heap_only ? 0 : KEEP_MAPPINGS));
 	for (;;) {
 		const struct tracer_event *event;
 		TRY(reader_next_unfiltered(reader, &event));

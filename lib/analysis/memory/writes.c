@@ -24,6 +24,7 @@ struct tracer_error *writes_by_stack(struct tracer_reader *reader, struct rows *
 	scoped(intern_deinit) struct intern keys = { 0 };
 	scoped_vec VEC(struct writer_tally) tallies = { 0 };
 	reader_want(reader, KIND_BIT(EVENT_watch));
+	reader_keep_only(reader, KEEP_IDS);
 	for (;;) {
 		const struct tracer_event *event;
 		TRY(tracer_reader_next(reader, &event));
