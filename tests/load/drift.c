@@ -1,7 +1,7 @@
 /*
  * drift LIBRARY TICK_MS: holds the same amount of everything, and never the same things. Each tick
- * brings a new library, file, thread, process, heap block and stack, in the working directory. Tick
- * N makes the marks 2N, in the thread and through the library, and 2N + 1, in the process.
+ * brings a new library, files, thread, process, heap block and stack, in the working directory.
+ * Tick N makes the marks 2N, in the thread and through the library, and 2N + 1, in the process.
  * Each line of input is answered with the number of finished ticks.
  */
 #include <dlfcn.h>
@@ -16,6 +16,7 @@
 #include "mark.h"
 
 #define LIBRARIES_KEPT 20
+#define FILES_PER_TICK 8
 #define BLOCKS_KEPT 100
 #define BUILD_ID_START "XXXXXXXX" /* mk/load.mk puts it there. */
 
@@ -46,6 +47,16 @@ static void replace_library(long tick)
 	MUST(*slot = dlopen(path, RTLD_NOW));
 }
 
+static void use_files(long tick)
+{
+	for (int i = 0; i < FILES_PER_TICK; i++) {
+		char path[64];
+		snprintf(path, sizeof(path), "file%ld.%d", tick, i);
+		int fd = creat(path, 0600);
+		MUST(write(fd, "", 1) == 1 && !close(fd) && !unlink(path));
+	}
+}
+
 static KEPT void replace_block(long number)
 {
 	void **slot = &blocks[number / 2 % BLOCKS_KEPT];
@@ -73,6 +84,7 @@ static void run_tick(char *self, long tick)
 	pid_t child;
 	char number[32];
 	replace_library(tick);
+	use_files(tick);
 	MUST(!pthread_create(&thread, NULL, thread_main, &tick) && !pthread_join(thread, NULL));
 	snprintf(number, sizeof(number), "%ld", 2 * tick + 1);
 	MUST(!posix_spawn(&child, self, NULL, NULL, (char *[]){ self, number, NULL }, environ));
