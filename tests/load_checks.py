@@ -51,5 +51,5 @@ def family(pid):
 def holdings(pid):
     """Bytes of private memory, and descriptors."""
     status = dict(line.split(":", 1) for line in open(f"/proc/{pid}/status"))
-    memory = sum(int(status[key].split()[0]) for key in ("RssAnon", "VmSwap")) * 1024
+    memory = sum(int(status.get(key, "0").split()[0]) for key in ("RssAnon", "VmSwap")) * 1024
     return memory, len(os.listdir(f"/proc/{pid}/fd"))

@@ -2,11 +2,27 @@
 
 import json
 import os
+import shutil
 
 import load_cases as cases
 import pytest
-from harness import need, needs_root, run
-from load_checks import PROGRAMS
+import spec_reader
+from harness import (
+    daemon,
+    need,
+    needs_root,
+    record,
+    recording,
+    run,
+    running,
+    tell,
+    tracectl,
+    wait_until,
+    workload,
+)
+from load_checks import PROGRAMS, children, events, holdings
+
+ATTACHMENT = 4
 
 
 @pytest.mark.parametrize("rings, threads, size", [(1, 1, 32), (16, 4, 112), (256, 8, 4096)])
@@ -48,3 +64,33 @@ def test_recordings_at_once(tmp_path):
 def test_attach_cycles(tmp_path):
     need("bpftool")
     cases.attach_cycles(tmp_path, 8)
+
+
+@needs_root
+def test_the_writer_lets_go_of_the_page_maps_of_dead_processes(trace, tmp_path):
+    with daemon(tmp_path) as server, running(PROGRAMS / "crowd", "processes", 100) as crowd:
+        crowd.stdout.readline()
+        with recording(trace, "-p", crowd.pid, "-e", "memory", env=server.env):
+            (writer,) = children(*children(server.pid))
+            before = holdings(writer)[1]
+            tell(crowd)
+            wait_until(lambda: len(dump_so_far(trace, "exit")) == 100, "the exits")
+            assert holdings(writer)[1] < before + 10
+
+
+def dump_so_far(trace, kind):
+    return tracectl("dump", "-i", trace, "--kind", kind, status=None).stdout.splitlines()
+
+
+@needs_root
+def test_a_rings_attachments_age_out_and_come_back(trace, tmp_path):
+    subject = workload("insn_static")
+    gone, back = (shutil.copy(subject, tmp_path / name) for name in ("gone", "back"))
+    script = f"{gone} state; {back} state; {subject} noise; {back} state"
+    record(trace, "-e", "insn", "--ring", "1M", "--", "sh", "-c", script)
+    chunks = spec_reader.chunks(trace.read_bytes())
+    kept = [(key, data.sized()) for type_, _, key, data in chunks if type_ == ATTACHMENT]
+    used = {int(event["attachment"], 0) for event in events(trace, "--kind", "insn_globals")}
+    assert used and used <= {key for key, _ in kept}
+    paths = [path.rstrip(b"\0") for _, path in kept]
+    assert (paths.count(bytes(gone)), paths.count(bytes(back))) == (0, 1)

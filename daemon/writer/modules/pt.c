@@ -5,6 +5,7 @@
 #include "base/intern.h"
 #include "shared/pt_options.h"
 #include "symbols/inspector.h"
+#include "writer/modules/attachments.h"
 #include "writer/modules/ring.h"
 #include "writer/modules/stacks.h"
 
@@ -50,7 +51,7 @@ static uint64_t code_store(struct pt_module *pt, struct writer *writer, const st
 	if (!code_get(pt, writer, object, &code))
 		return 0;
 	uint64_t key = hash_number((uint64_t)EVENT_pt_object << 32 | id);
-	encoder_attach(writer_encoder(writer), key, code);
+	attachment_add(writer, key, code);
 	if (object == pt->kernel)
 		buf_deinit(&pt->kernel_code);
 	return key;
@@ -77,7 +78,7 @@ static void object_announce(struct pt_module *pt, struct writer *writer,
 		return;
 	}
 	struct stored_object *stored = &pt->objects.items[id - 1];
-	if (is_new)
+	if (is_new || (stored->key && !attachment_renew(writer, stored->key)))
 		stored->key = code_store(pt, writer, object, id);
 	if (!stored->key || (!is_new && stored->segment == pt->segment))
 		return;

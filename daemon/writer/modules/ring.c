@@ -82,11 +82,17 @@ static void *ring_thread(void *arg)
 	return NULL;
 }
 
+static struct tracer_error *image_of(struct ring *ring, struct ring_image *image)
+{
+	TRY(ring_image_take(image, &ring->store));
+	return attachment_list_take(&image->attachments, ring->writer);
+}
+
 static void take_image(void *arg)
 {
 	struct ring *ring = arg;
 	struct snapshot *snapshot = snapshot_at(ring, ring->imaged);
-	snapshot->error = ring_image_take(&snapshot->image, &ring->store);
+	snapshot->error = image_of(ring, &snapshot->image);
 	__atomic_add_fetch(&ring->imaged, 1, __ATOMIC_RELEASE);
 	sem_post(&ring->work);
 }
@@ -169,8 +175,10 @@ static struct tracer_error *ring_sink_write(struct sink *sink, const struct chun
 {
 	struct ring *ring = (struct ring *)sink;
 	if (chunk->header.type == CHUNK_ATTACHMENT)
-		return attachments_keep(&ring->store.attachments, ring->writer, chunk);
-	return ring_store_add(&ring->store, chunk);
+		return attachments_keep(ring->writer, chunk);
+	TRY(ring_store_add(&ring->store, chunk));
+	attachments_expire(ring->writer, ring_store_start_time(&ring->store));
+	return NULL;
 }
 
 static void join_thread(struct ring *ring)
@@ -187,9 +195,9 @@ static struct tracer_error *ring_sink_finish(struct sink *sink)
 	struct ring *ring = (struct ring *)sink;
 	join_thread(ring);
 	scoped(ring_image_deinit) struct ring_image image = { 0 };
-	TRY(ring_image_take(&image, &ring->store));
+	TRY(image_of(ring, &image));
 	/* The output may be memory too; this way the trace moves there instead of doubling. */
-	ring_store_drop_segments(&ring->store);
+	ring_store_deinit(&ring->store);
 	uint64_t bytes;
 	return ring_image_write(
 		&image, message_fd(&writer_recording(ring->writer)->request, "output", 0), &bytes);

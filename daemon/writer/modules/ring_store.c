@@ -75,18 +75,17 @@ struct tracer_error *ring_store_add(struct ring_store *store, const struct chunk
 	return NULL;
 }
 
-void ring_store_drop_segments(struct ring_store *store)
+uint64_t ring_store_start_time(const struct ring_store *store)
+{
+	return store->segments.items[0]->first.first_time;
+}
+
+void ring_store_deinit(struct ring_store *store)
 {
 	vec_for_each(&store->segments, segment)
 		segment_put(*segment);
 	vec_deinit(&store->segments);
 	store->size = 0;
-}
-
-void ring_store_deinit(struct ring_store *store)
-{
-	ring_store_drop_segments(store);
-	attachments_deinit(&store->attachments);
 }
 
 static struct stored_segment *segment_copy(const struct stored_segment *segment)
@@ -105,9 +104,6 @@ static struct stored_segment *segment_copy(const struct stored_segment *segment)
 
 struct tracer_error *ring_image_take(struct ring_image *image, const struct ring_store *store)
 {
-	for (size_t i = 0; i < store->attachments.chunks.count; i++)
-		if (!vec_push(&image->attachments.chunks, store->attachments.chunks.items[i]))
-			return tracer_error_nomem();
 	if (!newest(store))
 		return tracer_error_create(-EAGAIN, "the ring is still empty; try again");
 	if (!vec_ensure(&image->segments, store->segments.count))
@@ -123,13 +119,14 @@ struct tracer_error *ring_image_take(struct ring_image *image, const struct ring
 
 /* The file needs to see a segment's first header, for its index, and the last, for its end. */
 static struct tracer_error *segment_write(const struct stored_segment *segment,
-					  const struct attachments *attachments, struct sink *file)
+					  const struct attachment_list *attachments,
+					  struct sink *file)
 {
 	struct bytes first = { segment->data.data, segment->first_size };
 	struct bytes rest = { first.data + first.size, segment->data.size - first.size };
 	TRY(file->write(file, &(struct chunk){ segment->first, first }));
 	if (attachments)
-		TRY(attachments_write(attachments, file));
+		TRY(attachment_list_write(attachments, file));
 	return rest.size ? file->write(file, &(struct chunk){ segment->last, rest }) : NULL;
 }
 
@@ -152,5 +149,5 @@ void ring_image_deinit(struct ring_image *image)
 	vec_for_each(&image->segments, segment)
 		segment_put(*segment);
 	vec_deinit(&image->segments);
-	vec_deinit(&image->attachments.chunks);
+	attachment_list_deinit(&image->attachments);
 }

@@ -9,18 +9,18 @@ struct stored_segment;
 struct ring_store {
 	uint64_t limit, size;
 	VEC(struct stored_segment *) segments; /* Oldest first; the last is still growing. */
-	struct attachments attachments;
 };
 
 /* What the store held at one moment. It shares the closed segments, and must not outlive it. */
 struct ring_image {
 	VEC(struct stored_segment *) segments;
-	struct attachments attachments; /* The array is its own, the data the store's. */
+	struct attachment_list attachments; /* The caller's to take. */
 };
 
 /* Takes a chunk of a segment, and evicts whole segments to stay within the limit. */
 struct tracer_error *ring_store_add(struct ring_store *store, const struct chunk *chunk);
-void ring_store_drop_segments(struct ring_store *store);
+/* When the oldest segment begins. There must be one. */
+uint64_t ring_store_start_time(const struct ring_store *store);
 void ring_store_deinit(struct ring_store *store);
 
 /* image starts zeroed, and needs ring_image_deinit() even after a failure. */

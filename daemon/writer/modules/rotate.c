@@ -17,8 +17,8 @@ struct rotation {
 
 	/* The encoder's thread's. */
 	struct file_sink file;
-	struct attachments attachments;
-	uint64_t repeated; /* The bytes that this file has from earlier ones. */
+	uint64_t segment_time; /* When the last segment began. */
+	uint64_t repeated;     /* The bytes that this file has from earlier ones. */
 
 	/* Shared. The writer's thread sets changing, then next_fd; the encoder's clears them. */
 	uint64_t size, opened;
@@ -38,8 +38,14 @@ static struct tracer_error *change_file(struct rotation *rotation, int next,
 	if (dup3(next, fd, O_CLOEXEC) < 0)
 		return tracer_error_create(errno, "change to the next file");
 	TRY(file->sink.write(&file->sink, first));
-	TRY(attachments_write(&rotation->attachments, &file->sink));
-	rotation->repeated = rotation->attachments.size;
+	uint64_t before = file->size;
+	scoped(attachment_list_deinit) struct attachment_list attachments = { 0 };
+	/* The new segment may not have said yet that it needs what the last one did. */
+	attachments_expire(rotation->writer, rotation->segment_time);
+	TRY(attachment_list_take(&attachments, rotation->writer));
+	TRY(attachment_list_write(&attachments, &file->sink));
+	rotation->repeated = file->size - before;
+	rotation->segment_time = first->header.first_time;
 	__atomic_store_n(&rotation->size, 0, __ATOMIC_RELAXED);
 	__atomic_store_n(&rotation->opened, now_ns(), __ATOMIC_RELAXED);
 	__atomic_store_n(&rotation->changing, false, __ATOMIC_RELEASE);
@@ -51,12 +57,14 @@ static struct tracer_error *rotation_write(struct sink *sink, const struct chunk
 	struct rotation *rotation = (struct rotation *)sink;
 	struct file_sink *file = &rotation->file;
 	if (chunk->header.type == CHUNK_ATTACHMENT)
-		TRY(attachments_keep(&rotation->attachments, rotation->writer, chunk));
+		TRY(attachments_keep(rotation->writer, chunk));
 	if (chunk->header.type == CHUNK_SEGMENT && file->size) {
 		scoped_fd next = __atomic_exchange_n(&rotation->next_fd, -1, __ATOMIC_ACQ_REL);
 		if (next >= 0)
 			return change_file(rotation, next, chunk);
 	}
+	if (chunk->header.type == CHUNK_SEGMENT)
+		rotation->segment_time = chunk->header.first_time;
 	TRY(file->sink.write(&file->sink, chunk));
 	__atomic_store_n(&rotation->size, file->size - rotation->repeated, __ATOMIC_RELAXED);
 	return NULL;
@@ -118,7 +126,6 @@ static void rotation_deinit(struct writer *writer, void *state)
 	struct rotation *rotation = state;
 	close_if_open(&rotation->next_fd);
 	file_sink_deinit(&rotation->file);
-	attachments_deinit(&rotation->attachments);
 }
 
 static const struct module_ops rotation_module = {

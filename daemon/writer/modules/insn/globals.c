@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "symbols/inspector.h"
+#include "writer/modules/attachments.h"
 #include "writer/modules/insn/insn.h"
 #include "writer/modules/stacks.h"
 
@@ -53,15 +54,16 @@ static struct globals_table table_attach(struct insn_state *state, const struct 
 	for (size_t i = 0; i < out.size; i++)
 		table.key = hash_number(table.key ^ out.data[i]);
 	table.key |= 1;
-	encoder_attach(writer_encoder(state->writer), table.key, buf_bytes(&out));
+	attachment_add(state->writer, table.key, buf_bytes(&out));
 	return table;
 }
 
 static struct globals_table table_find(struct insn_state *state, struct object *object)
 {
 	const struct map_entry *known = map_find(&state->table_indices, (uintptr_t)object);
-	if (known)
-		return state->tables.items[known->value];
+	struct globals_table *old = known ? &state->tables.items[known->value] : NULL;
+	if (old && (!old->key || attachment_renew(state->writer, old->key)))
+		return *old;
 
 	struct variables variables = { 0 };
 	struct inspector *inspector = stacks_inspector(state->writer);
@@ -72,6 +74,8 @@ static struct globals_table table_find(struct insn_state *state, struct object *
 	intern_deinit(&variables.names);
 
 	table.object = object;
+	if (old)
+		return *old = table;
 	struct map_entry *entry = vec_reserve(&state->tables, state->tables.count + 1)
 					  ? map_insert(&state->table_indices, (uintptr_t)object)
 					  : NULL;
