@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import socket
 import subprocess
 import tarfile
@@ -26,11 +27,23 @@ class Guest:
     def console(self):
         return (self.directory / "console").read_text(errors="replace")
 
+    def monitor(self, command):
+        """What QEMU's own monitor says, which answers even if the guest is stuck."""
+        with socket.socket(socket.AF_UNIX) as monitor:
+            monitor.settimeout(10)
+            monitor.connect(str(self.directory / "monitor"))
+            monitor.sendall(f"{command}\n".encode())
+            said = b""
+            while said.count(b"(qemu) ") < 2 and (more := monitor.recv(65536)):
+                said += more
+        return said.decode(errors="replace")
+
     def read_line(self):
         try:
             line = self.port.readline()
         except TimeoutError:
             line = None
+            print(*re.findall(r"RIP=.*", self.monitor("info registers -a")), sep="\n")
         assert line, f"the guest does not answer; its console says:\n{self.console()[-6000:]}"
         return line
 
@@ -69,8 +82,10 @@ class Guest:
 
 def qemu_command(kernel, directory, port, cpus):
     # With QEMU's default vendor, the kernel offers no conversion from the TSC.
+    # With a thread for each CPU, QEMU can keep running the int3 that the kernel plants for a moment
+    # while it turns a tracepoint on or off; that CPU then traps for ever. One thread cannot.
     return [
-        *"qemu-system-x86_64 -accel tcg -cpu qemu64,vendor=GenuineIntel".split(),
+        *"qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64,vendor=GenuineIntel".split(),
         *("-smp", str(cpus), "-m", str(1280 + 128 * cpus)),
         *"-nodefaults -display none -nic none -no-reboot".split(),
         *("-kernel", CACHE / kernel / "vmlinuz"),
@@ -81,6 +96,7 @@ def qemu_command(kernel, directory, port, cpus):
         *("-drive", f"file={directory}/exchange,format=raw,if=none,id=exchange,cache=unsafe"),
         *("-device", "nvme,serial=guest"),
         *("-device", "nvme-ns,drive=root,nsid=1", "-device", "nvme-ns,drive=exchange,nsid=2"),
+        *("-monitor", f"unix:{directory}/monitor,server=on,wait=off"),
         *("-serial", f"file:{directory}/console"),
         *("-chardev", f"socket,id=agent,fd={port}", "-serial", "chardev:agent"),
     ]
