@@ -6,10 +6,12 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #define ROOTS_WRITER "tracer"
 #define NOBODY 65534
+#define PARSER_MEMORY_LIMIT (8 * GIB)
 
 struct tracer_error *sandbox_drop_privileges(const struct credentials *client)
 {
@@ -76,4 +78,13 @@ struct tracer_error *sandbox_close(void)
 	int result = add_rules(filter) ?: seccomp_load(filter);
 	seccomp_release(filter);
 	return result ? tracer_error_create(-result, "install the seccomp filter") : NULL;
+}
+
+bool sandbox_close_parser(void)
+{
+	/* A few kilobytes of compressed sections can claim any size. */
+	setrlimit(RLIMIT_DATA, &(struct rlimit){ PARSER_MEMORY_LIMIT, PARSER_MEMORY_LIMIT });
+	struct tracer_error *err = sandbox_close();
+	tracer_error_destroy(err);
+	return !err;
 }

@@ -14,3 +14,5 @@ struct tracer_error *sandbox_drop_privileges(const struct credentials *client);
  * sent, and start threads. Any other system call fails with EPERM.
  */
 struct tracer_error *sandbox_close(void);
+/* The same with a cap on memory, for a subprocess that parses files. False if it failed. */
+bool sandbox_close_parser(void);

@@ -45,6 +45,29 @@ static bool code_find(void *image, uint64_t address, struct code_range *ret)
 	return true;
 }
 
+bool call_selector_keep(struct call_selector *selector, struct chosen_function function)
+{
+	function.name = text_keep(selector, function.name);
+	function.symbol = text_keep(selector, function.symbol);
+	function.object = text_keep(selector, function.object);
+	return vec_push(&selector->functions, function);
+}
+
+void call_selector_suggest(struct call_selector *selector, struct call_choice *choice,
+			   struct near_name offered)
+{
+	for (size_t i = 0; i < NEAR_NAME_LIMIT; i++) {
+		struct near_name *near = &choice->near[i];
+		if (near->name && !strcmp(near->name, offered.name))
+			return;
+		if (near->name && near->distance <= offered.distance)
+			continue;
+		memmove(near + 1, near, (NEAR_NAME_LIMIT - 1 - i) * sizeof(*near));
+		*near = (struct near_name){ text_keep(selector, offered.name), offered.distance };
+		return;
+	}
+}
+
 static void near_name_offer(struct call_selector *selector, struct call_choice *choice,
 			    const char *bare, const char *name)
 {
@@ -54,16 +77,7 @@ static void near_name_offer(struct call_selector *selector, struct call_choice *
 		return;
 	size_t distance =
 		suggestion.best ? suggestion.distance : CONTAINING_DISTANCE + strlen(name);
-	for (size_t i = 0; i < NEAR_NAME_LIMIT; i++) {
-		struct near_name *near = &choice->near[i];
-		if (near->name && !strcmp(near->name, name))
-			return;
-		if (near->name && near->distance <= distance)
-			continue;
-		memmove(near + 1, near, (NEAR_NAME_LIMIT - 1 - i) * sizeof(*near));
-		*near = (struct near_name){ text_keep(selector, name), distance };
-		return;
-	}
+	call_selector_suggest(selector, choice, (struct near_name){ name, distance });
 }
 
 static void near_names_find(struct call_selector *selector, struct call_choice *choice,
@@ -97,15 +111,15 @@ static struct tracer_error *choice_match(struct call_selector *selector, struct 
 		if (map_find(taken, symbol->address))
 			continue;
 		struct chosen_function function = {
-			text_keep(selector, go ? symbol->name : demangle(symbol->name, &scratch)),
-			text_keep(selector, symbol->name),
-			text_keep(selector, path),
+			go ? symbol->name : demangle(symbol->name, &scratch),
+			symbol->name,
+			path,
 		};
-		if (!map_insert(taken, symbol->address) ||
-		    !vec_push(&selector->functions, function))
+		if (!map_insert(taken, symbol->address) || !call_selector_keep(selector, function))
 			return tracer_error_nomem();
+		uint32_t id = selector->earlier_functions + (uint32_t)selector->functions.count;
 		/* The C functions of a Go program have no package in their names. */
-		TRY(call_sites_add(sites, symbol->address, (uint32_t)selector->functions.count,
+		TRY(call_sites_add(sites, symbol->address, id,
 				   SITE_ENTRY | (go && strchr(symbol->name, '.') ? SITE_GO : 0)));
 	}
 	return NULL;

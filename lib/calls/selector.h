@@ -27,6 +27,7 @@ struct call_selector {
 	VEC(struct chosen_function) functions; /* By the id in a cookie, less one. */
 	bool may_load_more;		       /* A program calls dlopen or exec. */
 	bool checked;
+	uint32_t earlier_functions; /* Ids that another selector has given; see findings.h. */
 	struct intern texts;
 };
 
@@ -36,6 +37,10 @@ bool call_selector_wants(const struct call_selector *selector, const char *path)
 /* Fills in zeroed sites for the file. */
 struct tracer_error *call_selector_plan(struct call_selector *selector, struct image *image,
 					const char *path, struct call_sites *sites);
+/* Each copies the texts that it keeps. The first is false when memory runs out. */
+bool call_selector_keep(struct call_selector *selector, struct chosen_function function);
+void call_selector_suggest(struct call_selector *selector, struct call_choice *choice,
+			   struct near_name offered);
 /*
  * Says what is wrong with a choice that has matched nothing, or gives NULL. EAGAIN means that a
  * file which is loaded later may yet match.

@@ -51,7 +51,7 @@ struct object *identity_read(struct bytes identity)
 }
 
 /* With its NUL, so that the reader needs no copy. */
-static void text_put(struct buf *out, const char *text)
+void sized_text_put(struct buf *out, const char *text)
 {
 	size_t size = text ? strnlen(text, NAME_SIZE_LIMIT - 1) : 0;
 	buf_put_varint(out, size + 1);
@@ -74,8 +74,8 @@ static void description_put(struct buf *out, const struct frame_description *fra
 	buf_put_varint(out, frame->function_address);
 	buf_put_sized(out, frame->code);
 	for (uint32_t i = 0; i < frame->name_count; i++) {
-		text_put(out, frame->names[i].function);
-		text_put(out, frame->names[i].file);
+		sized_text_put(out, frame->names[i].function);
+		sized_text_put(out, frame->names[i].file);
 		buf_put_varint(out, frame->names[i].line);
 	}
 }
@@ -251,7 +251,7 @@ static void serve_match(struct image *image, struct cursor *args, struct buf *re
 		buf_put_varint(reply, symbol->address);
 		buf_put_varint(reply, symbol->size);
 		buf_put_varint(reply, symbol->kind);
-		text_put(reply, demangle(symbol->name, &scratch));
+		sized_text_put(reply, demangle(symbol->name, &scratch));
 	}
 }
 

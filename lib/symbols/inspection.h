@@ -41,7 +41,8 @@ void identity_put(struct buf *out, const struct object *object);
 /* NULL if it is malformed, or memory runs out. */
 struct object *identity_read(struct bytes identity);
 
-/* A sized string that includes its NUL; NULL if it is empty. */
+/* A sized string that includes its NUL. NULL and an empty one are both read as NULL. */
+void sized_text_put(struct buf *out, const char *text);
 const char *sized_text_read(struct cursor *cur);
 /* Reads one description into names, which it borrows from cur. False if the key had none. */
 bool description_read(struct cursor *cur, struct source_name names[INLINE_DEPTH_LIMIT],

@@ -113,7 +113,7 @@ static void symbol_add(struct allocator *allocator, const struct symbol *symbol,
 		function_add(allocator, symbol->address, HEAP_LIKE_FREE);
 }
 
-struct tracer_error *allocators_plan(void *unused, int fd, const char *path, probe_plan *plan)
+static struct tracer_error *sites_find(int fd, probe_plan *plan)
 {
 	scoped(allocator_deinit) struct allocator allocator = { .plan = plan };
 	struct tracer_error *err = elf_file_open(fd, &allocator.file);
@@ -138,4 +138,28 @@ struct tracer_error *allocators_plan(void *unused, int fd, const char *path, pro
 		if (symbol->kind == SYMBOL_FUNCTION)
 			symbol_add(&allocator, symbol, own_operators);
 	return allocator.failed ? tracer_error_nomem() : NULL;
+}
+
+static struct tracer_error *file_read(void *unused, const struct message *files,
+				      struct cursor *question, struct buf *answer)
+{
+	scoped_vec probe_plan plan = { 0 };
+	TRY(sites_find(message_fd(files, "file", 0), &plan));
+	planner_sites_put(answer, &plan);
+	return NULL;
+}
+
+struct tracer_error *allocators_planner_init(struct planner *planner)
+{
+	return planner_init(planner, file_read, NULL);
+}
+
+struct tracer_error *allocators_plan(void *planner, int fd, const char *path, probe_plan *plan)
+{
+	scoped_message files = { 0 };
+	TRY(message_init(&files, "plan", NULL));
+	TRY(message_add_fd(&files, "file", fd));
+	struct cursor answer = { 0 };
+	TRY(planner_ask(planner, &files, &(struct buf){ 0 }, &answer));
+	return planner_sites_read(&answer, plan);
 }

@@ -34,22 +34,23 @@ static int debug_file_open(struct request_finder *finder, int fd)
 
 static int path_open(struct finder *finder, const struct object *object, const char *path)
 {
-	const struct recording *recording = ((struct request_finder *)finder)->recording;
-	const json_t *paths = json_object_get(recording->options, "call_symbols");
+	struct request_finder *request = (struct request_finder *)finder;
+	const json_t *paths = json_object_get(request->recording->options, "call_symbols");
 	for (size_t i = 0; i < json_array_size(paths); i++)
 		if (!strcmp(json_string_value(json_array_get(paths, i)) ?: "", path))
-			return debug_file_open((struct request_finder *)finder,
-					       message_fd(&recording->request, "call_symbols", i));
+			return debug_file_open(request,
+					       message_fd(request->files, "call_symbols", i));
 	return -ENOENT;
 }
 
 struct image *call_image_open(struct request_finder *finder, const struct recording *recording,
-			      int fd, const char *path)
+			      const struct message *files, const char *path)
 {
 	*finder = (struct request_finder){
 		.finder = { .open_object = object_open, .open_path = path_open },
 		.recording = recording,
-		.fd = fd,
+		.files = files,
+		.fd = message_fd(files, "file", 0),
 	};
 	struct image *image = NULL;
 	struct object *object = object_create(bytes_of_string(path), bytes_of_string(""));

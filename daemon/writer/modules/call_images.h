@@ -8,10 +8,14 @@
 struct request_finder {
 	struct finder finder;
 	const struct recording *recording;
+	const struct message *files;
 	int fd;
 	bool refused_debug_file;
 };
 
-/* Borrows fd. NULL if it is no ELF file: programs also run code from others. */
+/*
+ * Borrows the descriptor "file", and those of the request's "call_symbols". NULL if it is no ELF
+ * file: programs also run code from others.
+ */
 struct image *call_image_open(struct request_finder *finder, const struct recording *recording,
-			      int fd, const char *path);
+			      const struct message *files, const char *path);

@@ -5,7 +5,7 @@
 #include "calls/nesting.h"
 #include "shared/probe_plan.h"
 #include "text/safe.h"
-#include "writer/modules/call_images.h"
+#include "writer/modules/call_plan.h"
 #include "writer/modules/trigger.h"
 
 /* A thread, or a goroutine. */
@@ -22,7 +22,7 @@ struct function_ids {
 struct calls {
 	struct call_listener listener; /* First, so that the listener's address is this one's. */
 	struct writer *writer;
-	struct call_selector selector;
+	struct call_planner planner;
 	VEC(struct function_ids) ids;
 	struct map threads, goroutines;
 	/* What is being handled. record is NULL when calls are ended from outside. */
@@ -34,41 +34,17 @@ struct calls {
 static struct tracer_error *file_plan(void *arg, int fd, const char *path, probe_plan *plan)
 {
 	struct calls *calls = arg;
-	if (!call_selector_wants(&calls->selector, path))
-		return NULL;
-	struct request_finder finder;
-	scoped(image_close_pointee) struct image *image =
-		call_image_open(&finder, writer_recording(calls->writer), fd, path);
-	if (!image)
-		return NULL;
-	scoped(call_sites_deinit) struct call_sites sites = { 0 };
-	TRY(call_selector_plan(&calls->selector, image, path, &sites));
-	map_for_each(&sites.cookies, entry) {
-		struct probe_site site = { .cookie = entry->value };
-		if (elf_file_offset(image_binary(image), entry->key, &site.offset) &&
-		    !vec_push(plan, site))
-			return tracer_error_nomem();
-	}
-	if (finder.refused_debug_file)
-		writer_warn(
-			calls->writer,
-			"--call ignores the debug file of %s: it must be on the same file system, "
-			"and writable only by that file's owner or root",
-			path);
-	if (sites.entry_only)
-		writer_warn(calls->writer,
-			    "%u functions of %s are counted but not timed: their code cannot be "
-			    "told from data with certainty",
-			    sites.entry_only, path);
-	return vec_ensure(&calls->ids, calls->selector.functions.count) ? NULL
-									: tracer_error_nomem();
+	TRY(call_planner_plan(&calls->planner, fd, path, plan));
+	return vec_ensure(&calls->ids, calls->planner.selector.functions.count)
+		       ? NULL
+		       : tracer_error_nomem();
 }
 
 static struct tracer_error *choices_check(struct calls *calls)
 {
-	calls->selector.checked = true;
-	vec_for_each(&calls->selector.choices, choice) {
-		struct tracer_error *err = call_selector_check(&calls->selector, choice);
+	calls->planner.selector.checked = true;
+	vec_for_each(&calls->planner.selector.choices, choice) {
+		struct tracer_error *err = call_selector_check(&calls->planner.selector, choice);
 		const struct recording *recording = writer_recording(calls->writer);
 		if (err && tracer_error_errno(err) != EAGAIN &&
 		    recording->pids.count + recording->tids.count)
@@ -86,7 +62,7 @@ static void calls_poll(struct writer *writer, void *state)
 	struct calls *calls = state;
 	probe_plan_serve(writer, "calls", file_plan, calls);
 	struct pollfd ready = { .fd = writer_channel(writer, "calls-check"), .events = POLLIN };
-	if (calls->selector.checked || poll(&ready, 1, 0) <= 0)
+	if (calls->planner.selector.checked || poll(&ready, 1, 0) <= 0)
 		return;
 	writer_unwatch(writer, ready.fd);
 	struct tracer_error *err = choices_check(calls);
@@ -103,7 +79,7 @@ static struct tracer_event event_begin(struct calls *calls, uint32_t kind, uint3
 	struct function_ids *ids = &calls->ids.items[function - 1];
 	if (!ids->name) {
 		const struct chosen_function *chosen =
-			&calls->selector.functions.items[function - 1];
+			&calls->planner.selector.functions.items[function - 1];
 		struct encoder *encoder = writer_encoder(calls->writer);
 		ids->name = encoder_string(encoder, bytes_of_string(chosen->name));
 		ids->object = encoder_string(encoder, bytes_of_string(chosen->object));
@@ -144,8 +120,8 @@ static void call_ended(struct call_listener *listener, const struct call_outcome
 	event.call_end.total_ns = outcome->total_ns;
 	event.call_end.self_ns = outcome->self_ns;
 	writer_emit(calls->writer, &event);
-	trigger_see_call(calls->writer, &calls->selector.functions.items[outcome->function - 1],
-			 &event);
+	trigger_see_call(calls->writer,
+			 &calls->planner.selector.functions.items[outcome->function - 1], &event);
 }
 
 static struct caller *caller_get(struct calls *calls, const struct raw_call *record)
@@ -247,8 +223,8 @@ static void calls_finish(struct writer *writer, void *state, uint64_t time)
 		caller_finish(calls, entry->pointer, time);
 	map_for_each(&calls->goroutines, entry)
 		caller_finish(calls, entry->pointer, time);
-	vec_for_each(&calls->selector.choices, choice) {
-		struct tracer_error *err = call_selector_check(&calls->selector, choice);
+	vec_for_each(&calls->planner.selector.choices, choice) {
+		struct tracer_error *err = call_selector_check(&calls->planner.selector, choice);
 		if (err)
 			writer_warn(writer, "nothing was traced: %s", tracer_error_message(err));
 		tracer_error_destroy(err);
@@ -266,7 +242,7 @@ static struct tracer_error *calls_init(struct writer *writer, void *state, bool 
 	scoped(buf_deinit) struct buf all = { 0 };
 	for (size_t i = 0; i < json_array_size(patterns); i++) {
 		const char *pattern = json_string_value(json_array_get(patterns, i)) ?: "";
-		TRY(call_selector_add(&calls->selector, pattern));
+		TRY(call_selector_add(&calls->planner.selector, pattern));
 		buf_printf(&all, "%s%s", i ? " " : "", pattern);
 	}
 	writer_set_info(writer, "calls", text_string(&all));
@@ -275,7 +251,7 @@ static struct tracer_error *calls_init(struct writer *writer, void *state, bool 
 		      thread_end, calls);
 	writer_watch(writer, writer_channel(writer, "calls"));
 	writer_watch(writer, writer_channel(writer, "calls-check"));
-	return NULL;
+	return call_planner_init(&calls->planner, writer);
 }
 
 static void calls_deinit(struct writer *writer, void *state)
@@ -288,7 +264,7 @@ static void calls_deinit(struct writer *writer, void *state)
 	map_deinit(&calls->threads);
 	map_deinit(&calls->goroutines);
 	vec_deinit(&calls->ids);
-	call_selector_deinit(&calls->selector);
+	call_planner_deinit(&calls->planner);
 }
 
 static const struct module_ops calls_module = {

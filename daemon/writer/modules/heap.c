@@ -26,6 +26,7 @@ struct heap_process {
 
 struct heap {
 	struct user_ring_reader ring; /* Zeroed with uprobes. */
+	struct planner planner;	      /* Zeroed without. */
 	uint64_t interval, sent_bytes, poll_time;
 	struct writer *writer;
 	struct map processes; /* By pid. */
@@ -281,7 +282,7 @@ static void heap_poll(struct writer *writer, void *state)
 {
 	struct heap *heap = state;
 	if (!heap->ring.ring) {
-		probe_plan_serve(writer, HEAP_CHANNEL, allocators_plan, NULL);
+		probe_plan_serve(writer, HEAP_CHANNEL, allocators_plan, &heap->planner);
 		return;
 	}
 	uint64_t lost = user_ring_read(&heap->ring, ring_take, heap);
@@ -335,13 +336,14 @@ static struct tracer_error *heap_init(struct writer *writer, void *state, bool *
 	if (heap_request_ring(recording) >= 0)
 		return user_ring_reader_init(&heap->ring, heap_request_ring(recording));
 	writer_watch(writer, writer_channel(writer, HEAP_CHANNEL));
-	return NULL;
+	return allocators_planner_init(&heap->planner);
 }
 
 static void heap_deinit(struct writer *writer, void *state)
 {
 	struct heap *heap = state;
 	user_ring_reader_deinit(&heap->ring);
+	planner_deinit(&heap->planner);
 	map_for_each(&heap->processes, entry)
 		process_destroy(heap, entry->pointer);
 	map_deinit(&heap->processes);

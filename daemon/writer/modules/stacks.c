@@ -1,15 +1,11 @@
 /* Unwinds captured stacks, and gives the encoder its namer. */
 #include "writer/modules/stacks.h"
 
-#include <sys/resource.h>
-
 #include "shared/sandbox.h"
 #include "writer/stacks/captures.h"
 #include "writer/stacks/identities.h"
 #include "writer/stacks/kernel_veil.h"
 #include "writer/stacks/problems.h"
-
-#define PARSER_MEMORY_LIMIT (8 * GIB)
 
 struct encoded_frame {
 	struct unwound_frame frame;
@@ -191,15 +187,6 @@ static bool screen_mapping(struct writer *writer, void *state, struct tracer_eve
 	return true;
 }
 
-static bool confine_parser(void)
-{
-	/* A few kilobytes of compressed sections can claim any size. */
-	setrlimit(RLIMIT_DATA, &(struct rlimit){ PARSER_MEMORY_LIMIT, PARSER_MEMORY_LIMIT });
-	struct tracer_error *err = sandbox_close();
-	tracer_error_destroy(err);
-	return !err;
-}
-
 static struct tracer_error *inspector_start(struct stacks *stacks, struct writer *writer,
 					    enum file_channel channel, struct remote_finder *files,
 					    struct inspector **ret)
@@ -210,7 +197,7 @@ static struct tracer_error *inspector_start(struct stacks *stacks, struct writer
 		.keep_fd = files->channel,
 		/* Records pile up while a walk waits, but not while a name does. */
 		.cpu_limit_ns = channel == FILES_FOR_RULES ? 5 * SEC : 0,
-		.confine = confine_parser,
+		.confine = sandbox_close_parser,
 		.on_problem = problems_add,
 		.arg = &stacks->problems,
 	};
