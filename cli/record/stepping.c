@@ -100,12 +100,7 @@ static _Noreturn void keeper_main(struct stepper_options *options, int ring_fd, 
 	}
 	name_change("step-keeper");
 	close(socket);
-	int status = 0;
-	while (waitpid(stepper, &status, 0) < 0 && errno == EINTR)
-		if (stop)
-			kill(stepper, SIGTERM);
-	if (WIFSIGNALED(status))
-		stepper_clean_up(options);
+	stepper_keep(options, stepper);
 	_exit(0);
 }
 

@@ -6,13 +6,6 @@
 #include "client/procfs.h"
 #include "stepper/state.h"
 
-#define THREAD_LIMIT 65536
-
-struct stepper_ledger {
-	size_t count;			     /* Of the places that were ever taken. */
-	struct thread threads[THREAD_LIMIT]; /* A tid of 0 marks a free place. */
-};
-
 struct tracer_error *stepper_ledger_create(struct stepper_ledger **ret)
 {
 	void *ledger = mmap(NULL, sizeof(**ret), PROT_READ | PROT_WRITE,
@@ -157,5 +150,8 @@ void stepper_clean_up(const struct stepper_options *options)
 		thread->state = THREAD_FREE;
 		thread_seize(stepper, thread);
 	}
+	for (size_t i = 0; i < options->ledger->count; i++)
+		if (options->ledger->threads[i].held)
+			kill((pid_t)options->ledger->threads[i].pid, SIGCONT);
 	stepper_run(stepper);
 }

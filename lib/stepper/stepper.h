@@ -51,7 +51,7 @@ struct tracer_error *stepper_attach(const struct stepper_options *options, struc
 /* Steps until *stop, the limit, the ring's closing or the process's end. Frees the stepper. */
 void stepper_run(struct stepper *stepper);
 /*
- * Undoes what the ledger has of a stepper that was killed: the kernel leaves its breakpoints and
- * trap flags on. A thread that traps before this has reached it dies.
+ * For the parent of a stepper's process: passes *stop on to it, waits for its end, and if it is
+ * killed or crashes, undoes what the ledger has of it.
  */
-void stepper_clean_up(const struct stepper_options *options);
+void stepper_keep(const struct stepper_options *options, pid_t stepper);

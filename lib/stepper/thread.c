@@ -38,6 +38,7 @@ void thread_resume(struct thread *thread, enum __ptrace_request request, enum th
 {
 	thread_request(thread, request, 0, (uintptr_t)thread->signal);
 	thread->signal = 0;
+	thread->listening = request == PTRACE_LISTEN;
 	thread->state = state;
 }
 

@@ -29,6 +29,8 @@ struct thread {
 	uint64_t stepped_page; /* Where its last instruction was, if that was stepped; else 0. */
 	bool armed;	       /* Its breakpoints are on. */
 	bool group_stop_due;   /* It was let out of one to collect a trap of ours. */
+	bool listening;	       /* It is in one now. */
+	bool held;	       /* The keeper has sent it SIGSTOP. */
 
 	bool borrowed;
 	bool blocks_trap;
