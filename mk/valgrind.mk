@@ -1,7 +1,8 @@
 # The Valgrind tool: a static program without libc that holds all it needs of Valgrind.
 valgrind_setting = $(shell pkg-config --variable=$(1) valgrind)
 TOOL := $(BUILD)/tracer-insn
-TOOL_OBJECTS := $(patsubst %.c,$(BUILD)/obj/tool/%.o,$(call sources,valgrind) lib/exact/packer.c)
+TOOL_OBJECTS := $(patsubst %.c,$(BUILD)/obj/tool/%.o,$(call sources,valgrind) \
+	lib/exact/packer.c lib/exact/blocks.c)
 TOOL_INCLUDES = -isystem $(call valgrind_setting,includedir) -DVGA_amd64=1 -DVGO_linux=1 \
 	-DVGP_amd64_linux=1 -DVGPV_amd64_linux_vanilla=1
 TOOL_CFLAGS = -std=gnu11 -O2 -g -fno-pie -fno-stack-protector -fno-strict-aliasing -fno-builtin \

@@ -1,70 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Adds the code that writes a block's step, inline: a call for each access would cost far more. */
-#include "tool.h"
+#include "translation.h"
 
 #define SHADOW_OFFSET ((Int)sizeof(VexGuestAMD64State))
 #define COUNTDOWN_OFFSET (SHADOW_OFFSET + (Int)offsetof(struct sample_state, countdown))
 #define BLOCK_OFFSET (SHADOW_OFFSET + (Int)offsetof(struct sample_state, block))
 #define WORDS_OFFSET (SHADOW_OFFSET + (Int)sizeof(struct sample_state))
-#define VECTOR_SIZE 32
-#define MENTION_LIMIT (4 * BLOCK_INSN_LIMIT)
-
-/* A constant that will stand for the block's start, up to here, once there is a block. */
-struct mention {
-	IRConst *constant;
-	uint32_t insn_count, slot_count; /* 0 instructions for all of it. */
-};
-
-/* An address as a temporary, or none, plus a constant. */
-struct place {
-	IRTemp base;
-	ULong offset;
-};
-
-struct translation {
-	IRSB *out;
-	struct shape shape;
-	IRExpr *base; /* The cursor at the block's start; with sampling, the countdown. */
-	/* Whether nothing has been added since the last commit(). */
-	Bool committed;
-	Int header_stmt;   /* A no-op in that commit, for if the block goes on. */
-	Bool no_accesses;  /* Those of this instruction are Valgrind's own. */
-	IRExpr *last_load; /* The address that this instruction has read. */
-	Bool vector;	   /* Valgrind may take one of its operands in pieces. */
-	Bool extensible;   /* Its last access was unconditional, and ends at `access_end`. */
-	struct place access_end;
-	struct place *places; /* By the input's temporary. */
-	uint32_t mention_count;
-	struct mention mentions[MENTION_LIMIT];
-};
-
-static IRExpr *word(ULong n)
-{
-	return IRExpr_Const(IRConst_U64(n));
-}
-
-static void add(struct translation *t, IRStmt *stmt)
-{
-	addStmtToIRSB(t->out, stmt);
-}
-
-/* The code must stay flat, so every operation gets a temporary. */
-static IRExpr *value(struct translation *t, IRExpr *expr)
-{
-	IRTemp temp = newIRTemp(t->out->tyenv, typeOfIRExpr(t->out->tyenv, expr));
-	add(t, IRStmt_WrTmp(temp, expr));
-	return IRExpr_RdTmp(temp);
-}
-
-static IRExpr *plus(struct translation *t, IRExpr *base, Long offset)
-{
-	return offset ? value(t, IRExpr_Binop(Iop_Add64, base, word((ULong)offset))) : base;
-}
-
-static IRExpr *load_global(struct translation *t, const void *variable)
-{
-	return value(t, IRExpr_Load(Iend_LE, Ity_I64, word((ULong)variable)));
-}
 
 static IRDirty *add_call(struct translation *t, IRExpr *guard, void *function, IRExpr **args)
 {
@@ -139,8 +80,7 @@ static void reopen(struct translation *t)
 	t->committed = False;
 }
 
-/* Stores into the newest slot: its address is at offset 0, and its value at 8. */
-static void slot_store(struct translation *t, Int offset, IRExpr *data)
+void slot_store(struct translation *t, Int offset, IRExpr *data)
 {
 	offset += PAIR_SIZE * t->shape.slots[t->shape.slot_count - 1].pair;
 	if (!tool.sampling)
@@ -151,7 +91,7 @@ static void slot_store(struct translation *t, Int offset, IRExpr *data)
 		add(t, IRStmt_Store(Iend_LE, word((ULong)steps_buffer + (ULong)offset), data));
 }
 
-static void slot_open(struct translation *t, IRExpr *address, IRExpr *guard, Int size, Bool write)
+void slot_open(struct translation *t, IRExpr *address, IRExpr *guard, Int size, Bool write)
 {
 	if (!t->base)
 		sampling_open(t);
@@ -160,115 +100,6 @@ static void slot_open(struct translation *t, IRExpr *address, IRExpr *guard, Int
 	Bool fits = shape_add_slot(&t->shape, (uint64_t)size, write ? SLOT_WRITE : 0);
 	tl_assert(fits);
 	slot_store(t, 0, guard ? value(t, IRExpr_ITE(guard, address, word(0))) : address);
-}
-
-static Int size_of(const struct translation *t, IRExpr *data)
-{
-	return sizeofIRType(typeOfIRExpr(t->out->tyenv, data));
-}
-
-static struct place place_of(const struct translation *t, const IRExpr *atom)
-{
-	if (atom->tag == Iex_Const)
-		return (struct place){ IRTemp_INVALID, atom->Iex.Const.con->Ico.U64 };
-	return t->places[atom->Iex.RdTmp.tmp];
-}
-
-static void places_find(struct translation *t, const IRSB *in)
-{
-	t->places = LibVEX_Alloc((SizeT)in->tyenv->types_used * sizeof(*t->places));
-	for (Int i = 0; i < in->tyenv->types_used; i++)
-		t->places[i] = (struct place){ (IRTemp)i, 0 };
-	for (Int i = 0; i < in->stmts_used; i++) {
-		const IRStmt *stmt = in->stmts[i];
-		const IRExpr *sum = stmt->tag == Ist_WrTmp ? stmt->Ist.WrTmp.data : NULL;
-		if (sum && isIRAtom(sum) && typeOfIRExpr(in->tyenv, sum) == Ity_I64)
-			t->places[stmt->Ist.WrTmp.tmp] = place_of(t, sum);
-		if (!sum || sum->tag != Iex_Binop || sum->Iex.Binop.op != Iop_Add64 ||
-		    sum->Iex.Binop.arg2->tag != Iex_Const)
-			continue;
-		struct place *place = &t->places[stmt->Ist.WrTmp.tmp];
-		*place = place_of(t, sum->Iex.Binop.arg1);
-		place->offset += place_of(t, sum->Iex.Binop.arg2).offset;
-	}
-}
-
-/* Makes one access of the lanes that Valgrind reads or writes one by one. */
-static Bool access_extend(struct translation *t, struct place place, IRExpr *data, Bool write)
-{
-	if (!t->extensible || place.base != t->access_end.base ||
-	    place.offset != t->access_end.offset)
-		return False;
-	struct slot *slot = &t->shape.slots[t->shape.slot_count - 1];
-	uint32_t size = slot->size + (uint32_t)size_of(t, data);
-	uint32_t pair_count = slot->pair + SLOT_PAIRS(size);
-	if (slot->flags != (write ? SLOT_WRITE : 0) || t->committed || size > VECTOR_SIZE ||
-	    (tool.sampling && 2 * slot->pair < SHADOW_WORDS && 2 * pair_count > SHADOW_WORDS))
-		return False;
-	t->shape.pair_count = pair_count;
-	slot_store(t, 8 + slot->size, data);
-	t->access_end.offset += size - slot->size;
-	slot->size = (uint16_t)size;
-	return True;
-}
-
-/* high, if there is one, is the second half of the value. */
-static void access_add(struct translation *t, IRExpr *address, IRExpr *guard, IRExpr *data,
-		       IRExpr *high, Bool write)
-{
-	struct place place = place_of(t, address);
-	if (t->no_accesses || (!guard && access_extend(t, place, data, write)))
-		return;
-	slot_open(t, address, guard, size_of(t, data) * (high ? 2 : 1), write);
-	slot_store(t, 8, data);
-	t->extensible = t->vector && !guard && !high;
-	t->access_end = (struct place){ place.base, place.offset + (ULong)size_of(t, data) };
-	if (high)
-		slot_store(t, 8 + size_of(t, data), high);
-}
-
-/* For the memory of one of Valgrind's helpers: x87 numbers and saved state. */
-static void helper_access_add(struct translation *t, const IRDirty *call, Bool write)
-{
-	slot_open(t, call->mAddr, call->guard, call->mSize, write);
-	IRExpr *source = value(t, IRExpr_ITE(call->guard, call->mAddr, word((ULong)steps_buffer)));
-	for (Int done = 0; done < call->mSize;) {
-		IRType type = call->mSize - done >= 8 ? Ity_I64 : Ity_I8;
-		IRExpr *part = value(t, IRExpr_Load(Iend_LE, type, plus(t, source, done)));
-		slot_store(t, 8 + done, part);
-		done += sizeofIRType(type);
-	}
-}
-
-static IRExpr *widen(struct translation *t, IRExpr *data)
-{
-	static const IROp by_size[] = { [1] = Iop_8Uto64, [2] = Iop_16Uto64, [4] = Iop_32Uto64 };
-	Int size = size_of(t, data);
-	return size == 8 ? data : value(t, IRExpr_Unop(by_size[size], data));
-}
-
-static IRExpr *difference(struct translation *t, IRExpr *a, IRExpr *b)
-{
-	return value(t, IRExpr_Binop(Iop_Xor64, widen(t, a), widen(t, b)));
-}
-
-/* Valgrind does a locked operation as a load and then a swap. A failed swap writes the old value.
- */
-static void swap_add(struct translation *t, const IRCAS *swap)
-{
-	IRExpr *old = IRExpr_RdTmp(swap->oldLo);
-	IRExpr *old_high = swap->dataHi ? IRExpr_RdTmp(swap->oldHi) : NULL;
-	if (!t->last_load || !eqIRAtom(t->last_load, swap->addr))
-		access_add(t, swap->addr, NULL, old, old_high, False);
-
-	IRExpr *unequal = difference(t, old, swap->expdLo);
-	if (old_high)
-		unequal = value(
-			t, IRExpr_Binop(Iop_Or64, unequal, difference(t, old_high, swap->expdHi)));
-	IRExpr *swapped = value(t, IRExpr_Binop(Iop_CmpEQ64, unequal, word(0)));
-	IRExpr *high = old_high ? value(t, IRExpr_ITE(swapped, swap->dataHi, old_high)) : NULL;
-	access_add(t, swap->addr, NULL, value(t, IRExpr_ITE(swapped, swap->dataLo, old)), high,
-		   True);
 }
 
 /* Valgrind does bt, bts, btr and btc on a register by way of the stack. */

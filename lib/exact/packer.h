@@ -114,6 +114,8 @@ struct pack_block *packer_block(struct packer *packer, const struct shape *shape
 /* The block's first instructions and slots, for when the rest do not run. */
 struct pack_block *packer_prefix(struct packer *packer, struct pack_block *block,
 				 uint32_t insn_count, uint32_t slot_count);
+/* One of its accesses with the instruction that makes it. */
+struct pack_block *packer_single(struct packer *packer, struct pack_block *block, uint32_t slot);
 
 /* Adds whole steps. */
 void packer_add(struct packer *packer, const uint64_t *steps, const uint64_t *end);
