@@ -30,10 +30,11 @@ CREATE TABLE IF NOT EXISTS tracer.batches_local (
     batch UInt64
 ) ENGINE = MergeTree ORDER BY trace;
 
--- Of each trace, one finished batch: so a failed or a repeated load changes no answer.
+-- Of each trace, one finished batch: so a failed or a repeated load changes no answer. The greatest
+-- is that of the longest version of the file.
 CREATE VIEW IF NOT EXISTS tracer.events_local AS
 SELECT * FROM tracer.staged_local
-WHERE (trace, batch) IN (SELECT trace, min(batch) FROM tracer.batches_local GROUP BY trace);
+WHERE (trace, batch) IN (SELECT trace, max(batch) FROM tracer.batches_local GROUP BY trace);
 
 -- Sharding by trace keeps a trace's rows on the server that knows its batches.
 CREATE TABLE IF NOT EXISTS tracer.staged AS tracer.staged_local

@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 from harness import ROOT, TRACECTL, report, run, running, wait_until
-from scripted import hostile, profile
+from scripted import MS, REAL_START, hostile, profile
 
 SHIPPED = ROOT / "packaging/clickhouse"
 SERVER = shutil.which("clickhouse-server", path=os.environ["PATH"] + ":/usr/sbin")
@@ -74,11 +74,14 @@ def test_the_fleets_top_functions_are_the_sum_of_its_reports(ports, tmp_path):
     (traces := tmp_path / "traces").mkdir()
     files = [hostile().write(traces / "it's; $(hostile).trc")]
     for i in range(2):
-        files.append(
-            profile(host="alpha").samples(["main", f"only{i}"], 7).write(traces / f"{i}.trc")
-        )
+        script = profile(host="alpha", start_real_ns=str(REAL_START + i)).flush(500 * MS)
+        files.append(script.samples(["main", f"only{i}"], 7).write(traces / f"{i}.trc"))
     (traces / "copy.trc").write_bytes(files[1].read_bytes())
     (traces / "growing.trc").write_bytes(files[2].read_bytes()[:-1])
+    # A recorder that has been suspended for long, halfway through.
+    whole = files[2].read_bytes()
+    files[2].write_bytes(whole[: whole.rindex(b"CHNK\x1a\xd3\x03")])
+    os.utime(files[2], (0, 0))
 
     def load(state, tracectl=TRACECTL, **kwargs):
         options = ["--host=127.0.0.1", f"--port={ports[0]}"]
@@ -96,6 +99,9 @@ def test_the_fleets_top_functions_are_the_sum_of_its_reports(ports, tmp_path):
     assert select(ports[0], "SELECT host FROM tracer.staged LIMIT 1")
     assert not select(ports[0], "SELECT host FROM tracer.events LIMIT 1")
     assert load("state").count("Loaded") == len(files)
+    assert select(ports[0], "SELECT host FROM tracer.events WHERE stack[1] = 'only1' LIMIT 1")
+    files[2].write_bytes(whole)
+    assert load("state").count("Loaded") == 1
     assert load("state") == load("forgotten") == ""
 
     # Which shard a trace's contents select is chance, so put a last one on each by hand.
