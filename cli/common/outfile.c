@@ -39,11 +39,12 @@ struct tracer_error *outfile_open(struct outfile *file, const char *path)
 		file->stream = stdout;
 		return NULL;
 	}
+	/* --html and --flamegraph name such files too. */
+	file->output.advice = "name another file to write";
 	TRY(output_open(&file->output, path));
 	/* `report --html trace.trc` is an easy slip, and a recording cannot be made again. */
 	if (file->output.temporary && file_is_trace(path))
-		return tracer_error_create(-EINVAL, "%s is a trace; name another file to write",
-					   path);
+		return tracer_error_create(-EINVAL, "%s is a trace; %s", path, file->output.advice);
 	unfinished_path = file->output.temporary;
 	unfinished_guard(SIGINT);
 	unfinished_guard(SIGTERM);

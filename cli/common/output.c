@@ -28,6 +28,11 @@ static void give_to_sudo_user(int fd)
 		return;
 }
 
+static const char *output_advice(const struct output *output)
+{
+	return output->advice ?: "choose another with -o";
+}
+
 static struct tracer_error *open_temporary(struct output *output)
 {
 	const char *slash = strrchr(output->path, '/');
@@ -37,8 +42,8 @@ static struct tracer_error *open_temporary(struct output *output)
 		return tracer_error_nomem();
 	output->fd = mkostemp(name, O_CLOEXEC);
 	if (output->fd < 0)
-		return tracer_error_create(-errno, "cannot create %s: %m; choose another with -o",
-					   output->path);
+		return tracer_error_create(-errno, "cannot create %s: %m; %s", output->path,
+					   output_advice(output));
 	give_to_sudo_user(output->fd);
 	output->temporary = take_ptr(name);
 	output->named = true;
@@ -60,11 +65,13 @@ struct tracer_error *output_open(struct output *output, const char *path)
 	else
 		output->fd = open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
 	if (output->fd < 0)
-		return tracer_error_create(-errno, "cannot write to %s: %m; choose another with -o",
-					   output_name(output));
+		return tracer_error_create(-errno, "cannot write to %s: %m; %s",
+					   output_name(output), output_advice(output));
 	if (isatty(output->fd))
-		return tracer_error_create(-ENOTTY, "a trace is binary and this is a terminal; "
-						    "redirect it, or name a file with -o");
+		return tracer_error_create(
+			-ENOTTY, "%s is a terminal; %s", output_name(output),
+			output->advice
+				?: "a trace is binary, so redirect it, or name a file with -o");
 	return NULL;
 }
 
@@ -76,8 +83,8 @@ struct tracer_error *output_commit(struct output *output)
 	if (asprintf(&old, "%s.old", output->path) < 0)
 		return tracer_error_nomem();
 	if (rename(output->path, old) < 0 && errno != ENOENT)
-		return tracer_error_create(-errno, "cannot rename %s to %s: %m; choose another -o",
-					   output->path, old);
+		return tracer_error_create(-errno, "cannot rename %s to %s: %m; %s", output->path,
+					   old, output_advice(output));
 	if (rename(output->temporary, output->path) < 0)
 		return tracer_error_create(errno, "create %s", output->path);
 	free(take_ptr(output->temporary));

@@ -9,8 +9,9 @@
 struct output {
 	char *path;
 	int fd;
-	char *temporary; /* Its name until the commit; NULL for a pipe, a device or "-". */
-	bool named;	 /* The trace can be read back under path. */
+	char *temporary;    /* Its name until the commit; NULL for a pipe, a device or "-". */
+	bool named;	    /* The trace can be read back under path. */
+	const char *advice; /* For a path that will not do; NULL if it came from -o. */
 };
 
 #define OUTPUT_INIT ((struct output){ .fd = -1 })
