@@ -32,11 +32,8 @@ static void tracepoint_value(struct dump *dump, const char *name, struct cursor 
 	case TRACEPOINT_TEXT:
 		dump_text(dump, name, cursor_sized(cur));
 		break;
-	case TRACEPOINT_DATA:
+	default: /* TRACEPOINT_DATA, and any type of a later release. */
 		dump_data(dump, name, cursor_sized(cur));
-		break;
-	default:
-		cur->failed = true;
 	}
 }
 

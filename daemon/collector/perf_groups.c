@@ -1,14 +1,42 @@
 /* Perf events that are open on every CPU. */
 #include <bpf/bpf.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <sys/ioctl.h>
 
+#include "base/io.h"
 #include "collector/state.h"
+#include "counters/hybrid.h"
 
 static void member_close(struct perf_member *member)
 {
 	close_if_open(&member->link);
 	perf_ring_close(&member->ring);
 	member->lost = 0;
+}
+
+/* The kernel lowers this limit by itself whenever samples take too long. */
+static unsigned long long sample_rate_limit(void)
+{
+	scoped(buf_deinit) struct buf text = { 0 };
+	struct tracer_error *err =
+		read_file_at(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", KIB, &text);
+	tracer_error_destroy(err);
+	return err ? ULLONG_MAX : strtoull((const char *)text.data, NULL, 10);
+}
+
+static struct tracer_error *open_error(const struct perf_group_spec *spec, uint32_t cpu, int errnum)
+{
+	unsigned long long limit = sample_rate_limit();
+	if (errnum == EINVAL && spec->attr.freq && spec->attr.sample_freq > limit)
+		return tracer_error_create(-EINVAL,
+					   "the kernel samples %s at no more than %llu Hz: lower "
+					   "-F, or raise kernel.perf_event_max_sample_rate",
+					   spec->name, limit);
+	if (errnum == ENOENT)
+		return tracer_error_create(-ENOENT, "CPU %u cannot count %s: choose others with -C",
+					   cpu, spec->name);
+	return tracer_error_create(errnum, "open %s on CPU %u", spec->name, cpu);
 }
 
 static struct tracer_error *member_open(struct collector *collector, struct perf_group *group,
@@ -18,9 +46,11 @@ static struct tracer_error *member_open(struct collector *collector, struct perf
 	struct perf_member *member = &group->members[cpu];
 	if (!collector->online[cpu] || !(spec->every_cpu || collector->chosen[cpu]))
 		return NULL;
-	member->ring.fd = perf_open(&spec->attr, -1, (int)cpu, -1);
+	struct perf_event_attr attr = spec->attr;
+	counter_fit_cpu(PMU_DIRECTORY, cpu, &attr);
+	member->ring.fd = perf_open(&attr, -1, (int)cpu, -1);
 	if (member->ring.fd < 0)
-		return tracer_error_create(errno, "open %s on CPU %u", spec->name, cpu);
+		return open_error(spec, cpu, errno);
 	if (spec->ring_size) {
 		TRY(perf_ring_map(&member->ring, spec->ring_size));
 		TRY(collector_watch(collector, member->ring.fd));

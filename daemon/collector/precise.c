@@ -5,9 +5,9 @@
 
 #include "base/cursor.h"
 #include "base/io.h"
+#include "counters/hybrid.h"
 #include "format/data_source.h"
 
-#define PMU_DIRECTORY "/sys/bus/event_source/devices/"
 #define SAMPLE_FIELDS                                                                             \
 	(PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR |                 \
 	 PERF_SAMPLE_PERIOD | PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_PHYS_ADDR | \

@@ -1,11 +1,27 @@
 /* The other clocks, once a second, so that a trace's times can be told in any of them. */
+#include <fcntl.h>
 #include <x86intrin.h>
 
+#include "base/io.h"
 #include "collector/collector.h"
 #include "tracer.skel.h"
 
+/* A time namespace moves this process's clock, but not the one that BPF and perf stamp with. */
+static bool clock_is_shifted(void)
+{
+	scoped(buf_deinit) struct buf text = { 0 };
+	struct tracer_error *err = read_file_at(AT_FDCWD, "/proc/self/timens_offsets", KIB, &text);
+	tracer_error_destroy(err);
+	char *next = err ? NULL : strstr((char *)text.data, "monotonic");
+	return next && (strtoll(next + strlen("monotonic"), &next, 10) || strtoll(next, NULL, 10));
+}
+
 static struct tracer_error *clocks_prepare(struct collector *collector, void *state, bool *active)
 {
+	if (clock_is_shifted())
+		return tracer_error_create(-ENOTSUP,
+					   "tracerd is in a time namespace, whose clock is not the "
+					   "kernel's: run it outside; the targets may stay inside");
 	*active = true;
 	return NULL;
 }

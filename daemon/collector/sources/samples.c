@@ -45,7 +45,7 @@ static struct tracer_error *choose_rate(const struct recording *recording,
 static const char *cpu_counter(void)
 {
 	struct counter cycles = { .type = PERF_TYPE_HARDWARE, .config = PERF_COUNT_HW_CPU_CYCLES };
-	/* On a machine with two kinds of core, "cycles" would count on one kind only. */
+	/* The cycles of two kinds of core do not add up to a time. */
 	bool hybrid = !access("/sys/bus/event_source/devices/cpu_atom", F_OK);
 	return !hybrid && counter_is_supported(&cycles) ? "cycles" : "cpu-clock";
 }
