@@ -33,6 +33,13 @@ struct tracer_error *tracer_reader_open(const char *path, struct tracer_reader *
 struct tracer_error *tracer_reader_open_fd(int fd, struct tracer_reader **ret);
 void tracer_reader_close(struct tracer_reader *reader); /* Accepts NULL. */
 
+/*
+ * A large file is decoded by a thread for each CPU, four at most. They block every signal and end
+ * at the close; after a fork, the child reads on without them. Call this before the first event to
+ * allow fewer, or none. The events are the same either way.
+ */
+void tracer_reader_limit_threads(struct tracer_reader *reader, uint32_t count);
+
 /* The next event in time order that passes the filter, or NULL. It lasts until the next call. */
 struct tracer_error *tracer_reader_next(struct tracer_reader *reader,
 					const struct tracer_event **ret);
