@@ -350,7 +350,7 @@ bool image_describe(struct image *image, struct frame_key key, bool lines,
 	return true;
 }
 
-void image_rules(struct image *image, uint64_t offset, struct buf *out)
+bool image_rules(struct image *image, uint64_t offset, struct buf *out)
 {
 	image->cfi.go = image_go(image);
 	if (first_use(&image->loaded.cfi) && image->binary.elf) {
@@ -359,6 +359,7 @@ void image_rules(struct image *image, uint64_t offset, struct buf *out)
 		if (!image->cfi.go->count &&
 		    elf_file_has_debug(image_debug_file(image) ?: &image->binary, "frame"))
 			image->cfi.debug_frame = dwarf_getcfi(image_dwarf(image));
+		rule_tables_index(&image->cfi);
 	}
-	rules_compile(&image->binary, &image->cfi, offset, out);
+	return rules_compile(&image->binary, &image->cfi, offset, out);
 }

@@ -53,5 +53,5 @@ bool image_describe(struct image *image, struct frame_key key, bool lines,
 		    struct frame_description *ret);
 
 struct buf;
-/* Appends the unwind rules of the block that starts at this file offset; see symbols/rules.h. */
-void image_rules(struct image *image, uint64_t offset, struct buf *out);
+/* Appends the unwind rules of the block that starts at this file offset; see rules_compile(). */
+bool image_rules(struct image *image, uint64_t offset, struct buf *out);

@@ -20,7 +20,8 @@ struct inspected {
 	struct listing listing;
 	int perf_map_fd;
 	uint64_t read_ns; /* When kallsyms was. */
-	bool missed;
+	bool missed, too_slow;
+	uint64_t blocks;
 	uint64_t overtime_ns; /* What its blocks of rules took beyond RULE_BLOCK_NS each. */
 };
 
@@ -256,12 +257,21 @@ static void serve_match(struct image *image, struct cursor *args, struct buf *re
 }
 
 /* A walk waits for these, so a file must not stay just under the limit again and again. */
-static void serve_rules(struct inspected *file, uint64_t offset, struct buf *reply)
+static void serve_rules(const struct inspection *inspection, struct inspected *file,
+			uint64_t offset, struct buf *reply)
 {
 	uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	image_rules(file->image, offset, reply);
+	file->too_slow = file->too_slow || !image_rules(file->image, offset, reply);
 	uint64_t spent = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start;
-	file->overtime_ns += spent - MIN(spent, RULE_BLOCK_NS);
+	/* The first block pays for opening the tables, which takes as long as they are large. */
+	if (file->blocks++)
+		file->overtime_ns += spent - MIN(spent, RULE_BLOCK_NS);
+	file->too_slow |= file->overtime_ns > inspection->overtime_limit_ns;
+	if (!file->too_slow)
+		return;
+	reply->size = 0;
+	buf_put_varint(reply, 0);
+	buf_printf(reply, "reading its unwind tables took too long");
 }
 
 static void serve_image(struct image *image, uint64_t kind, struct cursor *args, struct buf *reply)
@@ -284,8 +294,6 @@ void inspection_serve(void *arg, struct bytes request, struct buf *reply)
 	uint64_t kind = cursor_varint(&cur);
 	struct inspected *file = NULL;
 	struct tracer_error *err = inspection_open(inspection, cursor_sized(&cur), &file);
-	if (!err && kind == INSPECT_RULES && file->overtime_ns > inspection->overtime_limit_ns)
-		err = tracer_error_create(-ETIME, "reading its unwind tables took too long");
 	buf_put_varint(reply, !err);
 	if (err) {
 		buf_printf(reply, "%s", tracer_error_message(err));
@@ -298,7 +306,7 @@ void inspection_serve(void *arg, struct bytes request, struct buf *reply)
 	if (kind == INSPECT_SYMBOLS || kind == INSPECT_LINES)
 		serve_names(file, &cur, kind == INSPECT_LINES, reply);
 	else if (image && kind == INSPECT_RULES)
-		serve_rules(file, cursor_varint(&cur), reply);
+		serve_rules(inspection, file, cursor_varint(&cur), reply);
 	else if (image)
 		serve_image(image, kind, &cur, reply);
 	else if (kind == INSPECT_CODE)

@@ -239,7 +239,7 @@ static struct tracer_error *inspector_start(struct inspector *inspector,
 		.wait_ns = (options->wait_ns ?: DEFAULT_WAIT_NS) +
 			   (inspector->local.urls ? inspector->local.download_ns : 0),
 	};
-	inspector->inspection.overtime_limit_ns = spec.cpu_limit_ns;
+	inspector->inspection.overtime_limit_ns = spec.cpu_limit_ns / 10;
 	return subprocess_init(&inspector->worker, &spec);
 }
 

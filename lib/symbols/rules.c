@@ -6,6 +6,9 @@
 #include "symbols/symtab.h"
 
 #define OPERATION_LIMIT 64
+/* Of CPU time. libdw runs a function's whole program for each row, and a walk waits for the block.
+ */
+#define BLOCK_TIME_LIMIT (200 * MSEC)
 /* ld.so's entry has no table. It runs this far before it jumps to the program's. */
 #define ENTRY_CODE_SIZE 96
 
@@ -186,7 +189,14 @@ static void put_row(struct buf *out, uint64_t size, const struct buf *rule)
 	out->failed |= rule->failed;
 }
 
-void rules_compile(const struct elf_file *file, const struct rule_tables *tables, uint64_t offset,
+void rule_tables_index(const struct rule_tables *tables)
+{
+	scoped(buf_deinit) struct buf rule = { 0 };
+	table_rule(tables->eh_frame, UINT64_MAX - 1, &rule);
+	table_rule(tables->debug_frame, UINT64_MAX - 1, &rule);
+}
+
+bool rules_compile(const struct elf_file *file, const struct rule_tables *tables, uint64_t offset,
 		   struct buf *out)
 {
 	struct block block = { .file = file, .tables = tables, .offset = offset };
@@ -194,7 +204,12 @@ void rules_compile(const struct elf_file *file, const struct rule_tables *tables
 	put_code(file, offset, out);
 	scoped(buf_deinit) struct buf rule = { 0 }, pending = { 0 };
 	size_t pending_start = 0, position = 0;
+	uint64_t began = now_ns(), cpu_began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	while (position < RULE_BLOCK_SIZE) {
+		/* The second clock takes a system call to read. */
+		if (now_ns() - began > BLOCK_TIME_LIMIT &&
+		    clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_began > BLOCK_TIME_LIMIT)
+			return false;
 		rule.size = 0;
 		uint64_t size = block_rule(&block, position, &rule);
 		if (!bytes_equal(buf_bytes(&rule), buf_bytes(&pending))) {
@@ -206,4 +221,5 @@ void rules_compile(const struct elf_file *file, const struct rule_tables *tables
 		position += MIN(size, RULE_BLOCK_SIZE - position);
 	}
 	put_row(out, position - pending_start, &pending);
+	return true;
 }

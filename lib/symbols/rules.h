@@ -40,6 +40,8 @@ struct rule_tables {
 	const struct go_table *go;
 };
 
-/* Appends the block that starts at this offset of the file. */
-void rules_compile(const struct elf_file *file, const struct rule_tables *tables, uint64_t offset,
+/* Has libdw read the tables that come without an index, so that no block is charged for that. */
+void rule_tables_index(const struct rule_tables *tables);
+/* Appends the block that starts at this offset of the file. False if that took too long. */
+bool rules_compile(const struct elf_file *file, const struct rule_tables *tables, uint64_t offset,
 		   struct buf *out);

@@ -1,0 +1,61 @@
+/* A walk waits for its rules, so tables that are made to be slow must be given up early. */
+#include <dlfcn.h>
+#include <sys/resource.h>
+
+#include "symbols/inspector.h"
+#include "unit.h"
+
+/* libdw finds each of a thousand rows by running through the instructions before them. */
+#define SLOW_FUNCTION(name, padding)                                              \
+	void name(void);                                                          \
+	__asm__(".pushsection .text; .balign 1024\n" #name ": .cfi_startproc\n"   \
+		".rept " #padding "; .cfi_escape 0, 0, 0, 0, 0, 0, 0, 0; .endr\n" \
+		".rept 1024; nop; .cfi_adjust_cfa_offset 8; .endr\n"              \
+		".cfi_endproc; .popsection")
+
+SLOW_FUNCTION(seconds_a_block, 150000);
+SLOW_FUNCTION(under_the_limit_of_a_block, 600);
+
+static void problem_keep(void *problems, const char *text)
+{
+	buf_printf(problems, "%s", text);
+}
+
+/* The CPU time that the readers took until they refused the function's block. */
+static uint64_t time_to_refusal(void (*function)(void))
+{
+	Dl_info self;
+	ck_assert(dladdr(function, &self));
+	uint64_t offset = (uintptr_t)function - (uintptr_t)self.dli_fbase;
+	scoped(buf_deinit) struct buf problems = { 0 };
+	struct inspector_options options = { .on_problem = problem_keep, .arg = &problems };
+	struct inspector *inspector;
+	ck_assert_ok(inspector_create_local(&(struct local_options){ 0 }, &options, &inspector));
+	struct object *object =
+		object_create(bytes_of_string("/proc/self/exe"), bytes_of_string(""));
+	struct bytes rules;
+	for (int i = 0; i < 1000 && inspector_rules(inspector, object, offset, &rules); i++)
+		continue;
+	object_put(object);
+	inspector_destroy(inspector);
+	ck_assert(problems.size && strstr((char *)problems.data, "unwind tables took too long"));
+	struct rusage usage;
+	getrusage(RUSAGE_CHILDREN, &usage);
+	return (uint64_t)usage.ru_utime.tv_sec * SEC + (uint64_t)usage.ru_utime.tv_usec * USEC;
+}
+
+START_TEST(one_slow_block_is_cut_short)
+{
+	uint64_t spent = time_to_refusal(seconds_a_block);
+	ck_assert(spent > 0 && spent < SEC);
+}
+END_TEST
+
+START_TEST(many_slow_blocks_add_up)
+{
+	uint64_t spent = time_to_refusal(under_the_limit_of_a_block);
+	ck_assert(spent > 0 && spent < 4 * SEC);
+}
+END_TEST
+
+UNIT_MAIN(one_slow_block_is_cut_short, many_slow_blocks_add_up)
