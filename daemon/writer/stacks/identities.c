@@ -28,16 +28,33 @@ static struct known_id identities_build_id(struct identities *identities, struct
 	return known;
 }
 
-/* Whether the file can be opened, and still holds what was mapped at that time. */
-static bool identities_stamp(struct identities *identities, struct object *object, uint64_t time)
+/* Asking the collector takes three switches, too many for each of an attach's mappings. */
+static const struct file_stamp *stamp_after(struct identities *identities, struct object *object,
+					    uint64_t time)
 {
+	struct file_stamp *stamp = &identities->stamps[hash_number(object->inode) % STAMP_COUNT];
+	if (stamp->device == object->device && stamp->inode == object->inode &&
+	    stamp->asked_ns > time)
+		return stamp;
+	uint64_t asked = now_ns();
 	scoped_fd fd = remote_finder_open(&identities->files, object);
 	struct stat status;
 	if (fd < 0 || fstat(fd, &status) < 0)
+		return NULL;
+	*stamp = (struct file_stamp){ object->device, object->inode, file_generation(&status),
+				      asked };
+	return stamp;
+}
+
+/* Whether the file can be opened, and still holds what was mapped at that time. */
+static bool identities_stamp(struct identities *identities, struct object *object, uint64_t time)
+{
+	const struct file_stamp *stamp = stamp_after(identities, object, time);
+	if (!stamp)
 		return false;
 	/* In this order, a delay between the two clocks cannot put the mapping before its file. */
 	uint64_t age = now_ns() - time;
-	uint64_t now = clock_ns(CLOCK_REALTIME), changed = file_generation(&status);
+	uint64_t now = clock_ns(CLOCK_REALTIME), changed = stamp->changed;
 	/* A time in the future is some other machine's. */
 	bool overwritten = changed > now - age && changed <= now;
 	object->generation = overwritten ? OVERWRITTEN : changed;

@@ -14,11 +14,19 @@ struct known_id {
 	unsigned char bytes[BUILD_ID_MAX_SIZE];
 };
 
+#define STAMP_COUNT 256
+
+/* When a file had last changed, as of a time. It serves every mapping from before that time. */
+struct file_stamp {
+	uint64_t device, inode, changed, asked_ns;
+};
+
 struct identities {
 	struct remote_finder files;
 	struct inspector *inspector;
 	struct intern seen;	  /* Identities without their build ids. */
 	VEC(struct known_id) ids; /* By the ids of those. */
+	struct file_stamp stamps[STAMP_COUNT];
 	struct buf heap;
 	uint64_t swept_ns;
 };
