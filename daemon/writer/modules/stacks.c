@@ -23,6 +23,7 @@ struct stacks {
 	struct object *kernel;
 	bool veiled, leaf_only;
 	struct kernel_veil veil;
+	struct map known; /* The ids of this segment's user stacks, by frames_hash(). */
 	/* The last user stack, outermost first. The next one mostly starts the same. */
 	VEC(struct encoded_frame) last;
 };
@@ -46,8 +47,8 @@ static bool frames_equal(const struct unwound_frame *a, const struct unwound_fra
 	       a->key.flags == b->key.flags;
 }
 
-static uint32_t encode_user(struct stacks *stacks, struct encoder *encoder,
-			    const struct unwound_frame *frames, size_t count)
+static uint32_t encode_new(struct stacks *stacks, struct encoder *encoder,
+			   const struct unwound_frame *frames, size_t count)
 {
 	if (!vec_reserve(&stacks->last, count))
 		return frames_encode(encoder, 0, frames, count);
@@ -61,6 +62,30 @@ static uint32_t encode_user(struct stacks *stacks, struct encoder *encoder,
 		last[depth] = (struct encoded_frame){ frames[count - 1 - depth], stack };
 	}
 	stacks->last.count = count;
+	return stack;
+}
+
+/* The encoder keeps a segment's objects, so their addresses stand for them. */
+static uint64_t frames_hash(const struct unwound_frame *frames, size_t count)
+{
+	uint64_t hash = count;
+	for (size_t i = 0; i < count; i++) {
+		uint64_t object = hash_number((uintptr_t)frames[i].object + frames[i].key.flags);
+		hash = hash_number(hash ^ hash_number(object + frames[i].key.offset));
+	}
+	return hash;
+}
+
+/* One look-up for a stack that was seen before; the encoder takes two for each frame. */
+static uint32_t encode_user(struct stacks *stacks, struct encoder *encoder,
+			    const struct unwound_frame *frames, size_t count)
+{
+	struct map_entry *entry = map_insert(&stacks->known, frames_hash(frames, count));
+	if (entry && entry->value)
+		return (uint32_t)entry->value;
+	uint32_t stack = encode_new(stacks, encoder, frames, count);
+	if (entry)
+		entry->value = stack;
 	return stack;
 }
 
@@ -242,6 +267,7 @@ static void stacks_checkpoint(struct writer *writer, void *state, uint64_t time)
 {
 	struct stacks *stacks = state;
 	stacks->last.count = 0;
+	map_deinit(&stacks->known);
 	unwinder_trim(stacks->unwinder);
 }
 
@@ -265,6 +291,7 @@ static void stacks_deinit(struct writer *writer, void *state)
 	kernel_veil_deinit(&stacks->veil);
 	object_put(stacks->kernel);
 	vec_deinit(&stacks->last);
+	map_deinit(&stacks->known);
 }
 
 static const struct module_ops stacks_module = {
