@@ -13,6 +13,7 @@
 /* A stack as the library sent it. It is looked up anew in each segment that uses it. */
 struct sent_stack {
 	struct live_site *site;
+	uint64_t time;
 	uint32_t segment, count;
 	uint64_t frames[];
 };
@@ -77,14 +78,29 @@ static struct heap_process *process_start(struct heap *heap, const struct record
 	return process;
 }
 
-static void process_destroy(struct heap *heap, struct heap_process *process)
+static void stacks_forget(struct heap *heap, struct heap_process *process, uint64_t before)
 {
+	struct map kept = { 0 };
 	map_for_each(&process->stacks, entry) {
-		const struct sent_stack *stack = entry->pointer;
+		struct sent_stack *stack = entry->pointer;
+		struct map_entry *moved =
+			stack->time >= before ? map_insert(&kept, entry->key) : NULL;
+		if (moved) {
+			moved->pointer = stack;
+			continue;
+		}
+		if (stack->time >= before)
+			heap_fail(heap->writer);
 		heap->sent_bytes -= sizeof(*stack) + 8 * (size_t)stack->count;
-		free(entry->pointer);
+		free(stack);
 	}
 	map_deinit(&process->stacks);
+	process->stacks = kept;
+}
+
+static void process_destroy(struct heap *heap, struct heap_process *process)
+{
+	stacks_forget(heap, process, UINT64_MAX);
 	live_heap_deinit(&process->live);
 	free(process);
 }
@@ -120,7 +136,7 @@ static struct sent_stack *stack_keep(struct heap *heap, struct heap_process *pro
 	struct map_entry *entry = stack ? map_insert(&process->stacks, record->stack_key) : NULL;
 	if (!entry)
 		return NULL;
-	*stack = (struct sent_stack){ .count = (uint32_t)(size / 8) };
+	*stack = (struct sent_stack){ .time = record->header.time, .count = (uint32_t)(size / 8) };
 	memcpy(stack->frames, record->frames, size);
 	heap->sent_bytes += sizeof(*stack) + size;
 	return entry->pointer = take_ptr(stack);
@@ -247,7 +263,8 @@ static bool on_process_event(struct writer *writer, void *state, struct tracer_e
 	}
 	heap->last_process = NULL;
 	struct heap_process *process = map_get(&heap->processes, event->pid);
-	if (event->kind != EVENT_exec && event->task && event->task->process->threads)
+	/* The model counts a thread until the event after its last. */
+	if (event->kind != EVENT_exec && event->task && event->task->process->threads > 1)
 		return true;
 	if (process) {
 		if (event->kind != EVENT_exec)
@@ -301,6 +318,7 @@ static void heap_checkpoint(struct writer *writer, void *state, uint64_t time)
 		struct heap_process *process = map_get(&heap->processes, task->pid);
 		if (!process || !process->started || map_find(&done, task->pid))
 			continue;
+		stacks_forget(heap, process, time - MIN(time, 2 * HEAP_KEY_LIFE_NS));
 		if (!map_insert(&done, task->pid) ||
 		    !live_heap_checkpoint(&process->live, writer, task->tid, time))
 			heap_fail(writer);
