@@ -86,6 +86,18 @@ def mappings(trace, count):
     assert 0 <= sum(row["object"].endswith("/crowd") for row in rows) - count < 10
 
 
+def probed_mappings(directory, count):
+    """Probes look at each mapping of code, and must not read all the maps to do so."""
+    trace = directory / "probed.trc"
+    with daemon(directory) as server, running(PROGRAMS / "crowd", "mappings", count) as crowd:
+        crowd.stdout.readline()
+        with recording(trace, "-p", crowd.pid, "-e", "heap", env=server.env):
+            (collector,) = children(server.pid)
+            read = int(Path(f"/proc/{collector}/io").read_text().split()[1])
+            assert read < 20 * MIB + 1000 * count
+            assert tell(crowd) == "done"
+
+
 def busy_cpus(trace, count, cpus):
     """Checks a trace of `crowd cpus`: each CPU's marks are all there, in order, on that CPU."""
     seen, time = {cpu: cpu * count for cpu in cpus}, 0

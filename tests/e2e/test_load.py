@@ -51,8 +51,9 @@ def test_processes(trace):
 
 
 @needs_root
-def test_mappings(trace):
+def test_mappings(trace, tmp_path):
     cases.mappings(trace, 2000)
+    cases.probed_mappings(tmp_path, 3000)
 
 
 @needs_root

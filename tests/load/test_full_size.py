@@ -22,8 +22,9 @@ def test_a_hundred_thousand_processes(trace):
     cases.processes(trace, 100_000)
 
 
-def test_fifty_thousand_mappings(trace):
+def test_fifty_thousand_mappings(trace, tmp_path):
     cases.mappings(trace, 50_000)
+    cases.probed_mappings(tmp_path, 50_000)
 
 
 def test_500_mb_of_debug_information(trace, tmp_path):

@@ -14,6 +14,9 @@
 #include "collector/probes/worker.h"
 
 #define WARNING_LIMIT 10
+#define SITELESS_LIMIT 1024
+/* Closing a link waits for a grace period, which those closed at the same time share. */
+#define DETACHER_COUNT 32
 #define EVERY_PROCESS 0
 #define EXIT_GRACE_NS (100 * MSEC) /* For the other threads of a process that exits. */
 
@@ -43,9 +46,11 @@ struct probes {
 	int channel;
 	unsigned warnings;
 	struct map headless; /* By pid: when a main thread ended before the others. */
-	struct worker attacher, detacher;
+	struct worker attacher, detachers[DETACHER_COUNT];
+	unsigned next_detacher; /* The attacher's. */
 	/* These belong to the attacher's thread, or to the caller while that one is idle. */
 	struct map files;     /* By what fstat() says. */
+	size_t files_kept;    /* By the last files_forget_siteless(). */
 	struct map processes; /* By pid. */
 	/* Atomic. */
 	size_t count;
@@ -66,12 +71,32 @@ static uint64_t file_key(uint64_t device, uint64_t inode, uint64_t version)
 	return hash_number(hash_number(hash_number(device) ^ inode) ^ version);
 }
 
+/* No process refers to those, and one that is mapped again is only asked about again. */
+static void files_forget_siteless(struct probes *probes)
+{
+	scoped_vec VEC(uint64_t) keys = { 0 };
+	map_for_each(&probes->files, entry) {
+		const struct probed_file *file = entry->pointer;
+		if (file && file->fd < 0 && !vec_push(&keys, entry->key))
+			break;
+	}
+	vec_for_each(&keys, key) {
+		struct probed_file *file = map_get(&probes->files, *key);
+		vec_deinit(&file->plan);
+		free(file);
+		map_remove(&probes->files, *key);
+	}
+	probes->files_kept = probes->files.count;
+}
+
 /* Borrows fd. */
 static struct tracer_error *file_plan(struct probes *probes, int fd, struct probed_file **ret)
 {
 	struct stat status;
 	if (fstat(fd, &status) < 0)
 		return tracer_error_create(errno, "stat");
+	if (probes->files.count >= probes->files_kept + SITELESS_LIMIT)
+		files_forget_siteless(probes);
 	uint64_t key = file_key(status.st_dev, status.st_ino, (uint64_t)status.st_mtim.tv_nsec);
 	struct map_entry *entry = map_insert(&probes->files, key);
 	if (entry && entry->pointer) {
@@ -169,13 +194,24 @@ static int regular_open(const char *path)
 	return open(self, O_RDONLY | O_CLOEXEC);
 }
 
+static int range_open(uint32_t pid, uint64_t start, uint64_t end)
+{
+	char path[96];
+	snprintf(path, sizeof(path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, start, end);
+	return regular_open(path);
+}
+
 /*
  * The mapping may have been split or joined since its record, so whatever code is there now is
  * taken. A record that has a build id has no inode, and two copies of a file share that id.
  */
 static int mapping_open(uint32_t pid, const struct event_mapping *mapping)
 {
-	char path[96];
+	/* Reading all the maps for each of them would take quadratic time. */
+	int fd = range_open(pid, mapping->start, mapping->start + mapping->size);
+	if (fd >= 0)
+		return fd;
+	char path[32];
 	snprintf(path, sizeof(path), "/proc/%u/maps", pid);
 	scoped_file *maps = fopen(path, "re");
 	scoped_free char *line = NULL;
@@ -186,9 +222,7 @@ static int mapping_open(uint32_t pid, const struct event_mapping *mapping)
 		if (end <= mapping->start || start >= mapping->start + mapping->size ||
 		    rest[strlen(" rw")] != 'x')
 			continue;
-		snprintf(path, sizeof(path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, start,
-			 end);
-		return regular_open(path);
+		return range_open(pid, start, end);
 	}
 	return -1;
 }
@@ -221,6 +255,12 @@ static void process_destroy(void *unused, void *job, bool cancelled)
 	free(process);
 }
 
+static bool process_detach(struct probes *probes, struct probed_process *process)
+{
+	struct worker *detacher = &probes->detachers[probes->next_detacher++ % DETACHER_COUNT];
+	return worker_add(detacher, process);
+}
+
 static void job_run(void *arg, void *item, bool cancelled)
 {
 	struct probes *probes = arg;
@@ -239,7 +279,7 @@ static void job_run(void *arg, void *item, bool cancelled)
 				    file_attach(probes, parent->files.items[i], event->pid));
 	} else {
 		struct probed_process *process = map_get(&probes->processes, event->pid);
-		if (process && worker_add(&probes->detacher, process))
+		if (process && process_detach(probes, process))
 			map_remove(&probes->processes, event->pid);
 	}
 }
@@ -255,8 +295,9 @@ struct tracer_error *probes_create(struct collector *collector, const struct pro
 		.spec = *spec,
 		.multi = uprobe_multi_works(),
 		.attacher = { .run = job_run, .arg = probes },
-		.detacher = { .run = process_destroy },
 	};
+	for (size_t i = 0; i < DETACHER_COUNT; i++)
+		probes->detachers[i].run = process_destroy;
 	TRY(collector_channel(collector, spec->name, &probes->channel));
 	for (unsigned i = 0; i < PROBE_PROGRAM_LIMIT && spec->programs[i].program; i++) {
 		bpf_program__set_autoload(spec->programs[i].program, true);
@@ -400,7 +441,8 @@ void probes_destroy(struct probes *probes)
 	worker_deinit(&probes->attacher);
 	map_for_each(&probes->processes, entry)
 		process_destroy(NULL, entry->pointer, false);
-	worker_deinit(&probes->detacher);
+	for (size_t i = 0; i < DETACHER_COUNT; i++)
+		worker_deinit(&probes->detachers[i]);
 	map_for_each(&probes->files, entry) {
 		struct probed_file *file = entry->pointer;
 		if (!file)
