@@ -46,7 +46,7 @@ def growth(history):
     """From the second quarter, when the rings and the caches are full, to the last."""
     quarter = ROUNDS // 4
     for (pid, name), samples in history.items():
-        print(name, pid, *(f"{memory // 1024}K/{fds}" for memory, fds in samples[::5]))
+        print(name, pid, *(f"{memory // 1024}K/{fds}" for memory, fds in samples[::2]))
         early, late = (
             [statistics.median(column) for column in zip(*part)]
             for part in (samples[quarter : 2 * quarter], samples[-quarter:])
