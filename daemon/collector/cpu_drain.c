@@ -65,8 +65,8 @@ static void ring_copy(struct cpu_drain *drain, struct bpf_ring *ring)
 	for (; ring_reading_peek(&reading); ring_reading_advance(&reading)) {
 		if (!reading.size)
 			continue;
-		if (unlikely(reading.size + sizeof(*block.run) >
-			     (size_t)(block.end - block.next))) {
+		if (unlikely(!block.run || reading.size + sizeof(*block.run) >
+						   (size_t)(block.end - block.next))) {
 			if (!block_replace(drain, &block, reading.head - reading.tail))
 				break;
 		} else if (unlikely(reading.record->time < ring->last_time)) {

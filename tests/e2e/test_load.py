@@ -13,6 +13,7 @@ from harness import (
     needs_root,
     record,
     recording,
+    report,
     run,
     running,
     tell,
@@ -38,6 +39,10 @@ def test_several_drain_threads(trace):
     options = [*cases.MARKS_WITH_STACKS, "-e", "syscalls"]
     cases.record_crowd(trace, "cpus", 3000, *options, env=env)
     cases.busy_cpus(trace, 3000, os.sched_getaffinity(0))
+    options = ["-e", "syscalls", "--syscalls", "getppid", "--buffer", "64K"]
+    cases.record_crowd(trace, "flood", 200_000, *options, env=env)
+    totals = report(trace, "syscalls")
+    assert totals["rows"][0]["calls"] + totals["lost"] == 200_000 * len(os.sched_getaffinity(0))
 
 
 @needs_root
