@@ -7,6 +7,7 @@
 #include "base/cursor.h"
 #include "base/io.h"
 #include "base/map.h"
+#include "collector/build_ids.h"
 #include "collector/collector.h"
 
 #define RING_SIZE MIB
@@ -199,7 +200,7 @@ static struct tracer_error *mappings_start(struct collector *collector, void *st
 			.config = PERF_COUNT_SW_DUMMY,
 			.mmap = 1,
 			.mmap2 = 1,
-			.build_id = 1,
+			.build_id = build_ids_are_harmless(), /* Else the writer reads them. */
 			.sample_id_all = 1,
 			/* At once, while the process is there to open its files through. */
 			.watermark = 1,
