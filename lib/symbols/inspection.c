@@ -256,13 +256,26 @@ static void serve_match(struct image *image, struct cursor *args, struct buf *re
 	}
 }
 
+/* Gives the CPU time that it took. */
+static uint64_t rules_time(struct inspected *file, uint64_t offset, struct buf *reply)
+{
+	uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	file->too_slow = !image_rules(file->image, offset, reply);
+	return clock_ns(CLOCK_THREAD_CPUTIME_ID) - start;
+}
+
 /* A walk waits for these, so a file must not stay just under the limit again and again. */
 static void serve_rules(const struct inspection *inspection, struct inspected *file,
 			uint64_t offset, struct buf *reply)
 {
-	uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	file->too_slow = file->too_slow || !image_rules(file->image, offset, reply);
-	uint64_t spent = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start;
+	size_t before = reply->size;
+	uint64_t spent = file->too_slow ? 0 : rules_time(file, offset, reply);
+	/* A guest counts the time that its host takes away as CPU time, but seldom twice running.
+	 */
+	if (spent > RULE_BLOCK_NS) {
+		reply->size = before;
+		spent = rules_time(file, offset, reply);
+	}
 	/* The first block pays for opening the tables, which takes as long as they are large. */
 	if (file->blocks++)
 		file->overtime_ns += spent - MIN(spent, RULE_BLOCK_NS);
