@@ -10,10 +10,10 @@ $(PRELOAD_OBJECTS): ALL_CFLAGS += -fvisibility=hidden -ftls-model=initial-exec -
 	-fno-optimize-sibling-calls -fno-builtin-malloc -fno-builtin-free -fno-lto
 $(PRELOAD_OBJECTS) $(PRELOAD): override SANITIZE :=
 
-$(PRELOAD): $(PRELOAD_OBJECTS)
+$(PRELOAD): $(PRELOAD_OBJECTS) preload/preload.map
 	$(call step,LD)
 	$(Q)$(CC) -shared $(ALL_LDFLAGS) -static-libgcc -Wl,-soname,$(@F),-z,now,-z,nodelete,-z,defs \
-		$^ -o $@
+		-Wl,--version-script=preload/preload.map $(filter %.o,$^) -o $@
 
 $(BUILD)/tests/workloads/regions: $(PRELOAD)
 $(BUILD)/tests/workloads/regions: WORKLOAD_FLAGS = -L$(BUILD) -ltracer-preload \
