@@ -9,6 +9,7 @@
 #define IDLE_LIMIT_NS (300 * SEC)
 #define REPLY_SIZE_GOAL (4 * MIB)
 #define RULE_BLOCK_NS (5 * MSEC) /* Far more than a compiler's tables take. */
+#define STALL_NS (4 * RULE_BLOCK_NS)
 #define FUNCTION_SIZE_LIMIT MIB
 /* Modules and BPF programs come and go, but kallsyms takes 50 ms to read. */
 #define KALLSYMS_REREAD_NS (30 * SEC)
@@ -272,7 +273,7 @@ static void serve_rules(const struct inspection *inspection, struct inspected *f
 	uint64_t spent = file->too_slow ? 0 : rules_time(file, offset, reply);
 	/* A guest counts the time that its host takes away as CPU time, but seldom twice running.
 	 */
-	if (spent > RULE_BLOCK_NS) {
+	if (spent > STALL_NS) {
 		reply->size = before;
 		spent = rules_time(file, offset, reply);
 	}
