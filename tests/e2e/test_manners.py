@@ -124,6 +124,12 @@ def test_a_failed_export_leaves_the_old_file(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "t.trc"]
 
 
+def test_the_advice_for_a_bad_page_names_no_other_option(tmp_path):
+    Script().samples(["a"], 1).write(tmp_path / "trace.trc")
+    done = tracectl("report", "--html", "absent/page.html", cwd=tmp_path, status=1)
+    assert done.stderr.endswith("; name another file to write\n")
+
+
 @pytest.mark.parametrize("command", ["report --html", "export -f folded -o"])
 def test_a_trace_is_not_written_over(tmp_path, command):
     trace = Script().samples(["a"], 1).write(tmp_path / "trace.trc")

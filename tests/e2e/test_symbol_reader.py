@@ -5,7 +5,7 @@ import os
 import signal
 from pathlib import Path
 
-from harness import needs_root, recording, report, run, tell, wait_until, workload
+from harness import needs_root, recording, report, run, running, tell, wait_until, workload
 from stack_checks import SAMPLING, WITH_LINES, WITH_SYMBOLS, assert_mostly, build, stacks_in
 
 pytestmark = needs_root
@@ -89,3 +89,40 @@ def test_dwarf_that_takes_minutes_to_read(tmp_path, trace):
         os.kill(stuck[0], signal.SIGPROF)
     assert f"no source lines for {program}" in client.messages
     assert_mostly(stacks_in(trace), ["tangled", *WITH_SYMBOLS[1:]], share=0.1)
+
+
+# An allocator with 300,000 operators, which waits for a byte.
+CROWDED_ALLOCATOR = r"""
+    .macro function name
+    .type \name, @function
+\name: ret
+    .endm
+    .macro operator
+    function _ZdlPv\@
+    .endm
+    .globl _start
+_start: xor %eax, %eax; xor %edi, %edi; mov %rsp, %rsi; mov $1, %edx; syscall
+    mov $60, %eax; syscall
+    function malloc
+    function mallocx
+    .rept 300000; operator; .endr
+"""
+
+
+def test_a_file_that_hangs_the_planner_of_probes_costs_only_its_probes(tmp_path, trace):
+    program = tmp_path / "crowded"
+    run("cc", "-nostdlib", "-static", "-xassembler", "-", "-o", program, input=CROWDED_ALLOCATOR)
+    with running("sh", "-c", f"echo; read go; {program}; echo done; read end") as shell:
+        shell.stdout.readline()
+        with recording(trace, "-e", "heap", "--heap-interval", 1, "-p", shell.pid) as client:
+            print("go", file=shell.stdin, flush=True)
+            stuck = wait_until(
+                lambda: [pid for pid in readers_of(client, program) if cpu_seconds(pid) > 1.2],
+                "the planner to be stuck",
+            )
+            os.kill(stuck[0], signal.SIGPROF)
+            warning = next(line for line in client.stderr if "probes are missing" in line)
+            assert tell(shell, "") == "done"
+    assert f"{program}: reading it crashed or took too long" in warning
+    heap = report(trace, "heap")
+    assert heap["complete"] and heap["rows"]
