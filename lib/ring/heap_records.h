@@ -78,11 +78,14 @@ static inline __u64 heap_sample_distance(__u64 interval, __u32 random)
 		bits += step << 16;
 	}
 	/* x / 2^31 is now in [1, 2), and each squaring gives one more bit of its logarithm. */
+	__u64 fraction = 0;
 	for (int bit = 15; bit >= 0; bit--) {
 		x = x * x >> 31;
 		__u64 carry = x >> 32;
 		x >>= carry;
-		bits -= carry << bit;
+		/* Subtracted here, each would be a mask, at which Linux 6.12's verifier forks. */
+		fraction |= carry << bit;
 	}
+	bits -= fraction;
 	return (interval * (bits * ln2 >> 16) >> 16) + 1;
 }
