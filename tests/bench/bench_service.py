@@ -1,14 +1,17 @@
 """The flight recorder's cost, snapshots, what bystanders pay, and the idle daemon."""
 
 import contextlib
+import functools
 import os
-import signal
+import random
+import re
+import socket
 import statistics
 import subprocess
 import time
 from typing import Iterator
 
-from figures import Figure, alternate
+from figures import Figure, alternate, perf
 from harness import (
     TRACECTL,
     daemon,
@@ -24,8 +27,9 @@ from harness import (
 from service import descendants, listed, obedient, proc_text, status_field
 
 ROUNDS = 11
-REQUESTS = 40_000
-RUNS = 3
+RING_ROUNDS = 40
+SHORT, LONG = 0.3, 4.8  # Seconds. The second spans several of either recorder's compressions.
+WARM_UP = 5  # A ring runs for weeks, and opens each object only once.
 RING = ("-e", "cpu,sched", "-F", 99, "--ring", "64M")
 HOOKED = {
     "cpu": "syscall",
@@ -34,7 +38,6 @@ HOOKED = {
     "sched": "context switch",
     "faults": "page fault",
 }
-PERF_EVENTS = "cpu-clock/freq=99/,sched:sched_switch,sched:sched_waking"
 
 
 def cpu_ns(pids) -> int:
@@ -43,19 +46,36 @@ def cpu_ns(pids) -> int:
     return sum(int(proc_text(pid, f"task/{tid}/schedstat").split()[0]) for pid, tid in threads)
 
 
-def us_a_request(server, recorders=()) -> float:
-    """After a warm-up: a ring runs for weeks, and opens each object only once."""
+class Load:
+    """redis under 50 clients that never stop."""
+
+    def __init__(self, server, client, connection):
+        self.server, self.client, self.connection = server, client, connection
+
+    def requests(self) -> int:
+        self.connection.sendall(b"INFO stats\r\n")
+        return int(re.search(rb"commands_processed:(\d+)", self.connection.recv(1 << 16))[1])
+
+    def us_a_request(self, seconds: float, *groups) -> list[float]:
+        """The CPU time of each group of processes."""
+        requests, before = self.requests(), [cpu_ns(pids) for pids in groups]
+        time.sleep(seconds)
+        requests = self.requests() - requests
+        return [(cpu_ns(pids) - ns) / requests / 1000 for pids, ns in zip(groups, before)]
+
+
+@contextlib.contextmanager
+def loaded_redis(directory):
     # Whether the two share a CPU changes a request's cost more than any recorder does.
     cpus = sorted(os.sched_getaffinity(0))
-    os.sched_setaffinity(server.pid, cpus[:1])
-    load = ("taskset", "-c", cpus[-1], "redis-benchmark", "-s", server.socket, "-c", 50)
-    load += ("-t", "get", "-q", "-n", REQUESTS)
-    run(*load)
-    pids = [server.pid, *recorders]
-    before = cpu_ns(pids)
-    for _ in range(RUNS):
-        run(*load)
-    return (cpu_ns(pids) - before) / (RUNS * REQUESTS) / 1000
+    with redis(directory) as server, socket.socket(socket.AF_UNIX) as connection:
+        os.sched_setaffinity(server.pid, cpus[:1])
+        connection.connect(str(server.socket))
+        argv = ("taskset", "-c", cpus[-1], "redis-benchmark", "-s", server.socket, "-c", 50)
+        with running(
+            *argv, "-t", "get", "-q", "-n", 2**31 - 1, stdout=subprocess.DEVNULL
+        ) as client:
+            yield Load(server, client, connection)
 
 
 @contextlib.contextmanager
@@ -67,35 +87,73 @@ def detached(tracerd, pid: int, *args):
 
 
 @contextlib.contextmanager
-def perf_record(directory, pid: int):
+def perf_record(data, pid: int, *events):
     """perf, once it has acknowledged that its events are on."""
-    argv = ["perf", "record", "-z", "-g", "-N", "-B", "-e", PERF_EVENTS, "-p", pid, "-D", "-1"]
-    argv += ["--control", "fd:0,1", "-o", directory / "perf.data"]
-    with running(*argv, stderr=subprocess.DEVNULL) as perf:
-        assert "ack" in tell(perf, "enable"), "perf record did not start"
-        yield [perf.pid]
-        perf.send_signal(signal.SIGINT)
-        perf.wait()
+    argv = perf("record", "-z", "-g", "-N", "-B", *events, "-p", pid, "-D", "-1", "-o", data)
+    with running(*argv, "--control", "fd:0,1", stderr=subprocess.DEVNULL) as recorder:
+        assert "ack" in tell(recorder, "enable"), "perf record did not start"
+        yield recorder.pid
+
+
+@contextlib.contextmanager
+def perf_like_a_ring(directory, load: Load):
+    """A process's tracepoints miss its switches in, and its being woken, which the waker sees."""
+    own = ("-e", "cpu-clock/freq=99/,sched:sched_switch", "--switch-events")
+    woken = ("-e", "sched:sched_waking", "--filter", 'comm == "redis-server"')
+    with (
+        perf_record(directory / "server.data", load.server.pid, *own) as first,
+        perf_record(directory / "client.data", load.client.pid, *woken) as second,
+    ):
+        yield [first, second]
+
+
+def median_and_error(values) -> tuple[float, float]:
+    """The error is the half-width of a 95% interval, as a box plot's notch has it."""
+    low, median, high = statistics.quantiles(values, n=4)
+    return median, 1.57 * (high - low) / len(values) ** 0.5
+
+
+def hooks_share(load: Load, ring, peer) -> list[tuple[float, float]]:
+    """What the kernel's hooks add, in percent of redis's own time, with the errors.
+
+    The client counts too, because a wake-up is recorded in the waker's time.
+    """
+
+    def cost(recording) -> list[float]:
+        with recording():
+            time.sleep(SHORT / 2)
+            return load.us_a_request(SHORT, [load.server.pid], [load.client.pid])
+
+    shares = {ring: [], peer: []}
+    for _ in range(RING_ROUNDS):
+        first, second = random.sample([ring, peer], 2)
+        before, bare, after = cost(first), cost(contextlib.nullcontext), cost(second)
+        shares[first].append(100 * (sum(before) - sum(bare)) / bare[0])
+        shares[second].append(100 * (sum(after) - sum(bare)) / bare[0])
+    return [median_and_error(values) for values in shares.values()]
+
+
+def recorder_share(load: Load, recording) -> float:
+    """No difference is taken here, so the machine's drift cancels."""
+    with recording() as recorders:
+        time.sleep(WARM_UP)
+        own, server = load.us_a_request(LONG, recorders, [load.server.pid])
+    return 100 * own / server
 
 
 def ring_cost(directory, tracerd) -> Iterator[Figure]:
     need("perf")
-    ours, peer, share = [], [], []
-    with redis(directory) as server:
-        for _ in range(ROUNDS):
-            with detached(tracerd, server.pid, *RING) as recorders:
-                ring = us_a_request(server, recorders)
-            bare = us_a_request(server)
-            with perf_record(directory, server.pid) as recorders:
-                peer.append(us_a_request(server, recorders) - bare)
-            ours.append(ring - bare)
-            share.append(100 * (ring - bare) / bare)
-    median = statistics.median
-    what = "CPU time that a ring adds to a redis request; perf record -z"
-    yield Figure(what, "us", median(ours), median(peer), at_most=0.5)
-    low, _, high = statistics.quantiles(share, n=4)
-    what = f"The same as a share of redis's own (quartiles {low:.1f} to {high:.1f})"
-    yield Figure(what, "%", median(share), at_most=2)
+    with loaded_redis(directory) as load:
+        ring = functools.partial(detached, tracerd, load.server.pid, *RING)
+        peer = functools.partial(perf_like_a_ring, directory, load)
+        own, peers_own = recorder_share(load, ring), recorder_share(load, peer)
+        (hooks, error), (peers_hooks, peers_error) = hooks_share(load, ring, peer)
+    what = "CPU time that a ring adds, as a share of redis's; perf record -z"
+    yield Figure(what, "%", own + hooks, peers_own + peers_hooks, at_most=0.5)
+    yield Figure("The same against the aim", "%", own + hooks, at_most=2)
+    yield Figure("Of that, in the recorder's processes", "%", own, peers_own)
+    what = f"And in redis and its client (95% intervals: +-{error:.1f}; +-{peers_error:.1f})"
+    yield Figure(what, "%", hooks, peers_hooks)
 
 
 def milliseconds(output, *argv, **kwargs) -> float:
