@@ -22,6 +22,9 @@ struct task_struct___placed {
 /* The collector sets both before each pass. What is left of the second limits the ring's use. */
 __u64 sleepers_blocked_before = 0;
 __s64 sleepers_bytes_left = 0;
+/* A patient pass leaves a thread whose memory is locked for a later one, and says that it has. */
+bool sleepers_patient = false;
+bool sleepers_postponed = false;
 
 struct foreign_copy {
 	struct target *target;
@@ -96,6 +99,11 @@ int describe_sleepers(struct bpf_iter__task *ctx)
 	    target->wait_described || target->blocked_since > sleepers_blocked_before ||
 	    !is_asleep(task) || sleepers_bytes_left <= 0 || !target_check(target, task))
 		return 0;
+	bool readable = memory_is_readable(task);
+	if (!readable && sleepers_patient && task->mm && !(task->flags & PF_KTHREAD)) {
+		sleepers_postponed = true;
+		return 0;
+	}
 
 	__u64 now = bpf_ktime_get_ns(), switches = task->nvcsw, file = 0;
 	__u32 syscall = target->blocked_since ? target->wait_syscall : task_syscall(task),
@@ -105,7 +113,7 @@ int describe_sleepers(struct bpf_iter__task *ctx)
 		file = file_identify(target, task, task_first_argument(task, syscall), now, false);
 	stack_capture_kernel(NULL, task, target, now);
 	sleepers_bytes_left -= sizeof(struct raw_stack_kernel);
-	if (memory_is_readable(task)) {
+	if (readable) {
 		foreign_user_stack(target, task, now);
 		owner = rule->flags & RULE_FUTEX ? mutex_owner(task) : 0;
 	}

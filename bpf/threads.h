@@ -4,6 +4,9 @@
 
 #include "target.h"
 
+/* While this is set, new code does not wake the collector, so a fork or an exec must. */
+extern __u32 collector_dozes;
+
 typedef RECORD_OF(thread, char comm[KERNEL_COMM_SIZE];) thread_record;
 typedef RECORD_OF(usage) usage_record;
 

@@ -20,6 +20,19 @@ struct mm_struct___locked {
 	struct rw_semaphore mmap_lock;
 };
 
+/* With PREEMPT_RT. The count is negative until a writer comes. */
+struct rwbase_rt {
+	struct {
+		int counter;
+	} readers;
+};
+
+struct mm_struct___rt {
+	struct {
+		struct rwbase_rt rwbase;
+	} mmap_lock;
+};
+
 #pragma clang attribute pop
 
 struct self_interrupt_map {
@@ -66,8 +79,11 @@ static __always_inline __u64 task_first_argument(struct task_struct *task, __u32
 static __always_inline bool memory_is_readable(struct task_struct *task)
 {
 	struct mm_struct___locked *mm = (void *)task->mm;
-	return mm && !(task->flags & PF_KTHREAD) &&
-	       !(mm->mmap_lock.count.counter & RWSEM_WRITER_OR_WAITERS);
+	if (!mm || task->flags & PF_KTHREAD)
+		return false;
+	if (bpf_core_field_exists(mm->mmap_lock.count))
+		return !(mm->mmap_lock.count.counter & RWSEM_WRITER_OR_WAITERS);
+	return ((struct mm_struct___rt *)mm)->mmap_lock.rwbase.readers.counter < 0;
 }
 
 /* Follows the wait's stack records. Fills in the futex; the caller commits the record. */

@@ -79,10 +79,13 @@ struct record *collector_reserve_wait(struct collector *collector, unsigned kind
 /* Sends an event whose STRING fields are spans in its heap, as TEXT is. False if there is no room.
  */
 bool collector_emit(struct collector *collector, const struct tracer_event *event, bool wait);
-/* An extra round, for a stop hook that fills a ring. False if it has not emptied them all. */
+/* An extra round, for a hook that fills a ring. False if it has not emptied them all. */
 bool collector_drain(struct collector *collector);
 /* Runs an iter/task program that writes whole records with bpf_seq_write(), and sends them. */
 struct tracer_error *collector_iterate(struct collector *collector, struct bpf_program *program);
+/* The same, but it may pass over processes whose records have not been drained yet. Cheaper. */
+struct tracer_error *collector_iterate_known(struct collector *collector,
+					     struct bpf_program *program);
 /* False while a sleepable one is still being loaded, which collector_iterate() would wait for. */
 bool collector_can_iterate(struct collector *collector, const struct bpf_program *program);
 /* Counts dropped events. what and cure must be string constants. */

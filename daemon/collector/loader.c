@@ -178,7 +178,8 @@ static struct tracer_error *load_error(int errnum)
 	return tracer_error_create(
 		-errnum,
 		"this kernel rejects the BPF programs (%s): it must be Linux 6.1 "
-		"or later; TRACER_DEBUG=1 for tracerd shows the details",
+		"or later, and not locked down for confidentiality; TRACER_DEBUG=1 for tracerd "
+		"shows the details",
 		strerror(errnum));
 }
 

@@ -11,6 +11,8 @@
 #include "collector/state.h"
 #include "tracer.skel.h"
 
+#define FEW_PROCESSES 4 /* Setting up an iterator costs as much as passing a hundred tasks. */
+
 static struct tracer_error *identify_cgroup(int fd, __u64 *ret)
 {
 	struct statfs filesystem;
@@ -151,11 +153,16 @@ bool collector_can_iterate(struct collector *collector, const struct bpf_program
 	return loader_is_done(collector->loader, program);
 }
 
-struct tracer_error *collector_iterate(struct collector *collector, struct bpf_program *program)
+/* Goes through the threads of one process, or of all if pid is 0. */
+static struct tracer_error *iterate(struct collector *collector, struct bpf_program *program,
+				    uint32_t pid)
 {
 	TRY(loader_await(collector->loader, program));
+	union bpf_iter_link_info which = { .task.pid = pid };
+	LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &which,
+		    .link_info_len = sizeof(which));
 	scoped(bpf_link__destroy_pointee) struct bpf_link *link =
-		bpf_program__attach_iter(program, NULL);
+		bpf_program__attach_iter(program, &options);
 	scoped_fd fd = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
 	scoped(buf_deinit) struct buf output = { 0 };
 	for (ssize_t got = -1; fd >= 0 && got;) {
@@ -170,6 +177,24 @@ struct tracer_error *collector_iterate(struct collector *collector, struct bpf_p
 	if (fd < 0)
 		return tracer_error_create(errno, "go through the tasks");
 	return send_records(collector, buf_bytes(&output));
+}
+
+struct tracer_error *collector_iterate(struct collector *collector, struct bpf_program *program)
+{
+	return iterate(collector, program, 0);
+}
+
+struct tracer_error *collector_iterate_known(struct collector *collector,
+					     struct bpf_program *program)
+{
+	uint32_t pids[FEW_PROCESSES], count = 0;
+	if (collector->processes.count > FEW_PROCESSES)
+		return iterate(collector, program, 0);
+	map_for_each(&collector->processes, entry)
+		pids[count++] = (uint32_t)entry->key;
+	while (count)
+		TRY(iterate(collector, program, pids[--count]));
+	return NULL;
 }
 
 struct tracer_error *programs_mark_targets(struct collector *collector)

@@ -2,6 +2,8 @@
 
 from harness import dump, workload
 
+NAP = 1 + 230  # clock_nanosleep, as these events number it.
+
 
 def test_each_chosen_wait_gets_its_stack_with_no_hook_on_syscalls(guest, scene):
     guest.put("/opt/tests", workload("blocking"))
@@ -17,8 +19,8 @@ def test_each_chosen_wait_gets_its_stack_with_no_hook_on_syscalls(guest, scene):
     chosen, napping = 0, False
     for event in events:
         if event["kind"] == "switch_out":
-            napping = event["syscall"] == "clock_nanosleep"
+            napping = event["syscall"] == NAP
         chosen += event["kind"] == "wakeup" and napping and event["period_ns"] > 0
-    naps = [e for e in events if e["kind"] == "wait" and e["syscall"] == "clock_nanosleep"]
+    naps = [e for e in events if e["kind"] == "wait" and e["syscall"] == NAP]
     assert len(naps) >= chosen > 100
     assert all({"naps_often", "naps_seldom"} & set(nap["stack"]) for nap in naps)

@@ -11,6 +11,9 @@
 /* A shorter wait will probably end, and is then described more cheaply. */
 #define SLEEPERS_AGE (250 * MSEC)
 #define LAST_PASSES_LIMIT (2 * SEC)
+/* At the end, for a lock on a target's memory. One that lasts is the hang itself. */
+#define LAST_PATIENCE (500 * MSEC)
+#define LOCK_RETRY (5 * MSEC)
 
 struct sched {
 	uint64_t next_pass; /* When to look for sleepers; 0 before the attach. */
@@ -51,14 +54,18 @@ static struct tracer_error *sched_prepare(struct collector *collector, void *sta
 }
 
 /* Each sleeper is described once a wait. A pass that runs out of room goes on in the next round. */
-static void sleepers_describe(struct collector *collector, struct sched *sched, uint64_t age)
+static void sleepers_describe(struct collector *collector, struct sched *sched, uint64_t age,
+			      bool patient)
 {
 	struct tracer_bpf *bpf = collector_bpf(collector);
 	if (!bpf->rodata->wait_threshold_ns)
 		return;
+	bpf->bss->sleepers_patient = patient;
+	bpf->bss->sleepers_postponed = false;
 	bpf->bss->sleepers_blocked_before = now_ns() - age;
 	bpf->bss->sleepers_bytes_left = (int64_t)collector_buffer_size(collector) / 2;
-	struct tracer_error *err = collector_iterate(collector, bpf->progs.describe_sleepers);
+	struct tracer_error *err = (age ? collector_iterate_known : collector_iterate)(
+		collector, bpf->progs.describe_sleepers);
 	if (err)
 		collector_warn(collector, "threads that stay asleep get no stacks: %s",
 			       tracer_error_message(err));
@@ -79,27 +86,40 @@ static struct tracer_error *sched_drain(struct collector *collector, void *state
 	struct sched *sched = state;
 	if (sched->next_pass && now_ns() >= sched->next_pass &&
 	    collector_can_iterate(collector, collector_bpf(collector)->progs.describe_sleepers))
-		sleepers_describe(collector, sched, SLEEPERS_AGE);
+		sleepers_describe(collector, sched, SLEEPERS_AGE,
+				  !collector_bpf(collector)->bss->sleepers_postponed);
 	return NULL;
+}
+
+/* A pass may fill half of a ring, so what the last one wrote is drained first. True if unfinished.
+ */
+static bool sleepers_describe_now(struct collector *collector, struct sched *sched, bool patient)
+{
+	if (!collector_bpf(collector)->rodata->wait_threshold_ns)
+		return false;
+	sched->next_pass = UINT64_MAX;
+	bool emptied = collector_drain(collector);
+	sleepers_describe(collector, sched, 0, patient);
+	return emptied && sched->next_pass <= now_ns();
 }
 
 static void sched_flush(struct collector *collector, void *state)
 {
-	sleepers_describe(collector, state, 0);
+	sleepers_describe_now(collector, state, false);
 }
 
-/* There is no next round, so the ring is emptied here between passes. */
 static void sched_stop(struct collector *collector, void *state)
 {
-	struct sched *sched = state;
-	uint64_t deadline = now_ns() + LAST_PASSES_LIMIT;
-	for (bool more = true; more;) {
-		sleepers_describe(collector, sched, 0);
-		more = sched->next_pass <= now_ns() &&
-		       collector_bpf(collector)->rodata->wait_threshold_ns;
-		sched->next_pass = UINT64_MAX;
-		more = more && now_ns() < deadline && collector_drain(collector);
+	uint64_t start = now_ns();
+	for (bool more = true; more && now_ns() - start < LAST_PASSES_LIMIT;) {
+		bool patient = now_ns() - start < LAST_PATIENCE;
+		more = sleepers_describe_now(collector, state, patient);
+		if (collector_bpf(collector)->bss->sleepers_postponed) {
+			usleep(LOCK_RETRY / USEC);
+			more = true;
+		}
 	}
+	((struct sched *)state)->next_pass = UINT64_MAX;
 }
 
 static const struct source_ops sched_source = {
