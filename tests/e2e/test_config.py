@@ -3,9 +3,10 @@
 import contextlib
 import json
 import signal
+import time
 
 import pytest
-from harness import TRACERD, daemon, needs_root, run, tell, tracectl, wait_until
+from harness import TRACERD, daemon, needs_root, report, run, tell, tracectl, wait_until
 from service import call_numbers, cgroup_of_our_own, counted_calls, is_complete, listed, obedient
 from service import one_line, write_config
 
@@ -117,6 +118,17 @@ def test_rotation_by_time_loses_nothing(tmp_path):
     assert all(map(is_complete, files(tmp_path)))
     numbers = [number for trace in files(tmp_path) for number in call_numbers(trace)]
     assert numbers == list(range(1, made + 1))
+
+
+@needs_root
+def test_each_rotated_file_tells_when_it_began(tmp_path):
+    with always_on(tmp_path, "rotate_time = 300ms") as (_, target):
+        wait_until(lambda: tell(target, "calls 10") and len(files(tmp_path)) >= 3, "three files")
+    offset = time.time_ns() - time.monotonic_ns()
+    for trace in files(tmp_path):
+        info = report(trace, "info")
+        facts = {row["name"]: row["value"] for row in info["rows"]}
+        assert abs(int(facts["start_real_ns"]) - info["start_ns"] - offset) < 250e6
 
 
 @needs_root
