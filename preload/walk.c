@@ -19,6 +19,7 @@
 	128 /* An epilogue that a signal interrupts has popped what its table still names. */
 #define FRAME_SIZE_LIMIT (64 * MIB)
 #define CACHE_BITS 16
+#define GUESS_COUNT 32
 
 /* libgcc's interface to programs from before GCC 3, which is why its layout is frozen. */
 enum {
@@ -64,6 +65,10 @@ union rule {
 
 static uint64_t rules[1 << CACHE_BITS];
 
+/* By depth, the places in rules that this thread's last walk used. */
+static __thread uint16_t guesses[GUESS_COUNT];
+_Static_assert(CACHE_BITS == 16, "a guess is a place");
+
 /* The part of this thread's present stack that is known to be readable. */
 static __thread uintptr_t readable_from, readable_to;
 
@@ -104,6 +109,21 @@ static inline union rule rule_find(uintptr_t pc)
 	rule.tag = tag;
 	__atomic_store_n(slot, rule.word, __ATOMIC_RELAXED);
 	return rule;
+}
+
+/*
+ * Each rule is found by an address that the one before gave, so a walk mostly waits for loads. But
+ * it tends to repeat the last one. With the place guessed, the processor need not wait for pc.
+ */
+static inline union rule rule_guess(uintptr_t pc, uint16_t *guess)
+{
+	uint32_t tag = (uint32_t)(pc >> CACHE_BITS);
+	uint16_t guessed = *guess, place = (uint16_t)(pc ^ tag);
+	union rule rule = { .word = __atomic_load_n(&rules[guessed], __ATOMIC_RELAXED) };
+	if (likely(guessed == place && rule.tag == tag && rule.kind))
+		return rule;
+	*guess = place;
+	return rule_find(pc);
 }
 
 void walk_forget(void)
@@ -233,8 +253,8 @@ void walk_stack(struct walk *ret, void *const *frame)
 	if (unlikely(at.rsp < from || at.rsp > at.readable_to))
 		from = at.readable_to = at.rsp & -(uintptr_t)PAGE;
 
-	while (at.pc && walk_add(&walk, at.pc)) {
-		union rule rule = rule_find(at.pc);
+	for (unsigned depth = 0; at.pc && walk_add(&walk, at.pc); depth++) {
+		union rule rule = rule_guess(at.pc, &guesses[depth % GUESS_COUNT]);
 		if (unlikely(rule.kind == RULE_COMPLEX)) {
 			walk_slowly(ret, (uintptr_t)frame[1]);
 			return;
