@@ -43,9 +43,10 @@ static int parse_header(struct bytes header, struct psb *psb)
 
 bool psb_find(struct bytes trace, size_t from, struct psb *ret)
 {
-	const unsigned char *found, *end = trace.data + trace.size;
+	const unsigned char *found;
 	while (from < trace.size &&
 	       (found = memmem(trace.data + from, trace.size - from, PSB_BYTES, PSB_SIZE))) {
+		const unsigned char *end = trace.data + trace.size;
 		/* The previous packet can end in the same two bytes. */
 		while (end - found >= PSB_SIZE + 2 && !memcmp(found + PSB_SIZE, PSB_BYTES, 2))
 			found += 2;
