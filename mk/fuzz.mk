@@ -3,30 +3,34 @@
 FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_SECONDS ?= 600
 FUZZ_BUILD := $(BUILD)/fuzz
+FUZZER := $(BUILD)/tests/fuzz/fuzz_
+# The ordinary build has the targets too, with a main() that replays files, so that they cannot rot.
+FUZZ_DRIVER ?= $(BUILD)/obj/tests/fuzz/replay.o
+TEST_PRODUCTS += $(FUZZ:%=$(FUZZER)%) $(BUILD)/tests/fuzz/subject
 
 fuzz_objects = $(call objects,$(addprefix tests/fuzz/,$(1)))
 FUZZ_CLI_OBJECTS = $(filter-out %/cli/main.o,$(CLI_OBJECTS)) $(BUILD)/obj/tests/fuzz/tracectl.o
-FUZZ_DAEMON_OBJECTS = $(filter-out %/daemon/main.o,$(DAEMON_OBJECTS))
 daemon_part = $(filter $(addprefix $(BUILD)/obj/daemon/,$(1)),$(DAEMON_OBJECTS))
 
 $(BUILD)/obj/tests/fuzz/%.o: INCLUDES += -Icli -Idaemon
-# libFuzzer has the main().
+# The driver has the main().
 $(BUILD)/obj/tests/fuzz/tracectl.o: cli/main.c | $$(GENERATED)
 	$(call step,CC)
 	$(Q)$(CC) $(ALL_CFLAGS) -Dmain=tracectl_main -Wno-missing-prototypes -MMD -MP -c $< -o $@
 
-$(BUILD)/fuzz_%: $(call fuzz_objects,fuzz_%.c fuzz.c worker.c) $(BUILD)/libinternal.a
+$(FUZZER)%: $(call fuzz_objects,fuzz_%.c fuzz.c worker.c) $(FUZZ_DRIVER) \
+		$(BUILD)/libinternal.a
 	$(call step,LD)
-	$(Q)$(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer $(FUZZ_WRAPPED:%=-Wl,--wrap=%) \
+	$(Q)$(CC) $(ALL_LDFLAGS) $(if $(FUZZ_DRIVER),,-fsanitize=fuzzer) $(FUZZ_WRAPPED:%=-Wl,--wrap=%) \
 		$(filter %.o,$^) $(filter %.a,$^) $(LIBS) -o $@
 
-$(BUILD)/fuzz_trace $(BUILD)/fuzz_events: $(call fuzz_objects,commands.c) $$(FUZZ_CLI_OBJECTS)
-$(BUILD)/fuzz_events: $(call fuzz_objects,script_mutator.c)
-$(BUILD)/fuzz_options: $$(FUZZ_CLI_OBJECTS) $(call daemon_part,server/config%)
-$(BUILD)/fuzz_options: FUZZ_WRAPPED := getgrnam
-$(BUILD)/fuzz_messages: $(filter-out %/closer.o,$(FUZZ_DAEMON_OBJECTS))
-$(BUILD)/fuzz_messages: FUZZ_WRAPPED := job_launch fork kill sd_event_add_child
-$(BUILD)/fuzz_rings: $(filter-out %/writer/launch.o,$(call daemon_part,writer/% shared/%))
+$(FUZZER)trace $(FUZZER)events: $(call fuzz_objects,commands.c) $$(FUZZ_CLI_OBJECTS)
+$(FUZZER)events: $(call fuzz_objects,script_mutator.c)
+$(FUZZER)options: $$(FUZZ_CLI_OBJECTS) $(call daemon_part,server/config%)
+$(FUZZER)options: FUZZ_WRAPPED := getgrnam
+$(FUZZER)messages: $(filter-out %/daemon/main.o %/closer.o,$(DAEMON_OBJECTS))
+$(FUZZER)messages: FUZZ_WRAPPED := job_launch fork kill sd_event_add_child
+$(FUZZER)rings: $(filter-out %/writer/launch.o,$(call daemon_part,writer/% shared/%))
 
 $(BUILD)/tests/fuzz/subject: tests/fuzz/subject.c
 	$(call step,CC)
@@ -40,9 +44,9 @@ $(FUZZ_BUILD)/seeds/made: $(wildcard tests/fuzz/*.py) $(BUILD)/tests/fuzz/subjec
 
 .PHONY: fuzz fuzz-programs
 fuzz-programs:
-	$(Q)$(MAKE) BUILD=$(FUZZ_BUILD) CC=$(CLANG) CFLAGS='-O1 -gline-tables-only' \
+	$(Q)$(MAKE) BUILD=$(FUZZ_BUILD) CC=$(CLANG) FUZZ_DRIVER= CFLAGS='-O1 -gline-tables-only' \
 		SANITIZE='-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all' \
-		$(FUZZ:%=$(FUZZ_BUILD)/fuzz_%)
+		$(FUZZ:%=$(FUZZ_BUILD)/tests/fuzz/fuzz_%)
 
 fuzz:
 	$(Q)scripts/install-packages build test fuzz

@@ -29,7 +29,7 @@ static const char *const listed[] = {
 	"report tree --callers",
 	"report calls --tree",
 	"report heap --verbose",
-	"report heap --oneline --sort leaked",
+	"report heap --oneline --sort live",
 	"report maps --sort faults",
 	"report waits --idle-last",
 	"export --format pprof --measure waits",

@@ -7,6 +7,9 @@
 
 #include "format/chunk.h"
 #include "fuzz.h"
+#include "reader/reader.h"
+
+#define VARIANT_LIBRARY 128 /* From here on, libtracer reads the trace, and no command. */
 
 static struct chunk_header header_read(struct cursor *chunk)
 {
@@ -52,6 +55,44 @@ static void file_seal(struct cursor *input, struct buf *file)
 	}
 }
 
+static void event_print(struct tracer_reader *reader, const struct tracer_event *event,
+			struct buf *out)
+{
+	buf_put(out, event, offsetof(struct tracer_event, tid) + sizeof(event->tid));
+	const char *field;
+	for (size_t i = 0, size; (field = tracer_event_field(event, i)); i++) {
+		uint64_t number = 0;
+		const void *bytes = tracer_event_bytes(reader, event, field, &size);
+		if (bytes)
+			buf_put(out, bytes, size);
+		else
+			tracer_event_number(event, field, &number);
+		buf_put_varint(out, number);
+	}
+}
+
+static void events_print(int fd, bool threads, struct buf *out)
+{
+	scoped(tracer_reader_close_pointee) struct tracer_reader *reader = NULL;
+	if (!fuzz_may(tracer_reader_open_fd(fd, &reader)))
+		return;
+	if (threads)
+		reader_force_threads(reader);
+	const struct tracer_event *event;
+	while (fuzz_may(tracer_reader_next(reader, &event)) && event)
+		event_print(reader, event, out);
+	buf_printf(out, "%s", tracer_reader_warning(reader) ?: "");
+}
+
+/* No input is large enough to start the reader's threads, which must change nothing. */
+static void threads_compare(int fd)
+{
+	scoped(buf_deinit) struct buf serial = { 0 }, parallel = { 0 };
+	events_print(fd, false, &serial);
+	events_print(fd, true, &parallel);
+	fuzz_require(bytes_equal(buf_bytes(&serial), buf_bytes(&parallel)));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct cursor input = { .data = data, .size = size };
@@ -64,6 +105,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	else if (damage && damage / 2 < file.size)
 		file.data[damage / 2] ^= 1;
 	scoped_fd fd = fuzz_file(buf_bytes(&file));
-	fuzz_command(choice, fd);
+	if (choice.variant < VARIANT_LIBRARY)
+		fuzz_command(choice, fd);
+	else
+		threads_compare(fd);
 	return 0;
 }

@@ -53,6 +53,7 @@ def with_each_command(bodies):
     for n, body in enumerate(bodies):
         for command in range(COMMAND_LIMIT):
             yield bytes([command, (command + n) % 2 * 8]) + body
+        yield bytes([0, 128]) + body
 
 
 def messages():
