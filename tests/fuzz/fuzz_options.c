@@ -1,6 +1,7 @@
 /*
  * What people type, and text on its way to them. The input's first byte says what the rest is: c
- * for tracer.conf, w for a command line's words, each ending in a newline, else a single value.
+ * for tracer.conf, w for a command line's words, each ending in a newline, s for a trigger or
+ * a set of syscalls, else any other value.
  */
 #include <grp.h>
 
@@ -67,16 +68,13 @@ static void value_try(const char *text)
 {
 	uint64_t number;
 	double percent;
-	struct trigger_rule rule;
 	struct call_pattern pattern;
 	struct perf_event_attr attr;
 	fuzz_may(parse_number(text, &number));
 	fuzz_may(parse_size(text, &number));
 	fuzz_may(parse_duration(text, &number));
 	fuzz_may(parse_ranges(text, number_ignore, NULL));
-	fuzz_may(trigger_parse(text, &rule));
 	fuzz_may(recording_name_check(text));
-	fuzz_may(syscall_select(&(struct syscall_selection){ 0 }, text));
 	if (fuzz_may(call_pattern_parse(text, &pattern)))
 		call_pattern_covers(&pattern, "/lib/libc.so.6");
 	counter_find(text, &attr);
@@ -88,6 +86,14 @@ static void value_try(const char *text)
 	struct suggestion suggestion = { .typed = text };
 	suggestion_offer(&suggestion, "syscalls");
 	fuzz_may(suggestion_error(&suggestion, "view"));
+}
+
+/* Apart, since a search of all syscalls' names takes a hundred times as long as the rest. */
+static void syscall_try(const char *text)
+{
+	struct trigger_rule rule;
+	fuzz_may(trigger_parse(text, &rule));
+	fuzz_may(syscall_select(&(struct syscall_selection){ 0 }, text));
 }
 
 /* Whatever the bytes, they stay text: by the eye of jansson, and of a search. */
@@ -119,6 +125,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		config_try(rest);
 	} else if (what == 'w') {
 		words_try(text);
+	} else if (what == 's') {
+		syscall_try(text);
 	} else {
 		value_try(text);
 		escapes_try(rest);

@@ -91,8 +91,9 @@ def options():
     yield b"c" + re.sub(rb"^#( .*\n)?", b"", example, flags=re.M)
     yield b"c[recording a]\ncgroup = /b\ncpus = 0-3,5\nperiod = 9\nbuffer = 1M\nrotate_size = 2M\n"
     yield b"w--pid\n1,3-5\n--heap-interval=1.5M\n--slower-than\n1h30m\n--syscalls\na, b\nc\n--\nd"
-    for value in "0x10", "1.5 GiB", "1h30m", "1,8-11", "call:f*@libc>5ms", "!%file", "r1a8", "2.5%":
+    for value in "0x10", "1.5 GiB", "1h30m", "1,8-11", "f*@libc", "r1a8", "2.5%":
         yield b"v" + value.encode()
+    yield from (b"scall:f*@libc>5ms", b"smark:a", b"s!%file")
     yield "v+heap é\u202e漢\x1b</script>\U0001f600".encode()
 
 
