@@ -14,11 +14,13 @@
 static const struct process *process_create(struct model *model)
 {
 	static const char *const paths[] = { "/subject", "//anon" };
+	static uint64_t inode; /* A new one each time, since an inspector remembers a bad file. */
 	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
 		struct tracer_event event = { .kind = EVENT_mapping, .pid = 1, .tid = 1 };
 		event.mapping = (struct event_mapping){ .start = FILE_CODE + i * CODE_SIZE,
 							.size = CODE_SIZE,
 							.prot = PROT_EXEC,
+							.inode = ++inode,
 							.path = field_span(0, strlen(paths[i])) };
 		event.heap = (const unsigned char *)paths[i];
 		fuzz_must(model_apply(model, &event));
@@ -26,11 +28,25 @@ static const struct process *process_create(struct model *model)
 	return model_process(model, 1);
 }
 
-static void walk_check(struct unwinder *unwinder, const struct process *process,
-		       const struct stack_snapshot *snapshot)
+/* One for all inputs: making it would take ten times as long as a walk. */
+static struct unwinder *unwinder_emptied(void)
 {
+	static struct inspector *inspector;
+	static struct unwinder *unwinder;
+	if (!unwinder) {
+		fuzz_must(inspector_create(&(struct inspector_options){ 0 }, &inspector));
+		fuzz_must(unwinder_create(inspector, &unwinder));
+	}
+	unwinder_trim(unwinder);
+	return unwinder;
+}
+
+static void walk_check(const struct stack_snapshot *snapshot)
+{
+	scoped(model_deinit) struct model model = { 0 };
 	size_t count;
-	const struct unwound_frame *frames = unwinder_walk(unwinder, process, snapshot, &count);
+	const struct unwound_frame *frames =
+		unwinder_walk(unwinder_emptied(), process_create(&model), snapshot, &count);
 	fuzz_require(count >= 1 && count <= STACK_DEPTH_LIMIT);
 	for (size_t i = 0; i + 1 < count; i++)
 		fuzz_require(!(frames[i].key.flags & FRAME_TRUNCATED));
@@ -38,10 +54,6 @@ static void walk_check(struct unwinder *unwinder, const struct process *process,
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static struct model model;
-	static const struct process *process;
-	process = process ?: process_create(&model);
-
 	struct cursor input = { .data = data, .size = size };
 	unsigned flags = cursor_u8(&input);
 	struct stack_piece pieces[2];
@@ -58,11 +70,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	fuzz_set_replies(cursor_take(&input, cursor_left(&input)));
 
-	scoped(inspector_destroy_pointee) struct inspector *inspector = NULL;
-	scoped(unwinder_destroy_pointee) struct unwinder *unwinder = NULL;
-	fuzz_must(inspector_create(&(struct inspector_options){ 0 }, &inspector));
-	fuzz_must(unwinder_create(inspector, &unwinder));
-	walk_check(unwinder, process, &snapshot);
+	walk_check(&snapshot);
 	for (size_t i = 0; i < ARRAY_SIZE(pieces); i++)
 		free((void *)pieces[i].bytes.data);
 	return 0;
