@@ -2,6 +2,8 @@
 #include <signal.h>
 #include <stdarg.h>
 
+#include "base/shortage.h"
+#include "client/json_memory.h"
 #include "common/command.h"
 #include "common/terminal.h"
 #include "text/safe.h"
@@ -25,7 +27,8 @@ static void message_print(enum style style, const char *label, const char *text,
 	text_put_terminal(&safe, bytes_of_string(text));
 	progress_clear();
 	fprintf(stderr, "%s%s%s %s%s\n", terminal_style(stderr, style), label,
-		terminal_style(stderr, STYLE_PLAIN), text_string(&safe), tail);
+		terminal_style(stderr, STYLE_PLAIN),
+		safe.failed ? "out of memory" : text_string(&safe), tail);
 }
 
 int cli_fail(struct tracer_error *err)
@@ -37,6 +40,11 @@ int cli_fail(struct tracer_error *err)
 
 int cli_usage_error(const char *command, struct tracer_error *err)
 {
+	/* Options are read into memory, and without it good ones look bad. */
+	if (shortage_error()) {
+		tracer_error_destroy(err);
+		return cli_fail(tracer_error_nomem());
+	}
 	scoped(buf_deinit) struct buf tail = { 0 };
 	buf_printf(&tail, " (see 'tracectl %s%s--help')", command, *command ? " " : "");
 	message_print(STYLE_RED, "tracectl:", tracer_error_message(err), text_string(&tail));
@@ -58,8 +66,10 @@ void cli_warn(const char *fmt, ...)
 	scoped_free char *text = NULL;
 	va_list args;
 	va_start(args, fmt);
-	if (vasprintf(&text, fmt, args) < 0)
+	if (vasprintf(&text, fmt, args) < 0) {
+		shortage_note();
 		text = NULL;
+	}
 	va_end(args);
 	message_print(STYLE_YELLOW, "tracectl: warning:", text ?: fmt, "");
 }
@@ -116,8 +126,14 @@ static int dispatch(int argc, char **argv)
 	return command_run(argc, argv);
 }
 
+static void die_of_shortage(void)
+{
+	_exit(cli_fail(tracer_error_nomem()));
+}
+
 int main(int argc, char **argv)
 {
+	json_memory_init(die_of_shortage);
 	int first = 1;
 	if (argc > 1 && !strncmp(argv[1], "--socket=", strlen("--socket="))) {
 		socket_option = argv[first++] + strlen("--socket=");
@@ -132,6 +148,11 @@ int main(int argc, char **argv)
 	int errnum = stdout_flush();
 	if (errnum && errnum != EPIPE && !status)
 		status = cli_fail(tracer_error_create(errnum, "write to stdout"));
+	if (!status && shortage_error()) {
+		message_print(STYLE_RED, "tracectl:", "out of memory; the output may be incomplete",
+			      "");
+		status = EXIT_FAILURE;
+	}
 	pager_wait();
 	return status;
 }

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <getopt.h>
 
+#include "client/json_memory.h"
 #include "server/server.h"
 
 #define EXIT_USAGE 2
@@ -84,8 +85,16 @@ static struct tracer_error *adopt_private_client(struct server *server)
 	return NULL;
 }
 
+/* In a collector or a writer too, whose parent then tells the client that it died. */
+static void die_of_shortage(void)
+{
+	fputs("tracerd: out of memory\n", stderr);
+	_exit(EXIT_FAILURE);
+}
+
 int main(int argc, char **argv)
 {
+	json_memory_init(die_of_shortage);
 	struct server server = { .socket_path = DEFAULT_SOCKET_PATH,
 				 .state_dir = DEFAULT_STATE_DIR,
 				 .private_fd = -1,
@@ -104,6 +113,7 @@ int main(int argc, char **argv)
 		err = server_run(&server);
 	status = err ? EXIT_FAILURE : EXIT_SUCCESS;
 	server_log_error(err);
+	sd_event_unref(server.loop);
 	config_deinit(&server.config);
 	return status;
 }

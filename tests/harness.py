@@ -13,14 +13,21 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("TRACER_BUILD", ROOT / "build"))
-TRACECTL = BUILD / "tracectl"
-TRACERD = BUILD / "tracerd"
+SANITIZER = os.environ.get("TRACER_SANITIZER", "")  # "asan" or "tsan" in make check-sanitizers.
+PROGRAMS = BUILD / SANITIZER
+TRACECTL = PROGRAMS / "tracectl"
+TRACERD = PROGRAMS / "tracerd"
 SHARED_DATA = ROOT.parent / "shared/data"
 
 # Never the machine's own daemon: with nothing listening here, `record` starts a private one.
 os.environ["TRACER_SOCKET"] = str(BUILD / "no-daemon.sock")
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="recording needs root")
+
+
+def unsanitized(reason):
+    """Marks a test that cannot run under a sanitizer."""
+    return pytest.mark.skipif(bool(SANITIZER), reason=f"not under a sanitizer: {reason}")
 
 
 def need(*programs):

@@ -83,10 +83,12 @@ void losses_describe(struct losses *losses, json_t *sentences)
 		unexplained -= MIN(count, unexplained);
 	}
 	if (unexplained) {
-		buf_printf(&text,
-			   "lost %s events in parts of the trace that were not read; "
-			   "'tracectl dump --kind lost' says why, and a larger --buffer may help",
-			   human_count(unexplained).text);
+		buf_printf(
+			&text,
+			"lost %s events in parts of the trace that were not read, or around "
+			"the point where --max-size ended it; 'tracectl dump --kind lost' may say "
+			"why, and a larger --buffer may help",
+			human_count(unexplained).text);
 		sentence_finish(sentences, &text);
 	}
 	for (uint32_t id = 1; id <= MIN(intern_count(&losses->notes), NOTES_SHOWN + 1); id++) {

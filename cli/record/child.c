@@ -55,7 +55,10 @@ static _Noreturn void child_run(const struct child_spec *spec, int gate, int rea
 	close(spec->socket);
 	close(ready);
 	char go;
-	if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) != 1)
+	ssize_t got = TEMP_FAILURE_RETRY(read(gate, &go, 1));
+	if (got < 0)
+		cli_fail(tracer_error_create(errno, "wait for the recording to begin"));
+	if (got != 1)
 		_exit(EXIT_FAILURE);
 	prctl(PR_SET_PTRACER, 0);
 	if (spec->stdout_taken)
@@ -92,11 +95,13 @@ struct tracer_error *child_start(struct child *child, const struct child_spec *s
 	return read(waiting_end, &none, 1) < 0 ? tracer_error_create(errno, "read a pipe") : NULL;
 }
 
-void child_release(struct child *child)
+struct tracer_error *child_release(struct child *child)
 {
 	/* If it has been killed meanwhile, its exit is about to be noticed. */
-	if (child->gate >= 0 && write(child->gate, "", 1) == 1)
-		close_if_open(&child->gate);
+	if (child->gate >= 0 && write(child->gate, "", 1) < 0)
+		return errno == EPIPE ? NULL : tracer_error_create(errno, "start the command");
+	close_if_open(&child->gate);
+	return NULL;
 }
 
 bool child_reap(struct child *child)

@@ -26,7 +26,7 @@ struct child_spec {
 struct tracer_error *program_find(const char *name, char **ret);
 
 struct tracer_error *child_start(struct child *child, const struct child_spec *spec);
-void child_release(struct child *child);
+struct tracer_error *child_release(struct child *child);
 /* Whether it has exited now. */
 bool child_reap(struct child *child);
 /* Ends a child that was never released. */

@@ -67,7 +67,11 @@ static void run_stop(struct run *run)
 	run->stopping = true;
 	run->stopping_since = now_ns();
 	/* If the daemon has gone, its last message or the socket's end is about to be read. */
-	tracer_error_destroy(message_post(run->session.socket, "stop", NULL));
+	scoped_message stop = { 0 };
+	struct tracer_error *err =
+		message_init(&stop, "stop", NULL) ?: message_offer(run->session.socket, &stop);
+	if (err)
+		run_fail(run, err);
 }
 
 static void run_interrupt(struct run *run)
@@ -112,7 +116,7 @@ static struct tracer_error *on_started(struct run *run)
 	TRY(output_commit(&run->output));
 	run->started = true;
 	announce(run);
-	child_release(&run->child);
+	TRY(child_release(&run->child));
 	if (run_name(run)) {
 		run->child.pid = 0;
 		run_end(run);

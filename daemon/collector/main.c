@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/shortage.h"
 #include "collector/state.h"
 #include "tracer.skel.h"
 
@@ -48,15 +49,14 @@ static struct tracer_error *pass_to_writer(struct collector *collector, struct m
 	if (emptied)
 		queue_publish(&collector->queue, collector->watermark = asked);
 	json_object_set_new(request->body, "time", json_integer((json_int_t)asked));
-	tracer_error_destroy(message_send(collector->writer_fd, request));
-	return NULL;
+	return message_offer(collector->writer_fd, request);
 }
 
 static struct tracer_error *hear_daemon(struct run *run)
 {
 	struct collector *collector = run->collector;
 	scoped_message message = { 0 };
-	tracer_error_destroy(message_receive(collector->recording->control_fd, &message));
+	TRY(message_receive(collector->recording->control_fd, &message));
 	if (!message.body) {
 		unwatch(run, collector->recording->control_fd);
 		run->abandoned_time = now_ns();
@@ -83,8 +83,7 @@ static struct tracer_error *hear_writer(struct run *run)
 		return NULL;
 	}
 	run->writer_done = !strcmp(type, "finished");
-	tracer_error_destroy(message_send(collector->recording->control_fd, &message));
-	return NULL;
+	return message_offer(collector->recording->control_fd, &message);
 }
 
 static struct tracer_error *hear(struct run *run, const struct epoll_event *event)
@@ -121,6 +120,8 @@ static struct tracer_error *watch_for_the_end(struct run *run)
 	const struct recording *recording = collector->recording;
 	vec_for_each(&recording->pids, pid) {
 		scoped_fd pidfd = (int)syscall(SYS_pidfd_open, *pid, 0);
+		if (pidfd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+			return tracer_error_create(errno, "watch process %u", *pid);
 		if (pidfd < 0) {
 			run->exited++;
 			continue;
@@ -157,6 +158,7 @@ static struct tracer_error *record_until_the_end(struct run *run)
 	for (uint64_t last = now_ns(); !*run->reason;) {
 		bool emptied;
 		TRY(drain_round(collector, false, &emptied));
+		TRY(shortage_error());
 		uint64_t now = now_ns();
 		cpus_follow_hotplug(collector, now);
 		if (now - run->chores_time >= SEC) {
@@ -204,6 +206,7 @@ static struct tracer_error *end_recording(struct run *run)
 		usleep(1000);
 		TRY(wait_and_hear(run, 0));
 	}
+	TRY(shortage_error());
 	TRY(message_post(collector->writer_fd, "end",
 			 json_pack("{sssbsI}", "reason", run->reason, "whole", !run->abandoned_time,
 				   "time", (json_int_t)collector->stop_time)));

@@ -35,8 +35,13 @@ void connection_offer(struct connection *connection, const struct message *messa
 	uint64_t limit = message_is(message, "progress") ? PROGRESS_BACKLOG : OFFER_BACKLOG;
 	int unread = 0;
 	ioctl(connection->fd, SIOCOUTQ, &unread);
-	if ((uint64_t)unread < limit)
-		tracer_error_destroy(message_send(connection->fd, message));
+	struct tracer_error *err =
+		(uint64_t)unread < limit ? message_offer(connection->fd, message) : NULL;
+	/* The client may be waiting for this very message. It leaves when it gets an error. */
+	if (err) {
+		message_post_error(connection->fd, err);
+		shutdown(connection->fd, SHUT_RDWR);
+	}
 }
 
 static struct tracer_error *send_reply(int socket, const char *type, json_t *fields, int trace_fd)

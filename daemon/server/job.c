@@ -134,8 +134,11 @@ void job_stop(struct job *job, const char *reason)
 		return;
 	job->state = JOB_STOPPING;
 	job->stop_reason = reason;
-	/* If this fails the collector has died, and its exit ends the job. */
-	tracer_error_destroy(message_post(job->control_fd, "stop", NULL));
+	/* A collector that cannot be told sees its socket end, and its exit ends the job. */
+	struct tracer_error *err = message_post(job->control_fd, "stop", NULL);
+	if (err)
+		shutdown(job->control_fd, SHUT_WR);
+	tracer_error_destroy(err);
 }
 
 static int on_deadline(sd_event_source *source, uint64_t usec, void *arg)

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <sys/eventfd.h>
 
+#include "base/shortage.h"
 #include "writer/state.h"
 
 #define FLUSH_INTERVAL (800 * MSEC)
@@ -89,7 +90,7 @@ static void run_round(struct writer *writer)
 		writer->progress_time = now;
 		writer_reply(writer, "progress", output_totals(writer, now));
 	}
-	writer_fail(writer, encoder_error(writer->encoder));
+	writer_fail(writer, encoder_error(writer->encoder) ?: shortage_error());
 }
 
 static void begin(struct writer *writer, uint64_t time)
@@ -122,8 +123,7 @@ static struct tracer_error *end(struct writer *writer, const json_t *request)
 		json_object_set_new(fields, "reason", json_string("max-size"));
 	else
 		json_object_set(fields, "reason", json_object_get(request, "reason"));
-	writer_reply(writer, "finished", fields);
-	return NULL;
+	return message_post(writer->socket, "finished", fields);
 }
 
 static void pass_to_modules(struct writer *writer, const struct message *message)
@@ -137,14 +137,18 @@ static void pass_to_modules(struct writer *writer, const struct message *message
 static struct tracer_error *serve(struct writer *writer)
 {
 	while (!writer->error) {
-		if (poll(writer->watched.items, writer->watched.count, -1) < 0 && errno != EINTR)
-			return tracer_error_create(errno, "wait for records");
+		if (poll(writer->watched.items, writer->watched.count, -1) < 0 && errno != EINTR) {
+			writer_fail(writer, tracer_error_create(errno, "wait for records"));
+			break;
+		}
 		eventfd_t rings;
 		if (writer->watched.items[WATCHED_DOORBELL].revents)
 			eventfd_read(writer->queue->doorbell, &rings);
 		if (writer->watched.items[WATCHED_SOCKET].revents) {
 			scoped_message message = { 0 };
-			tracer_error_destroy(message_receive(writer->socket, &message));
+			writer_fail(writer, message_receive(writer->socket, &message));
+			if (writer->error)
+				break;
 			const char *type = message_type(&message);
 			if (!message.body || !strcmp(type, "end"))
 				return end(writer, message.body);
@@ -167,6 +171,7 @@ int writer_main(struct writer *writer)
 	size_t ready_modules = err ? 0 : writer->modules.count;
 	if (err || (err = serve(writer)))
 		message_post_error(writer->socket, err);
+	tracer_error_destroy(take_ptr(writer->error));
 
 	/* The encoder's thread calls into modules, and the model's objects may belong to them. */
 	encoder_destroy(take_ptr(writer->encoder));
@@ -240,7 +245,9 @@ void writer_request_stop(struct writer *writer, const char *reason)
 
 void writer_reply(struct writer *writer, const char *type, json_t *fields)
 {
-	tracer_error_destroy(message_post(writer->socket, type, fields));
+	scoped_message message = { 0 };
+	writer_fail(writer, message_init(&message, type, fields)
+				    ?: message_offer(writer->socket, &message));
 }
 
 uint64_t writer_time(const struct writer *writer)

@@ -1,6 +1,7 @@
 /* Where chunks go, when they and their segments end, and what each segment opens with. */
 #include <sys/utsname.h>
 
+#include "base/shortage.h"
 #include "writer/state.h"
 
 #define DEFAULT_SEGMENT_SIZE (4 * MIB)
@@ -126,6 +127,13 @@ struct tracer_error *output_finish(struct writer *writer, uint64_t time, bool wh
 {
 	encoder_flush(writer->encoder, time);
 	TRY(encoder_sync(writer->encoder));
+	TRY(shortage_error());
+	/*
+	 * A loss is reported some time after it happened, so the chunks that --max-size cut off may
+	 * tell of gaps in those that it kept. Nothing says which do, so the end mark counts them
+	 * all.
+	 */
+	writer->file.last.lost = encoder_totals(writer->encoder).lost;
 	if (whole && writer->finish_sink)
 		TRY(writer->finish_sink(writer->sink));
 	/* Some filesystems report a full disk only here. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/shortage.h"
 #include "base/util.h"
 
 struct tracer_error {
@@ -16,6 +17,7 @@ static struct tracer_error out_of_memory = { ENOMEM, "out of memory" };
 
 struct tracer_error *tracer_error_nomem(void)
 {
+	shortage_note();
 	return &out_of_memory;
 }
 
@@ -23,11 +25,11 @@ static struct tracer_error *error_format(int errnum, const char *cause, const ch
 {
 	char *text;
 	if (vasprintf(&text, fmt, ap) < 0)
-		return &out_of_memory;
+		return tracer_error_nomem();
 	scoped_free char *context = text;
 	scoped_free struct tracer_error *err = malloc(sizeof(*err));
 	if (!err || asprintf(&err->message, "%s%s%s", context, *cause ? ": " : "", cause) < 0)
-		return &out_of_memory;
+		return tracer_error_nomem();
 	err->errnum = errnum;
 	return take_ptr(err);
 }

@@ -1,6 +1,7 @@
 #include "base/intern.h"
 
 #include "base/map.h"
+#include "base/shortage.h"
 #include "base/util.h"
 
 #define BLOCK_SIZE (32 * KIB)
@@ -32,8 +33,10 @@ static bool slots_grow(struct intern *table)
 {
 	size_t count = table->slot_count ? table->slot_count * 2 : 64;
 	uint64_t *slots = calloc(count, sizeof(*slots));
-	if (!slots)
+	if (!slots) {
+		shortage_note();
 		return false;
+	}
 	for (size_t old = 0; old < table->slot_count; old++) {
 		if (!table->slots[old])
 			continue;
@@ -54,8 +57,10 @@ static const unsigned char *key_copy(struct intern *table, struct bytes key)
 	if (needed > table->spare_size) {
 		size_t size = MAX(needed, BLOCK_SIZE);
 		scoped_free void *block = malloc(size);
-		if (!block || !vec_push(&table->blocks, block))
+		if (!block || !vec_push(&table->blocks, block)) {
+			shortage_note();
 			return NULL;
+		}
 		table->spare = take_ptr(block);
 		table->spare_size = size;
 	}

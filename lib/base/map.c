@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/shortage.h"
+
 static struct map_entry *free_slot(struct map_entry *entries, size_t capacity, uint64_t key)
 {
 	size_t i = hash_number(key) & (capacity - 1);
@@ -14,8 +16,10 @@ static bool map_grow(struct map *map)
 {
 	size_t capacity = map->capacity ? map->capacity * 2 : 8;
 	struct map_entry *entries = calloc(capacity, sizeof(*entries));
-	if (!entries)
+	if (!entries) {
+		shortage_note();
 		return false;
+	}
 	map_for_each(map, entry)
 		*free_slot(entries, capacity, entry->key) = *entry;
 	free(map->entries);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/shortage.h"
 #include "base/util.h"
 
 bool vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
@@ -10,8 +11,10 @@ bool vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
 	void *array;
 	memcpy(&array, items, sizeof(array));
 	array = reallocarray(array, grown, item_size);
-	if (!array)
+	if (!array) {
+		shortage_note();
 		return false;
+	}
 	memcpy(items, &array, sizeof(array));
 	*capacity = grown;
 	return true;

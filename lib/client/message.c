@@ -13,14 +13,15 @@ union fd_control {
 
 json_t *message_text(const char *text, size_t limit)
 {
-	scoped_free char *copy = strndup(text, limit);
-	json_t *string = json_string(copy);
-	if (string || !copy)
+	size_t size = strnlen(text, limit);
+	json_t *string = json_stringn(text, size);
+	if (string)
 		return string;
-	for (char *c = copy; *c; c++)
+	string = json_stringn_nocheck(text, size);
+	for (char *c = (char *)json_string_value(string); c && *c; c++)
 		if (*c & 0x80)
 			*c = '?';
-	return json_string(copy);
+	return string;
 }
 
 struct tracer_error *message_init(struct message *message, const char *type, json_t *fields)
@@ -114,6 +115,16 @@ struct tracer_error *message_send(int socket, const struct message *message)
 	}
 	if (TEMP_FAILURE_RETRY(sendmsg(socket, &packet, MSG_NOSIGNAL)) < 0)
 		return tracer_error_create(errno, "send a \"%s\" message", message_type(message));
+	return NULL;
+}
+
+struct tracer_error *message_offer(int socket, const struct message *message)
+{
+	struct tracer_error *err = message_send(socket, message);
+	int errnum = err ? tracer_error_errno(err) : 0;
+	if (errnum != EPIPE && errnum != ECONNRESET && errnum != EAGAIN)
+		return err;
+	tracer_error_destroy(err);
 	return NULL;
 }
 

@@ -43,6 +43,8 @@ int message_fd(const struct message *message, const char *name, size_t index);
 
 /* On a socket that does not block, both fail with EAGAIN. Sending raises no SIGPIPE. */
 struct tracer_error *message_send(int socket, const struct message *message);
+/* The same, except that a peer that has gone or is not reading is no failure. */
+struct tracer_error *message_offer(int socket, const struct message *message);
 /*
  * Leaves the message without a body when the peer has gone, and after a failure. It may have
  * descriptors even so, for the caller to close.

@@ -1,13 +1,16 @@
 #include "format/object.h"
 
+#include "base/shortage.h"
 #include "base/util.h"
 
 struct object *object_create(struct bytes path, struct bytes build_id)
 {
 	size_t capacity = MIN(path.size, NAME_SIZE_LIMIT) + 1;
 	struct object *object = calloc(1, sizeof(*object) + capacity);
-	if (!object)
+	if (!object) {
+		shortage_note();
 		return NULL;
+	}
 	object->references = 1;
 	object->build_id_size = (uint32_t)MIN(build_id.size, BUILD_ID_MAX_SIZE);
 	if (build_id.size)

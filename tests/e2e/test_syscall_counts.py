@@ -205,3 +205,28 @@ def test_max_size_is_kept(trace):
         tracectl("record", *argv)
     assert 50 * 1024 < trace.stat().st_size <= 100 * 1024
     assert report(trace, "syscalls")["complete"]
+
+
+def test_a_loss_just_before_max_size_is_counted(trace):
+    """One CPU's ring overflows, the trace ends among the other's events, and the count is later."""
+    cpus, calls = sorted(os.sched_getaffinity(0))[:2], 200000
+    if len(cpus) < 2:
+        pytest.skip("needs two CPUs")
+
+    def overflow_each_ring(*limit):
+        options = ["-e", "syscalls", "--buffer", "4M", *limit]
+        with known_calls() as target, recording(trace, "-t", target.pid, *options) as client:
+            collector = helper_of(client, "tracer-collect")
+            os.kill(collector, signal.SIGSTOP)
+            for cpu in cpus:
+                os.sched_setaffinity(target.pid, {cpu})
+                tell(target, f"loop {calls}")
+            os.kill(collector, signal.SIGCONT)
+
+    overflow_each_ring()
+    # A limit makes chunks smaller, so the same events no longer fit.
+    overflow_each_ring("--max-size", trace.stat().st_size)
+    assert not dump(trace, "--kind", "lost") and counts(trace, "--cpu", cpus[1])["getppid"]
+    found = report(trace, "syscalls")
+    assert calls <= found["calls"] + found["lost"] <= 2 * calls + 10
+    assert "--max-size" in found["warnings"][0]

@@ -40,10 +40,10 @@ static size_t descriptors_prepare(int any_fd)
 static struct tracer_error *files_prepare(struct collector *collector, void *state, bool *active)
 {
 	struct files *files = state;
+	/* Its threads may be stuck in a file system, so it lasts until the process ends. */
+	static struct file_server server;
 	*active = true;
-	files->server = calloc(1, sizeof(*files->server));
-	if (!files->server)
-		return tracer_error_nomem();
+	files->server = &server;
 	for (int i = 0; i < FILE_CHANNEL_COUNT; i++)
 		TRY(collector_channel(collector, file_channel_name(i),
 				      &files->server->channels[i]));
