@@ -133,6 +133,12 @@ static struct tracer_error *watch_for_the_end(struct run *run)
 	}
 	uint64_t duration = recording_number(recording, "duration", 0);
 	run->deadline = duration ? collector->start_time + duration : UINT64_MAX;
+	if (now_ns() > run->deadline)
+		collector_warn(
+			collector,
+			"attaching took %.2f s, which is more than -d and all that the trace "
+			"covers; ask for longer",
+			(double)(now_ns() - collector->start_time) / SEC);
 	TRY(collector_watch(collector, recording->control_fd));
 	return collector_watch(collector, collector->writer_fd);
 }

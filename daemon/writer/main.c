@@ -1,5 +1,4 @@
 /* A writer's life: set up the modules, then rounds until the collector says that it is over. */
-#include <inttypes.h>
 #include <sys/eventfd.h>
 
 #include "base/shortage.h"
@@ -95,9 +94,6 @@ static void run_round(struct writer *writer)
 
 static void begin(struct writer *writer, uint64_t time)
 {
-	char real[32];
-	snprintf(real, sizeof(real), "%" PRIu64, clock_ns(CLOCK_REALTIME) - (now_ns() - time));
-	writer_set_info(writer, "start_real_ns", real);
 	writer->start_time = writer->time = writer->flush_time = writer->progress_time = time;
 	output_begin_segment(writer, time);
 }

@@ -1,4 +1,5 @@
 /* Where chunks go, when they and their segments end, and what each segment opens with. */
+#include <inttypes.h>
 #include <sys/utsname.h>
 
 #include "base/shortage.h"
@@ -102,6 +103,11 @@ struct tracer_error *output_open(struct writer *writer)
 
 void output_begin_segment(struct writer *writer, uint64_t time)
 {
+	/* For each segment, since any of them can become the first of a snapshot or a rotated file.
+	 */
+	char real[32];
+	snprintf(real, sizeof(real), "%" PRIu64, clock_ns(CLOCK_REALTIME) - (now_ns() - time));
+	writer_set_info(writer, "start_real_ns", real);
 	writer->wants_segment = false;
 	encoder_begin_segment(writer->encoder, time);
 	writer_fail(writer, model_checkpoint(&writer->model, writer->encoder, time));

@@ -152,7 +152,7 @@ void encoder_flush(struct encoder *encoder, uint64_t time)
 {
 	encoder->time = MAX(encoder->time, time);
 	struct job *job = &encoder->job;
-	if (!encoder->columns.count && !encoder->defined_bytes &&
+	if (!encoder->columns.count && !encoder->columns.failed && !encoder->defined_bytes &&
 	    encoder->time == encoder->chunk_time)
 		return;
 	job->header = (struct chunk_header){

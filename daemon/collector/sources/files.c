@@ -12,13 +12,14 @@
 #include "collector/files/file_server.h"
 #include "symbols/finder.h"
 
-#define PARENT_LIMIT 65536
+#define PARENT_LIFE_S 10
 #define DESCRIPTOR_ROOM 8192
 #define HELD_FILE_LIMIT 65536
 
 struct files {
 	struct file_server *server;
-	struct map parents; /* By pid. */
+	struct map parents; /* By pid: the second of the fork << 32 | the parent. */
+	uint64_t swept_s;
 };
 
 /* Gives the number of descriptors that the collector may have. */
@@ -88,7 +89,7 @@ static void files_notice(struct files *files, const struct tracer_event *event)
 	const struct map_entry *parent = map_find(&files->parents, event->pid);
 	for (size_t i = 0; parent && i < RELATIVE_LIMIT; i++) {
 		place.ancestors[i] = (uint32_t)parent->value;
-		parent = map_find(&files->parents, parent->value);
+		parent = map_find(&files->parents, place.ancestors[i]);
 	}
 	struct object *object = mapping_object(event);
 	if (object)
@@ -115,7 +116,7 @@ static void files_observe(struct collector *collector, void *state,
 	} else if (event->kind == EVENT_fork && leader) {
 		struct map_entry *entry = map_insert(&files->parents, event->pid);
 		if (entry)
-			entry->value = event->fork.parent_pid;
+			entry->value = event->time / SEC << 32 | event->fork.parent_pid;
 		files_new_program(files, event->pid);
 	} else if (event->kind == EVENT_exec) {
 		files_new_program(files, event->pid);
@@ -126,10 +127,17 @@ static void files_observe(struct collector *collector, void *state,
 static struct tracer_error *files_drain(struct collector *collector, void *state)
 {
 	struct files *files = state;
-	if (files->parents.count > PARENT_LIMIT) {
-		map_deinit(&files->parents);
-		files->parents = (struct map){ 0 };
-	}
+	uint64_t now_s = now_ns() / SEC;
+	if (now_s - files->swept_s < PARENT_LIFE_S)
+		return NULL;
+	scoped_vec VEC(uint64_t) gone = { 0 };
+	map_for_each(&files->parents, entry)
+		if (entry->value >> 32 < files->swept_s &&
+		    !collector_is_target(collector, (uint32_t)entry->key, UINT64_MAX))
+			(void)vec_push(&gone, entry->key);
+	vec_for_each(&gone, pid)
+		map_remove(&files->parents, *pid);
+	files->swept_s = now_s;
 	return NULL;
 }
 
