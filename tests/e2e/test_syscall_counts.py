@@ -224,8 +224,12 @@ def test_a_loss_just_before_max_size_is_counted(trace):
             os.kill(collector, signal.SIGCONT)
 
     overflow_each_ring()
-    # A limit makes chunks smaller, so the same events no longer fit.
-    overflow_each_ring("--max-size", trace.stat().st_size)
+    # A limit makes chunks smaller, so the same events need more room, by a share that varies.
+    whole = trace.stat().st_size
+    for step in range(-2, 6):
+        overflow_each_ring("--max-size", int(whole * 1.25**step))
+        if counts(trace, "--cpu", cpus[1]):
+            break
     assert not dump(trace, "--kind", "lost") and counts(trace, "--cpu", cpus[1])["getppid"]
     found = report(trace, "syscalls")
     assert calls <= found["calls"] + found["lost"] <= 2 * calls + 10

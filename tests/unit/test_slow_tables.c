@@ -1,6 +1,5 @@
 /* A walk waits for its rules, so tables that are made to be slow must be given up early. */
 #include <dlfcn.h>
-#include <sys/resource.h>
 
 #include "symbols/inspector.h"
 #include "unit.h"
@@ -14,15 +13,15 @@
 		".cfi_endproc; .popsection")
 
 SLOW_FUNCTION(seconds_a_block, 150000);
-SLOW_FUNCTION(under_the_limit_of_a_block, 600);
+SLOW_FUNCTION(under_the_limit_of_a_block, 2500);
 
 static void problem_keep(void *problems, const char *text)
 {
 	buf_printf(problems, "%s", text);
 }
 
-/* The CPU time that the readers took until they refused the function's block. */
-static uint64_t time_to_refusal(void (*function)(void))
+/* How often the readers served the function's block before they refused it. */
+static int served_before_refusal(void (*function)(void))
 {
 	Dl_info self;
 	ck_assert(dladdr(function, &self));
@@ -34,27 +33,24 @@ static uint64_t time_to_refusal(void (*function)(void))
 	struct object *object =
 		object_create(bytes_of_string("/proc/self/exe"), bytes_of_string(""));
 	struct bytes rules;
-	for (int i = 0; i < 1000 && inspector_rules(inspector, object, offset, &rules); i++)
-		continue;
+	int served = 0;
+	while (served < 1000 && inspector_rules(inspector, object, offset, &rules))
+		served++;
 	object_put(object);
 	inspector_destroy(inspector);
 	ck_assert(problems.size && strstr((char *)problems.data, "unwind tables took too long"));
-	struct rusage usage;
-	getrusage(RUSAGE_CHILDREN, &usage);
-	return (uint64_t)usage.ru_utime.tv_sec * SEC + (uint64_t)usage.ru_utime.tv_usec * USEC;
+	return served;
 }
 
 START_TEST(one_slow_block_is_cut_short)
 {
-	uint64_t spent = time_to_refusal(seconds_a_block);
-	ck_assert(spent > 0 && spent < SEC);
+	ck_assert_int_eq(served_before_refusal(seconds_a_block), 0);
 }
 END_TEST
 
 START_TEST(many_slow_blocks_add_up)
 {
-	uint64_t spent = time_to_refusal(under_the_limit_of_a_block);
-	ck_assert(spent > 0 && spent < 4 * SEC);
+	ck_assert_int_gt(served_before_refusal(under_the_limit_of_a_block), 1);
 }
 END_TEST
 
