@@ -21,6 +21,7 @@ from harness import (
     wait_until,
     workload,
 )
+from load_checks import children
 
 pytestmark = needs_root
 MS = 1_000_000
@@ -286,3 +287,57 @@ def test_a_mark_with_a_duration_lasts_until_the_next(trace):
     first, second = dump(trace, "--kind", "mark")
     (fired,) = dump(trace, "--kind", "trigger")
     assert fired["duration_ns"] == second["time_ns"] - first["time_ns"]
+
+
+def build_counter(path, padding):
+    """The padding moves counted(), and leaves constants where it is in a build with none."""
+    source = f"""
+        #include <stdio.h>
+        #include <unistd.h>
+        __attribute__((noipa)) long padding(long n) {{ {"n = n * n ^ 0x1234567812345678;" * padding}
+            return n; }}
+        __attribute__((noipa)) long counted(long n) {{ return n * 3; }}
+        int main(void) {{
+            long sum = 0;
+            usleep(500000);
+            for (int i = 0; i < 10; i++) sum += padding(i) + counted(i);
+            printf("%ld\\n", sum);
+        }}"""
+    run("gcc", "-O1", "-x", "c", "-", "-o", path, input=source)
+    os.utime(path, (1_000_000 + padding,) * 2)  # Whole seconds, as out of an archive.
+    return path
+
+
+@pytest.mark.parametrize("where", ["*", "{program}"], ids=["by process", "file-wide"])
+def test_a_program_that_is_overwritten_in_place_is_planned_again(trace, tmp_path, where):
+    old, new = build_counter(tmp_path / "old", 0), build_counter(tmp_path / "new", 9)
+    program = shutil.copy2(old, tmp_path / "program")
+    script = f"{program}; cp -p {new} {program}; sleep 1; {program}"
+    pattern = "counted@" + where.format(program=program)
+    result = record(trace, "--call", pattern, "--", "sh", "-c", script)
+    assert result.stdout == run(old).stdout + run(new).stdout
+    assert sum(row["calls"] for row in report(trace, "calls")["rows"]) == 20
+
+
+def test_a_program_that_is_touched_is_counted_once(trace, tmp_path):
+    program = build_counter(tmp_path / "program", 0)
+    record(trace, "--call", f"counted@{program}", "--", "sh", "-c", f"touch {program}; {program}")
+    assert sum(row["calls"] for row in report(trace, "calls")["rows"]) == 10
+
+
+def test_a_deleted_program_is_closed_after_its_last_process(trace, tmp_path):
+    program = build_counter(tmp_path / "program", 0)
+    script = f"echo ready; read _; {program}; read _"
+    with daemon(tmp_path) as service, running("sh", "-c", script) as shell:
+        shell.stdout.readline()
+        with recording(trace, "-p", shell.pid, "--call", "counted@*", env=service.env):
+            (collector,) = children(service.pid)
+
+            def descriptors():
+                return run("find", f"/proc/{collector}/fd", "-lname", f"{program}*", status=None)
+
+            assert tell(shell) == "180"
+            program.unlink()
+            # One is for the names, and stays for twenty seconds.
+            wait_until(lambda: len(descriptors().stdout.split()) == 1, "the closing", timeout=10)
+    assert sum(row["calls"] for row in report(trace, "calls")["rows"]) == 10

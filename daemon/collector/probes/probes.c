@@ -19,21 +19,28 @@
 #define DETACHER_COUNT 32
 #define EVERY_PROCESS 0
 #define EXIT_GRACE_NS (100 * MSEC) /* For the other threads of a process that exits. */
+#define REVIEW_INTERVAL_NS (50 * MSEC)
 
 /* A file that has been asked about. It stays open only if it has sites. */
 struct probed_file {
 	int fd;
 	bool everywhere;
+	uint64_t change_time;
+	size_t users; /* The processes that list it. */
 	probe_plan plan;
 };
 
-struct probed_process {
-	VEC(struct probed_file *) files;
+struct file_use {
+	struct probed_file *file;
 	uprobe_links links;
 };
 
+struct probed_process {
+	VEC(struct file_use) uses;
+};
+
 /* An event that brings code, or after which a process needs its links no more, with its path as its
- * heap. */
+ * heap. Without a kind, it asks for files_review(). */
 struct job {
 	struct tracer_event event;
 	char path[];
@@ -45,16 +52,17 @@ struct probes {
 	bool multi;
 	int channel;
 	unsigned warnings;
+	uint64_t review_time;
 	struct map headless; /* By pid: when a main thread ended before the others. */
 	struct worker attacher, detachers[DETACHER_COUNT];
 	unsigned next_detacher; /* The attacher's. */
 	/* These belong to the attacher's thread, or to the caller while that one is idle. */
-	struct map files;     /* By what fstat() says. */
+	struct map files;     /* By file_key(). */
 	size_t files_kept;    /* By the last files_forget_siteless(). */
 	struct map processes; /* By pid. */
 	/* Atomic. */
 	size_t count;
-	bool settled, late;
+	bool settled, late, reviewing;
 	struct tracer_error *failure;
 };
 
@@ -66,9 +74,32 @@ static void probes_fail(struct probes *probes, struct tracer_error *err)
 		tracer_error_destroy(err);
 }
 
-static uint64_t file_key(uint64_t device, uint64_t inode, uint64_t version)
+static uint64_t nanoseconds_of(struct timespec time)
 {
-	return hash_number(hash_number(hash_number(device) ^ inode) ^ version);
+	return (uint64_t)time.tv_sec * SEC + (uint64_t)time.tv_nsec;
+}
+
+/* Without st_ctim, which a rename or a removal sets too. */
+static uint64_t file_key(const struct stat *status)
+{
+	uint64_t key = hash_number(hash_number(status->st_dev) ^ status->st_ino);
+	key = hash_number(key ^ (uint64_t)status->st_size);
+	return hash_number(key ^ nanoseconds_of(status->st_mtim));
+}
+
+static void file_destroy(struct probed_file *file)
+{
+	if (!file)
+		return;
+	close_if_open(&file->fd);
+	vec_deinit(&file->plan);
+	free(file);
+}
+
+static void file_forget(struct probes *probes, uint64_t key)
+{
+	file_destroy(map_get(&probes->files, key));
+	map_remove(&probes->files, key);
 }
 
 /* No process refers to those, and one that is mapped again is only asked about again. */
@@ -80,12 +111,8 @@ static void files_forget_siteless(struct probes *probes)
 		if (file && file->fd < 0 && !vec_push(&keys, entry->key))
 			break;
 	}
-	vec_for_each(&keys, key) {
-		struct probed_file *file = map_get(&probes->files, *key);
-		vec_deinit(&file->plan);
-		free(file);
-		map_remove(&probes->files, *key);
-	}
+	vec_for_each(&keys, key)
+		file_forget(probes, *key);
 	probes->files_kept = probes->files.count;
 }
 
@@ -97,7 +124,11 @@ static struct tracer_error *file_plan(struct probes *probes, int fd, struct prob
 		return tracer_error_create(errno, "stat");
 	if (probes->files.count >= probes->files_kept + SITELESS_LIMIT)
 		files_forget_siteless(probes);
-	uint64_t key = file_key(status.st_dev, status.st_ino, (uint64_t)status.st_mtim.tv_nsec);
+	uint64_t key = file_key(&status);
+	const struct probed_file *known = map_get(&probes->files, key);
+	/* One that was not kept open may have passed its inode on. */
+	if (known && known->fd < 0 && known->change_time != nanoseconds_of(status.st_ctim))
+		file_forget(probes, key);
 	struct map_entry *entry = map_insert(&probes->files, key);
 	if (entry && entry->pointer) {
 		*ret = entry->pointer;
@@ -108,6 +139,7 @@ static struct tracer_error *file_plan(struct probes *probes, int fd, struct prob
 		return tracer_error_nomem();
 	*ret = entry->pointer = file;
 	file->fd = -1;
+	file->change_time = nanoseconds_of(status.st_ctim);
 	TRY(probe_plan_request(probes->channel, fd, &file->plan));
 	if (file->plan.count && (file->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
 		return tracer_error_create(errno, "keep the file open");
@@ -147,6 +179,22 @@ static struct probed_process *process_get(struct probes *probes, uint32_t pid)
 	return entry ? entry->pointer : NULL;
 }
 
+static struct file_use *use_find(const struct probed_process *process,
+				 const struct probed_file *file)
+{
+	vec_for_each(&process->uses, use)
+		if (use->file == file)
+			return use;
+	return NULL;
+}
+
+static void use_deinit(struct file_use *use)
+{
+	vec_for_each(&use->links, link)
+		close(*link);
+	vec_deinit(&use->links);
+}
+
 static struct tracer_error *file_attach(struct probes *probes, struct probed_file *file,
 					uint32_t pid)
 {
@@ -156,11 +204,12 @@ static struct tracer_error *file_attach(struct probes *probes, struct probed_fil
 	if (!process)
 		return tracer_error_nomem();
 	/* A link outlives an exec, and applies again if the new program maps the file. */
-	vec_for_each(&process->files, known)
-		if (*known == file)
-			return NULL;
-	if (!vec_push(&process->files, file))
+	if (use_find(process, file))
+		return NULL;
+	if (!vec_push(&process->uses, (struct file_use){ file }))
 		return tracer_error_nomem();
+	uprobe_links *links = &process->uses.items[process->uses.count - 1].links;
+	file->users++;
 	file->everywhere = pid == EVERY_PROCESS;
 	if (__atomic_load_n(&probes->settled, __ATOMIC_RELAXED))
 		__atomic_store_n(&probes->late, true, __ATOMIC_RELAXED);
@@ -169,7 +218,7 @@ static struct tracer_error *file_attach(struct probes *probes, struct probed_fil
 
 	size_t refused = 0;
 	for (unsigned i = 0; i < PROBE_PROGRAM_LIMIT && probes->spec.programs[i].program; i++) {
-		int errnum = program_attach(probes, file, i, pid, &process->links, &refused);
+		int errnum = program_attach(probes, file, i, pid, links, &refused);
 		if (errnum == ESRCH)
 			return NULL;
 		if (errnum)
@@ -180,6 +229,52 @@ static struct tracer_error *file_attach(struct probes *probes, struct probed_fil
 		return tracer_error_create(-EOPNOTSUPP, "the kernel cannot probe %zu of %zu places",
 					   refused, file->plan.count);
 	return NULL;
+}
+
+/* Takes the old plan's probes out before the new one's go in, which may be at the same places. */
+static struct tracer_error *file_replan(struct probes *probes, uint64_t key)
+{
+	struct probed_file *file = map_get(&probes->files, key);
+	scoped_vec VEC(uint32_t) pids = { 0 };
+	if (!vec_reserve(&pids, file->users))
+		return tracer_error_nomem();
+	map_for_each(&probes->processes, entry) {
+		struct probed_process *process = entry->pointer;
+		struct file_use *use = process ? use_find(process, file) : NULL;
+		if (!use)
+			continue;
+		use_deinit(use);
+		*use = process->uses.items[--process->uses.count];
+		pids.items[pids.count++] = (uint32_t)entry->key;
+	}
+	scoped_fd fd = take_fd(file->fd);
+	file_forget(probes, key);
+	if (!pids.count)
+		return NULL;
+	TRY(file_plan(probes, fd, &file));
+	vec_for_each(&pids, pid)
+		TRY(file_attach(probes, file, *pid));
+	return NULL;
+}
+
+/*
+ * The kernel binds a probe to an inode and an offset, and remembers the instruction that was there.
+ * In a file that has been written over, it would corrupt the new code. And a deleted file keeps its
+ * room on the disk for as long as it is open here.
+ */
+static void files_review(struct probes *probes)
+{
+	scoped_vec VEC(uint64_t) keys = { 0 };
+	map_for_each(&probes->files, entry) {
+		const struct probed_file *file = entry->pointer;
+		struct stat status;
+		if (file && file->fd >= 0 && !fstat(file->fd, &status) &&
+		    (file_key(&status) != entry->key || (!status.st_nlink && !file->users)) &&
+		    !vec_push(&keys, entry->key))
+			break;
+	}
+	vec_for_each(&keys, key)
+		probes_fail(probes, file_replan(probes, *key));
 }
 
 /* Opens nothing but a regular file: opening a device can have effects. */
@@ -239,6 +334,9 @@ static struct tracer_error *mapping_probe(struct probes *probes, const struct tr
 	scoped_fd fd = mapping_open(event->pid, &event->mapping);
 	if (fd < 0)
 		return NULL; /* It is no longer mapped. */
+	struct stat status;
+	if (!fstat(fd, &status) && !map_find(&probes->files, file_key(&status)))
+		files_review(probes);
 	TRY(file_plan(probes, fd, &file));
 	return file_attach(probes, file, probes_go_everywhere(probes) ? EVERY_PROCESS : event->pid);
 }
@@ -248,17 +346,23 @@ static void process_destroy(void *unused, void *job, bool cancelled)
 	struct probed_process *process = job;
 	if (!process)
 		return;
-	vec_for_each(&process->links, link)
-		close(*link);
-	vec_deinit(&process->links);
-	vec_deinit(&process->files);
+	vec_for_each(&process->uses, use)
+		use_deinit(use);
+	vec_deinit(&process->uses);
 	free(process);
 }
 
-static bool process_detach(struct probes *probes, struct probed_process *process)
+static void process_detach(struct probes *probes, uint32_t pid)
 {
+	struct probed_process *process = map_get(&probes->processes, pid);
+	if (!process)
+		return;
+	map_remove(&probes->processes, pid);
+	vec_for_each(&process->uses, use)
+		use->file->users--;
 	struct worker *detacher = &probes->detachers[probes->next_detacher++ % DETACHER_COUNT];
-	return worker_add(detacher, process);
+	if (!worker_add(detacher, process))
+		process_destroy(NULL, process, false);
 }
 
 static void job_run(void *arg, void *item, bool cancelled)
@@ -268,19 +372,20 @@ static void job_run(void *arg, void *item, bool cancelled)
 	const struct tracer_event *event = &job->event;
 	if (cancelled)
 		return;
-	if (event->kind == EVENT_mapping) {
+	if (!event->kind) {
+		files_review(probes);
+		__atomic_store_n(&probes->reviewing, false, __ATOMIC_RELAXED);
+	} else if (event->kind == EVENT_mapping) {
 		struct tracer_error *err = mapping_probe(probes, event);
 		if (err)
 			probes_fail(probes, tracer_error_wrap(err, "%s", job->path));
 	} else if (event->kind == EVENT_fork) {
 		struct probed_process *parent = map_get(&probes->processes, event->fork.parent_pid);
-		for (size_t i = 0; parent && i < parent->files.count; i++)
+		for (size_t i = 0; parent && i < parent->uses.count; i++)
 			probes_fail(probes,
-				    file_attach(probes, parent->files.items[i], event->pid));
+				    file_attach(probes, parent->uses.items[i].file, event->pid));
 	} else {
-		struct probed_process *process = map_get(&probes->processes, event->pid);
-		if (process && process_detach(probes, process))
-			map_remove(&probes->processes, event->pid);
+		process_detach(probes, event->pid);
 	}
 }
 
@@ -424,9 +529,23 @@ static void headless_check(struct probes *probes)
 	}
 }
 
+static void review_schedule(struct probes *probes)
+{
+	if (!probes->settled || now_ns() - probes->review_time < REVIEW_INTERVAL_NS ||
+	    __atomic_exchange_n(&probes->reviewing, true, __ATOMIC_RELAXED))
+		return;
+	probes->review_time = now_ns();
+	struct job *job = calloc(1, sizeof(*job));
+	if (job && worker_add(&probes->attacher, job))
+		return;
+	free(job);
+	__atomic_store_n(&probes->reviewing, false, __ATOMIC_RELAXED);
+}
+
 void probes_drain(struct probes *probes)
 {
 	headless_check(probes);
+	review_schedule(probes);
 	struct tracer_error *err = __atomic_exchange_n(&probes->failure, NULL, __ATOMIC_ACQUIRE);
 	if (err && probes->warnings++ < WARNING_LIMIT)
 		collector_warn(probes->collector, "some %s probes are missing: %s",
@@ -443,14 +562,8 @@ void probes_destroy(struct probes *probes)
 		process_destroy(NULL, entry->pointer, false);
 	for (size_t i = 0; i < DETACHER_COUNT; i++)
 		worker_deinit(&probes->detachers[i]);
-	map_for_each(&probes->files, entry) {
-		struct probed_file *file = entry->pointer;
-		if (!file)
-			continue;
-		close_if_open(&file->fd);
-		vec_deinit(&file->plan);
-		free(file);
-	}
+	map_for_each(&probes->files, entry)
+		file_destroy(entry->pointer);
 	map_deinit(&probes->files);
 	map_deinit(&probes->headless);
 	map_deinit(&probes->processes);

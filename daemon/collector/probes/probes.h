@@ -9,6 +9,9 @@
  * things close that gap. Files that the request carries as descriptors under the source's name are
  * probed in the first targets before those map them. And a file can be probed in all processes,
  * at the price of a trap in those that are not targets.
+ *
+ * A file that is written over in place gets new probes within a round. A process that runs the new
+ * code sooner than that can still meet the old ones.
  */
 #pragma once
 
@@ -45,7 +48,7 @@ struct tracer_error *probes_settle(struct probes *probes);
 size_t probes_count(const struct probes *probes);
 /* Whether a new process or library has run for a moment without its probes. */
 bool probes_came_late(const struct probes *probes);
-/* In drain. Passes failures on as warnings. */
+/* In drain. Passes failures on as warnings, and has the files checked for changes. */
 void probes_drain(struct probes *probes);
 /* In deinit: detaches, which can be slow. Accepts NULL. */
 void probes_destroy(struct probes *probes);
