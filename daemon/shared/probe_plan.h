@@ -18,7 +18,7 @@ struct probe_site {
 
 typedef VEC(struct probe_site) probe_plan;
 
-/* The collector's side. Waits for the answer. */
+/* The collector's side. Waits for the answer, or until the channel is shut down. */
 struct tracer_error *probe_plan_request(int channel, int file_fd, probe_plan *ret);
 
 /*

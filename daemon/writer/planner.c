@@ -4,7 +4,7 @@
 
 #include "shared/sandbox.h"
 
-/* The collector waits for a minute. */
+/* The writer stands still for this long. */
 #define CPU_LIMIT_NS (40 * SEC)
 #define WAIT_NS (50 * SEC)
 #define IDLE_NS (300 * SEC)

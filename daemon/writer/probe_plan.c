@@ -9,12 +9,10 @@
 #include "client/message.h"
 #include "writer/writer.h"
 
-#define ANSWER_TIMEOUT_MS 60000
-
-static bool channel_ready(int channel, int timeout_ms)
+static bool channel_ready(int channel)
 {
 	struct pollfd wanted = { .fd = channel, .events = POLLIN };
-	return TEMP_FAILURE_RETRY(poll(&wanted, 1, timeout_ms)) > 0;
+	return TEMP_FAILURE_RETRY(poll(&wanted, 1, 0)) > 0;
 }
 
 static struct tracer_error *request_send(int channel, int file_fd, int sites_fd)
@@ -40,9 +38,9 @@ struct tracer_error *probe_plan_request(int channel, int file_fd, probe_plan *re
 		return tracer_error_create(errno, "create a memfd");
 	TRY(request_send(channel, file_fd, sites_fd));
 
+	/* With a timeout, a stalled writer's late answer would pass for the next file's. */
 	scoped_message answer = { 0 };
-	if (channel_ready(channel, ANSWER_TIMEOUT_MS))
-		TRY(message_receive(channel, &answer));
+	TRY(message_receive(channel, &answer));
 	TRY(message_error(&answer));
 	if (!answer.body)
 		return tracer_error_create(-EPIPE, "the writer did not say where the probes go");
@@ -80,7 +78,7 @@ static struct tracer_error *request_answer(int channel, const struct message *re
 void probe_plan_serve(struct writer *writer, const char *name, probe_planner_fn *fn, void *arg)
 {
 	int channel = writer_channel(writer, name);
-	while (channel >= 0 && channel_ready(channel, 0)) {
+	while (channel >= 0 && channel_ready(channel)) {
 		scoped_message request = { 0 };
 		tracer_error_destroy(message_receive(channel, &request));
 		if (!request.body) {

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "base/map.h"
@@ -557,6 +558,8 @@ void probes_destroy(struct probes *probes)
 {
 	if (!probes)
 		return;
+	/* The attacher may be waiting for a writer that has stalled. */
+	shutdown(probes->channel, SHUT_RDWR);
 	worker_deinit(&probes->attacher);
 	map_for_each(&probes->processes, entry)
 		process_destroy(NULL, entry->pointer, false);
