@@ -19,7 +19,8 @@ struct tracer_error *tracer_insn_reader_create(struct tracer_reader *reader,
 	if (!insns || !(insns->decoder = exact_decoder_create(reader, true)))
 		return tracer_error_nomem();
 	insns->reader = reader;
-	reader_want(reader, EXACT_KINDS);
+	/* A pipe cannot go back to the chunk's start when a later filter wants other kinds. */
+	reader_want(reader, reader_is_stream(reader) ? ALL_KINDS : EXACT_KINDS);
 	*ret = take_ptr(insns);
 	return NULL;
 }
@@ -94,8 +95,8 @@ next_from_new_step(struct tracer_insn_reader *insns, const struct tracer_insn **
 	const struct exact_step *step;
 	while (!(step = exact_decoder_next(insns->decoder))) {
 		const struct tracer_event *event;
-		TRY(reader_next_unfiltered(insns->reader, &event));
-		if (!event || event->time > reader_to_ns(insns->reader)) {
+		TRY(reader_next_until(insns->reader, reader_limit_ns(insns->reader), &event));
+		if (!event) {
 			*ret = NULL;
 			return NULL;
 		}

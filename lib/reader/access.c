@@ -41,6 +41,11 @@ uint64_t reader_to_ns(const struct tracer_reader *reader)
 	return MAX(MIN(reader->filter.to, reader->input.end_time), reader_from_ns(reader));
 }
 
+uint64_t reader_limit_ns(const struct tracer_reader *reader)
+{
+	return reader->filter.to;
+}
+
 const struct model *reader_model(const struct tracer_reader *reader)
 {
 	return &reader->model;

@@ -47,7 +47,9 @@ static void follow_sequence(struct tracer_reader *reader, const struct found_chu
 
 static uint64_t kinds_to_decode(const struct tracer_reader *reader)
 {
-	return (reader->wanted & reader->filter.kinds) | reader->needed;
+	/* A pipe goes on in the same chunk under the next filter, where kinds cannot be added. */
+	uint64_t allowed = reader->input.stream ? ALL_KINDS : reader->filter.kinds;
+	return (reader->wanted & allowed) | reader->needed;
 }
 
 static struct tracer_error *read_chunk(struct tracer_reader *reader,
@@ -136,20 +138,25 @@ static struct tracer_error *translate_ids(struct tracer_reader *reader, struct t
 	return unlikely(reader->dictionary.out_of_memory) ? tracer_error_nomem() : NULL;
 }
 
-struct tracer_error *reader_next_unfiltered(struct tracer_reader *reader,
-					    const struct tracer_event **ret)
+struct tracer_error *reader_next_until(struct tracer_reader *reader, uint64_t until,
+				       const struct tracer_event **ret)
 {
 	struct tracer_event *event = &reader->event;
 	uint64_t wanted = reader->wanted & reader->filter.kinds;
 	uint64_t decoded = kinds_to_decode(reader);
 	reader->has_read = true;
 	for (bool more = true; more;) {
-		if (!chunk_events_next(&reader->events, decoded, event)) {
+		if (likely(!reader->withheld) &&
+		    !chunk_events_next(&reader->events, decoded, event)) {
 			TRY(next_chunk(reader, &more));
 			continue;
 		}
 		if (unlikely(event->flags & EVENT_CHECKPOINT) && !reader->needs_checkpoint)
 			continue;
+		reader->withheld = event->time > until;
+		if (unlikely(reader->withheld))
+			break;
+		reader->applied_ns = event->time;
 		TRY(model_apply(&reader->model, event));
 		uint64_t bit = KIND_BIT(event->kind);
 		if ((wanted | NOTICE_KINDS) & bit)
@@ -165,6 +172,12 @@ struct tracer_error *reader_next_unfiltered(struct tracer_reader *reader,
 	return NULL;
 }
 
+struct tracer_error *reader_next_unfiltered(struct tracer_reader *reader,
+					    const struct tracer_event **ret)
+{
+	return reader_next_until(reader, UINT64_MAX, ret);
+}
+
 bool reader_selects_event(const struct tracer_reader *reader, const struct tracer_event *event)
 {
 	const struct filter *filter = &reader->filter;
@@ -177,13 +190,10 @@ bool reader_selects_event(const struct tracer_reader *reader, const struct trace
 struct tracer_error *tracer_reader_next(struct tracer_reader *reader,
 					const struct tracer_event **ret)
 {
-	const struct tracer_event *event = NULL;
-	while (reader->event.time <= reader->filter.to) {
-		TRY(reader_next_unfiltered(reader, &event));
-		if (!event || reader_selects_event(reader, event))
-			break;
-		event = NULL;
-	}
+	const struct tracer_event *event;
+	do
+		TRY(reader_next_until(reader, reader->filter.to, &event));
+	while (event && !reader_selects_event(reader, event));
 	*ret = event;
 	return NULL;
 }
@@ -192,7 +202,7 @@ struct tracer_error *tracer_reader_seek(struct tracer_reader *reader, uint64_t t
 {
 	struct input *input = &reader->input;
 	time_ns = MAX(time_ns, reader->filter.from);
-	if (input->stream && reader->has_read && time_ns <= reader->event.time)
+	if (input->stream && reader->has_read && time_ns <= reader->applied_ns)
 		return tracer_error_create(-ESPIPE,
 					   "a pipe can be read only once: save it to a file");
 	reader->floor = time_ns;
@@ -211,7 +221,7 @@ struct tracer_error *tracer_reader_seek(struct tracer_reader *reader, uint64_t t
 	reader_keep_only(reader, KEEP_ALL);
 	chunk_events_reset(&reader->events);
 	reader->chunk.header.type = 0;
-	reader->event.time = 0;
+	reader->withheld = false;
 	return NULL;
 }
 

@@ -77,6 +77,9 @@ uint64_t reader_reached_ns(const struct tracer_reader *reader);
  */
 struct tracer_error *reader_next_unfiltered(struct tracer_reader *reader,
 					    const struct tracer_event **ret);
+/* The same up to a time, as of which it leaves the model. */
+struct tracer_error *reader_next_until(struct tracer_reader *reader, uint64_t until,
+				       const struct tracer_event **ret);
 /* Whether the filter's pids, tids and comm let the task through; whether its cpus do the cpu. */
 bool reader_selects_task(const struct tracer_reader *reader, const struct task *task);
 bool reader_selects_cpu(const struct tracer_reader *reader, uint32_t cpu);
@@ -93,6 +96,8 @@ bool source_was_recorded(const struct tracer_reader *reader, const char *source)
 /* The filter's range, cut to the trace's. */
 uint64_t reader_from_ns(const struct tracer_reader *reader);
 uint64_t reader_to_ns(const struct tracer_reader *reader);
+/* The filter's end as it was given, since a pipe's own moves on as it is read. */
+uint64_t reader_limit_ns(const struct tracer_reader *reader);
 
 /* Goes back to from_ns for another pass. Fails on a pipe that has been read. */
 struct tracer_error *reader_rewind(struct tracer_reader *reader);

@@ -30,6 +30,8 @@ struct tracer_reader {
 	struct kind_layout layouts[EVENT_KIND_LIMIT];
 	struct found_chunk chunk; /* The last one of a segment; type 0 before the first. */
 	struct tracer_event event;
+	uint64_t applied_ns;   /* The time of the last event that the model has had. */
+	bool withheld;	       /* The event lies past the range, and waits for a later one. */
 	bool needs_checkpoint; /* This segment's says what the model does not know. */
 	bool has_read;
 	struct map streamed_attachments; /* By key: struct buf. */

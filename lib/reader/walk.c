@@ -25,11 +25,10 @@ static struct tracer_error *events_follow(struct tracer_reader *reader,
 					  const struct threads *threads)
 {
 	const struct thread_ops *ops = threads->ops;
-	for (uint64_t to = ops->reads_on ? UINT64_MAX : reader_to_ns(reader);;) {
+	for (uint64_t to = ops->reads_on ? UINT64_MAX : reader_limit_ns(reader);;) {
 		const struct tracer_event *event;
-		TRY(reader_next_unfiltered(reader, &event));
-		/* A pipe's end moves on as it is read. */
-		if (!event || (event->time > to && event->time > (to = reader_to_ns(reader))))
+		TRY(reader_next_until(reader, to, &event));
+		if (!event)
 			return NULL;
 		struct task *task = event->task;
 		if (task && !task->user && !(task->user = calloc(1, ops->state_size)))

@@ -24,11 +24,10 @@ static inline struct tracer_error *
 events_for_each_unfiltered(struct tracer_reader *reader, uint64_t kinds, event_fn *fn, void *arg)
 {
 	reader_want(reader, kinds);
-	for (uint64_t to = reader_to_ns(reader);;) {
+	for (uint64_t to = reader_limit_ns(reader);;) {
 		const struct tracer_event *event;
-		TRY(reader_next_unfiltered(reader, &event));
-		/* A pipe's end moves on as it is read. */
-		if (!event || (event->time > to && event->time > (to = reader_to_ns(reader))))
+		TRY(reader_next_until(reader, to, &event));
+		if (!event)
 			return NULL;
 		TRY(fn(arg, event));
 	}

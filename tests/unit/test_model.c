@@ -126,6 +126,51 @@ START_TEST(a_segment_is_readable_alone)
 }
 END_TEST
 
+START_TEST(a_pipe_goes_on_from_one_range_to_the_next_with_other_kinds)
+{
+	int ends[2];
+	ck_assert(!pipe(ends));
+	scoped_fd read_end = ends[0];
+	scoped(file_sink_deinit) struct file_sink file;
+	struct encoder *encoder;
+	file_sink_init(&file, ends[1]);
+	ck_assert_ok(encoder_create(&file.sink, NULL, &encoder));
+	encoder_begin_segment(encoder, 1);
+	for (uint64_t time = 10; time <= 40; time += 10) {
+		encoder_add(encoder, EVENT(fault, time, 7, 7, .addr = time));
+		encoder_add(encoder, EVENT(sample, time + 5, 7, 7, .period = time));
+	}
+	encoder_flush(encoder, 50);
+	ck_assert_ok(encoder_sync(encoder));
+	encoder_destroy(encoder);
+	close(ends[1]);
+
+	scoped(tracer_reader_close_pointee) struct tracer_reader *reader = NULL;
+	const struct tracer_event *event;
+	struct tracer_filter samples = { sizeof(samples), .kinds = "sample", .to_ns = 17 };
+	struct tracer_filter faults = { sizeof(faults), .kinds = "fault", .from_ns = 18 };
+	ck_assert_ok(tracer_reader_open_fd(read_end, &reader));
+	ck_assert_ok(tracer_reader_filter(reader, &samples));
+	do
+		ck_assert_ok(tracer_reader_next(reader, &event));
+	while (event);
+	faults.from_ns += (uint64_t)_i;
+	ck_assert_ok(tracer_reader_filter(reader, &faults));
+	for (uint64_t time = _i ? 30 : 20; time <= 40; time += 10) {
+		ck_assert_ok(tracer_reader_next(reader, &event));
+		ck_assert(event && event->time == time);
+		ck_assert_uint_eq(event->fault.addr, time);
+	}
+}
+END_TEST
+
+START_TEST(a_pipe_skips_to_a_later_range_with_other_kinds)
+{
+	a_pipe_goes_on_from_one_range_to_the_next_with_other_kinds->fn(10);
+}
+END_TEST
+
 UNIT_MAIN(mappings_agree_with_a_table_of_pages, an_unmap_spares_what_was_mapped_while_it_ran,
 	  fork_copies_exec_replaces_and_a_reused_pid_is_new, history_changes_nothing,
-	  a_segment_is_readable_alone)
+	  a_segment_is_readable_alone, a_pipe_goes_on_from_one_range_to_the_next_with_other_kinds,
+	  a_pipe_skips_to_a_later_range_with_other_kinds)

@@ -43,7 +43,6 @@ struct maps {
 	struct rows *rows;
 	struct intern paths;
 	struct map processes; /* By pid: struct regions. */
-	uint32_t ended; /* 1 + the index of the last that exited, which the model may still have. */
 };
 
 static void regions_clear(struct regions *regions)
@@ -154,10 +153,8 @@ static struct tracer_error *maps_follow(void *arg, const struct tracer_event *ev
 	if (!event->task)
 		return NULL;
 	const struct process *process = event->task->process;
-	if (event_ends_process(event)) {
-		maps->ended = process->index + 1;
+	if (event_ends_process(event))
 		return process_end(maps, process);
-	}
 	if (event->kind != EVENT_fault)
 		return NULL;
 
@@ -180,9 +177,9 @@ static struct tracer_error *living_end(struct maps *maps)
 	scoped(map_deinit) struct map done = { 0 };
 	map_for_each(&reader_model(maps->reader)->tasks, entry) {
 		const struct task *task = entry->pointer;
-		if (!reader_selects_task(maps->reader, task) ||
-		    map_find(&done, task->process->index) ||
-		    task->process->index + 1 == maps->ended)
+		/* The model keeps the last one to exit. */
+		if (task->state == TASK_GONE || !reader_selects_task(maps->reader, task) ||
+		    map_find(&done, task->process->index))
 			continue;
 		if (!map_insert(&done, task->process->index))
 			return tracer_error_nomem();
