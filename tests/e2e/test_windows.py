@@ -1,5 +1,7 @@
 """A window's figures depend neither on what follows it, nor on where the checkpoint before it is."""
 
+import random
+
 import pytest
 
 from harness import report
@@ -41,3 +43,40 @@ def test_maps_leave_out_a_process_that_ended_before_the_window(tmp_path):
     trace = script.add("exit", MS).write(tmp_path / "ended.trc")
     assert len(report(trace, "maps")["rows"]) == 1
     assert report(trace, "maps", "--from=2ms")["rows"] == []
+
+
+@pytest.mark.parametrize("window", [[], ["--to=100ms"]])
+def test_stalls_are_chosen_by_the_name_at_their_time(shell, window):
+    def durations(comm):
+        return [r["duration_ns"] for r in report(shell, "stalls", "--comm", comm, *window)["rows"]]
+
+    assert (durations("sh"), durations("app")) == ([30 * MS], [])
+
+
+@pytest.fixture(scope="module")
+def long_stall(tmp_path_factory):
+    """A stall from 10 ms to 900 ms, over a checkpoint at 100 ms and 6 MiB from 200 to 800 ms."""
+    script, noise = Script(events="syscalls,sched").thread("app"), random.Random(1)
+    script.thread("sleeper", tid=11, state=BLOCKED)
+    script.add("syscall", 10 * MS, nr=POLL, duration_ns=10 * MS).segment(100 * MS)
+    for ms in range(200, 800, 10):
+        script.add("mark", ms * MS, text=noise.randbytes(100 << 10)).flush(ms * MS + 1)
+    script.add("syscall", 1000 * MS, nr=POLL, duration_ns=100 * MS)
+    return script.write(tmp_path_factory.mktemp("windows") / "stall.trc")
+
+
+@pytest.mark.parametrize(
+    "window, whole", [("--to=700ms", True), ("--to=50ms", False), ("--from=500ms", False)]
+)
+def test_a_stall_that_the_reading_cuts_is_pointed_out(long_stall, window, whole):
+    stalls = report(long_stall, "stalls", window)
+    assert [(r["duration_ns"] == 890 * MS, r["partial"]) for r in stalls["rows"]] == [
+        (whole, not whole)
+    ]
+    assert any("longer than shown" in note for note in stalls["notes"]) != whole
+
+
+@pytest.mark.parametrize("view", [["waits"], ["waits", "--idle-last"], ["waits", "--by=stack"]])
+def test_every_view_of_waits_says_where_reading_stopped(long_stall, view):
+    assert "where reading stopped" in " ".join(report(long_stall, *view, "--to=50ms")["notes"])
+    assert "where reading stopped" not in " ".join(report(long_stall, *view)["notes"])

@@ -39,7 +39,7 @@ struct request {
 struct stall {
 	uint64_t start, duration, running, runnable, blocked;
 	uint32_t stack;
-	bool partial;
+	bool partial, cut; /* cut: the trace has more of it than was read. */
 	struct request request;
 };
 
@@ -55,7 +55,8 @@ struct stretch {
 };
 
 struct thread {
-	bool started;
+	const struct task *task; /* NULL before its first event. */
+	bool joined_late;	 /* That was in a checkpoint after the trace's start. */
 	/* A syscall is seen when it ends, and the times at its start are looked up here. */
 	struct times history[HISTORY_LENGTH];
 	uint64_t changes;
@@ -69,6 +70,7 @@ struct stalls {
 	struct tracer_reader *reader;
 	size_t per_thread;
 	struct rows *rows;
+	bool any_cut; /* By where reading began or stopped, rather than by the trace. */
 };
 
 static const struct column columns[] = {
@@ -146,9 +148,10 @@ static void stretch_read(struct stretch *stretch, const struct tracer_event *eve
 	bytes_to_string(event_bytes(event, event->syscall.data), read->data, sizeof(read->data));
 }
 
-static struct tracer_error *stretch_end(struct stalls *stalls, struct stretch *stretch,
-					struct times end, bool unfinished)
+static struct tracer_error *stretch_end(struct stalls *stalls, struct thread *thread,
+					enum style style, struct times end, bool unfinished)
 {
+	struct stretch *stretch = &thread->stretches[style];
 	const struct times *start = &stretch->start;
 	if (!stretch->open || end.at <= start->at)
 		return NULL;
@@ -156,7 +159,8 @@ static struct tracer_error *stretch_end(struct stalls *stalls, struct stretch *s
 	while (place && stretch->longest.items[place - 1].duration < end.at - start->at)
 		place--;
 	if (place >= stalls->per_thread || end.at < reader_from_ns(stalls->reader) ||
-	    start->at > reader_to_ns(stalls->reader))
+	    start->at > reader_to_ns(stalls->reader) ||
+	    !reader_selects_task(stalls->reader, thread->task))
 		return NULL;
 
 	stretch_weigh_read(stretch, end.at);
@@ -167,6 +171,8 @@ static struct tracer_error *stretch_end(struct stalls *stalls, struct stretch *s
 		.runnable = end.runnable - start->runnable,
 		.blocked = end.blocked - start->blocked,
 		.partial = stretch->partial || unfinished,
+		.cut = (stretch->partial && thread->joined_late) ||
+		       (unfinished && end.at < tracer_reader_end_ns(stalls->reader)),
 		.request = stretch->request,
 	};
 	bool asleep = stall.blocked > stall.running || !stretch->samples.count;
@@ -222,11 +228,9 @@ static struct tracer_error *thread_syscall(struct stalls *stalls, struct thread 
 	uint64_t entry = call->flags & SYSCALL_BEGAN_EARLIER
 				 ? 0
 				 : event->time - MIN(call->duration_ns, event->time);
-	for (int style = 0; style < STYLE_COUNT; style++) {
-		struct stretch *stretch = &thread->stretches[style];
+	for (int style = 0; style < STYLE_COUNT; style++)
 		if (idle[style] && entry)
-			TRY(stretch_end(stalls, stretch, thread_times(thread, entry), false));
-	}
+			TRY(stretch_end(stalls, thread, style, thread_times(thread, entry), false));
 	TRY(thread_settle(thread, event->time));
 	for (int style = 0; style < STYLE_COUNT; style++) {
 		struct stretch *stretch = &thread->stretches[style];
@@ -242,9 +246,12 @@ static struct tracer_error *thread_syscall(struct stalls *stalls, struct thread 
 	return NULL;
 }
 
-static void thread_start(struct thread *thread, const struct tracer_event *event)
+static void thread_start(const struct stalls *stalls, struct thread *thread,
+			 const struct tracer_event *event)
 {
-	thread->started = true;
+	thread->task = event->task;
+	thread->joined_late = event->flags & EVENT_CHECKPOINT &&
+			      event->time > tracer_reader_start_ns(stalls->reader);
 	thread->history[0] = (struct times){ .at = event->time, .state = event->task->state };
 	/* A new thread's start-up delays no request, but an old one may be in the middle of one. */
 	for (int style = 0; style < STYLE_COUNT && event->kind == EVENT_thread; style++) {
@@ -259,8 +266,8 @@ static struct tracer_error *thread_event(void *arg, void *state, const struct tr
 	struct thread *thread = state;
 	if (!thread)
 		return NULL;
-	if (!thread->started)
-		thread_start(thread, event);
+	if (!thread->task)
+		thread_start(stalls, thread, event);
 	if (event->task->state != thread->history[thread->changes % HISTORY_LENGTH].state) {
 		struct times now = thread_times(thread, event->time);
 		now.state = event->task->state;
@@ -306,10 +313,10 @@ static struct tracer_error *thread_finish(struct stalls *stalls, struct thread *
 	const struct times *last = &thread->history[thread->changes % HISTORY_LENGTH];
 	unsigned idle = style == STYLE_WORKER ? TRAIT_FUTEX | TRAIT_READS : TRAIT_IDLE;
 	if (last->state == TASK_BLOCKED && syscall_has(thread->blocked_in - 1, idle))
-		return stretch_end(stalls, &thread->stretches[style], *last, false);
+		return stretch_end(stalls, thread, style, *last, false);
 	uint64_t end = reader_reached_ns(stalls->reader);
 	TRY(thread_settle(thread, end));
-	return stretch_end(stalls, &thread->stretches[style], thread_times(thread, end), true);
+	return stretch_end(stalls, thread, style, thread_times(thread, end), true);
 }
 
 static void stall_add_row(const struct stalls *stalls, const struct task *task,
@@ -341,12 +348,14 @@ static struct tracer_error *thread_end(void *arg, void *state, const struct task
 	struct thread *thread = state;
 	enum style style =
 		thread->stretches[STYLE_EVENT_LOOP].fits ? STYLE_EVENT_LOOP : STYLE_WORKER;
-	if (!thread->stretches[style].fits || !reader_selects_task(stalls->reader, task))
+	if (!thread->stretches[style].fits)
 		return NULL;
 	if (task->state != TASK_GONE)
 		TRY(thread_finish(stalls, thread, style));
-	vec_for_each(&thread->stretches[style].longest, stall)
+	vec_for_each(&thread->stretches[style].longest, stall) {
 		stall_add_row(stalls, task, stall, stalls->rows);
+		stalls->any_cut |= stall->cut;
+	}
 	return NULL;
 }
 
@@ -366,7 +375,12 @@ struct tracer_error *stalls_analyse(struct tracer_reader *reader, size_t per_thr
 	};
 	rows_init(rows, columns);
 	rows_order(rows, order);
-	TRY(threads_walk(reader, &ops, &(struct stalls){ reader, per_thread, rows }));
+	struct stalls stalls = { reader, per_thread, rows };
+	TRY(threads_walk(reader, &ops, &stalls));
 	rows_settle(rows);
+	if (stalls.any_cut)
+		rows_note(rows,
+			  "Some stalls reach beyond what was read, and are longer than shown; "
+			  "a wider --from and --to finds their ends.");
 	return rows_error(rows);
 }

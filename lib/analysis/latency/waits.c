@@ -105,6 +105,17 @@ static struct tracer_error *group_add_row(void *arg, const struct wait_group *gr
 	return NULL;
 }
 
+/* For when some were still asleep, which then need not mean that nobody woke them. */
+static void unread_note(const struct tracer_reader *reader, struct rows *rows)
+{
+	if (reader_reached_ns(reader) < tracer_reader_end_ns(reader))
+		rows_note(rows,
+			  "Some waits lasted beyond %s, where reading stopped; a later --to finds "
+			  "their stacks and wakers.",
+			  human_duration(reader_reached_ns(reader) - tracer_reader_start_ns(reader))
+				  .text);
+}
+
 struct tracer_error *waits_analyse(struct tracer_reader *reader, enum waits_order order,
 				   struct rows *rows)
 {
@@ -118,24 +129,19 @@ struct tracer_error *waits_analyse(struct tracer_reader *reader, enum waits_orde
 
 	rows_fact(rows, "blocked_ns", "Blocked", CELL_DURATION, cell_number(waits.blocked_ns));
 	deadlocks_explain(&deadlocks, reader, rows);
-	if (order != WAITS_LONGEST_FIRST)
-		return rows_error(rows);
-	if (waits.stackless_ns > waits.blocked_ns / 10)
+	if (order == WAITS_LONGEST_FIRST && waits.stackless_ns > waits.blocked_ns / 10)
 		rows_note(rows,
 			  "%s of waiting has no stack; `record --wait-threshold` says how long a "
 			  "wait must be to be sure of one.",
 			  human_duration(waits.stackless_ns).text);
-	if (waits.any_unfinished && reader_reached_ns(reader) < tracer_reader_end_ns(reader))
-		rows_note(rows,
-			  "Some waits lasted beyond %s, where reading stopped; a later --to finds "
-			  "their stacks and wakers.",
-			  human_duration(reader_reached_ns(reader) - tracer_reader_start_ns(reader))
-				  .text);
+	if (waits.any_unfinished)
+		unread_note(reader, rows);
 	return rows_error(rows);
 }
 
 struct place {
 	uint64_t count, total_ns, max_ns;
+	bool any_unfinished;
 };
 
 static struct tracer_error *place_add(void *places, const struct wait_group *group)
@@ -146,6 +152,7 @@ static struct tracer_error *place_add(void *places, const struct wait_group *gro
 	place->count += MAX(group->count, 1);
 	place->total_ns += group->total_ns;
 	place->max_ns = MAX(place->max_ns, MIN(group->max_ns, group->total_ns));
+	place->any_unfinished |= group->span.ender == ENDER_NOBODY;
 	return NULL;
 }
 
@@ -161,11 +168,15 @@ struct tracer_error *waits_by_stack(struct tracer_reader *reader, struct rows *r
 	scoped(map_free_all) struct map places = { 0 };
 	TRY(wait_groups_for_each(reader, NULL, place_add, &places));
 	rows_init(rows, place_columns);
+	bool any_unfinished = false;
 	map_for_each(&places, entry) {
 		const struct place *place = entry->pointer;
 		rows_add(rows, cell_number(place->total_ns), cell_number(place->count),
 			 cell_number(place->max_ns), cell_number(entry->key));
+		any_unfinished |= place->any_unfinished;
 	}
+	if (any_unfinished)
+		unread_note(reader, rows);
 	rows_sort(rows, "total_ns");
 	return rows_error(rows);
 }
