@@ -80,3 +80,45 @@ def test_a_stall_that_the_reading_cuts_is_pointed_out(long_stall, window, whole)
 def test_every_view_of_waits_says_where_reading_stopped(long_stall, view):
     assert "where reading stopped" in " ".join(report(long_stall, *view, "--to=50ms")["notes"])
     assert "where reading stopped" not in " ".join(report(long_stall, *view)["notes"])
+
+
+def heap_figures(trace, *options):
+    heap = report(trace, "heap", *options)
+    return heap["live_bytes"], heap["peak_bytes"]
+
+
+@pytest.mark.parametrize("end", ["exit", "drop", "exec"])
+@pytest.mark.parametrize("known_from", ["alloc", "checkpoint"])
+def test_a_heap_ends_with_its_process_however_it_became_known(tmp_path, known_from, end):
+    """One process holds 1,000 bytes, and 500 from 15 ms to its end at 20; then another has 700."""
+    script = Script(events="heap").thread("first").thread("second", tid=20, pid=20)
+    script.add("heap_start", 0, method=1, interval=1)
+    block = {"stack": ["main", "first"], "size": 500, "interval": 1}
+    if known_from == "alloc":
+        script.add("alloc", 0, addr=0x1000, **block).add("alloc", 0, addr=0x2000, **block)
+    else:
+        script.add("heap_live", 0, stack=block["stack"], allocs=2, bytes=1000)
+    script.add("free", 15 * MS, addr=0x1000, lifetime_ns=15 * MS, **block).add(end, 20 * MS)
+    script.add("alloc", 40 * MS, 20, 20, stack=["main", "second"], addr=64, size=700, interval=1)
+    trace = script.write(tmp_path / "heaps.trc")
+    assert heap_figures(trace, "--from=10ms") == (1200, 1000)
+    assert heap_figures(trace, "--from=30ms") == (700, 700)
+    assert heap_figures(trace, "--from=30ms", "--to=35ms") == (0, 0)
+    assert report(trace, "heap", "--by=time", "--from=10ms")["rows"][-1]["live_bytes"] == 700
+
+
+def test_freeing_an_old_block_of_another_thread_leaves_ones_own_live(tmp_path):
+    script = Script(events="heap").thread("app").thread("other", tid=11)
+    block = {"stack": ["main", "make"], "size": 100, "interval": 1}
+    script.add("alloc", MS, tid=11, addr=0x1000, **block).add("alloc", 2 * MS, addr=0x2000, **block)
+    script.segment(3 * MS).add("free", 4 * MS, addr=0x1000, lifetime_ns=3 * MS, **block)
+    assert heap_figures(script.write(tmp_path / "threads.trc"), "--tid=10") == (100, 100)
+
+
+def test_a_peak_before_the_window_hides_no_growth_in_it(tmp_path):
+    script, site = Script(events="heap").thread("app"), {"stack": ["main", "leak"], "interval": 1}
+    script.add("alloc", MS, addr=1 << 20, size=1 << 20, **site).add("free", 2 * MS, addr=1 << 20)
+    for i in range(100):
+        script.add("alloc", (100 + i) * MS, addr=4096 + 100 * i, size=100, **site)
+    rows = report(script.write(tmp_path / "peak.trc"), "heap", "--from=50ms")["rows"]
+    assert rows[0]["growth_bytes"] == pytest.approx(5000, rel=0.1)

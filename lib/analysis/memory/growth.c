@@ -4,6 +4,11 @@
 
 #define LEAST_RISES 3
 
+void growth_begin(struct growth *growth, double value)
+{
+	growth->highs[0] = value;
+}
+
 void growth_note(struct growth *growth, uint64_t time, double value)
 {
 	for (; time >> growth->shift >= GROWTH_SLOTS; growth->shift++) {

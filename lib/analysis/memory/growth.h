@@ -15,6 +15,8 @@ struct growth {
 	uint8_t shift; /* A slot is 1 << shift long, and doubles when they run out. */
 };
 
+/* Replaces what was noted at time 0, before which nothing counts. */
+void growth_begin(struct growth *growth, double value);
 void growth_note(struct growth *growth, uint64_t time, double value);
 
 /*

@@ -3,12 +3,21 @@
 #include <search.h>
 
 #include "analysis/memory/wrappers.h"
+#include "base/map_owned.h"
+#include "base/shortage.h"
 #include "format/heap_weight.h"
 
 /* Growth is judged by a clock that skips idleness, or any leak would seem to end when load does. */
 #define IDLE_GAP_NS (10 * MSEC)
 
+/* What a process still has of the sums that a checkpoint gave for a site. */
+struct restated {
+	struct heap_site *site;
+	double allocs, bytes;
+};
+
 struct process_heap {
+	struct map restated; /* By the site's stack. */
 	struct map blocks;
 	void *tree; /* The same by range, from the first lookup of an inner address on. */
 	bool indexed;
@@ -63,7 +72,9 @@ static void site_change(struct heap_state *heap, struct heap_site *site, uint64_
 	site->live_allocs += allocs;
 	site->live_bytes += bytes;
 	site_hold(heap, site, bytes);
-	if (bytes > 0)
+	if (!in_range(heap, time))
+		growth_begin(&site->growth, site->live_bytes);
+	else if (bytes > 0)
 		growth_note(&site->growth, heap->busy_time, site->live_bytes);
 	if (heap->held_bytes > heap->peak_bytes || !in_range(heap, time)) {
 		heap->peak_bytes = heap->held_bytes;
@@ -93,16 +104,15 @@ static void block_remove(struct process_heap *process, struct heap_block *block)
 
 static struct heap_block *block_add(struct heap_state *heap, uint32_t pid, struct heap_block value)
 {
-	struct map_entry *entry = map_insert(&heap->processes, pid);
-	if (!entry ||
-	    (!entry->pointer && !(entry->pointer = calloc(1, sizeof(struct process_heap)))))
+	struct process_heap *process = map_get_zeroed(&heap->processes, pid, sizeof(*process));
+	if (!process)
 		return NULL;
-	struct process_heap *process = entry->pointer;
 	struct heap_block *block = map_get(&process->blocks, value.addr);
 	if (block)
 		block_remove(process, block);
 	scoped_free struct heap_block *added = malloc(sizeof(*added));
-	if (!added || !(entry = map_insert(&process->blocks, value.addr)))
+	struct map_entry *entry = added ? map_insert(&process->blocks, value.addr) : NULL;
+	if (!entry)
 		return NULL;
 	*added = value;
 	entry->pointer = block = take_ptr(added);
@@ -113,30 +123,51 @@ static void keep_node(void *node)
 {
 }
 
-/* What the process never freed stays live. */
-static void process_end(struct heap_state *heap, struct process_heap *process, uint64_t time)
+static void process_destroy(struct process_heap *process)
 {
 	if (!process)
 		return;
 	map_for_each(&process->blocks, entry) {
 		struct heap_block *block = entry->pointer;
-		if (block->weight > 0 && in_range(heap, time))
-			site_lifetime(block->site, block->weight, time - MIN(block->time, time));
-		site_hold(heap, block->site, -block->weight * (double)block->size);
 		if (block->site->previous == block)
 			block->site->previous = NULL;
-		free(block);
 	}
 	tdestroy(process->tree, keep_node);
-	map_deinit(&process->blocks);
+	map_free_all(&process->blocks);
+	map_free_all(&process->restated);
 	free(process);
 }
 
-static void processes_end(struct heap_state *heap, uint64_t time)
+static void processes_destroy(struct heap_state *heap)
 {
 	map_for_each(&heap->processes, entry)
-		process_end(heap, entry->pointer, time);
+		process_destroy(entry->pointer);
 	map_deinit(&heap->processes);
+}
+
+/* What a process never freed stays live, unless it ended before the range. */
+static void site_abandon(struct heap_state *heap, struct heap_site *site, uint64_t time,
+			 double allocs, double bytes)
+{
+	if (in_range(heap, time))
+		site_hold(heap, site, -bytes);
+	else
+		site_change(heap, site, time, -allocs, -bytes);
+}
+
+static void process_end(struct heap_state *heap, const struct process_heap *process, uint64_t time)
+{
+	map_for_each(&process->blocks, entry) {
+		const struct heap_block *block = entry->pointer;
+		if (block->weight > 0 && in_range(heap, time))
+			site_lifetime(block->site, block->weight, time - MIN(block->time, time));
+		site_abandon(heap, block->site, time, block->weight,
+			     block->weight * (double)block->size);
+	}
+	map_for_each(&process->restated, entry) {
+		const struct restated *sums = entry->pointer;
+		site_abandon(heap, sums->site, time, sums->allocs, sums->bytes);
+	}
 }
 
 static void alloc_count(struct heap_state *heap, const struct heap_block *block)
@@ -194,7 +225,8 @@ static void free_count(struct heap_state *heap, const struct heap_block *block,
 }
 
 /* Of a block from before the checkpoint at which reading began. */
-static void free_count_restated(struct heap_state *heap, const struct tracer_event *event)
+static void free_count_restated(struct heap_state *heap, const struct process_heap *process,
+				const struct tracer_event *event)
 {
 	const struct event_free *freed = &event->free;
 	struct heap_block block = {
@@ -204,18 +236,22 @@ static void free_count_restated(struct heap_state *heap, const struct tracer_eve
 		.weight = heap_weight(freed->size, freed->interval),
 		.cpu = (uint32_t)freed->alloc_cpu,
 	};
-	if (block.site && block.site->live_allocs > 0)
-		free_count(heap, &block, event);
+	struct restated *sums = block.site ? map_get(&process->restated, block.site->stack) : NULL;
+	if (!sums || sums->allocs <= 0)
+		return;
+	sums->allocs -= block.weight;
+	sums->bytes -= block.weight * (double)block.size;
+	free_count(heap, &block, event);
 }
 
-static void on_free(struct heap_state *heap, const struct tracer_event *event, bool selected)
+static void on_free(struct heap_state *heap, const struct tracer_event *event)
 {
 	struct process_heap *process = map_get(&heap->processes, event->pid);
 	struct heap_block *block = process ? map_get(&process->blocks, event->free.addr) : NULL;
 	if (block && block->weight > 0)
 		free_count(heap, block, event);
-	else if (event->free.interval && selected)
-		free_count_restated(heap, event);
+	else if (process && event->free.interval)
+		free_count_restated(heap, process, event);
 	if (block)
 		block_remove(process, block);
 }
@@ -224,8 +260,15 @@ static bool on_live(struct heap_state *heap, const struct tracer_event *event)
 {
 	const struct event_heap_live *live = &event->heap_live;
 	struct heap_site *site = site_get(heap, (uint32_t)live->stack);
-	if (!site)
+	struct process_heap *process =
+		site ? map_get_zeroed(&heap->processes, event->pid, sizeof(*process)) : NULL;
+	struct restated *sums =
+		process ? map_get_zeroed(&process->restated, site->stack, sizeof(*sums)) : NULL;
+	if (!sums)
 		return false;
+	sums->site = site;
+	sums->allocs += (double)live->allocs;
+	sums->bytes += (double)live->bytes;
 	site_change(heap, site, event->time, (double)live->allocs, (double)live->bytes);
 	struct heap_block block = { .addr = live->addr, .size = live->size, .site = site };
 	return !live->addr || block_add(heap, event->pid, block);
@@ -234,7 +277,7 @@ static bool on_live(struct heap_state *heap, const struct tracer_event *event)
 /* Reading resumes after damage, and the checkpoint replaces what was known to be live. */
 static void heap_forget(struct heap_state *heap)
 {
-	processes_end(heap, 0);
+	processes_destroy(heap);
 	vec_for_each(&heap->sites, site) {
 		site_hold(heap, *site, -(*site)->held_bytes);
 		(*site)->live_allocs = (*site)->live_bytes = 0;
@@ -254,14 +297,17 @@ struct tracer_error *heap_state_event(struct heap_state *heap, const struct trac
 		done = !selected || !reader_selects_cpu(heap->reader, event->cpu) ||
 		       on_alloc(heap, event);
 	} else if (event->kind == EVENT_free) {
-		on_free(heap, event, selected);
+		on_free(heap, event);
 	} else if (event->kind == EVENT_heap_live) {
 		done = !selected || on_live(heap, event);
 	} else if (event->kind == EVENT_heap_start) {
 		heap->interval = MAX(heap->interval, event->heap_start.interval);
 		heap->prior_bytes += selected ? event->heap_start.prior_bytes : 0;
 	} else if (event->kind == EVENT_exec || event_ends_process(event)) {
-		process_end(heap, map_get(&heap->processes, event->pid), event->time);
+		struct process_heap *process = map_get(&heap->processes, event->pid);
+		if (process)
+			process_end(heap, process, event->time);
+		process_destroy(process);
 		map_remove(&heap->processes, event->pid);
 	}
 	return done ? NULL : tracer_error_nomem();
@@ -269,14 +315,16 @@ struct tracer_error *heap_state_event(struct heap_state *heap, const struct trac
 
 void heap_state_finish(struct heap_state *heap)
 {
-	processes_end(heap, reader_to_ns(heap->reader));
+	map_for_each(&heap->processes, entry)
+		process_end(heap, entry->pointer, reader_to_ns(heap->reader));
+	processes_destroy(heap);
 	vec_for_each(&heap->sites, site)
 		site_hold(heap, *site, 0);
 }
 
 void heap_state_deinit(struct heap_state *heap)
 {
-	processes_end(heap, 0);
+	processes_destroy(heap);
 	vec_for_each(&heap->sites, site)
 		free(*site);
 	vec_deinit(&heap->sites);
@@ -290,7 +338,8 @@ const struct heap_block *heap_state_block(struct heap_state *heap, uint32_t pid,
 		return NULL;
 	if (!process->indexed)
 		map_for_each(&process->blocks, entry)
-			tsearch(entry->pointer, &process->tree, block_compare);
+			if (!tsearch(entry->pointer, &process->tree, block_compare))
+				shortage_note();
 	process->indexed = true;
 	struct heap_block probe = { .addr = addr, .size = 1 };
 	struct heap_block **node = tfind(&probe, &process->tree, block_compare);

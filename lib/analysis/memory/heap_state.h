@@ -7,7 +7,8 @@
 #define HEAP_KINDS                                                                  \
 	(KIND_BIT(EVENT_alloc) | KIND_BIT(EVENT_free) | KIND_BIT(EVENT_heap_live) | \
 	 KIND_BIT(EVENT_heap_start))
-#define HEAP_STATE_KINDS (HEAP_KINDS | KIND_BIT(EVENT_exec) | KIND_BIT(EVENT_exit))
+#define HEAP_STATE_KINDS \
+	(HEAP_KINDS | KIND_BIT(EVENT_exec) | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_drop))
 
 /* Sums are estimates, and exact if every block was recorded. */
 struct heap_site {
@@ -19,7 +20,7 @@ struct heap_site {
 	double lifetimes, lifetime_sum; /* A live block counts with its age at the end. */
 	uint64_t min_lifetime, max_lifetime;
 	uint64_t overlapped, same_alloc_cpu, same_free_cpu, reads, writes;
-	/* Of all blocks, however old. Those of a process that has ended stay live, but not held. */
+	/* Of all blocks, however old. Those of a process that ends in range stay live, not held. */
 	double live_allocs, live_bytes, held_bytes, peak_bytes;
 	/* Private. */
 	const struct heap_block *previous; /* The latest, while it lives. */
