@@ -278,6 +278,7 @@ static bool on_live(struct heap_state *heap, const struct tracer_event *event)
 static void heap_forget(struct heap_state *heap)
 {
 	processes_destroy(heap);
+	heap->prior_bytes = 0;
 	vec_for_each(&heap->sites, site) {
 		site_hold(heap, *site, -(*site)->held_bytes);
 		(*site)->live_allocs = (*site)->live_bytes = 0;
@@ -288,9 +289,12 @@ struct tracer_error *heap_state_event(struct heap_state *heap, const struct trac
 {
 	if (!(KIND_BIT(event->kind) & HEAP_STATE_KINDS) || !event->task)
 		return NULL;
-	if ((event->flags & EVENT_CHECKPOINT) && !heap->restating)
+	/* An idle heap has no event between two checkpoints. */
+	if ((event->flags & EVENT_CHECKPOINT) &&
+	    !(heap->restating && event->time == heap->last_time))
 		heap_forget(heap);
 	heap->restating = event->flags & EVENT_CHECKPOINT;
+	heap->last_time = event->time;
 
 	bool selected = reader_selects_task(heap->reader, event->task), done = true;
 	if (event->kind == EVENT_alloc) {

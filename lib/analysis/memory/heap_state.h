@@ -45,7 +45,7 @@ struct heap_state {
 	uint64_t interval, prior_bytes; /* interval is 0 if the heap was not recorded. */
 	/* Private. */
 	struct map sites_by_stack, processes;
-	uint64_t peak_serial, busy_time, last_alloc_time;
+	uint64_t peak_serial, busy_time, last_alloc_time, last_time;
 	bool restating;
 };
 
