@@ -74,6 +74,9 @@ static __always_inline struct target *target_create(struct task_struct *task, __
 {
 	struct target *target =
 		bpf_task_storage_get(&targets, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	/* Of two CPUs that create it at once, as for a thread born during the attach, one fails. */
+	if (!target)
+		target = bpf_task_storage_get(&targets, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 	if (!target) {
 		record_count_lost(EVENT_thread);
 		return NULL;

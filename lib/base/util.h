@@ -22,7 +22,7 @@
 #define MSEC (1000 * USEC)
 #define SEC (1000 * MSEC)
 
-#define scoped(destructor) __attribute__((cleanup(destructor)))
+#define scoped(destructor) __attribute__((cleanup(destructor), unused))
 #define scoped_fd scoped(close_if_open) int
 #define scoped_free scoped(free_pointee)
 #define scoped_file scoped(fclose_pointee) FILE

@@ -117,9 +117,11 @@ __attribute__((noreturn)) static void keeper_main(const struct subprocess_spec *
 			close_all_but(ends[1], spec->keep_fd);
 			worker_main(spec, ends[1]);
 		}
-		packet_send(fd, &byte, 1, child > 0 ? ends[0] : -1);
+		bool answered = packet_send(fd, &byte, 1, child > 0 ? ends[0] : -1);
 		close_if_open(&ends[0]);
 		close_if_open(&ends[1]);
+		if (!answered)
+			break;
 	}
 	if (child > 0)
 		kill(child, SIGKILL);
