@@ -173,8 +173,10 @@ static struct tracer_error *load_error(int errnum)
 			-EPERM, "no permission: the kernel refuses BPF to tracerd; run it as root, "
 				"outside any container, with kernel lockdown off");
 	if (errnum == ENOMEM)
-		return tracer_error_create(-ENOMEM,
-					   "no memory for the buffers: try a smaller --buffer");
+		return tracer_error_create(-ENOMEM, "out of memory for the BPF programs and their "
+						    "buffers: a smaller --buffer needs less");
+	if (errnum == EMFILE || errnum == ENFILE)
+		return tracer_error_create(errnum, "load the BPF programs");
 	return tracer_error_create(
 		-errnum,
 		"this kernel rejects the BPF programs (%s): it must be Linux 6.1 "

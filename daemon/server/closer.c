@@ -24,9 +24,9 @@ static void on_hurry(int number)
 {
 }
 
-static void *close_one(void *arg)
+static void *close_one(void *fd)
 {
-	close(((const struct closing *)arg)->fd);
+	close((int)(intptr_t)fd);
 	return NULL;
 }
 
@@ -39,7 +39,7 @@ static struct closing *closing_start(int fd, uid_t uid)
 	pthread_attr_t attributes;
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, STACK_SIZE);
-	if (pthread_create(&closing->thread, &attributes, close_one, closing))
+	if (pthread_create(&closing->thread, &attributes, close_one, (void *)(intptr_t)fd))
 		free(take_ptr(closing));
 	pthread_attr_destroy(&attributes);
 	return closing;
@@ -95,6 +95,15 @@ void closer_discard(struct server *server, uid_t uid, struct message *message)
 		close_all(server, uid, message->fds, message->fd_count);
 	message->fd_count = 0;
 	message_deinit(message);
+}
+
+void closer_deinit(struct server *server)
+{
+	list_for_each(&server->closings, closing) {
+		pthread_detach(closing->thread);
+		LIST_REMOVE(closing, link);
+		free(closing);
+	}
 }
 
 size_t closer_backlog(struct server *server, uid_t uid)

@@ -158,5 +158,6 @@ struct tracer_error *server_run(struct server *server)
 		sd_notify(0, "READY=1");
 	}
 	int result = sd_event_loop(server->loop);
+	closer_deinit(server);
 	return result < 0 ? tracer_error_create(-result, "run the event loop") : NULL;
 }

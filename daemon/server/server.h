@@ -122,6 +122,8 @@ void connection_fail(struct connection *connection, struct tracer_error *err);
 void closer_close(struct server *server, uid_t uid, int fd);
 /* In place of message_deinit(). */
 void closer_discard(struct server *server, uid_t uid, struct message *message);
+/* Leaves those that are still closing to the process's exit. */
+void closer_deinit(struct server *server);
 /* How many of the user's descriptors are still closing. */
 size_t closer_backlog(struct server *server, uid_t uid);
 

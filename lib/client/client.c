@@ -34,16 +34,19 @@ static int spawn_daemon(char *program, int socket)
 {
 	posix_spawn_file_actions_t actions;
 	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
-	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-	if (!getenv("TRACER_DEBUG"))
-		posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-	posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+	int log = getenv("TRACER_DEBUG") ? STDERR_FILENO : STDOUT_FILENO;
+	int result = posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
+	result = result
+			 ?: posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null",
+							     O_WRONLY, 0);
+	result = result ?: posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO);
+	result = result ?: posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
 	posix_spawnattr_t attributes;
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-	int result = posix_spawn(NULL, program, &actions, &attributes,
-				 (char *[]){ program, "--private", NULL }, environ);
+	result = result
+			 ?: posix_spawn(NULL, program, &actions, &attributes,
+					(char *[]){ program, "--private", NULL }, environ);
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);
 	return result;

@@ -128,7 +128,9 @@ static struct tracer_error *inspected_load(struct inspected *file, struct finder
 		file->perf_map_fd = take_fd(fd);
 		return NULL;
 	}
-	listing_read_kallsyms(&file->listing, fd);
+	int errnum = listing_read_kallsyms(&file->listing, fd);
+	if (errnum)
+		return tracer_error_create(errnum, "read /proc/kallsyms");
 	file->read_ns = now_ns();
 	if (!file->listing.ranges.all.count)
 		return tracer_error_create(-EPERM, "/proc/kallsyms shows no addresses; "
@@ -193,6 +195,15 @@ static struct tracer_error *inspection_open(struct inspection *inspection, struc
 	return NULL;
 }
 
+/* A perf map grows while its process runs. */
+static struct tracer_error *inspected_catch_up(struct inspected *file)
+{
+	int errnum = file->perf_map_fd < 0
+			     ? 0
+			     : listing_read_perf_map(&file->listing, file->perf_map_fd);
+	return errnum ? tracer_error_create(errnum, "read it") : NULL;
+}
+
 static void put_listed(struct inspected *file, struct frame_key key, struct buf *reply)
 {
 	scoped(buf_deinit) struct buf scratch = { 0 };
@@ -210,8 +221,6 @@ static void put_listed(struct inspected *file, struct frame_key key, struct buf 
 
 static void serve_names(struct inspected *file, struct cursor *keys, bool lines, struct buf *reply)
 {
-	if (file->perf_map_fd >= 0)
-		listing_read_perf_map(&file->listing, file->perf_map_fd);
 	while (cursor_left(keys) && !keys->failed && reply->size < REPLY_SIZE_GOAL) {
 		struct frame_key key = { .offset = cursor_varint(keys) };
 		key.flags = (uint32_t)cursor_varint(keys);
@@ -308,6 +317,9 @@ void inspection_serve(void *arg, struct bytes request, struct buf *reply)
 	uint64_t kind = cursor_varint(&cur);
 	struct inspected *file = NULL;
 	struct tracer_error *err = inspection_open(inspection, cursor_sized(&cur), &file);
+	bool wants_names = kind == INSPECT_SYMBOLS || kind == INSPECT_LINES;
+	if (!err && wants_names)
+		err = inspected_catch_up(file);
 	buf_put_varint(reply, !err);
 	if (err) {
 		buf_printf(reply, "%s", tracer_error_message(err));
@@ -317,7 +329,7 @@ void inspection_serve(void *arg, struct bytes request, struct buf *reply)
 	struct image *image = file->image;
 	if (inspection->only_debug_files && image && !image_debug_file(image))
 		return;
-	if (kind == INSPECT_SYMBOLS || kind == INSPECT_LINES)
+	if (wants_names)
 		serve_names(file, &cur, kind == INSPECT_LINES, reply);
 	else if (image && kind == INSPECT_RULES)
 		serve_rules(inspection, file, cursor_varint(&cur), reply);

@@ -37,19 +37,24 @@ static void listing_split(struct listing *listing, const char *text, size_t size
 	}
 }
 
-static void listing_read(struct listing *listing, int fd, line_fn *parse)
+/* Gives an errno. */
+static int listing_read(struct listing *listing, int fd, line_fn *parse)
 {
 	char text[READ_SIZE];
 	size_t before = listing->ranges.all.count;
+	int errnum = 0;
 	while (listing->position < LISTING_SIZE_LIMIT) {
 		ssize_t size = pread(fd, text, sizeof(text), (off_t)listing->position);
-		if (size <= 0)
+		if (size <= 0) {
+			errnum = size ? errno : 0;
 			break;
+		}
 		listing->position += (size_t)size;
 		listing_split(listing, text, (size_t)size, parse);
 	}
 	if (listing->ranges.all.count > before)
 		ranges_sort(&listing->ranges);
+	return errnum;
 }
 
 /* "ffffffff81000000 T name", and perhaps a tab and "[module]". */
@@ -66,13 +71,14 @@ static void parse_kallsyms_line(struct listing *listing, char *line)
 		listing_add(listing, address, KERNEL_FUNCTION_SIZE_LIMIT, name);
 }
 
-void listing_read_kallsyms(struct listing *listing, int fd)
+int listing_read_kallsyms(struct listing *listing, int fd)
 {
 	listing_deinit(listing);
-	listing_read(listing, fd, parse_kallsyms_line);
+	int errnum = listing_read(listing, fd, parse_kallsyms_line);
 	struct range *all = listing->ranges.all.items;
 	for (size_t i = 0; i + 1 < listing->ranges.all.count; i++)
 		all[i].reach = all[i].end = MIN(all[i].end, all[i + 1].start);
+	return errnum;
 }
 
 /* "START SIZE name", both numbers in hexadecimal. */
@@ -87,9 +93,9 @@ static void parse_perf_map_line(struct listing *listing, char *line)
 	listing_add(listing, start, size, name);
 }
 
-void listing_read_perf_map(struct listing *listing, int fd)
+int listing_read_perf_map(struct listing *listing, int fd)
 {
-	listing_read(listing, fd, parse_perf_map_line);
+	return listing_read(listing, fd, parse_perf_map_line);
 }
 
 void listing_deinit(struct listing *listing)

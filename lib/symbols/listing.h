@@ -17,10 +17,10 @@ struct listing {
 	uint64_t position;
 };
 
-/* Replaces the listing with all of kallsyms. */
-void listing_read_kallsyms(struct listing *listing, int fd);
+/* Replaces the listing with all of kallsyms. Both give an errno. */
+int listing_read_kallsyms(struct listing *listing, int fd);
 /* Adds what was appended to the perf map since the last call. */
-void listing_read_perf_map(struct listing *listing, int fd);
+int listing_read_perf_map(struct listing *listing, int fd);
 void listing_deinit(struct listing *listing);
 
 /* The symbol that holds the address: of several, the one that was listed last. */

@@ -7,6 +7,7 @@
 #include <sys/time.h>
 #include <sys/wait.h>
 
+#include "base/shortage.h"
 #include "base/util.h"
 #include "symbols/packet.h"
 
@@ -69,7 +70,8 @@ __attribute__((noreturn)) static void worker_main(const struct subprocess_spec *
 		setitimer(ITIMER_PROF, &limit, NULL);
 		reply.size = 0;
 		spec->serve(spec->arg, buf_bytes(&request), &reply);
-		if (reply.failed || !stream_send(fd, buf_bytes(&reply)))
+		/* An answer may lack what there was no memory for, and so may all later ones. */
+		if (reply.failed || shortage_error() || !stream_send(fd, buf_bytes(&reply)))
 			break;
 	}
 	_exit(0);

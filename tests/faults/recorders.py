@@ -37,6 +37,10 @@ class Recording:
         never_ran = outcome.status and not outcome.stdout
         assert never_ran or outcome.stdout == b"began\nunharmed\n", f"harmed: {outcome.stdout}"
 
+    def usual(self, warning):
+        """Whether it may come without a fault, and so excuses nothing."""
+        return False
+
     def tally(self, events):
         return collections.Counter(event.get("name", event["kind"]) for event in events)
 
@@ -52,7 +56,7 @@ class Recording:
         if not state["complete"]:
             assert outcome.status, "succeeded, with an unfinished trace"
             return None
-        warned = [*state["warnings"], *outcome.warnings]
+        warned = [text for text in state["warnings"] + outcome.warnings if not self.usual(text)]
         assert sum(missing.values()) <= state["lost"] or warned and not state["lost"], f"{missing=}"
         assert warned or self.has_names(events), "stacks or names are missing, without a word"
         return "warning: " + warned[0] if warned else "unaffected"
@@ -84,7 +88,7 @@ class Heap(Recording):
 
 class Calls(Recording):
     roles = ("client", "client-symbols", "collector", "writer")
-    options = ["-e", "mmap", "--call", "keep_block"]
+    options = ["-e", "mmap", "--call", "keep_block", "--no-children"]
     counts = {"keep_block": 2 * BLOCKS, "exec": 1}
 
     def tally(self, events):
@@ -104,6 +108,9 @@ class Attach(Recording):
             outcome = inject(self.directory, fault, *argv)
             outcome.answer, _ = target.communicate("loop 10\n")
         return outcome
+
+    def usual(self, warning):
+        return warning.startswith("attaching took")
 
     def check_target(self, outcome):
         assert outcome.answer == "done\n", f"harmed: {outcome.answer}"

@@ -86,6 +86,10 @@ void closer_discard(struct server *server, uid_t uid, struct message *message)
 	message_deinit(message);
 }
 
+void closer_deinit(struct server *server)
+{
+}
+
 size_t closer_backlog(struct server *server, uid_t uid)
 {
 	return 0;
