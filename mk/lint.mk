@@ -38,7 +38,7 @@ lint-shell:
 	$(Q)$(call run_on,shellcheck,$(shell grep -lsE '^(\#!.*\b(ba)?sh|\# shellcheck shell=.*)$$' \
 		$(filter-out %.py %.md %.c,$(LINT_FILES)) /dev/null))
 
-PYTHON_FILES = $(filter %.py tests/vm/run,$(LINT_FILES))
+PYTHON_FILES = $(filter %.py tests/vm/run tests/compat/record,$(LINT_FILES))
 lint-python:
 	$(Q)$(call run_on,black --quiet --check --diff -l 100,$(PYTHON_FILES))
 	$(Q)$(call run_on,flake8,$(PYTHON_FILES))
