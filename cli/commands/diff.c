@@ -105,7 +105,7 @@ static void diff_put_json(struct buf *out, struct diff_report *report)
 	for (enum side side = 0; side < SIDE_COUNT; side++) {
 		json_put_open(out, side == SIDE_OLD ? "old" : "new", "{");
 		json_put_health(out, &inputs[side]);
-		json_put_number(out, "duration_ns", (uint64_t)(report->diff.seconds[side] * SEC));
+		json_put_number(out, "duration_ns", rounded(report->diff.seconds[side] * SEC));
 		text_put(out, "}");
 	}
 	json_put_open(out, "rows", "[");
@@ -150,7 +150,7 @@ static void diff_put_text(struct buf *out, const struct diff_report *report)
 		text_put(out, side == SIDE_OLD ? "Before: " : "After:  ");
 		text_put_terminal(out, bytes_of_string(report->diff.inputs[side].name));
 		buf_printf(out, ", %s\n",
-			   human_duration((uint64_t)(report->diff.seconds[side] * SEC)).text);
+			   human_duration(rounded(report->diff.seconds[side] * SEC)).text);
 	}
 	for (size_t i = 0; i < DIFF_SECTION_COUNT; i++)
 		if (report->sections[i].notes.count)

@@ -34,7 +34,7 @@ static struct tracer_error *side_add(struct flame_diff *flame, struct input *inp
 			return tracer_error_nomem();
 		flame->comparison.items.items[node].sides[side].value += (double)entry->value;
 		flame->tree.nodes.items[node].self +=
-			(uint64_t)(SIDE_WIDTH * (double)entry->value / (double)weights.total);
+			rounded(SIDE_WIDTH * (double)entry->value / (double)weights.total);
 	}
 	return NULL;
 }

@@ -102,7 +102,7 @@ static const char *figure_text(struct buf *text, enum basis basis, enum cell_typ
 	if (basis == BASIS_SHARE)
 		buf_printf(text, "%.1f%%", figure);
 	else
-		cell_put_text(text, NULL, type, cell_number((uint64_t)round(figure)), SIZE_MAX);
+		cell_put_text(text, NULL, type, cell_number(rounded(figure)), SIZE_MAX);
 	text_put(text, basis == BASIS_SECOND ? "/s" : "");
 	return text_string(text);
 }
@@ -125,8 +125,8 @@ static void item_add_row(const struct comparison *comparison, uint32_t index, si
 		 cell_text((const char *)intern_get(&comparison->names, index + 1).data),
 		 cell_real(change.normalised[SIDE_OLD]), cell_real(change.normalised[SIDE_NEW]),
 		 cell_text(bases[comparison->basis]),
-		 cell_number((uint64_t)item->sides[SIDE_OLD].value),
-		 cell_number((uint64_t)item->sides[SIDE_NEW].value), cell_real(change.percent),
+		 cell_number(rounded(item->sides[SIDE_OLD].value)),
+		 cell_number(rounded(item->sides[SIDE_NEW].value)), cell_real(change.percent),
 		 cell_real(change.z), cell_number(change.significant));
 }
 

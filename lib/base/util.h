@@ -49,6 +49,12 @@
 		taken_;                     \
 	})
 
+/* The nearest whole number from 0 to INT64_MAX. A cast is undefined beyond its range. */
+static inline uint64_t rounded(double value)
+{
+	return value >= 0x1p63 ? INT64_MAX : value > 0 ? (uint64_t)(value + 0.5) : 0;
+}
+
 static inline void close_if_open(int *fd)
 {
 	int saved = errno;
