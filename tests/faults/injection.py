@@ -79,8 +79,10 @@ class Outcome:
         for role, size, *stack in self.lines["leak"]:
             assert role in EXPENDABLE, f"{role} leaked {' '.join(name_frames(stack))} ({size} B)"
         usual = clean.descriptors()
+        # A recording's own processes end with it, wherever that finds them.
+        lasting = {ROLES["client"], ROLES["server"]} if self.status else usual.keys() - EXPENDABLE
         for role, targets in self.descriptors().items():
-            if role not in EXPENDABLE and role in usual:
+            if role in lasting and role in usual:
                 assert len(targets) <= len(usual[role]), f"{role} left open {targets}"
 
     def error(self):

@@ -33,8 +33,11 @@ class Recording:
         argv = [TRACECTL, "record", "-o", self.trace, *self.options, "--", SUBJECT]
         return inject(self.directory, fault, *argv)
 
+    def target_ran(self, outcome):
+        return bool(outcome.stdout)
+
     def check_target(self, outcome):
-        never_ran = outcome.status and not outcome.stdout
+        never_ran = outcome.status and not self.target_ran(outcome)
         assert never_ran or outcome.stdout == b"began\nunharmed\n", f"harmed: {outcome.stdout}"
 
     def usual(self, warning):
@@ -55,6 +58,8 @@ class Recording:
         assert min(missing.values()) >= 0, f"made up events: {missing}"
         if not state["complete"]:
             assert outcome.status, "succeeded, with an unfinished trace"
+            return None
+        if outcome.status and not self.target_ran(outcome):
             return None
         warned = [text for text in state["warnings"] + outcome.warnings if not self.usual(text)]
         assert sum(missing.values()) <= state["lost"] or warned and not state["lost"], f"{missing=}"
@@ -111,6 +116,9 @@ class Attach(Recording):
 
     def usual(self, warning):
         return warning.startswith("attaching took")
+
+    def target_ran(self, outcome):
+        return True
 
     def check_target(self, outcome):
         assert outcome.answer == "done\n", f"harmed: {outcome.answer}"
