@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -82,6 +83,8 @@ void probe_plan_serve(struct writer *writer, const char *name, probe_planner_fn 
 		scoped_message request = { 0 };
 		tracer_error_destroy(message_receive(channel, &request));
 		if (!request.body) {
+			/* If it was the receiving that failed, the collector is waiting. */
+			shutdown(channel, SHUT_RDWR);
 			writer_unwatch(writer, channel);
 			return;
 		}

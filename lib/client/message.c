@@ -215,9 +215,17 @@ json_t *message_error_fields(struct tracer_error *err)
 	return fields;
 }
 
+void message_answer(int socket, const char *type, json_t *fields)
+{
+	struct tracer_error *err = message_post(socket, type, fields);
+	if (err)
+		shutdown(socket, SHUT_WR);
+	tracer_error_destroy(err);
+}
+
 void message_post_error(int socket, struct tracer_error *err)
 {
-	tracer_error_destroy(message_post(socket, "error", message_error_fields(err)));
+	message_answer(socket, "error", message_error_fields(err));
 }
 
 struct tracer_error *message_error(const struct message *message)

@@ -53,7 +53,9 @@ struct tracer_error *message_receive(int socket, struct message *ret);
 
 /* Sends a message without descriptors. Consumes fields. */
 struct tracer_error *message_post(int socket, const char *type, json_t *fields);
-/* Sends {"type": "error", "errno", "message"}, if the peer is still there. Consumes err. */
+/* The same for a peer that waits. If it cannot be sent, the peer sees the socket end instead. */
+void message_answer(int socket, const char *type, json_t *fields);
+/* Answers with {"type": "error", "errno", "message"}. Consumes err. */
 void message_post_error(int socket, struct tracer_error *err);
 /* The fields of such a message. Consumes err. */
 json_t *message_error_fields(struct tracer_error *err);

@@ -153,6 +153,8 @@ static struct tracer_error *calls_attached(struct collector *collector, void *st
 	if (TEMP_FAILURE_RETRY(poll(&ready, 1, CHECK_TIMEOUT_MS)) <= 0)
 		return tracer_error_create(-ETIMEDOUT, "the writer did not match the functions");
 	TRY(message_receive(calls->check_channel, &answer));
+	if (!answer.body)
+		return tracer_error_create(-EPIPE, "the writer did not match the functions");
 	return message_error(&answer);
 }
 

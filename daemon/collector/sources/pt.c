@@ -287,7 +287,7 @@ static struct tracer_error *pt_drain(struct collector *collector, void *state)
 	for_each_lane(capture, lane) emptied &= pt_lane_drain(lane);
 	for (; emptied && source->snapshots_answered < source->snapshots_asked;
 	     source->snapshots_answered++)
-		tracer_error_destroy(message_post(source->channel, "snapshot", NULL));
+		TRY(message_post(source->channel, "snapshot", NULL));
 	if (now_ns() - source->clock_time >= SEC)
 		clock_send(source, now_ns());
 	return NULL;

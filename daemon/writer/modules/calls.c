@@ -69,7 +69,7 @@ static void calls_poll(struct writer *writer, void *state)
 	if (err)
 		message_post_error(ready.fd, err);
 	else
-		tracer_error_destroy(message_post(ready.fd, "checked", NULL));
+		message_answer(ready.fd, "checked", NULL);
 }
 
 /* The two kinds begin with the same fields. */

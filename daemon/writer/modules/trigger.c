@@ -41,7 +41,7 @@ static void snapshot_done(struct writer *writer, void *arg, uint64_t bytes,
 		writer_reply(writer, "warning",
 			     json_pack("{ss+}", "text",
 				       "a trigger's snapshot failed: ", tracer_error_message(err)));
-	tracer_error_destroy(message_post(triggers->socket, err ? "failed" : "written", NULL));
+	message_answer(triggers->socket, err ? "failed" : "written", NULL);
 	tracer_error_destroy(err);
 	__atomic_store_n(&triggers->busy, false, __ATOMIC_RELEASE);
 }

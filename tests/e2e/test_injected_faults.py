@@ -1,0 +1,29 @@
+"""A small part of `make check-faults`."""
+
+import pytest
+from faults.run import sweep
+from harness import needs_root, unsanitized
+
+pytestmark = [needs_root, unsanitized("the injector brings its own allocator")]
+
+
+def check(tmp_path, which, **how):
+    (directory := tmp_path / "sweep").mkdir()
+    _, tally, wrong = sweep(directory, *which.split("/"), **how)
+    assert not wrong, "\n".join(wrong)
+    assert tally.keys() - {"not reached", "unaffected"}, "no fault had an effect"
+
+
+@pytest.mark.parametrize(
+    "which", ["record/server/write", "record/keeper/write", "calls/writer/write"]
+)
+def test_each_place_that_writes(tmp_path, which):
+    check(tmp_path, which, mode="sites")
+
+
+@pytest.mark.parametrize(
+    "which, sample",
+    [("summary/client", 40), ("export-perfetto/client", 40), ("record/collector", 6)],
+)
+def test_some_allocations(tmp_path, which, sample):
+    check(tmp_path, which + "/allocation", sample=sample)
