@@ -39,7 +39,7 @@ static const struct key recording_keys[] = {
 	{ "frequency", value_count },
 	{ "period", value_count },
 	{ "cpus", value_cpus },
-	{ "buffer", value_size },
+	{ "buffer", value_buffer },
 	{ "ring", value_ring },
 	{ "rotate_time", value_duration },
 	{ "rotate_size", value_file_size },
@@ -92,6 +92,8 @@ static struct tracer_error *declared_complete(json_t *options)
 	if (targets != 1)
 		return tracer_error_create(
 			-EINVAL, "give exactly one of all = yes, cgroup = PATH and unit = NAME");
+	if (json_object_get(options, "frequency") && json_object_get(options, "period"))
+		return tracer_error_create(-EINVAL, "choose one of frequency and period");
 	TRY(declared_set_sizes(options));
 	return events_resolve(options);
 }
@@ -195,6 +197,13 @@ static int on_entry(void *arg, const char *section, const char *name, const char
 	return !parser->error;
 }
 
+/* inih would drop it in silence. */
+static bool header_has_tail(const char *line)
+{
+	const char *end = strchr(line, ']');
+	return end && !strchr("#;", end[1 + strspn(end + 1, " \t\f\v")]);
+}
+
 /* Feeds inih, and counts the lines, which it does not tell its handler. */
 static char *next_line(char *line, int capacity, void *arg)
 {
@@ -221,6 +230,13 @@ static char *next_line(char *line, int capacity, void *arg)
 	parser->next += *parser->next == '\r';
 	parser->next += *parser->next == '\n';
 	parser->after_header = line[strspn(line, " \t\f\v\xef\xbb\xbf")] == '[';
+	if (parser->after_header && header_has_tail(line)) {
+		parser->error = tracer_error_create(
+			-EINVAL,
+			"%s:%d: text follows the section's name; give it a line of its own",
+			parser->path, parser->line);
+		return NULL;
+	}
 	return line;
 }
 

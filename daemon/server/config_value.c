@@ -7,6 +7,8 @@
 
 #include "base/parse.h"
 #include "client/request.h"
+#include "counters/counters.h"
+#include "shared/buffer_size.h"
 
 #define CPU_LIMIT 8192
 #define FILE_MIN_SIZE (16 * KIB)
@@ -68,6 +70,16 @@ struct tracer_error *value_ring(const char *text, json_t **ret)
 	return value_size(text, ret);
 }
 
+struct tracer_error *value_buffer(const char *text, json_t **ret)
+{
+	uint64_t size;
+	TRY(parse_size(text, &size));
+	if (size > BUFFER_SIZE_MAX)
+		return tracer_error_create(-EINVAL, "it is for each CPU, and at most %dM",
+					   (int)(BUFFER_SIZE_MAX / MIB));
+	return value_size(text, ret);
+}
+
 struct tracer_error *value_file_size(const char *text, json_t **ret)
 {
 	uint64_t size;
@@ -93,16 +105,25 @@ struct tracer_error *value_cpus(const char *text, json_t **ret)
 	return NULL;
 }
 
+static void event_fix_case(char *name)
+{
+	/* A tracepoint's name keeps its case: the kernel has some with capitals. */
+	if (strchr(name, ':'))
+		return;
+	for (char *c = name; *c; c++)
+		*c = (char)tolower((unsigned char)*c);
+	for (size_t i = 0; i < counter_count; i++)
+		if (!strcasecmp(name, counters[i].name))
+			memcpy(name, counters[i].name, strlen(name) + 1);
+}
+
 struct tracer_error *value_events(const char *text, json_t **ret)
 {
 	json_auto_t *events = json_array();
 	scoped_free char *copy = strdup(text);
 	char *rest = copy;
 	for (char *name; (name = strsep(&rest, ", \t"));) {
-		/* A tracepoint's name keeps its case: the kernel has some with capitals. */
-		if (!strchr(name, ':'))
-			for (char *c = name; *c; c++)
-				*c = (char)tolower((unsigned char)*c);
+		event_fix_case(name + (*name == '+'));
 		json_t *event = NULL;
 		if (*name)
 			TRY(value_string(name, &event));

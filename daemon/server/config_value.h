@@ -6,4 +6,4 @@
 typedef struct tracer_error *value_parser_fn(const char *text, json_t **ret);
 
 value_parser_fn value_flag, value_string, value_count, value_size, value_duration, value_ring,
-	value_file_size, value_cpus, value_events, value_group;
+	value_buffer, value_file_size, value_cpus, value_events, value_group;

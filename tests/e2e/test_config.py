@@ -66,6 +66,9 @@ def test_reads_the_same_however_it_was_saved(tmp_path, text):
         ("frequency = 99", "ring = 64M", ":4: [recording web]: a ring"),
         ("frequency = 99", "all = yes", ":4: [recording web]: give exactly one"),
         ("frequency = 99", "rotate_size = 3G", ":4: [recording web]: budget is less"),
+        ("rotate_time = 1h", "period = 1000", ":4: [recording web]: choose one of frequency"),
+        ("frequency = 99", "buffer = 257M", ":7: buffer: "),
+        ("[daemon]\n", "[daemon] ", ":1: text follows"),
         ("2G", "2", ":9: budget: "),
         ("2G", "2G\n[recording empty]", ":10: [recording empty]: give exactly one"),
         ("2G", "2G\n[recording web]", ":10: [recording web]: this name is declared twice"),
@@ -79,6 +82,13 @@ def test_reads_the_same_however_it_was_saved(tmp_path, text):
 )
 def test_errors_name_file_line_and_key(tmp_path, old, new, error):
     assert f"tracer.conf{error}" in one_line(check(tmp_path, SAMPLE.replace(old, new), status=1))
+
+
+@pytest.mark.parametrize("spell", [str, str.upper, str.lower])
+def test_events_keep_the_capitals_that_record_wants(tmp_path, spell):
+    names = ["LLC-loads", "dTLB-load-misses", "L1-dcache-loads", "cycles"]
+    said = check(tmp_path, SAMPLE.replace("cpu,sched", spell("+" + ",".join(names)))).stdout
+    assert json.loads(said.splitlines()[1].split(": ", 1)[1])["events"][-4:] == names
 
 
 def test_unreadable_files(tmp_path):
