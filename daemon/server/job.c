@@ -107,6 +107,10 @@ static void job_end(struct job *job, enum job_state state, json_t *outcome)
 				   ?: "");
 	}
 
+	/* First, so that a ring has its name in the store by the time that `stop` returns. */
+	if (job->declaration)
+		declared_on_end(job);
+
 	/* A ring's contents, and a failure, stay listed until someone has taken note of them. */
 	bool keep = job->trace_fd >= 0 || state == JOB_FAILED;
 	list_for_each(&job->server->connections, connection) {
@@ -117,8 +121,6 @@ static void job_end(struct job *job, enum job_state state, json_t *outcome)
 			keep = false;
 		job_answer(job, connection);
 	}
-	if (job->declaration)
-		declared_on_end(job);
 	if (job->server->stopping || !job->detached || !(keep || job->declaration))
 		job_forget(job);
 }

@@ -18,8 +18,8 @@ struct tracer_error *store_create_unnamed(const struct store *store, int *ret);
 struct tracer_error *store_link_file(const struct store *store, int fd);
 
 /*
- * Deletes the oldest traces until the rest take at most limit bytes. The newest stays in any case,
- * unless it is empty and not in use. Gives the size of what is left.
+ * Deletes the oldest traces until the rest take at most limit bytes, in whole blocks. The newest
+ * stays in any case, unless it is empty and not in use. Gives the size of what is left.
  */
 struct tracer_error *store_prune(const struct store *store, uint64_t limit, bool in_use,
 				 uint64_t *ret);

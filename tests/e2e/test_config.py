@@ -8,7 +8,7 @@ import time
 import pytest
 from harness import TRACERD, daemon, needs_root, report, run, tell, tracectl, wait_until
 from service import call_numbers, cgroup_of_our_own, counted_calls, is_complete, listed, obedient
-from service import one_line, write_config
+from service import connect, one_line, receive, write_config
 
 SAMPLE = """\
 [daemon]
@@ -184,3 +184,55 @@ def test_declared_ring_through_reload_stop_and_the_cgroups_end(tmp_path, trace):
         server.send_signal(signal.SIGHUP)
         wait_until(lambda: not listed(server), "the recording to go")
     assert [counted_calls(saved) for saved in files(tmp_path)] == [8, 5, 0]
+
+
+def plant(directory, stamp, size):
+    """A file as an earlier run would have left it."""
+    path = directory / f"state/always/always-{stamp}Z.trc"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(bytes(size))
+    return path
+
+
+@needs_root
+def test_renamed_file_is_kept_whatever_its_new_name(tmp_path):
+    old = plant(tmp_path, "20200101T000000.000000", 100 << 10)
+    names = [f"incident-{old.name}", f"always-keep{old.name[6:]}", f"{old.name}.keep"]
+    for name in names:
+        old.with_name(name).hardlink_to(old)
+    with always_on(tmp_path, "budget = 64K") as (_, target):
+        tell(target, "calls 1")
+    assert not old.exists()
+    assert [name for name in names if not old.with_name(name).exists()] == []
+
+
+@needs_root
+def test_newest_file_survives_a_clock_that_was_set_back(tmp_path):
+    earlier = [plant(tmp_path, f"20991231T235959.99999{n}", 48 << 10) for n in (8, 9)]
+    with always_on(tmp_path, "budget = 64K") as (_, target):
+        tell(target, "calls 7")
+    assert counted_calls(files(tmp_path)[-1]) == 7 and not earlier[0].exists()
+
+
+@needs_root
+def test_budget_holds_on_disk_for_small_files(tmp_path):
+    for number in range(100):
+        plant(tmp_path, f"20200101T000000.{number:06}", 300)
+    with always_on(tmp_path, "budget = 64K"):
+        pass
+    assert 0 < sum(trace.stat().st_blocks * 512 for trace in files(tmp_path)) <= 64 << 10
+
+
+@needs_root
+def test_declared_ring_is_in_its_file_when_stop_is_answered(tmp_path):
+    with always_on(tmp_path, "ring = 1M") as (server, _):
+        for count in range(1, 6):
+            with connect(server) as connection:
+                connection.send(b'{"version": 1, "type": "stop", "name": "always"}')
+                assert receive(connection)["type"] == "finished"
+                server.send_signal(signal.SIGSTOP)
+            saved = files(tmp_path)
+            server.send_signal(signal.SIGCONT)
+            assert len(saved) == count
+            server.send_signal(signal.SIGHUP)
+            wait_for_state(server, "recording")
