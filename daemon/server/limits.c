@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <sys/sysinfo.h>
 
+#include "counters/counters.h"
 #include "server/server.h"
 #include "shared/access.h"
 #include "shared/buffer_size.h"
@@ -97,18 +98,30 @@ static struct tracer_error *check_share(const struct server *server, uid_t uid, 
 	return NULL;
 }
 
+/* Whether a timer or the PMU takes some event's samples, rather than the kernel in passing. */
+static bool samples_by_interrupt(const struct recording *recording)
+{
+	size_t index;
+	json_t *event;
+	json_array_foreach(json_object_get(recording->options, "events"), index, event) {
+		struct perf_event_attr attr = { 0 };
+		if (counter_find(json_string_value(event), &attr) &&
+		    (attr.type != PERF_TYPE_SOFTWARE || attr.config == PERF_COUNT_SW_CPU_CLOCK))
+			return true;
+	}
+	return recording_wants(recording, "cpu") || recording_wants(recording, "memory") ||
+	       recording_number(recording, "aux_sample", 0);
+}
+
 static struct tracer_error *check_sampling_rate(const struct recording *recording)
 {
-	bool clocked = recording_wants(recording, "cpu") ||
-		       recording_wants(recording, "cpu-clock") ||
-		       recording_wants(recording, "task-clock");
-	uint64_t least_period = clocked ? SEC / SHARED_FREQUENCY_LIMIT : 0;
+	uint64_t least_period = samples_by_interrupt(recording) ? SEC / SHARED_FREQUENCY_LIMIT : 0;
 	if (recording_number(recording, "frequency", 0) <= SHARED_FREQUENCY_LIMIT &&
 	    recording_number(recording, "period", UINT64_MAX) >= least_period)
 		return NULL;
 	return tracer_error_create(
 		-EPERM,
-		"only root may sample faster than -F %d, or cpu with -c under %" PRIu64
+		"only root may sample faster than -F %d, or with -c under %" PRIu64
 		"; sample less often, or use sudo",
 		SHARED_FREQUENCY_LIMIT, SEC / SHARED_FREQUENCY_LIMIT);
 }

@@ -132,6 +132,16 @@ def test_limits_are_for_each_user():
         machine.ctl(ALICE, *ring, "1M", *own, "second")
 
 
+@pytest.mark.parametrize("event", ["cpu", "task-clock", "memory", "cycles", "r00c0"])
+def test_short_period_is_refused_for_whatever_interrupts(machine, event):
+    args = ("record", "-e", event, "-c", 99999, "--", "true")
+    assert "only root may sample" in machine.refusal(ALICE, *args)
+
+
+def test_short_period_is_allowed_for_the_kernels_own_events(machine):
+    machine.ctl(ALICE, "record", "-e", "page-faults", "-c", 2, "--", "true")
+
+
 def test_recording_that_outgrows_the_memory_limit_is_ended_in_good_order():
     admitted = 64 + 4 * os.sysconf("SC_NPROCESSORS_CONF")
     config = f"[daemon]\nmemory_per_user = {admitted}M\nstop_timeout = 5m\n"
