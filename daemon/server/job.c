@@ -97,6 +97,10 @@ static void job_end(struct job *job, enum job_state state, json_t *outcome)
 	closer_close(job->server, job->uid, take_fd(job->cgroup_fd));
 	if (state == JOB_FAILED)
 		close_if_open(&job->trace_fd);
+	/* Clients get this descriptor, and must not have the daemon keep more than the ring. */
+	if (job->trace_fd >= 0 && !job->declaration)
+		fcntl(job->trace_fd, F_ADD_SEALS,
+		      F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_FUTURE_WRITE);
 	if (job->pid) {
 		job->stop_limited = false; /* Its processes get the time anew, to clean up. */
 		job_limit_stop(job);

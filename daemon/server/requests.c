@@ -89,7 +89,7 @@ static struct tracer_error *start_job(struct job *job, struct recording *recordi
 {
 	/* A ring outlives its targets in this file: their crash is what it was recording for. */
 	if (message_fd(&recording->request, "output", 0) < 0) {
-		job->trace_fd = memfd_create("tracer-ring", MFD_CLOEXEC);
+		job->trace_fd = memfd_create("tracer-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 		if (job->trace_fd < 0)
 			return tracer_error_create(errno, "create the ring's file");
 		TRY(message_add_fd(&recording->request, "output", job->trace_fd));

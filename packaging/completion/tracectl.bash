@@ -65,7 +65,7 @@ _tracectl() {
 	elif [[ ${command[0]} == report ]]; then
 		_tracectl_offer < <(_tracectl_section Views <<<"$help")
 	elif [[ ${command[0]} == @(snapshot|stop) ]]; then
-		_tracectl_offer < <("${program[@]}" list 2>/dev/null | awk 'NR > 1 { print $1 }')
+		_tracectl_offer < <("${program[@]}" list 2>/dev/null | awk '!NF { exit } NR > 1 { print $1 }')
 	else
 		_filedir
 	fi

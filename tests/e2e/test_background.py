@@ -1,12 +1,13 @@
 """Detached recordings and the flight recorder."""
 
 import os
+import socket
 import subprocess
 
 import pytest
-from harness import TRACECTL, daemon, needs_root, record, report, running, tell, tracectl
-from harness import need, rows_by, wait_until, workload
-from service import call_numbers, counted_calls, is_complete, listed, obedient, one_line
+from harness import ROOT, TRACECTL, daemon, needs_root, record, report, running, tell, tracectl
+from harness import need, rows_by, run, wait_until, workload
+from service import call_numbers, connect, counted_calls, is_complete, listed, obedient, one_line
 
 pytestmark = needs_root
 
@@ -92,6 +93,32 @@ def test_ring_outlives_its_target_and_a_failed_save(server, target, tmp_path):
     for name in ("a.trc", "b.trc"):
         assert is_complete(tmp_path / name) and counted_calls(tmp_path / name) == 30
     assert listed(server) == {}
+
+
+def test_client_cannot_change_the_ring_that_the_daemon_keeps(server, target, trace):
+    detach(server, target, "ring", "--ring", "1M")
+    tell(target, "calls 30")
+    with connect(server) as connection:
+        connection.send(b'{"version": 1, "type": "stop", "name": "ring", "keep": true}')
+        (fd,) = socket.recv_fds(connection, 1 << 16, 1)[1]
+    with open(fd, "wb", buffering=0) as kept:
+        for change, argument in ((kept.truncate, 0), (kept.truncate, 1 << 30), (kept.write, b"x")):
+            with pytest.raises(PermissionError):
+                change(argument)
+    server.ctl("stop", "ring", "-o", trace)
+    assert counted_calls(trace) == 30
+
+
+def test_completion_offers_names_and_not_the_notes_below_them(server, target):
+    detach(server, target, "ring", "--ring", "1M")
+    tell(target, "crash")
+    wait_until(lambda: listed(server)["ring"]["reason"], "the recording to end")
+    script = """
+        _init_completion() { words=(tracectl stop ""); cword=2 cur= prev=stop; }
+        . "$1"; _tracectl "$2"; printf '%s,' "${COMPREPLY[@]}"
+    """
+    argv = ("bash", "-O", "extglob", "-c", script, "-", ROOT / "packaging/completion/tracectl.bash")
+    assert run(*argv, TRACECTL, env=server.env).stdout == "ring,"
 
 
 def test_stop_saves_a_live_ring(server, target, trace):
