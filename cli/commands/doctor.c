@@ -3,6 +3,7 @@
  * does nothing. Each refusal already names its cause and cure.
  */
 #include <fcntl.h>
+#include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/utsname.h>
@@ -165,6 +166,7 @@ static int doctor_run(int argc, char **argv)
 	if (json_array_size(json_object_get(options, "arguments")))
 		return cli_usage_error("doctor", tracer_error_create(-EINVAL, "it takes no words"));
 
+	signal(SIGCHLD, SIG_DFL); /* If it came ignored, the trials would leave no status. */
 	struct utsname system;
 	uname(&system);
 	bool as_json = option_given(options, "json"), can_record = false;

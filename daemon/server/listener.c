@@ -43,11 +43,12 @@ static struct tracer_error *socket_bind(const char *path, int *ret)
 	TRY(socket_address(path, &address));
 	TRY(remove_stale(&address));
 	struct sockaddr_un parent = address;
+	mode_t mask = umask(0);
 	mkdir(dirname(parent.sun_path), 0755);
 
 	scoped_fd fd = socket(AF_UNIX, SOCKET_FLAGS, 0);
 	const struct group *group = getgrnam("tracer");
-	mode_t mask = umask(0117);
+	umask(0117);
 	int failed = fd < 0 || bind(fd, &address, sizeof(address)) < 0;
 	umask(mask);
 	if (!failed && group && !geteuid())

@@ -61,6 +61,11 @@ def test_socket_is_exclusive_and_a_stale_one_is_replaced(tmp_path):
     assert third.socket.read_text() == "precious"
 
 
+def test_sockets_directory_is_open_whatever_the_umask(tmp_path):
+    with daemon(tmp_path / "run", umask=0o077):
+        assert (tmp_path / "run").stat().st_mode & 0o777 == 0o755
+
+
 BAD_REQUESTS = [
     (b"\xff\x00garbage", "not JSON"),
     (b"[" * 60000, "not JSON"),

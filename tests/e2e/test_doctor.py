@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -19,6 +20,11 @@ def test_doctor_agrees_with_the_machine():
     assert not rows["daemon"]["works"] and "systemctl start" in rows["daemon"]["detail"]
     assert HAS_PT or not rows["pt"]["works"]
     assert all(row["detail"] for row in rows.values() if not row["works"])
+
+
+@needs_root
+def test_doctor_works_under_a_parent_that_ignores_its_children():
+    tracectl("doctor", preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
 
 
 def test_doctor_tells_an_ordinary_user_what_to_do():
