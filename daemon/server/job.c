@@ -198,7 +198,9 @@ static void job_relay(struct job *job, const struct message *message)
 		if (connection->role == ROLE_SNAPSHOT &&
 		    connection->ticket == message_number(message, "ticket")) {
 			const char *type = *message_string(message, "message") ? "error" : "saved";
-			connection_finish(connection, type, json_copy(message->body), -1);
+			json_t *reply = json_copy(message->body);
+			json_object_del(reply, "ticket"); /* It counts everyone's connections. */
+			connection_finish(connection, type, reply, -1);
 		} else if (connection->role == ROLE_OWNER && !message_number(message, "ticket")) {
 			heard = true;
 			if (job->detached && message_is(message, "started"))

@@ -18,7 +18,10 @@ static struct tracer_error *find_job(const struct connection *connection,
 				     const struct message *request, struct job **ret)
 {
 	const char *name = message_string(request, "name");
-	bool by_uid = json_object_get(request->body, "uid");
+	const json_t *owner = json_object_get(request->body, "uid");
+	bool by_uid = owner && !json_is_null(owner);
+	if (by_uid && (!json_is_integer(owner) || message_number(request, "uid") >= UINT32_MAX))
+		return tracer_error_create(-EINVAL, "the request's \"uid\" is no user id");
 	uid_t uid = by_uid ? (uid_t)message_number(request, "uid") : connection->client.uid;
 	struct job *found = job_find(connection->server, uid, name);
 	size_t matches = found && may_see(connection, found);

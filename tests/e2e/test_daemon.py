@@ -11,17 +11,7 @@ import sys
 import time
 
 import pytest
-from harness import (
-    TRACERD,
-    daemon,
-    needs_root,
-    recording,
-    run,
-    running,
-    tell,
-    tracectl,
-    wait_until,
-)
+from harness import TRACERD, daemon, needs_root, recording, run, running, tell, tracectl, wait_until
 from service import (
     connect,
     counted_calls,
@@ -79,6 +69,8 @@ BAD_REQUESTS = [
     (request(type="record", options={"events": []}), "needs no output"),
     (request(type="record", options={"events": [], "ring": 1 << 20, "detach": "x"}), "target"),
     (request(type="stop", name=7), "no recording"),
+    *[(request(type="stop", name="x", uid=uid), "no user id") for uid in ("7", 7.0, -1, 2**32)],
+    (request(type="stop", name="x", uid=None), "no recording"),
 ]
 
 
