@@ -108,7 +108,18 @@ static void announce(const struct run *run)
 		progress_say("Next: tracectl stop %s", run_name(run));
 }
 
-static struct tracer_error *on_started(struct run *run)
+/* Closing the socket ends any other. */
+static void stop_if_detached(const struct run *run)
+{
+	scoped_message request = { 0 };
+	scoped_message reply = { 0 };
+	if (run_name(run))
+		tracer_error_destroy(
+			message_init(&request, "stop", json_pack("{ss}", "name", run_name(run)))
+				?: client_call(cli_socket_path(), &request, &reply));
+}
+
+static struct tracer_error *run_begin(struct run *run)
 {
 	vec_for_each(&run->plugins, use)
 		if (use->active && use->plugin->started)
@@ -116,7 +127,16 @@ static struct tracer_error *on_started(struct run *run)
 	TRY(output_commit(&run->output));
 	run->started = true;
 	announce(run);
-	TRY(child_release(&run->child));
+	return child_release(&run->child);
+}
+
+static struct tracer_error *on_started(struct run *run)
+{
+	struct tracer_error *err = run_begin(run);
+	if (err) {
+		stop_if_detached(run);
+		return err;
+	}
 	if (run_name(run)) {
 		run->child.pid = 0;
 		run_end(run);

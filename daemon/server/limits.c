@@ -65,7 +65,7 @@ static struct tracer_error *estimate_memory(const struct recording *recording, u
 					   "--ring and --buffer ask for more than the machine's "
 					   "%" PRIu64 " MiB of memory; lower them",
 					   machine / MIB);
-	*ret = RECORDING_BASE_MEMORY + ring + buffers;
+	*ret = RECORDING_BASE_MEMORY + ring + buffers + cpus * MAPPING_RING_SIZE;
 	return NULL;
 }
 

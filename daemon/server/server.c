@@ -9,6 +9,8 @@
 
 #include "text/safe.h"
 
+#define STOP_MARGIN (10 * SEC) /* Beyond stop_timeout, before systemd kills the daemon. */
+
 /* The variable is inherited, so it counts only if it describes stderr. */
 static bool logs_to_journal(void)
 {
@@ -65,7 +67,8 @@ static int on_terminate(sd_event_source *source, const struct signalfd_siginfo *
 	struct server *server = arg;
 	if (server->stopping)
 		return 0;
-	sd_notify(0, "STOPPING=1");
+	sd_notifyf(0, "STOPPING=1\nEXTEND_TIMEOUT_USEC=%" PRIu64,
+		   server->config.stop_timeout / USEC + STOP_MARGIN / USEC);
 	server->stopping = true;
 	listener_close(server);
 	list_for_each(&server->jobs, job) {

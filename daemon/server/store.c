@@ -9,6 +9,7 @@
 #include "base/vec.h"
 
 #define FILE_NAME_SIZE 96
+#define FILE_LIMIT 10000 /* The supervisor looks at each one, and serves nobody meanwhile. */
 #define DATE_FORMAT "%Y%m%dT%H%M%S."
 #define STAMPS_PER_SECOND (SEC / USEC)
 /* Not st_blocks, which includes what a file system has allocated ahead of a growing file. */
@@ -140,7 +141,7 @@ struct tracer_error *store_prune(const struct store *store, uint64_t limit, bool
 			continue;
 		uint64_t size = ALIGN_UP((uint64_t)st.st_size, DISK_BLOCK_SIZE);
 		seen += size;
-		if (size ? seen <= limit || !kept : !i && in_use)
+		if (size ? (seen <= limit && i < FILE_LIMIT) || !kept : !i && in_use)
 			kept += size;
 		else if (unlinkat(store->fd, name, 0) < 0)
 			failure = errno;

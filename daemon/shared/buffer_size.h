@@ -5,6 +5,7 @@
 
 #define DEFAULT_BUFFER_SIZE (8 * MIB)
 #define DEFAULT_BUFFER_TOTAL (256 * MIB)
+#define MAPPING_RING_SIZE MIB
 #define BUFFER_SIZE_MIN (4 * KIB)
 #define BUFFER_SIZE_MAX (256 * MIB) /* The verifier's bound on a variable offset is twice this. */
 

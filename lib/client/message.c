@@ -13,7 +13,11 @@ union fd_control {
 
 json_t *message_text(const char *text, size_t limit)
 {
-	size_t size = strnlen(text, limit);
+	size_t size = strnlen(text, limit + 1);
+	/* A cut goes between characters. */
+	if (size > limit)
+		for (size = limit; size && limit - size < 3 && (text[size] & 0xc0) == 0x80;)
+			size--;
 	json_t *string = json_stringn(text, size);
 	if (string)
 		return string;

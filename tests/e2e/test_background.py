@@ -5,8 +5,9 @@ import socket
 import subprocess
 
 import pytest
+from faults.injection import Fault
 from harness import ROOT, TRACECTL, daemon, needs_root, record, report, running, tell, tracectl
-from harness import need, rows_by, run, wait_until, workload
+from harness import need, rows_by, run, unsanitized, wait_until, workload
 from service import call_numbers, connect, counted_calls, is_complete, listed, obedient, one_line
 
 pytestmark = needs_root
@@ -142,3 +143,25 @@ def test_attached_ring_is_written_at_the_end(trace):
     numbers = call_numbers(trace)
     assert numbers[0] > 1 and numbers == list(range(numbers[0], 40001))
     assert is_complete(trace) and trace.stat().st_size < (256 + 4) << 10
+
+
+@pytest.mark.parametrize("shift", ["", "x"])
+def test_a_long_path_is_cut_between_characters(server, target, tmp_path, shift):
+    (directory := tmp_path / (shift + 110 * "ж")).mkdir()
+    detach(server, target, "job", "-o", directory / "trace.trc")
+    assert "жж" in (shown := listed(server)["job"]["output"]) and "?" not in shown
+
+
+@unsanitized("the injector brings its own allocator")
+def test_a_client_that_fails_leaves_no_recording_behind(server, target, trace, tmp_path):
+    """Each of its writes fails in turn; one of them gives the file its name."""
+    argv = [TRACECTL, "record", "-e", "syscalls", "-p", target.pid, "--detach", "job", "-o", trace]
+    errors = ""
+    for nth in range(1, 6):
+        command = Fault("client", "write", nth=nth).command(tmp_path)
+        done = run(*command, *argv, env=server.env, status=None)
+        errors += done.stderr
+        if not done.returncode:
+            server.ctl("stop", "job")
+        assert not listed(server), done.stderr
+    assert "cannot rename" in errors

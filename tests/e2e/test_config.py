@@ -236,3 +236,11 @@ def test_declared_ring_is_in_its_file_when_stop_is_answered(tmp_path):
             assert len(saved) == count
             server.send_signal(signal.SIGHUP)
             wait_for_state(server, "recording")
+
+
+@needs_root
+def test_no_more_than_ten_thousand_files_stay(tmp_path):
+    planted = [plant(tmp_path, f"20200101T000000.{number:06}", 1) for number in range(10_005)]
+    with always_on(tmp_path, "budget = 1G"):
+        pass
+    assert files(tmp_path)[:-1] == planted[6:]

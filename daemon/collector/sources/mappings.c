@@ -9,8 +9,8 @@
 #include "base/map.h"
 #include "collector/build_ids.h"
 #include "collector/collector.h"
+#include "shared/buffer_size.h"
 
-#define RING_SIZE MIB
 #define ARGV_SIZE_LIMIT 8192
 #define PERF_BUILD_ID_SIZE 20
 
@@ -207,7 +207,7 @@ static struct tracer_error *mappings_start(struct collector *collector, void *st
 			.wakeup_watermark = 1,
 		},
 		.every_cpu = true,
-		.ring_size = RING_SIZE,
+		.ring_size = MAPPING_RING_SIZE,
 		.on_record = take_code,
 		.on_lost = mappings_lost,
 		.arg = state,
@@ -215,7 +215,7 @@ static struct tracer_error *mappings_start(struct collector *collector, void *st
 	TRY(collector_open_perf(collector, &spec));
 	/* Data can wait for the next round: a wake-up at every mmap would preempt the target. */
 	spec.attr.mmap_data = 1;
-	spec.attr.wakeup_watermark = RING_SIZE / 4;
+	spec.attr.wakeup_watermark = MAPPING_RING_SIZE / 4;
 	spec.on_record = take_data;
 	return collector_open_perf(collector, &spec);
 }
