@@ -5,6 +5,8 @@
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
 #define INDEX_ROW_SIZE 8 /* Where the function starts in the text, and its record in the table. */
+#define HEADER_TEXT_OFFSET 24
+#define MODULE_TEXT_OFFSET 176
 
 static struct cursor cursor_at(struct bytes bytes, uint64_t offset)
 {
@@ -32,28 +34,78 @@ static struct bytes read_part(struct cursor *header)
 	return cursor_take(&cur, cursor_left(&cur));
 }
 
-void go_table_init(struct go_table *table, const struct elf_file *file)
+/* The pointer that the loader leaves at this address, or 0. lld stores only its relocation. */
+static uint64_t pointer_at(const struct elf_file *file, uint64_t address)
 {
-	struct bytes all = elf_file_section_bytes(file, ".gopclntab");
-	if (!all.size)
-		all = elf_file_section_bytes(file, ".data.rel.ro.gopclntab");
+	uint64_t offset;
+	if (!elf_file_offset(file, address, &offset))
+		return 0;
+	struct cursor cur = cursor_at(file->contents, offset);
+	uint64_t stored = cursor_u64(&cur);
+	GElf_Shdr header;
+	Elf_Data *data =
+		stored ? NULL : elf_getdata(elf_file_section(file, ".rela.dyn", &header), NULL);
+	GElf_Rela relocation;
+	for (int i = 0; data && gelf_getrela(data, i, &relocation); i++)
+		if (relocation.r_offset == address &&
+		    GELF_R_TYPE(relocation.r_info) == R_X86_64_RELATIVE)
+			return (uint64_t)relocation.r_addend;
+	return stored;
+}
+
+/*
+ * What the functions' starts count from, which is not where .text starts if C code is linked in.
+ * From Go 1.26 on only the module's record has it, and that begins with the table's address.
+ */
+static uint64_t text_address(const struct elf_file *file, uint64_t table)
+{
+	GElf_Shdr module;
+	if (!elf_file_section(file, ".go.module", &module))
+		return pointer_at(file, table + HEADER_TEXT_OFFSET);
+	return pointer_at(file, module.sh_addr) == table
+		       ? pointer_at(file, module.sh_addr + MODULE_TEXT_OFFSET)
+		       : 0;
+}
+
+/* `all` is the rest of a section from this address on. */
+static bool table_read(struct go_table *table, const struct elf_file *file, struct bytes all,
+		       uint64_t address)
+{
 	struct cursor header = cursor_of(all);
 	uint32_t magic = cursor_u32(&header);
 	/* Two bytes of padding, the least size of an instruction, and that of a pointer. */
 	if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || cursor_u32(&header) != 0x08010000)
-		return;
+		return false;
 	uint64_t count = cursor_u64(&header);
-	cursor_u64(&header);
-	table->text = cursor_u64(&header);
+	cursor_take(&header, 2 * sizeof(uint64_t));
 	table->has_start_line = magic == MAGIC_1_20;
 	table->names = read_part(&header);
 	table->units = read_part(&header);
 	table->files = read_part(&header);
 	table->values = read_part(&header);
 	table->functions = read_part(&header);
-	/* Some linkers leave the text's address to a relocation. */
-	if (!header.failed && table->text && count < table->functions.size / INDEX_ROW_SIZE)
-		table->count = count;
+	if (header.failed || count >= table->functions.size / INDEX_ROW_SIZE)
+		return false;
+	table->text = text_address(file, address);
+	table->count = table->text ? count : 0;
+	return true;
+}
+
+void go_table_init(struct go_table *table, const struct elf_file *file)
+{
+	GElf_Shdr header;
+	/* Before Go 1.26, a C linker merges a position-independent program's table into the last.
+	 */
+	if (!elf_file_section(file, ".gopclntab", &header) &&
+	    !elf_file_section(file, ".data.rel.ro.gopclntab", &header) &&
+	    !(elf_file_section(file, ".go.buildinfo", &header) &&
+	      elf_file_section(file, ".data.rel.ro", &header)))
+		return;
+	struct bytes all = elf_file_bytes(file, header.sh_offset, header.sh_size);
+	for (size_t at = 0; at < all.size; at += sizeof(uint64_t))
+		if (table_read(table, file, (struct bytes){ all.data + at, all.size - at },
+			       header.sh_addr + at))
+			return;
 }
 
 static uint64_t function_start(const struct go_table *table, uint64_t index)

@@ -233,16 +233,55 @@ func main() {
 """
 
 
-@pytest.mark.parametrize("flags", ["", "-s -w"], ids=["whole", "stripped"])
-def test_go(tmp_path, flags):
-    need("go")
+GO_BUILDS = {
+    "whole": [],
+    "stripped": ["-ldflags=-s -w"],
+    "by_bfd": ["-buildmode=pie", "-ldflags=-s -w -linkmode=external"],
+    "by_lld": ["-buildmode=pie", "-ldflags=-s -w -linkmode=external -extldflags=-fuse-ld=lld"],
+}
+
+
+@pytest.mark.parametrize("how", GO_BUILDS)
+def test_go(tmp_path, tmp_path_factory, how):
+    need("go", *["ld.lld"] * (how == "by_lld"))
     (tmp_path / "main.go").write_text(GO_SOURCE)
-    env = {**os.environ, "GOCACHE": str(tmp_path / "cache"), "GOPROXY": "off", "CGO_ENABLED": "0"}
-    run("go", "build", f"-ldflags={flags}", "-o", "main", "main.go", cwd=tmp_path, env=env)
+    cache = tmp_path_factory.getbasetemp() / "go-cache"
+    env = {**os.environ, "GOCACHE": str(cache), "GOPROXY": "off", "CC": "gcc"}
+    env["CGO_ENABLED"] = str(int(how.startswith("by_")))
+    run("go", "build", *GO_BUILDS[how], "-o", "main", "main.go", cwd=tmp_path, env=env)
     stacks = profile(tmp_path, tmp_path / "main", options=["-F", 999])
     assert_mostly(stacks, ["main.leaf", *["main.descend"] * 2001, "main.main"], share=0.3)
     rows = report(tmp_path / "trace.trc", "histogram", "main.leaf")["rows"]
     assert {(Path(row["file"]).name, row["line"]) for row in rows} == {("main.go", 5)}
+
+
+# Laid out as runtime/symtab.go of Go 1.26 has it, since Debian 12's Go is older.
+GO_1_26_SOURCE = """
+    .section .note.GNU-stack
+    .text
+    .globl main
+main: .cfi_startproc; mov $300000000, %eax
+1:  dec %eax; jnz 1b; ret; .cfi_endproc
+end:
+    .section .gopclntab, "a"
+header: .long 0xfffffff1; .byte 0, 0, 1, 8
+    .quad 1, 0, 0  # Functions, files, and what used to be the text's address.
+    .quad names - header, names - header, names - header, names - header, index - header
+names: .asciz "main.written"
+index: .long 0, record - index, end - main
+record: .fill 11, 4, 0
+    .section .go.module, "aw"
+    .quad header; .fill 19, 8, 0
+    .quad main, end, main, end  # minpc, maxpc, text, etext
+"""
+
+
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_go_1_26(tmp_path, linker):
+    need(f"ld.{linker}")
+    (tmp_path / "go.s").write_text(GO_1_26_SOURCE)
+    run("gcc", "-s", f"-fuse-ld={linker}", "go.s", "-o", "main", cwd=tmp_path)
+    assert_mostly(profile(tmp_path, tmp_path / "main"), ["main.written"])
 
 
 def test_debians_sqlite3_reaches_main(tmp_path):
