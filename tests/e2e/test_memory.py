@@ -19,6 +19,7 @@ from harness import (
     tracectl,
     workload,
 )
+from scripted import MS, Script
 
 pytestmark = needs_root
 
@@ -50,6 +51,19 @@ def test_allocation_sites_are_hot_or_cold(trace):
     sites = rows_by("caller", trace, "heap")
     assert sites["allocate_hot"]["accesses"] == hot["reads"] + hot["writes"]
     assert sites["allocate_cold"]["accesses"] == 0
+
+
+def test_a_site_of_unsampled_blocks_is_not_called_cold(trace):
+    script = Script(events="heap,memory").thread("app")
+    script.add("mapping", 0, start=1 << 30, size=1 << 30, prot=3, path="[heap]")
+    for name, addr, size in [("small", 1 << 30, 64), ("large", 3 << 29, 1 << 26)]:
+        script.add("alloc", MS, stack=["main", name], addr=addr, size=size, interval=1 << 19)
+    for block in range(1, 101):
+        script.add("access", 2 * MS, flags=1, addr=(1 << 30) + 80 * block, stack=["main"])
+    data = rows_by("data", script.write(trace), "memory")
+    assert (data["small"]["heat"], data["large"]["heat"]) == (None, "cold")
+    for view in ("memory", "heap"):
+        assert "100.0% of the accesses may be" in tracectl("report", view, "-i", trace).stdout
 
 
 def test_an_overwritten_address_is_counted_and_not_guessed(trace):

@@ -112,6 +112,7 @@ struct tracer_error *heap_by_stack(struct tracer_reader *reader, const char *con
 	rows_sort(rows, "growth_bytes");
 	if (walk.heap.interval)
 		totals_add(&walk.heap, rows);
+	memory_walk_explain_sites(&walk, rows);
 	return rows_error(rows);
 }
 

@@ -5,12 +5,15 @@
 #include "text/units.h"
 
 #define HOT_PERCENT 1
+/* A block that stands for no more than this many is as good as certain to have been sampled. */
+#define CERTAIN_WEIGHT 1.01
 
 struct tally {
 	const char *name, *object;
 	enum data_kind kind;
 	uint64_t reads, writes, latency_sum, latencies;
 	double allocated;
+	uint64_t possible; /* Further accesses that may have been to its unsampled blocks. */
 };
 
 struct tallies {
@@ -135,6 +138,8 @@ static struct tracer_error *sites_add(struct tallies *tallies, struct memory_wal
 		if (!tally)
 			return tracer_error_nomem();
 		tally->allocated += MAX((*site)->bytes, (*site)->live_bytes);
+		if (heap_weight(MAX((*site)->min_size, 1), walk->heap.interval) > CERTAIN_WEIGHT)
+			tally->possible = walk->siteless;
 	}
 	return NULL;
 }
@@ -171,6 +176,15 @@ static const struct column level_columns[] = {
 	{ 0 },
 };
 
+static struct cell tally_heat(const struct tally *tally, uint64_t total)
+{
+	uint64_t known = tally->reads + tally->writes;
+	if (percent_of(known, total) >= HOT_PERCENT)
+		return cell_text("hot");
+	return percent_of(known + tally->possible, total) < HOT_PERCENT ? cell_text("cold")
+									: cell_null();
+}
+
 static void tally_put(const struct tally *tally, uint64_t total, struct rows *rows)
 {
 	double percent = percent_of(tally->reads + tally->writes, total);
@@ -184,7 +198,7 @@ static void tally_put(const struct tally *tally, uint64_t total, struct rows *ro
 		cell_text(tally->name),
 		cell_text(tally->object),
 		cell_text(kind_names[tally->kind]),
-		cell_text(percent >= HOT_PERCENT ? "hot" : "cold"),
+		tally_heat(tally, total),
 		cell_number_if(tally->kind == DATA_HEAP, heap_estimate(tally->allocated)),
 	};
 	rows_append(rows, cells, rows->column_count);
@@ -209,5 +223,7 @@ struct tracer_error *memory_by_name(struct tracer_reader *reader, enum memory_gr
 		rows_sort(rows, "bytes");
 	rows_sort(rows, "percent");
 	memory_explain(&walk, rows);
+	if (grouping == MEMORY_BY_DATA)
+		memory_walk_explain_sites(&walk, rows);
 	return rows_error(rows);
 }

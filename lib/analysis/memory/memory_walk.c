@@ -1,7 +1,9 @@
 #include "analysis/memory/memory_walk.h"
 
 #include "analysis/memory/wrappers.h"
+#include "analysis/rows.h"
 #include "exact/decoder.h"
+#include "text/units.h"
 
 /* What is known of an access before its address is looked up. */
 struct hint {
@@ -103,6 +105,8 @@ static struct memory_place place_find(struct memory_walk *walk, const struct pro
 		place.target = object_find(walk, DATA_STACK, "[stack]", "");
 	} else {
 		place.target = object_find(walk, DATA_MAPPING, place.mapping, "");
+		place.siteless =
+			!strcmp(place.mapping, "[heap]") || !strcmp(place.mapping, "[anon]");
 	}
 	return place;
 }
@@ -130,6 +134,8 @@ static struct tracer_error *access_pass(struct memory_walk *walk, struct memory_
 		return tracer_error_nomem();
 	if (place->site)
 		*(access->write ? &place->site->writes : &place->site->reads) += access->count;
+	walk->accesses += access->count;
+	walk->siteless += place->siteless ? access->count : 0;
 	access->target = place->target;
 	access->data = place->target->name;
 	access->mapping = place->mapping;
@@ -241,6 +247,16 @@ struct tracer_error *memory_walk_run(struct memory_walk *walk, struct tracer_rea
 	}
 	heap_state_finish(&walk->heap);
 	return NULL;
+}
+
+void memory_walk_explain_sites(const struct memory_walk *walk, struct rows *rows)
+{
+	if (walk->heap.interval > 1 && walk->siteless)
+		rows_note(
+			rows,
+			"%.1f%% of the accesses may be to blocks that were not sampled, and count "
+			"for no site; `record --heap-interval 1` records every block.",
+			percent_of(walk->siteless, walk->accesses));
 }
 
 void memory_walk_deinit(struct memory_walk *walk)

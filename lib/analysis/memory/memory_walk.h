@@ -43,6 +43,7 @@ struct memory_place {
 	const struct data_object *target;
 	struct heap_site *site;
 	const char *mapping;
+	bool siteless; /* An allocator's memory, perhaps, but in no block that is known. */
 };
 
 /* Zero it, and set the callbacks that are wanted. */
@@ -58,6 +59,7 @@ struct memory_walk {
 	uint64_t exact_accesses, samples, timed_samples;
 	/* Samples without an address, and those of them that have each reason. */
 	uint64_t unaddressed, no_operand, clobbered;
+	uint64_t accesses, siteless; /* All that had an address, and those to siteless places. */
 
 	/* Private. */
 	struct exact_globals globals;
@@ -72,6 +74,10 @@ struct memory_walk {
 
 struct tracer_error *memory_walk_run(struct memory_walk *walk, struct tracer_reader *reader);
 void memory_walk_deinit(struct memory_walk *walk);
+
+struct rows;
+/* Notes it if the sampling of the heap may have cost sites their accesses. */
+void memory_walk_explain_sites(const struct memory_walk *walk, struct rows *rows);
 
 /* The data object of a site. NULL when memory runs out. */
 const struct data_object *memory_walk_site(struct memory_walk *walk, struct heap_site *site);
