@@ -13,6 +13,7 @@ void perfetto_deinit(struct perfetto *perfetto)
 	buf_deinit(&perfetto->out);
 	buf_deinit(&perfetto->name);
 	intern_deinit(&perfetto->tracks);
+	map_deinit(&perfetto->starts);
 	call_tree_deinit(&perfetto->tree);
 	map_deinit(&perfetto->callstacks);
 	map_deinit(&perfetto->mappings);
@@ -51,14 +52,38 @@ static char *name_of(struct perfetto *perfetto, struct bytes name)
 	return (char *)text_string(&perfetto->name);
 }
 
+static uint64_t start_of(const struct perfetto *perfetto, uint32_t tid)
+{
+	const struct map_entry *entry = map_find(&perfetto->starts, tid);
+	return entry ? entry->value : 0;
+}
+
+/*
+ * Ids are reused, and start_ns tells their owners apart. A task without one was made up for an
+ * event after an exit, and is the last owner. True if the task takes the tid over from another.
+ */
+static bool tid_claim(struct perfetto *perfetto, const struct task *task)
+{
+	uint64_t before = start_of(perfetto, task->tid);
+	if (!task->start_ns || task->start_ns == before)
+		return false;
+	struct map_entry *entry = map_insert(&perfetto->starts, task->tid);
+	perfetto->out.failed |= !entry;
+	if (entry)
+		entry->value = task->start_ns;
+	return before;
+}
+
 /* Starts the description of a track. False if it has one already. */
 static bool track_is_new(struct perfetto *perfetto, char type, uint32_t owner, const char *name,
 			 Perfetto__Track *track)
 {
+	uint64_t start = start_of(perfetto, owner);
 	struct buf *key = &perfetto->name;
 	key->size = 0;
 	buf_put(key, &type, sizeof(type));
 	buf_put(key, &owner, sizeof(owner));
+	buf_put(key, &start, sizeof(start));
 	text_put(key, name ?: "");
 	uint32_t known = intern_count(&perfetto->tracks);
 	perfetto__track__init(track);
@@ -67,7 +92,17 @@ static bool track_is_new(struct perfetto *perfetto, char type, uint32_t owner, c
 	return track->uuid > known;
 }
 
-static void process_describe(struct perfetto *perfetto, const struct task *task)
+/* Readers give a sample to the thread that was described last before its time. 0 is no time. */
+static void owner_put(struct perfetto *perfetto, Perfetto__Track *track, uint64_t since)
+{
+	Perfetto__Packet packet = PERFETTO__PACKET__INIT;
+	if (since)
+		message_set(packet, timestamp, since);
+	packet.track = track;
+	packet_put(perfetto, &packet);
+}
+
+static void process_describe(struct perfetto *perfetto, const struct task *task, uint64_t since)
 {
 	Perfetto__Track track;
 	if (!track_is_new(perfetto, 'p', task->pid, NULL, &track))
@@ -76,31 +111,32 @@ static void process_describe(struct perfetto *perfetto, const struct task *task)
 	message_set(process, pid, (int32_t)task->pid);
 	process.name = name_of(perfetto, bytes_of_string(task->comm));
 	track.process = &process;
-	PACKET_PUT(perfetto, track, track);
+	owner_put(perfetto, &track, since);
 }
 
-static uint64_t thread_describe(struct perfetto *perfetto, const struct task *task)
+static uint64_t thread_describe(struct perfetto *perfetto, const struct task *task, uint64_t since)
 {
 	Perfetto__Track track;
 	if (!track_is_new(perfetto, 't', task->tid, NULL, &track))
 		return track.uuid;
-	process_describe(perfetto, task);
+	process_describe(perfetto, task, since);
 	Perfetto__Thread thread = PERFETTO__THREAD__INIT;
 	message_set(thread, pid, (int32_t)task->pid);
 	message_set(thread, tid, (int32_t)task->tid);
 	thread.name = name_of(perfetto, bytes_of_string(task->comm));
 	track.thread = &thread;
-	PACKET_PUT(perfetto, track, track);
+	owner_put(perfetto, &track, since);
 	return track.uuid;
 }
 
 uint64_t perfetto_thread_track(struct perfetto *perfetto, const struct task *task, const char *name)
 {
+	uint64_t since = tid_claim(perfetto, task) ? task->start_ns : 0;
 	if (!name)
-		return thread_describe(perfetto, task);
+		return thread_describe(perfetto, task, since);
 	Perfetto__Track track;
 	if (track_is_new(perfetto, 't', task->tid, name, &track)) {
-		message_set(track, parent, thread_describe(perfetto, task));
+		message_set(track, parent, thread_describe(perfetto, task, since));
 		track.name = name_of(perfetto, bytes_of_string(name));
 		PACKET_PUT(perfetto, track, track);
 	}

@@ -11,6 +11,7 @@ struct perfetto {
 	struct buf out, name;
 	bool started;
 	struct intern tracks;
+	struct map starts;     /* By tid: start_ns of the thread that was last seen to have it. */
 	struct call_tree tree; /* Its nodes are the callstacks, and its labels the frames. */
 	struct map callstacks, mappings;
 	uint32_t labels_written;

@@ -150,6 +150,34 @@ def test_perfetto(trace):
     assert mark["timestamp"] == [START + 500 * MS]
 
 
+def test_perfetto_keeps_apart_threads_with_one_tid(tmp_path):
+    script = Script().thread("app")
+    for time, comm, pid in [(100, "first", 20), (200, "second", 20), (300, "third", 10)]:
+        who = {"tid": 20, "pid": pid}
+        script.add("fork", time * MS, comm=comm, start_ns=START + time * MS, parent_pid=10, **who)
+        script.add("mark", (time + 1) * MS, text=comm, **who).add("exit", (time + 2) * MS, **who)
+        script.add("mark", (time + 3) * MS, text=comm, **who)
+    owners, marks, processes = {}, [], []
+    for packet in perfetto(script.write(tmp_path / "t.trc")):
+        processes += packet["track_descriptor.process.process_name"]
+        for uuid in packet["track_descriptor.uuid"]:
+            parents = [owners[parent] for parent in packet["track_descriptor.parent_uuid"]]
+            own = [packet[f"track_descriptor.thread.{key}"] for key in ("thread_name", "pid")]
+            owners[uuid] = (parents or [sum(own, [])])[0]
+        if packet["track_event.type"] == ["TYPE_INSTANT"]:
+            marks.append(packet["track_event.name"] + owners[packet["track_event.track_uuid"][0]])
+    assert processes == ["app", "first", "second"]
+    assert (
+        marks[::2]
+        == marks[1::2]
+        == [
+            ["mark: first", "first", 20],
+            ["mark: second", "second", 20],
+            ["mark: third", "third", 10],
+        ]
+    )
+
+
 def call_slices(trace, *args):
     """Each as (callers and name, start, end), nested as Perfetto does: by a stable sort on time."""
     packets = perfetto(trace, *args)
