@@ -14,18 +14,22 @@
 struct source_unit {
 	Dwarf_Die die;
 	bool indexed;
+	uint64_t discarded_end; /* How far the functions reach that the linker left out. */
 	struct ranges function_ranges;
 	VEC(Dwarf_Die) functions;
 };
 
-/* Returns whether the entry has any code. */
-static bool ranges_add_die(struct ranges *ranges, Dwarf_Die *die, uint64_t value)
+/* Returns whether the entry, which is of this unit, has any code. */
+static bool ranges_add_die(struct ranges *ranges, struct source_unit *unit, Dwarf_Die *die,
+			   uint64_t value)
 {
 	size_t before = ranges->all.count;
 	Dwarf_Addr base, start, end;
 	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
 		/* Linkers move what they discard to 0 or 1. */
-		if (start > 1 && !ranges_add(ranges, start, end, value))
+		if (start <= 1)
+			unit->discarded_end = MAX(unit->discarded_end, end);
+		else if (!ranges_add(ranges, start, end, value))
 			break;
 	}
 	return ranges->all.count > before;
@@ -39,7 +43,7 @@ void source_lines_init(struct source_lines *lines, Dwarf *dwarf)
 		if (!unit || !vec_reserve(&lines->units, lines->units.count + 1))
 			break;
 		unit->die = die;
-		if (die.addr && ranges_add_die(&lines->unit_ranges, &die, lines->units.count))
+		if (die.addr && ranges_add_die(&lines->unit_ranges, unit, &die, lines->units.count))
 			lines->units.items[lines->units.count++] = take_ptr(unit);
 	}
 	ranges_sort(&lines->unit_ranges);
@@ -66,7 +70,7 @@ static void unit_index(struct source_unit *unit)
 		Dwarf_Die *die = &path[depth];
 		int tag = dwarf_tag(die);
 		if (tag == DW_TAG_subprogram &&
-		    ranges_add_die(&unit->function_ranges, die, unit->functions.count))
+		    ranges_add_die(&unit->function_ranges, unit, die, unit->functions.count))
 			unit->functions.items[unit->functions.count++] = *die;
 		if (tag != DW_TAG_inlined_subroutine && depth + 1 < TREE_DEPTH_LIMIT &&
 		    !dwarf_child(die, &path[depth + 1])) {
@@ -167,7 +171,10 @@ uint32_t source_lines_find(struct source_lines *lines, uint64_t address,
 	Dwarf_Die chain[INLINE_DEPTH_LIMIT];
 	uint32_t count = unit_functions_at(unit, address, chain);
 
-	Dwarf_Line *row = dwarf_getsrc_die(&unit->die, address);
+	/* libdw sorts a unit's rows by address, which mixes a discarded function's with the rest.
+	 */
+	Dwarf_Line *row =
+		address < unit->discarded_end ? NULL : dwarf_getsrc_die(&unit->die, address);
 	int line = 0;
 	dwarf_lineno(row, &line);
 	names[0] = (struct source_name){

@@ -114,6 +114,17 @@ def test_lines_agree_with_addr2line(tmp_path, compiler):
         assert f"{row['file']}:{row['line']}" == place
 
 
+@pytest.mark.parametrize("size, line", [(10, 2), (4000, None)], ids=["short", "long"])
+def test_a_discarded_function_lends_no_lines(tmp_path, size, line):
+    """The linker moves its lines to address 0, from where a long one's reach the code that runs."""
+    source = "volatile long sink;\nint main() { while (++sink < 100000000); }\nvoid unused() {\n"
+    (tmp_path / "a.c").write_text(source + 'asm("nop; nop; nop");\n' * size + "}\n")
+    run("gcc", "-O1", "-g", "-ffunction-sections", "-Wl,--gc-sections", "a.c", cwd=tmp_path)
+    profile(tmp_path, tmp_path / "a.out")
+    rows = report(tmp_path / "trace.trc", "histogram", "main")["rows"]
+    assert {row["line"] for row in rows} == {line}
+
+
 @pytest.mark.parametrize("flags", [[], [NO_ID]], ids=["build_id", "checksum"])
 def test_debuglink(tmp_path, flags):
     program = build(tmp_path / "chain", "-g", *flags)
