@@ -165,7 +165,7 @@ static struct tracer_error *samples_put(struct pprof *pprof, const struct weight
 	map_for_each(&weights->weights, entry) {
 		int64_t values[MAX_VALUES] = { 0 };
 		values[first] = (int64_t)map_find(&weights->counts, entry->key)->value;
-		values[first + 1] = (int64_t)((double)entry->value * scale);
+		values[first + 1] = (int64_t)rounded((double)entry->value * scale);
 		TRY(sample_put(pprof, (uint32_t)entry->key, values));
 	}
 	return NULL;

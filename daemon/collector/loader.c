@@ -168,6 +168,8 @@ static void helpers_start(struct loader *loader)
 
 static struct tracer_error *load_error(int errnum)
 {
+	char reason[128];
+	libbpf_strerror(errnum, reason, sizeof(reason)); /* It has numbers of its own. */
 	if (errnum == EPERM)
 		return tracer_error_create(
 			-EPERM, "no permission: the kernel refuses BPF to tracerd; run it as root, "
@@ -182,7 +184,7 @@ static struct tracer_error *load_error(int errnum)
 		"this kernel rejects the BPF programs (%s): it must be Linux 6.1 "
 		"or later, and not locked down for confidentiality; TRACER_DEBUG=1 for tracerd "
 		"shows the details",
-		strerror(errnum));
+		reason);
 }
 
 struct tracer_error *loader_load(struct loader *loader)
@@ -253,7 +255,11 @@ static struct tracer_error *skeleton_open(struct loader *loader)
 	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = path);
 	libbpf_set_print(print_if_debugging);
 	loader->bpf = tracer_bpf__open_opts(&options);
-	return loader->bpf ? NULL : tracer_error_create(errno, "open the BPF programs");
+	if (loader->bpf)
+		return NULL;
+	/* They are our own, so libelf fails on them only for lack of memory. */
+	return tracer_error_create(errno < __LIBBPF_ERRNO__START ? errno : ENOMEM,
+				   "open the BPF programs");
 }
 
 struct tracer_error *loader_create(struct loader **ret)

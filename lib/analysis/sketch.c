@@ -53,7 +53,7 @@ bool sketch_add(struct sketch *sketch, uint64_t value)
 
 uint64_t sketch_percentile(const struct sketch *sketch, double percent)
 {
-	uint64_t rank = (uint64_t)ceil((double)sketch->count * percent / 100), seen = 0;
+	uint64_t rank = rounded(ceil((double)sketch->count * percent / 100)), seen = 0;
 	for (uint32_t i = 0; rank < sketch->count && i < sketch->buckets.count; i++) {
 		seen += sketch->buckets.items[i];
 		if (seen >= rank)

@@ -52,7 +52,7 @@ static void usage_rows(struct rows *rows, const struct event_usage *usage)
 	/* The kernel splits by ticks; like getrusage(), share the exact time in that ratio. */
 	double user_share = percent_of(usage->user_ns, usage->user_ns + usage->system_ns) / 100;
 	uint64_t user_ns =
-		usage->system_ns ? (uint64_t)((double)usage->cpu_ns * user_share) : usage->cpu_ns;
+		usage->system_ns ? rounded((double)usage->cpu_ns * user_share) : usage->cpu_ns;
 	counter_row(rows, "user-time", user_ns, true, "kernel");
 	counter_row(rows, "system-time", usage->cpu_ns - user_ns, true, "kernel");
 	counter_row(rows, "page-faults", usage->minor_faults + usage->major_faults, false,

@@ -9,9 +9,3 @@ static inline double heap_weight(uint64_t size, uint64_t interval)
 {
 	return interval <= 1 || !size ? 1 : -1 / expm1(-(double)size / (double)interval);
 }
-
-/* An estimate as a whole number. Rounding errors can leave an emptied sum just below zero. */
-static inline uint64_t heap_estimate(double sum)
-{
-	return sum <= 0 ? 0 : sum >= 0x1p63 ? INT64_MAX : (uint64_t)(sum + 0.5);
-}

@@ -42,9 +42,16 @@ static bool demangle_into(const char *symbol, struct buf *text)
 static bool is_clone_suffix(const char *suffix)
 {
 	static const char *const patterns[] = {
-		".cold",	".cold.[0-9]*",	     ".isra.[0-9]*",
-		".part.[0-9]*", ".constprop.[0-9]*", ".lto_priv.[0-9]*",
-		".llvm.[0-9]*", ".__uniq.[0-9]*",    ".localalias",
+		".cold",
+		".cold.[0-9]*",
+		".isra.[0-9]*",
+		".part.[0-9]*",
+		".__part.[0-9]*",
+		".constprop.[0-9]*",
+		".lto_priv.[0-9]*",
+		".llvm.[0-9]*",
+		".__uniq.[0-9]*",
+		".localalias",
 		".abi0",
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)

@@ -267,7 +267,7 @@ const struct symbol *image_match(struct image *image, const char *pattern, unsig
 	     ++*position) {
 		const struct symbol *symbol = &all[*position];
 		const char *name = symbol->name;
-		if (!(symbol->kind & kinds) || strstr(name, ".cold"))
+		if (!(symbol->kind & kinds) || strstr(name, ".cold") || strstr(name, ".__part."))
 			continue;
 		/* A ".part" is entered from its function, which would then count twice. */
 		if (name_matches(pattern, name) ||

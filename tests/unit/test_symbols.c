@@ -20,6 +20,7 @@ START_TEST(names_are_demangled)
 		{ "_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write" },
 		{ "_RNvNtCs1234_7mycrate3foo3bar", "mycrate::foo::bar" },
 		{ "parse.constprop.3", "parse" },
+		{ "main.__part.1", "main" },
 		{ "main.part", "main.part" },
 		{ "_Z", "_Z" },
 		{ ".", "." },

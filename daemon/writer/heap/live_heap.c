@@ -126,8 +126,8 @@ bool live_heap_checkpoint(struct live_heap *heap, struct writer *writer, uint32_
 		const struct live_site *site = entry->pointer;
 		event.heap_live = (struct event_heap_live){
 			.stack = site->stack,
-			.allocs = heap_estimate(site->allocs),
-			.bytes = heap_estimate(site->bytes),
+			.allocs = rounded(site->allocs),
+			.bytes = rounded(site->bytes),
 		};
 		encoder_add(encoder, &event);
 	}

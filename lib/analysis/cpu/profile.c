@@ -96,7 +96,7 @@ struct tracer_error *profile_tree(struct tracer_reader *reader,
 	scoped_call_tree tree = { LABEL_FUNCTION, options->strip_unknown };
 	TRY(profile_read(reader, options->event, &tree, rows));
 	uint64_t total = call_tree_total(&tree);
-	uint64_t min_weight = (uint64_t)ceil((double)total * options->min_percent / 100);
+	uint64_t min_weight = rounded(ceil((double)total * options->min_percent / 100));
 	if (options->callers)
 		TRY(call_tree_invert(&tree, min_weight));
 

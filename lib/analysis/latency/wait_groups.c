@@ -126,8 +126,7 @@ static struct tracer_error *waits_add(void *arg, const struct wait_span *span)
 /* Takes part's share of *left, so that the last part takes all that remains. */
 static uint64_t share_take(uint64_t *left, double *whole, double part)
 {
-	uint64_t share =
-		*whole - part < 0.5 ? *left : (uint64_t)((double)*left * part / *whole + 0.5);
+	uint64_t share = *whole - part < 0.5 ? *left : rounded((double)*left * part / *whole);
 	share = MIN(share, *left);
 	*left -= share;
 	*whole -= part;

@@ -36,7 +36,7 @@ static const struct column site_columns[] = {
 
 static struct cell cell_estimate(double sum)
 {
-	return cell_number(heap_estimate(sum));
+	return cell_number(rounded(sum));
 }
 
 static struct cell cell_mean(double sum, double count)
@@ -104,8 +104,7 @@ struct tracer_error *heap_by_stack(struct tracer_reader *reader, const char *con
 	TRY(memory_walk_run(&walk, reader));
 	rows_init(rows, site_columns);
 	vec_for_each(&walk.heap.sites, site)
-		if ((*site)->allocs > 0 || (*site)->frees > 0 ||
-		    heap_estimate((*site)->live_allocs))
+		if ((*site)->allocs > 0 || (*site)->frees > 0 || rounded((*site)->live_allocs))
 			site_add(&walk, *site, wrappers, rows);
 	rows_sort(rows, "bytes");
 	rows_sort(rows, "live_bytes");

@@ -199,7 +199,7 @@ static void tally_put(const struct tally *tally, uint64_t total, struct rows *ro
 		cell_text(tally->object),
 		cell_text(kind_names[tally->kind]),
 		tally_heat(tally, total),
-		cell_number_if(tally->kind == DATA_HEAP, heap_estimate(tally->allocated)),
+		cell_number_if(tally->kind == DATA_HEAP, rounded(tally->allocated)),
 	};
 	rows_append(rows, cells, rows->column_count);
 }
