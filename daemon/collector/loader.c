@@ -194,6 +194,9 @@ struct tracer_error *loader_load(struct loader *loader)
 				 loader->excerpt_fd));
 	if (tracer_bpf__load(loader->bpf))
 		return load_error(errno);
+	/* libbpf leaves the variables out, without a word, if its probe for them fails. */
+	if (!loader->bpf->bss)
+		return load_error(ENOMEM);
 	close_if_open(&loader->excerpt_fd);
 
 	vec_sort(&loader->jobs, job_compare);

@@ -120,7 +120,7 @@ static struct tracer_error *watch_for_the_end(struct run *run)
 	const struct recording *recording = collector->recording;
 	vec_for_each(&recording->pids, pid) {
 		scoped_fd pidfd = (int)syscall(SYS_pidfd_open, *pid, 0);
-		if (pidfd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+		if (pidfd < 0 && errno_is_shortage(errno))
 			return tracer_error_create(errno, "watch process %u", *pid);
 		if (pidfd < 0) {
 			run->exited++;

@@ -5,7 +5,16 @@
  */
 #pragma once
 
+#include <errno.h>
+#include <stdbool.h>
+
 #include "base/error.h"
+
+/* Whether the failure says nothing about what was asked for, such as that a file is absent. */
+static inline bool errno_is_shortage(int errnum)
+{
+	return errnum == ENOMEM || errnum == EMFILE || errnum == ENFILE;
+}
 
 void shortage_note(void);
 /* "Out of memory" once any thread has noted a shortage, else NULL. */

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 
 #include "base/buf.h"
+#include "base/shortage.h"
 #include "base/util.h"
 
 #define MINI_SIZE_LIMIT (256 * MIB)
@@ -35,6 +36,8 @@ static bool search_accepts(const struct search *search, const struct elf_file *f
 static bool search_take(struct search *search, int descriptor)
 {
 	scoped_fd fd = descriptor;
+	if (errno_is_shortage(-fd))
+		shortage_note();
 	if (fd < 0)
 		return false;
 	tracer_error_destroy(elf_file_open(fd, search->found));

@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
+#include "base/shortage.h"
 #include "symbols/debug_files.h"
 #include "symbols/demangle.h"
 #include "symbols/fde_ranges.h"
@@ -83,7 +84,7 @@ struct tracer_error *image_open(struct finder *finder, struct object *object, st
 	if (!image)
 		return tracer_error_nomem();
 	struct tracer_error *err = image_read_binary(image, finder->open_object(finder, object));
-	if (err && !image_debug_file(image))
+	if (err && (errno_is_shortage(tracer_error_errno(err)) || !image_debug_file(image)))
 		return err;
 	tracer_error_destroy(err);
 	*ret = take_ptr(image);

@@ -66,7 +66,8 @@ class Outcome:
         """The most that a process of each role had open at its end."""
         most = collections.defaultdict(list)
         for role, *targets in self.lines["open"]:
-            most[role] = max(most[role], targets, key=len)
+            # The collector keeps a target's root when it cannot tell that it is its own.
+            most[role] = max(most[role], [each for each in targets if each != "/"], key=len)
         return most
 
     def crashes(self):

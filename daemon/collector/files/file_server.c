@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <sys/socket.h>
 
 #include "symbols/inspection.h"
 #include "symbols/packet.h"
@@ -70,6 +71,12 @@ static void server_take(struct file_server *server, int channel, struct bytes re
 	object_put(object);
 }
 
+/* Or its asker would wait for each reply in vain. */
+static void channel_end(struct pollfd *channel)
+{
+	shutdown(take_fd(channel->fd), SHUT_RDWR);
+}
+
 static void *server_listen(void *arg)
 {
 	struct file_server *server = arg;
@@ -86,9 +93,11 @@ static void *server_listen(void *arg)
 				server_take(server, channels[i].fd,
 					    (struct bytes){ request, (size_t)size });
 			else if (!size || errno != EAGAIN)
-				channels[i].fd = -1;
+				channel_end(&channels[i]);
 		}
 	}
+	for (size_t i = 0; i < FILE_CHANNEL_COUNT; i++)
+		channel_end(&channels[i]);
 	return NULL;
 }
 
