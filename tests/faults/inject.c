@@ -165,7 +165,7 @@ static void report_descriptors(struct run *run, const struct task *task)
 static void on_stop(struct run *run, struct task *task, int status)
 {
 	int event = status >> 16, signal = WSTOPSIG(status);
-	if (!task->placed) {
+	if (!task->placed && event != PTRACE_EVENT_EXIT) {
 		task->waiting = true;
 		return;
 	}
@@ -183,11 +183,24 @@ static void on_stop(struct run *run, struct task *task, int status)
 	task_resume(run, task, event || signal == SYSCALL_STOP ? 0 : signal);
 }
 
+/* A parent that is killed as it forks never says what its child is. */
+static void release_orphans(struct run *run)
+{
+	for (struct task *task = run->tasks; task < run->tasks + TASK_LIMIT; task++) {
+		if (task->tid && task->waiting && !task->placed) {
+			task->placed = true;
+			task_resume(run, task, 0);
+		}
+	}
+}
+
 static void on_end(struct run *run, struct task *task, int status)
 {
 	if (!task->thread && WIFSIGNALED(status) && !overdue)
 		fprintf(run->report, "killed %s %s\n", task_role(task),
 			sigabbrev_np(WTERMSIG(status)));
+	if (WIFSIGNALED(status))
+		release_orphans(run);
 	if (task->tid == run->root)
 		run->root_status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 	task->tid = 0;
