@@ -36,10 +36,16 @@ def check_trace(trace, ticks):
     return numbers[0]
 
 
-def sample(server, history):
-    for pid in family(server):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            history[pid, Path(f"/proc/{pid}/comm").read_text().strip()].append(holdings(pid))
+def sample_until(deadline, server, history):
+    """Means: both figures rise and fall with a sweep every ten seconds, which one look aliases."""
+    looks = collections.defaultdict(list)
+    while not looks or time.monotonic() < deadline:
+        for pid in family(server):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                looks[pid, Path(f"/proc/{pid}/comm").read_text().strip()].append(holdings(pid))
+        time.sleep(1)
+    for process, found in looks.items():
+        history[process].append([int(statistics.mean(column)) for column in zip(*found)])
 
 
 def growth(history):
@@ -67,8 +73,7 @@ def test_half_an_hour_in_a_ring(tmp_path):
             tracectl("record", *OPTIONS, "-p", pid, "--detach", "long", env=server.env)
             start = time.monotonic()
             for number in range(1, ROUNDS + 1):
-                time.sleep(max(0, start + SECONDS * number / ROUNDS - time.monotonic()))
-                sample(server.pid, history)
+                sample_until(start + SECONDS * number / ROUNDS, server.pid, history)
                 if number % 6 == 0:
                     ticks = int(tell(client))
                     tracectl("snapshot", "long", "-o", snapshot, env=server.env)
