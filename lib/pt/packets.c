@@ -60,27 +60,40 @@ bool psb_find(struct bytes trace, size_t from, struct psb *ret)
 	return false;
 }
 
-/* Writes a PSB that ends at `end`, and that leaves a decoder as the packet would. */
-static unsigned char *write_before(unsigned char *end, struct pt_packet packet,
-				   struct pt_packet mode, uint64_t tsc)
+/* A packet with an address, after which decoding can go on. */
+struct resumption {
+	size_t end;
+	enum pt_packet_type type;
+	uint64_t ip, tsc;
+};
+
+/* Writes a PSB that ends where the packet does, and that leaves a decoder as the packet would. */
+static unsigned char *write_before(unsigned char *trace, const struct resumption *at,
+				   struct pt_packet mode)
 {
 	unsigned char forged[PSB_FORGE_ROOM] = { 0 };
 	struct pt_config config = config_of(forged, sizeof(forged));
 	scoped(pt_free_encoder_pointee) struct pt_encoder *encoder = pt_alloc_encoder(&config);
-	bool enables = packet.type == ppt_tip_pge;
-	packet.type = enables ? ppt_tip_pge : ppt_fup;
+	bool enables = at->type == ppt_tip_pge;
+	struct pt_packet packet = { .type = enables ? ppt_tip_pge : ppt_fup,
+				    .payload.ip = { pt_ipc_full, at->ip } };
 	pt_enc_next(encoder, &(struct pt_packet){ .type = ppt_psb });
-	if (tsc)
+	if (at->tsc)
 		pt_enc_next(encoder,
-			    &(struct pt_packet){ .type = ppt_tsc, .payload.tsc = { tsc } });
+			    &(struct pt_packet){ .type = ppt_tsc, .payload.tsc = { at->tsc } });
 	if (enables)
 		pt_enc_next(encoder, &(struct pt_packet){ .type = ppt_psbend });
 	pt_enc_next(encoder, &mode);
 	pt_enc_next(encoder, &packet);
 	if (!enables)
 		pt_enc_next(encoder, &(struct pt_packet){ .type = ppt_psbend });
+	if (at->type == ppt_tip_pgd) {
+		pt_enc_next(encoder, &packet);
+		pt_enc_next(encoder, &(struct pt_packet){ .type = ppt_tip_pgd });
+	}
 	uint64_t size;
-	return pt_enc_get_offset(encoder, &size) < 0 ? NULL : memcpy(end - size, forged, size);
+	return pt_enc_get_offset(encoder, &size) < 0 ? NULL
+						     : memcpy(trace + at->end - size, forged, size);
 }
 
 unsigned char *psb_forge(unsigned char *trace, size_t size, size_t from, uint64_t tsc)
@@ -88,6 +101,8 @@ unsigned char *psb_forge(unsigned char *trace, size_t size, size_t from, uint64_
 	scoped(pt_pkt_free_decoder_pointee) struct pt_packet_decoder *decoder =
 		packets_open((struct bytes){ trace, size });
 	struct pt_packet packet, mode = { .type = ppt_mode, .payload.mode.bits.exec.csl = 1 };
+	struct resumption pause = { 0 };
+	bool has_branched = false; /* Until then a TIP.PGD may be a forged one. */
 	uint64_t ip = 0;
 	size_t offset = 0;
 	for (; pt_pkt_next(decoder, &packet, sizeof(packet)) >= 0; offset += packet.size) {
@@ -95,19 +110,23 @@ unsigned char *psb_forge(unsigned char *trace, size_t size, size_t from, uint64_
 		if (packet.type == ppt_psb && ahead)
 			return trace + offset;
 		if (packet.type == ppt_psb || packet.type == ppt_ovf)
-			ip = 0;
-		else if (packet.type == ppt_tsc && ahead)
-			tsc = packet.payload.tsc.tsc;
+			ip = pause.end = 0;
+		/* libipt reads further ahead than the time that it tells. */
+		else if (packet.type == ppt_tsc)
+			tsc = MAX(tsc, packet.payload.tsc.tsc);
 		else if (packet.type == ppt_mode && packet.payload.mode.leaf == pt_mol_exec)
 			mode = packet;
 		bool arrives = packet.type == ppt_tip || packet.type == ppt_tip_pge;
+		has_branched |= arrives || packet.type == ppt_tnt_8 || packet.type == ppt_tnt_64;
 		if (!arrives && packet.type != ppt_fup && packet.type != ppt_tip_pgd)
 			continue;
 		ip = ip_expand(ip, &packet.payload.ip);
-		if (arrives && ahead && packet.payload.ip.ipc != pt_ipc_suppressed) {
-			packet.payload.ip = (struct pt_packet_ip){ pt_ipc_full, ip };
-			return write_before(trace + offset + packet.size, packet, mode, tsc);
-		}
+		struct resumption here = { offset + packet.size, packet.type, ip, tsc };
+		/* Going on from where tracing paused lets libipt read how long the pause was. */
+		if (arrives && ahead && packet.payload.ip.ipc != pt_ipc_suppressed)
+			return write_before(trace, pause.end ? &pause : &here, mode);
+		pause = packet.type == ppt_tip_pgd && has_branched ? here
+								   : (struct resumption){ 0 };
 	}
 	struct psb psb;
 	bool found = psb_find((struct bytes){ trace, size }, MAX(offset, 1), &psb);

@@ -259,13 +259,14 @@ def test_a_snapshot_older_than_its_switches_goes_to_no_thread(flow, tmp_path):
     assert "older than the switches" in report(trace, "insn")["notes"][0]
 
 
-def test_code_that_is_missing_costs_little_more_than_itself(tmp_path):
+@pytest.mark.parametrize("turn", [3000, 100], ids=["few switches", "switches inside it"])
+def test_code_that_is_missing_costs_little_more_than_itself(tmp_path, turn):
     need("sqlite3")
     query = (
         "with recursive n(i) as (select 1 union all select i+1 from n) select max(hex(i)) from n"
     )
     stepped = Stepped(tmp_path, "sqlite3", ":memory:", query, limit=20000, skip_ms=50)
-    encoded = Encoded(stepped, tmp_path, psb=1 << 20, compress=0)
+    encoded = Encoded(stepped, tmp_path, psb=1 << 20, compress=0, turn=turn)
     trace = imported(encoded.write(tmp_path / "perf.data", without="libc.so"))
     start, size = next(mapping[:2] for mapping in stepped.mappings if "libc.so" in mapping[3])
     outside = [pair for pair in true_pairs(encoded) if not 0 <= pair[1] - start < size]
