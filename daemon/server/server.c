@@ -162,5 +162,7 @@ struct tracer_error *server_run(struct server *server)
 	}
 	int result = sd_event_loop(server->loop);
 	closer_deinit(server);
+	sd_event_source_unref(server->retry_timer);
+	sd_event_source_unref(server->audit_timer);
 	return result < 0 ? tracer_error_create(-result, "run the event loop") : NULL;
 }

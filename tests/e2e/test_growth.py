@@ -7,7 +7,7 @@ from collections import Counter, namedtuple
 
 import pytest
 
-from harness import TRACECTL, need, report, run, tracectl
+from harness import TRACECTL, need, report, run, tracectl, unsanitized
 from readings import on, readings
 from scripted import BLOCKED, MS, START, Script
 
@@ -71,6 +71,7 @@ def reads_of(trace, argv, log):
         path.unlink()
 
 
+@unsanitized("the leak checker cannot run under strace")
 @pytest.mark.parametrize("file", ["indexed", "cut"])
 @pytest.mark.parametrize("origin", [0, SEGMENTS * SEGMENT_MS], ids=["from start", "from end"])
 def test_a_window_reads_only_its_chunks(long_traces, tmp_path, file, origin):

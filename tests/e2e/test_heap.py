@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import (
+    SANITIZER,
     TRACECTL,
     dump,
     need,
@@ -43,6 +44,8 @@ def allocator(request):
         return dict(os.environ)
     if not JEMALLOC.exists():
         pytest.skip("libjemalloc2 is not installed")
+    if SANITIZER:
+        pytest.skip("not under a sanitizer: it must come before a preloaded allocator")
     return {**os.environ, "LD_PRELOAD": str(JEMALLOC)}
 
 

@@ -19,6 +19,7 @@ from harness import (
     tell,
     tracectl,
     wait_until,
+    unsanitized,
     workload,
 )
 from load_checks import PROGRAMS, children, events, holdings
@@ -67,6 +68,7 @@ def test_recordings_at_once(tmp_path):
 
 
 @needs_root
+@unsanitized("it keeps freed memory")
 def test_attach_cycles(tmp_path):
     need("bpftool")
     cases.attach_cycles(tmp_path, 8)

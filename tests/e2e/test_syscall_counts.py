@@ -22,6 +22,7 @@ from harness import (
     tell,
     tracectl,
     wait_until,
+    unsanitized,
     workload,
 )
 from known_calls import known_calls
@@ -171,6 +172,7 @@ def test_waiting_for_the_writer_does_not_lengthen_the_trace(trace):
     assert max(e["time_ns"] for e in dump(trace, "--kind", "lost,clock,exit")) <= detached
 
 
+@unsanitized("it keeps freed memory")
 def test_the_report_needs_no_memory_for_processes_and_files_that_are_gone(trace):
     def peak_kib(processes):
         script = Script(events="syscalls").thread("make").add("command", 0, argv="x" * 8000)
