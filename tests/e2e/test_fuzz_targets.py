@@ -1,4 +1,5 @@
-"""Each fuzz target, built without libFuzzer, passes its own checks on its seeds.
+"""Each fuzz target, built without libFuzzer, passes its own checks on its seeds,
+and on the inputs in tests/fuzz/found, each of which once failed.
 
 The seeds of rings include a program's own text where the trace has the id of a string.
 """
@@ -25,7 +26,7 @@ def seeds(tmp_path_factory):
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_seeds_pass(seeds, name):
-    inputs = sorted((seeds / name).iterdir())
+    inputs = [*sorted((seeds / name).iterdir()), *ROOT.glob(f"tests/fuzz/found/{name}-*")]
     done = run(BUILD / f"tests/fuzz/fuzz_{name}", *inputs, errors="replace")
     assert done.stderr.count("replaying ") == len(inputs) >= 3
     # A command line that tracectl no longer takes would test nothing.

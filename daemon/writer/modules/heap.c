@@ -308,6 +308,20 @@ static void heap_poll(struct writer *writer, void *state)
 			    "the writer stalled for seconds; write to a faster disk", lost);
 }
 
+/* The others' exits were lost, and their stacks' ids mean nothing in the new segment. */
+static void processes_keep_only(struct heap *heap, const struct map *living)
+{
+	scoped_vec VEC(uint64_t) gone = { 0 };
+	map_for_each(&heap->processes, entry)
+		if (!map_find(living, entry->key) && !vec_push(&gone, entry->key))
+			heap_fail(heap->writer);
+	vec_for_each(&gone, pid) {
+		process_destroy(heap, map_get(&heap->processes, *pid));
+		map_remove(&heap->processes, *pid);
+	}
+	heap->last_process = NULL;
+}
+
 static void heap_checkpoint(struct writer *writer, void *state, uint64_t time)
 {
 	struct heap *heap = state;
@@ -316,13 +330,15 @@ static void heap_checkpoint(struct writer *writer, void *state, uint64_t time)
 	map_for_each(&writer_model(writer)->tasks, entry) {
 		const struct task *task = entry->pointer;
 		struct heap_process *process = map_get(&heap->processes, task->pid);
-		if (!process || !process->started || map_find(&done, task->pid))
+		if (!process || map_find(&done, task->pid))
 			continue;
 		stacks_forget(heap, process, time - MIN(time, 2 * HEAP_KEY_LIFE_NS));
 		if (!map_insert(&done, task->pid) ||
-		    !live_heap_checkpoint(&process->live, writer, task->tid, time))
+		    (process->started &&
+		     !live_heap_checkpoint(&process->live, writer, task->tid, time)))
 			heap_fail(writer);
 	}
+	processes_keep_only(heap, &done);
 	map_deinit(&done);
 }
 
