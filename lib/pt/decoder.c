@@ -235,13 +235,36 @@ static bool is_stuck(struct walk *walk, uint64_t *checked_offset)
 	return *checked_offset == before || walk->output->steps.count > STEP_LIMIT;
 }
 
+/* The blocks since the last one that needed a packet. */
+struct blind_stretch {
+	uint64_t count, marked_ip;
+};
+
+/* Whether it has come round, and so can never end. The mark moves at each power of two. */
+static bool is_endless(struct blind_stretch *stretch, const struct insn_block *block)
+{
+	const struct insn *last = &block->insns[block->count - 1];
+	if (likely(!last->target || last->flow == INSN_BRANCH)) {
+		stretch->count = 0;
+		return false;
+	}
+	if (stretch->count++ && last->ip == stretch->marked_ip)
+		return true;
+	if (powerof2(stretch->count))
+		stretch->marked_ip = last->ip;
+	return false;
+}
+
 /* Goes on to the first error, which is -pte_eos if all is well. */
 static int take_blocks(struct walk *walk, int status)
 {
 	uint64_t checked_offset = UINT64_MAX;
+	struct blind_stretch blind = { 0 };
 	for (uint32_t count = 1;; count++) {
-		if (unlikely(status & pts_event_pending))
+		if (unlikely(status & pts_event_pending)) {
 			status = take_events(walk, status);
+			blind.count = 0;
+		}
 		if (unlikely(status < 0))
 			return status;
 		if (unlikely(count % BLIND_BLOCK_LIMIT == 0) && is_stuck(walk, &checked_offset))
@@ -256,6 +279,8 @@ static int take_blocks(struct walk *walk, int status)
 			pt_blocks_find(&walk->decoder->blocks, walk->space, &block);
 		if (unlikely(!known))
 			return -pte_bad_insn;
+		if (unlikely(is_endless(&blind, known->block)))
+			return -pte_bad_query;
 		int taken = unlikely(past_packets) ? take_last_block(walk, &block, known)
 						   : add_step(walk, known);
 		if (unlikely(taken))

@@ -318,6 +318,19 @@ def test_32_bit_code(tmp_path):
         assert rows_by("function", path, view)["f"]["calls"] == 2
 
 
+def test_stored_code_that_loops_for_ever_makes_up_few_instructions(tmp_path):
+    """The packets are of other code, which branched. This needs none, and never comes to one."""
+    program = assemble(tmp_path / "loop", "nop; jmp 1f; 1: nop; jmp _start", "-Wl,-Ttext=0x401000")
+    perf = PerfData(timed=False)
+    perf.pt_info()
+    perf.comm(7, 7, "loop")
+    perf.mmap(7, 0x401000, 0x1000, 0x1000, program)
+    perf.pt(packets(0x401000, 1, 1, 0), tid=7)
+    trace = imported(perf.write(tmp_path / "perf.data"))
+    assert 4 <= len(decoded(trace)) <= 12
+    assert "did not fit the stored code" in report(trace, "insn")["notes"][0]
+
+
 def test_system_call_and_interrupt_into_kernel_addresses(tmp_path):
     """The code there is a file's, since perf.data has none of the kernel's."""
     function = ".type {0},@function; {0}: {1}; .size {0},.-{0}\n".format
