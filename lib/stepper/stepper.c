@@ -36,6 +36,7 @@ static void turn_end(struct stepper *stepper, const struct thread *thread)
 
 static void thread_detach(struct stepper *stepper, struct thread *thread)
 {
+	packer_flush(&stepper->packer);
 	thread_give_back(thread);
 	thread_arm(thread, NULL);
 	thread_resume(thread, PTRACE_DETACH, THREAD_FREE);
@@ -72,6 +73,8 @@ static void thread_dispatch(struct stepper *stepper, struct thread *thread)
 		thread_request(thread, PTRACE_INTERRUPT, 0, 0);
 	}
 	if (entries->count && !thread->entry_sp) {
+		/* A run has the time of its flush, which must precede the thread's exec or exit. */
+		packer_flush(&stepper->packer);
 		turn_end(stepper, thread);
 		thread_give_back(thread);
 		if (thread_arm(thread, entries))
@@ -298,7 +301,6 @@ static void on_status(struct stepper *stepper, uint32_t tid, int status)
 		return on_exec(stepper, thread);
 	default:
 		/* Its exit. A main thread that ends first would be reported only after the rest. */
-		packer_flush(&stepper->packer);
 		return thread_detach(stepper, thread);
 	}
 }

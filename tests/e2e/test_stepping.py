@@ -99,6 +99,9 @@ def test_within_waits_in_children_until_they_exec(trace, args, calls):
             assert subject.stdout.readline() == "waited\n"
     assert len(instructions(trace)) == calls * COUNTED
     assert ("past an exec" in client.messages) == bool(calls)
+    for event in dump(trace, "--kind", "exec"):
+        own = [insn for insn in instructions(trace) if insn["pid"] == event["pid"]]
+        assert all(insn["time_ns"] < event["time_ns"] for insn in own)
 
 
 def test_an_ordinary_users_stepping_leaves_a_program_its_privileges():
