@@ -242,8 +242,11 @@ void writer_request_stop(struct writer *writer, const char *reason)
 void writer_reply(struct writer *writer, const char *type, json_t *fields)
 {
 	scoped_message message = { 0 };
-	writer_fail(writer, message_init(&message, type, fields)
-				    ?: message_offer(writer->socket, &message));
+	struct tracer_error *err =
+		message_init(&message, type, fields) ?: message_offer(writer->socket, &message);
+	/* Not writer_fail(), which is the main thread's. The collector then ends the recording. */
+	if (err)
+		message_post_error(writer->socket, err);
 }
 
 uint64_t writer_time(const struct writer *writer)

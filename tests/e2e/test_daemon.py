@@ -11,7 +11,8 @@ import sys
 import time
 
 import pytest
-from harness import TRACERD, daemon, needs_root, recording, run, running, tell, tracectl, wait_until
+from harness import SANITIZER, TRACERD, daemon, needs_root, recording, run, running, tell, tracectl
+from harness import wait_until
 from service import (
     connect,
     counted_calls,
@@ -106,6 +107,7 @@ def lingering_socket():
     ids=["request", "garbage", "empty", "unread"],
 )
 def test_descriptor_whose_close_blocks_holds_up_no_one(tmp_path, packets):
+    threads = "2" if SANITIZER == "tsan" else "1"
     with daemon(tmp_path) as server, lingering_socket() as sender:
         # Stopped, so that the daemon's is the last reference.
         server.send_signal(signal.SIGSTOP)
@@ -120,7 +122,7 @@ def test_descriptor_whose_close_blocks_holds_up_no_one(tmp_path, packets):
                 while connection.recv(1 << 16):
                     pass
         tracectl("status", env=server.env, timeout=30)
-        wait_until(lambda: status_field(server.pid, "Threads") == "1", "the closing to end")
+        wait_until(lambda: status_field(server.pid, "Threads") == threads, "the closing to end")
 
 
 def test_silent_client_holds_up_no_one_and_is_dropped(tmp_path):

@@ -18,9 +18,16 @@ struct log {
 
 static struct log *shared_log;
 
+const char *__tsan_default_options(void);
 void __sanitizer_on_print(const char *text);
 int __real_setrlimit(int resource, const struct rlimit *limit);
 int __wrap_setrlimit(int resource, const struct rlimit *limit);
+
+/* A forked child would be blamed for the threads that its parent has yet to join. */
+const char *__tsan_default_options(void)
+{
+	return "report_thread_leaks=0";
+}
 
 __attribute__((constructor)) static void map_log(void)
 {
