@@ -1,5 +1,7 @@
 #include "symbols/inspection.h"
 
+#include <malloc.h>
+
 #include "symbols/code_pack.h"
 #include "symbols/demangle.h"
 #include "symbols/image.h"
@@ -131,6 +133,7 @@ static struct tracer_error *inspected_load(struct inspected *file, struct finder
 	int errnum = listing_read_kallsyms(&file->listing, fd);
 	if (errnum)
 		return tracer_error_create(errnum, "read /proc/kallsyms");
+	malloc_trim(0); /* From the second reading on, the buffers grow inside the heap. */
 	file->read_ns = now_ns();
 	if (!file->listing.ranges.all.count)
 		return tracer_error_create(-EPERM, "/proc/kallsyms shows no addresses; "
