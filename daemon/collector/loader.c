@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "base/vec.h"
+#include "collector/bpf_options.h"
 #include "collector/kernel_types.h"
 #include "tracer.skel.h"
 
@@ -241,8 +242,9 @@ static struct tracer_error *skeleton_open(struct loader *loader)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
 		struct handler *handler = &loader->handlers[i];
-		LIBBPF_OPTS(libbpf_prog_handler_opts, options, .cookie = (long)handler,
-			    .prog_prepare_load_fn = job_capture);
+		BPF_OPTIONS(libbpf_prog_handler_opts, options);
+		options.cookie = (long)handler;
+		options.prog_prepare_load_fn = job_capture;
 		/* A stub of this type needs nothing of the kernel's BTF. */
 		int id = libbpf_register_prog_handler(sections[i].name, BPF_PROG_TYPE_SOCKET_FILTER,
 						      sections[i].attach_type, &options);
@@ -255,7 +257,8 @@ static struct tracer_error *skeleton_open(struct loader *loader)
 		return tracer_error_create(errno, "make room for the kernel's types");
 	char path[32];
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", loader->excerpt_fd);
-	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = path);
+	BPF_OPTIONS(bpf_object_open_opts, options);
+	options.btf_custom_path = path;
 	libbpf_set_print(print_if_debugging);
 	loader->bpf = tracer_bpf__open_opts(&options);
 	if (loader->bpf)

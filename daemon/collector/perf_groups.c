@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "base/io.h"
+#include "collector/bpf_options.h"
 #include "collector/state.h"
 #include "counters/hybrid.h"
 
@@ -56,7 +57,8 @@ static struct tracer_error *member_open(struct collector *collector, struct perf
 		TRY(collector_watch(collector, member->ring.fd));
 	}
 	if (spec->program_fd) {
-		LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = spec->cookie);
+		BPF_OPTIONS(bpf_link_create_opts, options);
+		options.perf_event.bpf_cookie = spec->cookie;
 		member->link = bpf_link_create(spec->program_fd, member->ring.fd, BPF_PERF_EVENT,
 					       &options);
 		if (member->link < 0)

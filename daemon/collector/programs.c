@@ -7,6 +7,7 @@
 
 #include "base/buf.h"
 #include "base/cursor.h"
+#include "collector/bpf_options.h"
 #include "collector/loader.h"
 #include "collector/state.h"
 #include "tracer.skel.h"
@@ -109,7 +110,7 @@ struct tracer_error *programs_load(struct collector *collector)
 	const struct recording *recording = collector->recording;
 	TRY(loader_load(collector->loader));
 	TRY(bpf_rings_map(collector));
-	LIBBPF_OPTS(bpf_test_run_opts, run);
+	BPF_OPTIONS(bpf_test_run_opts, run);
 	if (bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.learn_collector), &run) < 0)
 		return tracer_error_create(errno, "identify the pid namespace");
 	TRY(want(collector, recording->pids.items, recording->pids.count, WANTED_PROCESS));
@@ -158,9 +159,12 @@ static struct tracer_error *iterate(struct collector *collector, struct bpf_prog
 				    uint32_t pid)
 {
 	TRY(loader_await(collector->loader, program));
-	union bpf_iter_link_info which = { .task.pid = pid };
-	LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &which,
-		    .link_info_len = sizeof(which));
+	union bpf_iter_link_info which;
+	memset(&which, 0, sizeof(which));
+	which.task.pid = pid;
+	BPF_OPTIONS(bpf_iter_attach_opts, options);
+	options.link_info = &which;
+	options.link_info_len = sizeof(which);
 	scoped(bpf_link__destroy_pointee) struct bpf_link *link =
 		bpf_program__attach_iter(program, &options);
 	scoped_fd fd = link ? bpf_iter_create(bpf_link__fd(link)) : -1;

@@ -8,6 +8,7 @@
 
 #include "base/io.h"
 #include "base/util.h"
+#include "collector/bpf_options.h"
 
 #define KERNEL_ENOTSUPP 524
 #define UPROBE_PMU_TYPE "/sys/bus/event_source/devices/uprobe/type"
@@ -42,7 +43,8 @@ bool uprobe_multi_works(void)
 		{ .code = BPF_ALU64 | BPF_MOV | BPF_K },
 		{ .code = BPF_JMP | BPF_EXIT },
 	};
-	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UPROBE_MULTI);
+	BPF_OPTIONS(bpf_prog_load_opts, options);
+	options.expected_attach_type = ATTACH_UPROBE_MULTI;
 	scoped_fd program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", nothing,
 					  ARRAY_SIZE(nothing), &options);
 	uint64_t offset = 0;
@@ -77,7 +79,8 @@ static int classic_link(const struct uprobe_request *request, const char *path)
 				       request->pid ? -1 : 0, -1, PERF_FLAG_FD_CLOEXEC);
 	if (event < 0)
 		return -1;
-	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = request->cookies[0]);
+	BPF_OPTIONS(bpf_link_create_opts, options);
+	options.perf_event.bpf_cookie = request->cookies[0];
 	/* The link holds the event. */
 	return bpf_link_create(request->program_fd, event, BPF_PERF_EVENT, &options);
 }

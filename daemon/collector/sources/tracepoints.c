@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "base/io.h"
+#include "collector/bpf_options.h"
 #include "collector/collector.h"
 #include "collector/perf_ring.h"
 #include "counters/tracefs.h"
@@ -115,7 +116,8 @@ static struct tracer_error *tracepoints_start(struct collector *collector, void 
 		struct perf_event_attr attr = { .type = PERF_TYPE_TRACEPOINT,
 						.config = tracepoint->id };
 		scoped_fd fd = perf_open(&attr, 0, -1, -1);
-		LIBBPF_OPTS(bpf_perf_event_opts, options, .bpf_cookie = i);
+		BPF_OPTIONS(bpf_perf_event_opts, options);
+		options.bpf_cookie = i;
 		if (fd >= 0)
 			tracepoint->link = bpf_program__attach_perf_event_opts(
 				collector_bpf(collector)->progs.copy_tracepoint, fd, &options);
