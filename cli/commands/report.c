@@ -65,6 +65,10 @@ static void about_put(struct buf *about, const struct view *chosen)
 static json_t *report_parse(const struct view *view, int argc, char **argv, int *status)
 {
 	scoped_free const struct option_spec **tables = tables_create(view ? view->name : "");
+	if (!tables) {
+		*status = cli_fail(tracer_error_nomem());
+		return NULL;
+	}
 	scoped(buf_deinit) struct buf about = { 0 };
 	scoped(buf_deinit) struct buf command = { 0 };
 	scoped(buf_deinit) struct buf synopsis = { 0 };

@@ -155,6 +155,7 @@ struct tracer_error *server_run(struct server *server)
 	TRY(server_open_loop(server));
 	if (server->private_fd >= 0) {
 		connection_accept(server, server->private_fd);
+		server_check_idle(server);
 	} else {
 		TRY(listener_open(server));
 		declared_reconcile(server);
