@@ -63,8 +63,9 @@ class Recording:
             return None
         warned = [text for text in state["warnings"] + outcome.warnings if not self.usual(text)]
         assert sum(missing.values()) <= state["lost"] or warned and not state["lost"], f"{missing=}"
-        assert warned or self.has_names(events), "stacks or names are missing, without a word"
-        return "warning: " + warned[0] if warned else "unaffected"
+        told = warned or state["lost"]
+        assert told or self.has_names(events), "stacks or names are missing, without a word"
+        return "warning: " + warned[0] if warned else "loss" if told else "unaffected"
 
     def judge(self, outcome, clean):
         self.check_target(outcome)

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #include "base/map.h"
+#include "base/shortage.h"
 #include "client/procfs.h"
 #include "collector/probes/uprobe.h"
 #include "collector/probes/worker.h"
@@ -246,7 +247,7 @@ static struct tracer_error *file_replan(struct probes *probes, uint64_t key)
 			continue;
 		use_deinit(use);
 		*use = process->uses.items[--process->uses.count];
-		pids.items[pids.count++] = (uint32_t)entry->key;
+		(void)vec_push(&pids, (uint32_t)entry->key);
 	}
 	scoped_fd fd = take_fd(file->fd);
 	file_forget(probes, key);
@@ -333,6 +334,8 @@ static struct tracer_error *mapping_probe(struct probes *probes, const struct tr
 {
 	struct probed_file *file = NULL;
 	scoped_fd fd = mapping_open(event->pid, &event->mapping);
+	if (fd < 0 && errno_is_shortage(errno))
+		return tracer_error_create(errno, "open it");
 	if (fd < 0)
 		return NULL; /* It is no longer mapped. */
 	struct stat status;

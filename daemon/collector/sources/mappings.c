@@ -128,6 +128,10 @@ static void read_maps(struct collector *collector, struct tracer_event event)
 			collector_lost(collector, "mapping",
 				       "the writer stalled: use a faster disk", 1);
 	}
+	/* The thread may have gone, which loses nothing. */
+	if ((!file || !feof(file)) && errno != ENOENT && errno != ESRCH)
+		collector_lost(collector, "mapping",
+			       "a process's maps in /proc could not be read: record again", 1);
 }
 
 static void read_command(struct collector *collector, struct tracer_event event)
