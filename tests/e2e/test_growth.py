@@ -110,7 +110,7 @@ CHILDREN = 700
 
 @pytest.fixture(scope="module")
 def forks(tmp_path_factory):
-    """Child n runs for n us, sleeps for 2n, leaks 100 bytes, and wakes its parent after its exit."""
+    """Child n runs for n us, sleeps for 2n, leaks 100 bytes, and wakes its parent once it exits."""
     script = Script(events="cpu,syscalls,sched,faults,heap").thread("parent")
     script.add("mapping", 0, start=0x1000, size=0x1000, prot=3, path="/touched")
     script.add("mapping", 0, start=0x8000, size=0x1000, prot=1, path="/untouched")

@@ -1,4 +1,4 @@
-"""A window's figures depend neither on what follows it, nor on where the checkpoint before it is."""
+"""A window's figures depend neither on what follows it, nor on the checkpoint before it."""
 
 import random
 

@@ -65,7 +65,7 @@ void blocks_mark(struct block *ring, const void *stack_top)
 	struct search search = { 0 };
 	for (struct block *block = ring->next; block != ring; block = block->next)
 		search.count++;
-	search.sorted = __builtin_alloca(2 * search.count * sizeof(*search.sorted));
+	search.sorted = __builtin_alloca((2 * search.count + 1) * sizeof(*search.sorted));
 	search.pending = search.sorted + search.count;
 
 	size_t filled = 0;

@@ -18,7 +18,11 @@
 
 #include "tracer_preload.h"
 
+#ifdef __clang__
+#define KEEP __attribute__((noinline))
+#else
 #define KEEP __attribute__((noipa))
+#endif
 #define PAIRS 16
 #define CACHE_SLOTS 4096
 #define FILE_COUNT 64
