@@ -253,17 +253,17 @@ static uint32_t translate_frame(struct dictionary *dictionary, uint64_t local)
 
 static uint32_t add_stack(struct dictionary *dictionary, uint32_t callers, uint32_t frame)
 {
-	struct map_entry *entry =
-		map_insert(&dictionary->stack_ids, (uint64_t)callers << 32 | frame);
-	if (!entry || !frame ||
-	    (!entry->value &&
-	     !vec_push(&dictionary->stacks, (struct stack_node){ frame, callers }))) {
+	uint32_t *id = pair_index_slot(&dictionary->stack_ids, dictionary->stacks.items,
+				       sizeof(struct stack_node), dictionary->stacks.count, frame,
+				       callers);
+	if (!id || !frame ||
+	    (!*id && !vec_push(&dictionary->stacks, (struct stack_node){ frame, callers }))) {
 		dictionary->out_of_memory = true;
 		return 0;
 	}
-	if (!entry->value)
-		entry->value = dictionary->stacks.count;
-	return (uint32_t)entry->value;
+	if (!*id)
+		*id = (uint32_t)dictionary->stacks.count;
+	return *id;
 }
 
 static uint32_t damaged_stack(struct dictionary *dictionary)
@@ -322,7 +322,7 @@ void dictionary_deinit(struct dictionary *dictionary)
 	dictionary_begin_segment(dictionary);
 	intern_deinit(&dictionary->strings);
 	intern_deinit(&dictionary->frames);
-	map_deinit(&dictionary->stack_ids);
+	pair_index_deinit(&dictionary->stack_ids);
 	vec_deinit(&dictionary->stacks);
 	vec_deinit(&dictionary->path);
 	map_for_each(&dictionary->objects, entry)

@@ -6,6 +6,7 @@
 
 #include "base/cursor.h"
 #include "base/intern.h"
+#include "base/pair_index.h"
 #include "reader/id_rows.h"
 #include "reader/reader.h"
 
@@ -32,7 +33,7 @@ struct local_stack {
 /* A zeroed one is empty. */
 struct dictionary {
 	struct intern strings, frames;
-	struct map stack_ids;
+	struct pair_index stack_ids;
 	VEC(struct stack_node) stacks;
 	struct namer *namer;
 	struct map objects; /* For the namer, by path and build id. */

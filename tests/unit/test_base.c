@@ -2,6 +2,7 @@
 #include "base/intern.h"
 #include "base/io.h"
 #include "base/map.h"
+#include "base/pair_index.h"
 #include "base/parse.h"
 #include "base/util.h"
 #include "unit.h"
@@ -28,6 +29,27 @@ START_TEST(map_agrees_with_an_array)
 		}
 		ck_assert(step % 50 || (!wrong && map.count == count));
 	}
+}
+END_TEST
+
+START_TEST(pair_index_agrees_with_a_table)
+{
+	enum {
+		SIDE = 50
+	};
+	uint32_t truth[SIDE][SIDE] = { 0 }, rows[SIDE * SIDE][3], count = 0, wrong = 0;
+	uint64_t seed = 1;
+	scoped(pair_index_deinit) struct pair_index index = { 0 };
+	for (int step = 0; step < 20000; step++) {
+		uint32_t a = unit_random(&seed) % SIDE, b = unit_random(&seed) % SIDE;
+		uint32_t *slot = pair_index_slot(&index, rows, sizeof(rows[0]), count, a, b);
+		wrong += *slot != truth[a][b];
+		if (!truth[a][b]) {
+			memcpy(rows[count], (uint32_t[]){ a, b, (uint32_t)step }, sizeof(rows[0]));
+			*slot = truth[a][b] = ++count;
+		}
+	}
+	ck_assert(!wrong && count > SIDE * SIDE / 2);
 }
 END_TEST
 
@@ -120,6 +142,6 @@ START_TEST(errors_gather_context)
 }
 END_TEST
 
-UNIT_MAIN(map_agrees_with_an_array, interned_keys_keep_their_ids_and_places,
-	  varints_are_leb128_and_cut_ones_fail, sizes_and_durations_as_people_type_them, ranges,
-	  errors_gather_context)
+UNIT_MAIN(map_agrees_with_an_array, pair_index_agrees_with_a_table,
+	  interned_keys_keep_their_ids_and_places, varints_are_leb128_and_cut_ones_fail,
+	  sizes_and_durations_as_people_type_them, ranges, errors_gather_context)

@@ -21,7 +21,7 @@ void call_tree_deinit(struct call_tree *tree)
 	vec_deinit(&tree->order);
 	intern_deinit(&tree->labels);
 	intern_deinit(&tree->strings);
-	map_deinit(&tree->children);
+	pair_index_deinit(&tree->children);
 }
 
 static bool string_keep(struct call_tree *tree, const char *string, uint32_t *ret)
@@ -91,15 +91,18 @@ static bool node_descend(struct call_tree *tree, uint32_t *node, uint32_t label)
 {
 	if (tree->strip_unknown && call_tree_label(tree, label)->unnamed)
 		return true;
-	struct map_entry *child = map_insert(&tree->children, (uint64_t)*node << 32 | label);
+	/* The root is nobody's child, so the rows start after it. */
+	uint32_t *child =
+		pair_index_slot(&tree->children, tree->nodes.items + 1, sizeof(struct call_node),
+				tree->nodes.count - 1, *node, label);
 	if (!child)
 		return false;
-	if (!child->value) {
+	if (!*child) {
 		if (!vec_push(&tree->nodes, (struct call_node){ .parent = *node, .label = label }))
 			return false;
-		child->value = tree->nodes.count - 1;
+		*child = (uint32_t)tree->nodes.count - 1;
 	}
-	*node = (uint32_t)child->value;
+	*node = *child;
 	return true;
 }
 
@@ -261,8 +264,7 @@ struct tracer_error *call_tree_invert(struct call_tree *tree, uint64_t min_weigh
 	scoped_free struct call_node *old_nodes = take_ptr(tree->nodes.items);
 	vec_deinit(&tree->nodes);
 	vec_deinit(&tree->order);
-	map_deinit(&tree->children);
-	tree->children = (struct map){ 0 };
+	pair_index_deinit(&tree->children);
 	call_tree_forget_reader(tree);
 	if (old_nodes && !vec_push(&tree->nodes, old_nodes[CALL_TREE_ROOT]))
 		return tracer_error_nomem();

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/intern.h"
+#include "base/pair_index.h"
 #include "reader/reader.h"
 
 #define CALL_TREE_ROOT 0
@@ -26,7 +27,7 @@ struct label {
 };
 
 struct call_node {
-	uint32_t parent, label;
+	uint32_t parent, label; /* First, for the index. */
 	uint64_t self;
 	/* From call_tree_finish(). */
 	uint64_t total;
@@ -43,7 +44,7 @@ struct call_tree {
 	VEC(uint32_t) order;	     /* From call_tree_finish(): every node, depth first. */
 	struct intern labels, strings;
 	/* Private. */
-	struct map children;
+	struct pair_index children;
 	VEC(uint32_t) stack_nodes, frame_starts, frame_labels, pending;
 };
 
