@@ -29,7 +29,7 @@ ALL_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections -Wl,-z,relro,-z,now $(L
 
 # What mk/*.mk add to: libraries (each program keeps those it uses), headers to generate before
 # anything is compiled, further objects, and further things for `make` and the tests to build.
-LIBS := -lbpf -ldw -lelf -lzstd -ljansson -lsystemd -lseccomp -ltraceevent -lm
+LIBS := -lbpf -ldw -lelf -lzstd -ljansson -lsystemd -ltraceevent -lm
 GENERATED :=
 PRODUCTS := $(BUILD)/tracectl $(BUILD)/tracerd
 TEST_PRODUCTS :=

@@ -13,6 +13,8 @@ $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(BUILD)/libi
 
 $(BUILD)/obj/tests/unit/test_queue.o: INCLUDES += -Idaemon
 $(BUILD)/tests/unit/test_queue: $(call objects,daemon/shared/queue.c daemon/writer/merge.c)
+$(BUILD)/obj/tests/unit/test_sandbox.o: INCLUDES += -Idaemon
+$(BUILD)/tests/unit/test_sandbox: $(call objects,daemon/shared/sandbox.c)
 
 $(BUILD)/tests/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h)
 	$(call step,CC)
