@@ -227,6 +227,9 @@ static struct tracer_error *end_recording(struct run *run)
 		TRY(collector_watch(collector, collector->recording->control_fd));
 	while (!run->writer_done && !waited_too_long(run))
 		TRY(wait_and_hear(run, SEC));
+	if (run->abandoned_time)
+		return tracer_error_create(
+			-EPIPE, "the daemon lost the recording; the trace is unfinished");
 	return NULL;
 }
 

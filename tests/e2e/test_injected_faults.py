@@ -14,11 +14,13 @@ def check(tmp_path, which, **how):
     assert tally.keys() - {"not reached", "unaffected"}, "no fault had an effect"
 
 
-@pytest.mark.parametrize(
-    "which", ["record/server/write", "record/keeper/write", "calls/writer/write"]
-)
+@pytest.mark.parametrize("which", ["record/keeper/write", "calls/writer/write"])
 def test_each_place_that_writes(tmp_path, which):
     check(tmp_path, which, mode="sites")
+
+
+def test_each_message_of_the_server(tmp_path):
+    check(tmp_path, "record/server/write")
 
 
 @pytest.mark.parametrize(
