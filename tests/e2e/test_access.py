@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from harness import TRACECTL, daemon, dump, needs_root, run, running, tell, tracectl
-from harness import wait_until, workload
+from harness import SANITIZER, wait_until, workload
 from service import call_numbers, connect, counted_calls, listed, obedient, one_line, receive
 from service import ALICE, BOB, MEMBERS, OUTSIDER, cgroup_of_our_own, descendants, is_complete
 from service import machine_with
@@ -142,6 +142,7 @@ def test_short_period_is_allowed_for_the_kernels_own_events(machine):
     machine.ctl(ALICE, "record", "-e", "page-faults", "-c", 2, "--", "true")
 
 
+@pytest.mark.skipif(SANITIZER == "tsan", reason="under TSan it takes minutes to fill the output")
 def test_recording_that_outgrows_the_memory_limit_is_ended_in_good_order():
     admitted = 64 + (4 + 1) * os.sysconf("SC_NPROCESSORS_CONF")
     config = f"[daemon]\nmemory_per_user = {admitted}M\nstop_timeout = 5m\n"

@@ -222,7 +222,9 @@ def test_an_ordinary_user_gets_all_but_physical_addresses(engine):
                 machine.ctl(ALICE, *args, "-p", subject.pid)
         insns = instructions(machine.trace)
     assert [insn["function"] for insn in insns] == ["counted"] * 400
-    assert [each["phys"] for insn in insns for each in insn["accesses"]] == [None] * 200
+    # One more if the attach finds the thread about to return.
+    physical = [each["phys"] for insn in insns for each in insn["accesses"]]
+    assert physical in ([None] * 200, [None] * 201)
 
 
 def test_a_missing_tool_is_explained(trace, tmp_path):

@@ -70,7 +70,9 @@ def test_strace_sees_the_same_run_alike(trace, tmp_path):
     need("strace")
     log = tmp_path / "strace.log"
     program = workload("known_calls")
-    record(trace, "--", "strace", "-f", "-o", log, program, input=f"everywhere {N}\n")
+    command = "strace", "-f", "-o", log, program
+    record(trace, "--buffer", "64M", "--", *command, input=f"everywhere {N}\n")
+    assert report(trace, "info")["lost"] == 0
     events = dump(trace, "--kind", "exec,fork,syscall")
     start = next(
         i for i, e in enumerate(events) if e["kind"] == "exec" and e["path"] == str(program)
