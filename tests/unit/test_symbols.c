@@ -207,15 +207,17 @@ START_TEST(tables_that_are_slow_every_time_are_given_up)
 }
 END_TEST
 
+static void echo(void *arg, struct bytes request, struct buf *reply)
+{
+	buf_put(reply, request.data, request.size);
+}
+
 START_TEST(an_idle_reader_exits)
 {
 	scoped(buf_deinit) struct buf reply = { 0 };
-	struct inspection inspection = { .finder = local_finder() };
-	struct subprocess_spec spec = { .serve = inspection_serve,
-					.arg = &inspection,
-					.keep_fd = -1,
-					.wait_ns = 30 * SEC,
-					.idle_ns = 300 * MSEC };
+	struct subprocess_spec spec = {
+		.serve = echo, .keep_fd = -1, .wait_ns = 30 * SEC, .idle_ns = 300 * MSEC
+	};
 	struct subprocess worker;
 	ck_assert_ok(subprocess_init(&worker, &spec));
 	ck_assert(subprocess_call(&worker, bytes_of_string("?"), &reply));
