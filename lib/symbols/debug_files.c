@@ -61,7 +61,7 @@ __attribute__((format(printf, 2, 3))) static bool search_try(struct search *sear
 static bool search_by_build_id(struct search *search)
 {
 	char relative[DEBUG_NAME_SIZE];
-	return !search->finder->skips_system && debug_file_name(search->build_id, relative) &&
+	return !search->finder->renames && debug_file_name(search->build_id, relative) &&
 	       search_try(search, SYSTEM_DEBUG_DIR "/%s", relative);
 }
 

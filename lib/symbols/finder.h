@@ -20,7 +20,9 @@ struct finder {
 	int (*open_path)(struct finder *finder, const struct object *object, const char *path);
 	/* The debug file with this build id, from wherever the user said to look. May be NULL. */
 	int (*open_by_id)(struct finder *finder, struct bytes build_id);
-	bool skips_system; /* SYSTEM_DEBUG_DIR is not searched by build id. */
+	/* For naming a trace anew: a debug file is enough, and SYSTEM_DEBUG_DIR is not searched by
+	 * id. */
+	bool renames;
 };
 
 /* What a finder's -errno means, for the end of a line that names the object. */

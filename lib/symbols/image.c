@@ -78,21 +78,16 @@ static struct tracer_error *image_read_binary(struct image *image, int fd)
 	return tracer_error_create(-ESTALE, "it was replaced by a file with another build id");
 }
 
-/* A debug file has no unwind rules, so it must not quietly stand in for a file that may be there.
- */
-static bool went_unanswered(int errnum)
-{
-	return errno_is_shortage(errnum) || errnum == ETIMEDOUT || errnum == EPIPE ||
-	       errnum == EBUSY;
-}
-
 struct tracer_error *image_open(struct finder *finder, struct object *object, struct image **ret)
 {
 	scoped(image_close_pointee) struct image *image = image_create(finder, object);
 	if (!image)
 		return tracer_error_nomem();
 	struct tracer_error *err = image_read_binary(image, finder->open_object(finder, object));
-	if (err && (went_unanswered(tracer_error_errno(err)) || !image_debug_file(image)))
+	/* A debug file alone names recorded addresses, but can neither unwind nor place an offset.
+	 */
+	if (err && (!finder->renames || errno_is_shortage(tracer_error_errno(err)) ||
+		    !image_debug_file(image)))
 		return err;
 	tracer_error_destroy(err);
 	*ret = take_ptr(image);

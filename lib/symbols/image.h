@@ -17,8 +17,8 @@ struct tracer_error *image_open_fd(int fd, const char *path, struct image **ret)
 /* Reads a copy of these bytes, and no other file. */
 struct tracer_error *image_open_bytes(struct bytes contents, struct image **ret);
 /*
- * Opens what the finder gives, and refuses a file whose build id is not the object's. If only a
- * debug file is found, image_binary() is closed. Borrows finder.
+ * Opens what the finder gives, and refuses a file whose build id is not the object's. If a
+ * finder that renames has only a debug file, image_binary() is closed. Borrows finder.
  */
 struct tracer_error *image_open(struct finder *finder, struct object *object, struct image **ret);
 void image_close(struct image *image); /* Accepts NULL. */

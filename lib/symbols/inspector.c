@@ -262,7 +262,7 @@ struct tracer_error *inspector_create_local(const struct local_options *local,
 	if (!created)
 		return tracer_error_nomem();
 	TRY(local_finder_init(&created->local, local));
-	created->local.finder.skips_system = options->only_debug_files;
+	created->local.finder.renames = options->only_debug_files;
 	TRY(inspector_start(created, options, &created->local.finder));
 	*ret = take_ptr(created);
 	return NULL;

@@ -207,6 +207,32 @@ START_TEST(tables_that_are_slow_every_time_are_given_up)
 }
 END_TEST
 
+static int open_no_object(struct finder *finder, const struct object *object)
+{
+	return -EIO;
+}
+
+static int open_own_file(struct finder *finder, struct bytes build_id)
+{
+	return open_regular("/proc/self/exe");
+}
+
+START_TEST(a_debug_file_hides_no_missing_binary)
+{
+	struct image *self, *image = NULL;
+	ck_assert_ok(image_open_path("/proc/self/exe", &self));
+	struct object *object =
+		object_create(bytes_of_string("/gone"), image_binary(self)->build_id);
+	struct finder finder = { open_no_object, local_finder()->open_path, open_own_file, false };
+	ck_assert_fails(image_open(&finder, object, &image), "Input/output error");
+	finder.renames = true;
+	ck_assert_ok(image_open(&finder, object, &image));
+	image_close(image);
+	image_close(self);
+	object_put(object);
+}
+END_TEST
+
 static void echo(void *arg, struct bytes request, struct buf *reply)
 {
 	buf_put(reply, request.data, request.size);
@@ -231,4 +257,4 @@ UNIT_MAIN(names_are_demangled, a_name_that_doubles_thirty_times_stays_mangled,
 	  a_perf_map_is_followed_as_it_grows, kernel_symbols_end_at_the_next,
 	  symbols_are_where_the_dynamic_linker_finds_them, every_truncation_opens_or_fails,
 	  a_crash_or_hang_costs_one_file, tables_that_are_slow_every_time_are_given_up,
-	  an_idle_reader_exits)
+	  a_debug_file_hides_no_missing_binary, an_idle_reader_exits)
