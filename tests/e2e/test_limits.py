@@ -13,6 +13,7 @@ import pytest
 from harness import dump, need, run, tracectl
 from scripted import Script
 from spec_reader import fnv1a
+from varints import counted, varint
 
 KIB, MIB = 2**10, 2**20
 CHUNK_LIMIT, NAME_LIMIT, DEPTH_LIMIT, INLINE_LIMIT, ID_LIMIT = (
@@ -24,20 +25,6 @@ CHUNK_LIMIT, NAME_LIMIT, DEPTH_LIMIT, INLINE_LIMIT, ID_LIMIT = (
 )
 SEGMENT, FRAMES, EVENTS, END = 1, 2, 3, 6
 SAMPLE = 16
-
-
-def varint(*numbers):
-    out = bytearray()
-    for number in numbers:
-        while number > 127:
-            out.append(number & 127 | 128)
-            number >>= 7
-        out.append(number)
-    return bytes(out)
-
-
-def sized(data):
-    return varint(len(data)) + data
 
 
 def sealed(data):
@@ -63,7 +50,7 @@ def table(rows, first=1):
 def frames(name=b"f", inlined=1, first=1):
     """One frame, which has the same name at each level of inlining."""
     frame = varint(first, 0, 0, 0, 0, 0, inlined) + varint(first, 0, 0) * inlined
-    return b"".join(table([row], first) for row in (sized(name), sized(b"/o") + b"\0", frame))
+    return b"".join(table([row], first) for row in (counted(name), counted(b"/o") + b"\0", frame))
 
 
 def one_sample(depth=1, event=b"e", first=1):
@@ -71,7 +58,7 @@ def one_sample(depth=1, event=b"e", first=1):
     columns = [varint(SAMPLE << 3 | 1), b"\0", varint(10, 0)]
     fields = [varint(7), varint(first), varint(1), varint(first + depth - 1)]
     directory = varint(*map(len, columns), SAMPLE, 3, *map(len, fields))
-    return table([sized(event)], first) + stacks + sized(directory) + b"".join(columns + fields)
+    return table([counted(event)], first) + stacks + counted(directory) + b"".join(columns + fields)
 
 
 def write(path, *segments):
@@ -166,7 +153,7 @@ def test_high_ids_take_no_room(trace, first):
 
 
 def test_a_table_stops_growing_at_its_size(trace):
-    names = [sized(bytes(NAME_LIMIT - 3))] * 64
+    names = [counted(bytes(NAME_LIMIT - 3))] * 64
     chunks = [(FRAMES, table(names, 1 + 64 * n) + table([]) * 2) for n in range(48)]
     assert read(trace, chunks[:16], memory=384 * MIB) == ([], False)
     assert read(trace, chunks, memory=384 * MIB) == ([], True)

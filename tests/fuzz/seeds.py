@@ -12,6 +12,7 @@ import seed_traces
 import spec_reader
 from harness import ROOT, run
 from seed_traces import SUBJECT, sized
+from varints import counted, varint
 
 SIZE_LIMIT = 32768
 COMMAND_LIMIT = 64
@@ -29,20 +30,6 @@ EDGES = [
     2**64 - 1,
 ]
 PID = 100
-
-
-def varint(*numbers):
-    out = bytearray()
-    for number in numbers:
-        while number > 127:
-            out.append(number & 127 | 128)
-            number >>= 7
-        out.append(number)
-    return bytes(out)
-
-
-def counted(data):
-    return varint(len(data)) + data
 
 
 def words(*numbers):
