@@ -4,13 +4,13 @@
  */
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
 #include "client/client.h"
 #include "common/command.h"
+#include "common/spawn.h"
 #include "common/terminal.h"
 #include "text/safe.h"
 
@@ -56,13 +56,9 @@ static struct tracer_error *trial_run(const struct trial *trial, int messages, i
 	argv[count++] = "--";
 	argv[count++] = "/bin/true";
 
-	posix_spawn_file_actions_t actions;
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-	posix_spawn_file_actions_adddup2(&actions, messages, STDERR_FILENO);
 	pid_t child;
-	int failure = posix_spawn(&child, SELF, &actions, NULL, (char **)argv, environ);
-	posix_spawn_file_actions_destroy(&actions);
+	int streams[] = { STREAM_KEPT, STREAM_NULL, messages };
+	int failure = spawn_with_streams(SELF, (char **)argv, streams, &child);
 	if (failure || waitpid(child, ret, 0) < 0)
 		return tracer_error_create(failure ?: errno, "run tracectl record");
 	return NULL;

@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/util.h"
+#include "common/spawn.h"
 
 #define DEFAULT_COLUMNS 80
 #define DEFAULT_LINES 24
@@ -69,13 +69,9 @@ int stdout_flush(void)
 
 static bool pager_spawn(const char *command, int input)
 {
-	posix_spawn_file_actions_t actions;
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
 	char *argv[] = { "sh", "-c", (char *)command, NULL };
-	int failed = posix_spawn(&pager_pid, "/bin/sh", &actions, NULL, argv, environ);
-	posix_spawn_file_actions_destroy(&actions);
-	return !failed;
+	int streams[] = { input, STREAM_KEPT, STREAM_KEPT };
+	return !spawn_with_streams("/bin/sh", argv, streams, &pager_pid);
 }
 
 void pager_start(void)

@@ -4,13 +4,13 @@
  */
 #include <fcntl.h>
 #include <limits.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "calls/pattern.h"
 #include "calls/trigger.h"
+#include "common/spawn.h"
 #include "record/call_symbols.h"
 #include "symbols/finder.h"
 
@@ -42,17 +42,16 @@ static FILE *libraries_list(const char *program)
 	scoped_fd output = memfd_create("libraries", MFD_CLOEXEC);
 	if (output < 0 || !realpath(program, path))
 		return NULL;
-	posix_spawn_file_actions_t actions;
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-	posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
 	pid_t pid;
 	char *argv[] = { LOADER, "--list", path, NULL };
-	int failed = posix_spawn(&pid, LOADER, &actions, NULL, argv, environ);
-	posix_spawn_file_actions_destroy(&actions);
+	int failed =
+		spawn_with_streams(LOADER, argv, (int[]){ STREAM_KEPT, output, STREAM_NULL }, &pid);
 	if (failed || waitpid(pid, NULL, 0) < 0 || lseek(output, 0, SEEK_SET) < 0)
 		return NULL;
-	return fdopen(take_fd(output), "r");
+	FILE *list = fdopen(output, "r");
+	if (list)
+		take_fd(output);
+	return list;
 }
 
 static struct tracer_error *program_offer(struct record_session *session, const char *program)

@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "common/spawn.h"
 
 #define MESSAGES_LIMIT 4096
 
@@ -26,12 +26,8 @@ struct tracer_error *recorder_start(struct recorder *recorder, char *const *word
 	for (size_t i = 0; i < count; i++)
 		argv[ARRAY_SIZE(start) + i] = words[i];
 
-	posix_spawn_file_actions_t actions;
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, write_end, STDOUT_FILENO);
-	posix_spawn_file_actions_adddup2(&actions, recorder->messages_fd, STDERR_FILENO);
-	int errnum = posix_spawn(&recorder->pid, self, &actions, NULL, argv, environ);
-	posix_spawn_file_actions_destroy(&actions);
+	int streams[] = { STREAM_KEPT, write_end, recorder->messages_fd };
+	int errnum = spawn_with_streams(self, argv, streams, &recorder->pid);
 	return errnum ? tracer_error_create(errnum, "run %s", self) : NULL;
 }
 

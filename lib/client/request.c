@@ -102,7 +102,10 @@ static int unit_find(int slice_fd, const char *unit)
 	int fd = cgroup_open_at(slice_fd, unit);
 	if (fd >= 0)
 		return fd;
-	scoped(closedir_pointee) DIR *slice = fdopendir(openat(slice_fd, ".", DIRECTORY_FLAGS));
+	scoped_fd listed = openat(slice_fd, ".", DIRECTORY_FLAGS);
+	scoped(closedir_pointee) DIR *slice = fdopendir(listed);
+	if (slice)
+		take_fd(listed);
 	for (struct dirent *entry; slice && fd < 0 && (entry = readdir(slice));) {
 		if (fnmatch("*.slice", entry->d_name, 0))
 			continue;
