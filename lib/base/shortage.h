@@ -17,5 +17,14 @@ static inline bool errno_is_shortage(int errnum)
 }
 
 void shortage_note(void);
+
+/* Passes on an allocation's result, and notes a failure. */
+static inline void *shortage_if_null(void *block)
+{
+	if (!block)
+		shortage_note();
+	return block;
+}
+
 /* "Out of memory" once any thread has noted a shortage, else NULL. */
 struct tracer_error *shortage_error(void);

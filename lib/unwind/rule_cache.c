@@ -1,6 +1,7 @@
 #include "unwind/rule_cache.h"
 
 #include "base/cursor.h"
+#include "base/shortage.h"
 #include "symbols/rules.h"
 
 /* A file that was gone when one process mapped it may be opened through the next. */
@@ -23,7 +24,7 @@ static struct cached_object *cache_object(struct rule_cache *cache, struct objec
 	struct cached_object *found = map_get(&cache->objects, (uintptr_t)object);
 	if (found)
 		return found;
-	scoped_free struct cached_object *cached = calloc(1, sizeof(*cached));
+	scoped_free struct cached_object *cached = shortage_if_null(calloc(1, sizeof(*cached)));
 	struct map_entry *entry = cached ? map_insert(&cache->objects, (uintptr_t)object) : NULL;
 	if (!entry)
 		return NULL;
@@ -42,7 +43,8 @@ static struct cached_block *cache_block(struct rule_cache *cache, struct cached_
 		cached->retry_ns = now_ns() + RETRY_NS;
 		return NULL;
 	}
-	scoped_free struct cached_block *block = malloc(sizeof(*block) + rules.size);
+	scoped_free struct cached_block *block =
+		shortage_if_null(malloc(sizeof(*block) + rules.size));
 	struct map_entry *entry = block ? map_insert(&cached->blocks, start) : NULL;
 	if (!entry)
 		return NULL;

@@ -1,5 +1,6 @@
 #include "writer/heap/live_heap.h"
 
+#include "base/shortage.h"
 #include "format/heap_weight.h"
 #include "ring/heap_records.h"
 #include "writer/modules/heap.h"
@@ -11,7 +12,7 @@ struct live_site *live_heap_site(struct live_heap *heap, uint32_t stack)
 	struct map_entry *entry = map_insert(&heap->sites, stack);
 	if (!entry || entry->pointer)
 		return entry ? entry->pointer : NULL;
-	struct live_site *site = calloc(1, sizeof(*site));
+	struct live_site *site = shortage_if_null(calloc(1, sizeof(*site)));
 	if (site)
 		site->stack = stack;
 	return entry->pointer = site;

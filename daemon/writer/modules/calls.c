@@ -1,6 +1,7 @@
 /* --call in the writer: says where the probes go, and turns their hits into events. */
 #include <poll.h>
 
+#include "base/shortage.h"
 #include "call_records.h"
 #include "calls/nesting.h"
 #include "shared/probe_plan.h"
@@ -130,7 +131,8 @@ static struct caller *caller_get(struct calls *calls, const struct raw_call *rec
 		record->goroutine ? map_insert(&calls->goroutines,
 					       hash_number(record->goroutine) ^ record->header.pid)
 				  : map_insert(&calls->threads, record->header.tid);
-	if (!entry || (!entry->pointer && !(entry->pointer = calloc(1, sizeof(struct caller)))))
+	if (!entry || (!entry->pointer &&
+		       !(entry->pointer = shortage_if_null(calloc(1, sizeof(struct caller))))))
 		return NULL;
 	struct caller *caller = entry->pointer;
 	caller->pid = record->header.pid;

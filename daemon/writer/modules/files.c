@@ -3,6 +3,7 @@
 
 #include <arpa/inet.h>
 
+#include "base/shortage.h"
 #include "syscall_rules.h"
 #include "text/safe.h"
 
@@ -91,7 +92,8 @@ static void take_file(struct writer *writer, void *state, const struct record *h
 	name_put(&files->text, file);
 	free(slot[1].name);
 	slot[1] = slot[0];
-	slot[0] = (struct known_file){ file->id, strdup(text_string(&files->text)), 0 };
+	slot[0] = (struct known_file){ file->id,
+				       shortage_if_null(strdup(text_string(&files->text))), 0 };
 }
 
 static struct known_file *file_find(struct writer *writer, uint64_t id)

@@ -1,6 +1,7 @@
 /* Turns the heap's records, from BPF or from the preload library's ring, into events. */
 #include "writer/modules/heap.h"
 
+#include "base/shortage.h"
 #include "ring/user_ring.h"
 #include "shared/heap_request.h"
 #include "writer/heap/allocators.h"
@@ -132,7 +133,7 @@ static struct sent_stack *stack_keep(struct heap *heap, struct heap_process *pro
 	size_t size = record->header.size - sizeof(*record);
 	if (!size || size > 8UL * HEAP_DEPTH_LIMIT || heap->sent_bytes + size > SENT_BYTES_LIMIT)
 		return NULL;
-	scoped_free struct sent_stack *stack = malloc(sizeof(*stack) + size);
+	scoped_free struct sent_stack *stack = shortage_if_null(malloc(sizeof(*stack) + size));
 	struct map_entry *entry = stack ? map_insert(&process->stacks, record->stack_key) : NULL;
 	if (!entry)
 		return NULL;

@@ -1,4 +1,5 @@
 /* Gives waits and wake-ups their stacks, and restates in each segment the waits that go on. */
+#include "base/shortage.h"
 #include "wait_records.h"
 #include "writer/modules/files.h"
 #include "writer/modules/stacks.h"
@@ -43,7 +44,7 @@ static void ongoing_keep(struct waits *waits, const struct task *task,
 		return;
 	free(entry->pointer);
 	size_t size = strlen(file) + 1;
-	struct ongoing_wait *kept = entry->pointer = malloc(sizeof(*kept) + size);
+	struct ongoing_wait *kept = entry->pointer = shortage_if_null(malloc(sizeof(*kept) + size));
 	if (!kept)
 		return;
 	*kept = (struct ongoing_wait){ task->state_since, *wait };

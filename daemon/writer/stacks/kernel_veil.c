@@ -1,5 +1,6 @@
 #include "writer/stacks/kernel_veil.h"
 
+#include "base/shortage.h"
 #include "base/util.h"
 #include "symbols/finder.h"
 
@@ -24,7 +25,7 @@ static void veil_describe(struct namer *namer, struct object *object, const stru
 		veil->inner->describe(veil->inner, object, keys, count, described, receiver);
 		return;
 	}
-	scoped_free struct frame_key *real = calloc(count, sizeof(*real));
+	scoped_free struct frame_key *real = shortage_if_null(calloc(count, sizeof(*real)));
 	if (!real)
 		return;
 	pthread_mutex_lock(&veil->lock);

@@ -1,5 +1,6 @@
 /* A run is stored as it came, but for its list of blocks. The reader checks the rest. */
 #include "base/cursor.h"
+#include "base/shortage.h"
 #include "writer/modules/insn/insn.h"
 #include "writer/modules/stacks.h"
 #include "x86/x86.h"
@@ -15,7 +16,8 @@ static struct known_block *block_learn(struct insn_process *known, uint64_t id, 
 {
 	uint64_t ip = cursor_varint(cur);
 	struct bytes shape = cursor_sized(cur);
-	scoped_free struct known_block *block = malloc(sizeof(*block) + shape.size);
+	scoped_free struct known_block *block =
+		shortage_if_null(malloc(sizeof(*block) + shape.size));
 	struct map_entry *entry = block ? map_insert(&known->blocks, id) : NULL;
 	if (!entry)
 		return NULL;
