@@ -22,6 +22,7 @@ struct run {
 	uint64_t deadline, chores_time;
 	char reason[128];	 /* Why the recording ends; empty while it goes on. */
 	uint64_t abandoned_time; /* When the daemon went, or 0. */
+	bool unfinished;	 /* The writer was told to leave out the end mark. */
 	bool writer_done;
 };
 
@@ -83,6 +84,9 @@ static struct tracer_error *hear_writer(struct run *run)
 		return NULL;
 	}
 	run->writer_done = !strcmp(type, "finished");
+	/* A daemon that could not send "stop" still listens, and would take this for success. */
+	if (run->writer_done && run->unfinished)
+		return NULL;
 	return message_offer(collector->recording->control_fd, &message);
 }
 
@@ -213,8 +217,9 @@ static struct tracer_error *end_recording(struct run *run)
 		TRY(wait_and_hear(run, 0));
 	}
 	TRY(shortage_error());
+	run->unfinished = run->abandoned_time;
 	TRY(message_post(collector->writer_fd, "end",
-			 json_pack("{sssbsI}", "reason", run->reason, "whole", !run->abandoned_time,
+			 json_pack("{sssbsI}", "reason", run->reason, "whole", !run->unfinished,
 				   "time", (json_int_t)collector->stop_time)));
 	/* This can take tens of milliseconds, in which the writer finishes the file. */
 	programs_detach(collector);
@@ -227,7 +232,7 @@ static struct tracer_error *end_recording(struct run *run)
 		TRY(collector_watch(collector, collector->recording->control_fd));
 	while (!run->writer_done && !waited_too_long(run))
 		TRY(wait_and_hear(run, SEC));
-	if (run->abandoned_time)
+	if (run->unfinished || !run->writer_done)
 		return tracer_error_create(
 			-EPIPE, "the daemon lost the recording; the trace is unfinished");
 	return NULL;

@@ -19,8 +19,9 @@ def test_each_place_that_writes(tmp_path, which):
     check(tmp_path, which, mode="sites")
 
 
-def test_each_message_of_the_server(tmp_path):
-    check(tmp_path, "record/server/write")
+@pytest.mark.parametrize("scenario", ["record", "stopped"])
+def test_each_message_of_the_server(tmp_path, scenario):
+    check(tmp_path, scenario + "/server/write")
 
 
 @pytest.mark.parametrize(

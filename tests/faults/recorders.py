@@ -22,6 +22,7 @@ def health(trace):
 class Recording:
     roles = PROCESSES
     options = ["--stacks"]
+    command = [SUBJECT]
     counts = {"getppid": CALLS, "getgid": CALLS, "chdir": 1, "exec": 1, "fork": 1, "exit": 2}
 
     def __init__(self, directory):
@@ -30,7 +31,7 @@ class Recording:
 
     def run(self, fault):
         self.trace.unlink(missing_ok=True)
-        argv = [TRACECTL, "record", "-o", self.trace, *self.options, "--", SUBJECT]
+        argv = [TRACECTL, "record", "-o", self.trace, *self.options, "--", *self.command]
         return inject(self.directory, fault, *argv)
 
     def target_ran(self, outcome):
@@ -82,6 +83,14 @@ class Ring(Recording):
     options = ["--stacks", "--ring", "4M"]
 
 
+class Stopped(Recording):
+    """Interrupted while its command runs on, so that nothing but the request can end it."""
+
+    roles = ("client", "server")
+    command = ["sh", "-c", 'trap "" INT; "$0"; kill -INT $PPID; sleep 2', SUBJECT]
+    counts = {"chdir": 1}
+
+
 class Heap(Recording):
     roles = ("client", "client-child", "collector", "writer")
     options = ["-e", "heap", "--heap-interval", 1]
@@ -128,4 +137,11 @@ class Attach(Recording):
         return any(event.get("path") == str(workload("known_calls")) for event in events)
 
 
-RECORDERS = {"record": Recording, "ring": Ring, "heap": Heap, "calls": Calls, "attach": Attach}
+RECORDERS = {
+    "record": Recording,
+    "ring": Ring,
+    "stopped": Stopped,
+    "heap": Heap,
+    "calls": Calls,
+    "attach": Attach,
+}
