@@ -149,6 +149,18 @@ def test_sched_cuts_states_at_the_edges_of_the_range(trace):
     assert helper("--from", "100ms", "--to", "200ms") == (0, 0, 100, 0, 0)
 
 
+def test_sched_counts_the_switches_that_are_missing(trace, tmp_path):
+    assert not report(trace, "sched")["notes"]
+    script = Script(events="sched").thread("app").add("switch_in", 1 * MS)
+    for time in (2, 5, 9):
+        script.add("switch_out", time * MS, state=BLOCKED)
+    gappy = script.add("switch_in", 10 * MS).write(tmp_path / "gappy.trc")
+    (note,) = report(gappy, "sched")["notes"]
+    assert "lacks 2 of the switches" in note and "up to 7.00 ms" in note
+    (note,) = report(gappy, "sched", "--from", "6ms")["notes"]
+    assert "lacks 1 of the switches" in note and "up to 3.00 ms" in note
+
+
 def test_sched_invents_nothing_without_switches(tmp_path):
     trace = Script(events="cpu").thread("app").samples(["a"], 5).write(tmp_path / "cpu.trc")
     assert report(trace, "sched")["rows"] == []

@@ -1,6 +1,7 @@
 #include "analysis/latency/states.h"
 
 #include "reader/walk.h"
+#include "text/units.h"
 
 #define SWITCH_KINDS (KIND_BIT(EVENT_switch_in) | KIND_BIT(EVENT_switch_out))
 #define STATE_KINDS                                                                              \
@@ -15,6 +16,7 @@ struct state_walk {
 	bool recorded;	   /* Without switches, the state at the attach would last for ever. */
 	struct rows *rows; /* Optional, as is fn: they get the sums of each thread. */
 	uint64_t sums[TASK_GONE], sleepers, sleepers_ns;
+	uint64_t gaps, gaps_ns; /* Spans off the CPU that end in a switch out. */
 };
 
 struct thread_times {
@@ -46,6 +48,10 @@ static struct tracer_error *span_close(struct state_walk *walk, struct thread_ti
 	span.start_ns = MIN(MAX(span.start_ns, walk->from_ns), end);
 	span.end_ns = end;
 	thread_times_add(thread, &span);
+	if (span.switched_out && span.state != TASK_RUNNING) {
+		walk->gaps++;
+		walk->gaps_ns += span.end_ns - span.start_ns;
+	}
 	return walk->fn ? walk->fn(walk->arg, &span) : NULL;
 }
 
@@ -163,5 +169,10 @@ struct tracer_error *states_by_thread(struct tracer_reader *reader, struct rows 
 		  cell_number_if(any, walk.sums[TASK_BLOCKED]));
 	rows_fact(rows, "sleepers", NULL, CELL_COUNT, cell_number(walk.sleepers));
 	rows_fact(rows, "sleepers_blocked_ns", NULL, CELL_DURATION, cell_number(walk.sleepers_ns));
+	if (walk.gaps)
+		rows_note(rows,
+			  "The trace lacks %s of the switches onto a CPU, so up to %s of running "
+			  "counts as runnable or blocked.",
+			  human_count(walk.gaps).text, human_duration(walk.gaps_ns).text);
 	return rows_error(rows);
 }
