@@ -20,25 +20,30 @@ step = @mkdir -p $(@D)$(if $(V),,; printf '  %-6s %s\n' $(1) $@)
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
-WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter -Wshadow -Wmissing-prototypes -Wvla
-INCLUDES := -D_GNU_SOURCE -DTRACER_VERSION='"$(VERSION)"' -Ilib -Ilib/include -Ibpf -I. \
-	-I$(BUILD)/gen
+# Tables of columns and options leave their trailing members zero.
+WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter -Wshadow -Wmissing-prototypes -Wvla \
+	-Wno-missing-field-initializers
+INCLUDES := -D_GNU_SOURCE -DTRACER_VERSION='"$(VERSION)"' -Ilib -Ilib/include -I. -I$(BUILD)/gen
 ALL_CFLAGS = -std=gnu11 -fPIC -fno-semantic-interposition -ffunction-sections -pthread \
 	$(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) $(SANITIZE)
 ALL_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections -Wl,-z,relro,-z,now $(LDFLAGS) $(SANITIZE)
 
-# What mk/*.mk add to: libraries (each program keeps those it uses), headers to generate before
-# anything is compiled, further objects, and further things for `make` and the tests to build.
-LIBS := -lbpf -ldw -lelf -lzstd -ljansson -lsystemd -ltraceevent -lm
+# Each program keeps the libraries that it uses. libiberty demangles, liblzma opens MiniDebugInfo,
+# and libdebuginfod is loaded only when asked for.
+LIBS := -lbpf -ldw -lelf -lzstd -ljansson -lsystemd -ltraceevent -linih -liberty -llzma -lipt \
+	-lZydis -lprotobuf-c -lz -lm
+
+# What mk/*.mk add to: headers to generate before anything is compiled, further objects, and further
+# things for `make` and the tests to build.
 GENERATED :=
 PRODUCTS := $(BUILD)/tracectl $(BUILD)/tracerd
 TEST_PRODUCTS :=
 LIB_OBJECTS := $(call objects,$(call sources,lib))
 CLI_OBJECTS := $(call objects,$(call sources,cli))
 DAEMON_OBJECTS := $(call objects,$(call sources,daemon))
-PUBLIC_OBJECTS := $(call objects,$(call sources,lib/base lib/format lib/model lib/reader))
 
-include $(sort $(wildcard mk/*.mk))
+include $(addprefix mk/,bpf.mk generated.mk target.mk install.mk test-programs.mk fuzz.mk checks.mk \
+	lint.mk)
 
 .PHONY: all clean
 all: $(PRODUCTS)

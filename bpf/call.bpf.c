@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* The probes of --call. The writer makes calls of their hits. */
-#include "call_records.h"
-#include "calls/cookie.h"
 #include "stack.h"
+#include "wire/call_cookie.h"
+#include "wire/call_records.h"
 
 const volatile bool call_stacks = false;
 

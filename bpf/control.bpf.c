@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* Hears tracer_start(), tracer_stop() and tracer_mark(); ring/control_call.h says how. */
+/* Hears tracer_start(), tracer_stop() and tracer_mark(); wire/control_call.h says how. */
 #include <asm/unistd_64.h>
 
-#include "ring/control_call.h"
-#include "ring/heap_records.h"
 #include "target.h"
+#include "wire/control_call.h"
+#include "wire/heap_records.h"
 
 #define UPDATE_ATTEMPTS 8
 

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "syscall_rules.h"
 #include "target.h"
+#include "wire/syscall_rules.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Follows the heap by uprobes on the allocator's functions. */
-#include "heap_probes.h"
-#include "ring/heap_records.h"
 #include "stack.h"
+#include "wire/heap_probes.h"
+#include "wire/heap_records.h"
 
 struct heap_thread {
 	__u64 credit, last_block;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Samples for `-e memory` where the PMU has none, and the hits of --watch. */
-#include "memory_records.h"
 #include "overflow.h"
 #include "stack.h"
+#include "wire/memory_records.h"
 
 #define USER_CS_64BIT 0x33
 

@@ -101,7 +101,7 @@ int BPF_PROG(on_exec, struct task_struct *task, int old_tid, struct linux_binprm
 		.path = SPAN_OF(record, text, path_size),
 		.argv = SPAN_OF(record, text, argv_size) + RECORD_SPAN(path_size, 0),
 	};
-	ticket.wake |= collector_dozes;
+	ticket.wake |= mapping_wakeups_off;
 	record_commit(&ticket, record);
 	return 0;
 }

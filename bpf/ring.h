@@ -10,8 +10,8 @@
 #pragma once
 
 #include "kernel.h"
-#include "settings.h"
-#include "target_state.h"
+#include "wire/settings.h"
+#include "wire/target_state.h"
 
 #define RING_NO_ROOM (~0ULL)
 
@@ -39,7 +39,7 @@ extern __u64 lost_records[RECORD_KIND_LIMIT];
 
 /* What record_begin() leaves for record_commit(). */
 struct ticket {
-	__u64 seal;
+	__u64 commit;
 	__u64 wake; /* Not a bool: making one is a branch, and doubles the verifier's paths. */
 };
 
@@ -67,7 +67,7 @@ static __always_inline void *ring_reserve(struct ring_header *ring, __u64 mask,
 	}
 	/* The collector is woken each time that another eighth of the ring fills. */
 	ticket->wake = (used ^ (used + slot_size)) & ~(mask >> 3);
-	ticket->seal = ring_seal(ring_secret, head, slot_size);
+	ticket->commit = ring_commit_word(ring_secret, head, slot_size);
 	struct ring_slot *slot = (void *)(ring + 1) + (head & mask & ~7ULL);
 	slot->record.kind = kind;
 	slot->record.size = size;
@@ -130,7 +130,7 @@ static __always_inline void record_commit(const struct ticket *ticket, void *rec
 {
 	/* x86 keeps stores in order, so only the compiler needs holding back. */
 	barrier();
-	((volatile __u64 *)record)[-1] = ticket->seal;
+	((volatile __u64 *)record)[-1] = ticket->commit;
 	if (ticket->wake)
 		collector_wake();
 }

@@ -2,9 +2,9 @@
 /* Copies the current task's stacks for the writer to unwind. */
 #pragma once
 
-#include "stack_limits.h"
-#include "stack_records.h"
 #include "target.h"
+#include "wire/stack_limits.h"
+#include "wire/stack_records.h"
 
 #define RED_ZONE_SIZE 128
 #define BLIND_SHARE 16 /* Of the limit, for a stack whose top is unknown. */

@@ -4,8 +4,8 @@
 
 #include <linux/futex.h>
 
-#include "syscall_rules.h"
 #include "target.h"
+#include "wire/syscall_rules.h"
 
 /* The starts of struct msghdr and struct iovec. */
 struct user_message {

@@ -35,7 +35,7 @@ struct {
 /* 0 until the first targets are being marked; their thread events have this time. */
 __u64 attach_time = 0;
 int collector_tgid = 0;
-__u32 collector_dozes = 0;
+__u32 mapping_wakeups_off = 0;
 
 static __always_inline bool in_cgroup(struct task_struct *task)
 {
@@ -188,7 +188,7 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 		.parent_tid = task_tid(parent),
 		.comm = SPAN_OF(record, comm, copy_comm(record->comm, child->comm)),
 	};
-	ticket.wake |= collector_dozes && child->pid == child->tgid;
+	ticket.wake |= mapping_wakeups_off && child->pid == child->tgid;
 	record_commit(&ticket, record);
 	return 0;
 }

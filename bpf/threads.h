@@ -5,7 +5,7 @@
 #include "target.h"
 
 /* While this is set, new code does not wake the collector, so a fork or an exec must. */
-extern __u32 collector_dozes;
+extern __u32 mapping_wakeups_off;
 
 typedef RECORD_OF(thread, char comm[KERNEL_COMM_SIZE];) thread_record;
 typedef RECORD_OF(usage) usage_record;

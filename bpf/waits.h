@@ -3,8 +3,8 @@
 #pragma once
 
 #include "stack.h"
-#include "syscall_rules.h"
-#include "wait_records.h"
+#include "wire/syscall_rules.h"
+#include "wire/wait_records.h"
 
 #define RWSEM_WRITER_OR_WAITERS 3
 

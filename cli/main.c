@@ -3,9 +3,9 @@
 #include <stdarg.h>
 
 #include "base/shortage.h"
-#include "client/json_memory.h"
 #include "common/command.h"
 #include "common/terminal.h"
+#include "control/json_memory.h"
 #include "text/safe.h"
 #include "text/suggest.h"
 

@@ -1,7 +1,7 @@
 #include <fcntl.h>
 #include <getopt.h>
 
-#include "client/json_memory.h"
+#include "control/json_memory.h"
 #include "server/server.h"
 
 #define EXIT_USAGE 2

@@ -1,7 +1,7 @@
-# make lint checks every file, or those in LINT_FILES. mk/*.mk add other languages to LINTERS.
+# make lint checks every file, or those in LINT_FILES.
 LINT_FILES ?= $(shell find . \( -name .git -o -name node_modules -o -name __pycache__ \
 	-o -path ./build -o -path ./$(BUILD) \) -prune -o -type f -printf '%P\n')
-LINTERS += lint-format lint-layers lint-tidy lint-shell lint-python lint-man
+LINTERS := lint-format lint-layers lint-tidy lint-shell lint-python lint-man lint-web
 
 # The guest's kernel module needs a kernel's headers; its compiler checks it there.
 TIDY_FILES = $(filter-out tests/vm/%,$(filter %.c %.cc,$(LINT_FILES)))
@@ -9,7 +9,7 @@ TIDY_FLAGS = -std=gnu11 $(INCLUDES) -Idaemon -Icli
 # By default the analyzer follows calls so far that one pass takes a quarter of an hour.
 TIDY_DEPTH := -Xclang -analyzer-config -Xclang mode=shallow,max-nodes=8000
 $(BUILD)/lint/bpf/%: TIDY_FLAGS = $(BPF_CFLAGS)
-$(BUILD)/lint/valgrind/%: TIDY_FLAGS += $(TOOL_INCLUDES)
+$(BUILD)/lint/target/valgrind/%: TIDY_FLAGS += $(TOOL_INCLUDES)
 $(BUILD)/lint/%.cc.ok: TIDY_FLAGS = -std=gnu++17 $(INCLUDES)
 
 $(BUILD)/lint/%.ok: % .clang-tidy | $$(GENERATED) $$(SKELETON)
@@ -18,19 +18,18 @@ $(BUILD)/lint/%.ok: % .clang-tidy | $$(GENERATED) $$(SKELETON)
 
 run_on = $(if $(2),$(1) $(2))
 
-.PHONY: lint lint-all lint-format lint-layers lint-tidy lint-shell lint-python lint-man
+.PHONY: lint lint-all $(LINTERS)
 lint:
 	$(Q)scripts/install-packages build test lint
 	$(Q)$(MAKE) -k -j$(JOBS) lint-all
 
-lint-all: $$(LINTERS)
+lint-all: $(LINTERS)
 
 lint-format:
 	$(Q)$(call run_on,clang-format --dry-run --Werror,$(filter %.c %.h %.cc,$(LINT_FILES)))
 
 lint-layers:
-	$(Q)scripts/check_layers.py \
-		$(filter-out lib/include/%,$(filter lib/% cli/% daemon/%,$(filter %.c %.h,$(LINT_FILES))))
+	$(Q)scripts/check_layers.py
 
 lint-tidy: $$(patsubst %,$(BUILD)/lint/%.ok,$$(TIDY_FILES))
 
@@ -46,3 +45,7 @@ lint-python:
 
 lint-man:
 	$(Q)$(call run_on,mandoc -T lint -W warning,$(filter man/%,$(LINT_FILES)))
+
+lint-web:
+	$(Q)NODE_PATH=/usr/share/nodejs:/usr/lib/nodejs $(call run_on,eslint -f unix,$(filter web/%.js,$(LINT_FILES)))
+	$(Q)$(if $(filter web/%,$(LINT_FILES)),tsc -p web/page && tsc -p web/svg)

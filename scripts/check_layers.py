@@ -1,51 +1,62 @@
 #!/usr/bin/python3
-"""Fails if one of the given C files includes a header from a layer that is not below its own."""
+"""Fails if a C file includes a header from a layer that is not below its own."""
 
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-# From the bottom up. A folder may include its own headers and those of earlier rows.
+# From the bottom up. A folder may include its own headers and those of earlier rows. A file's layer
+# is the longest of these paths that holds it.
 LAYERS: list[str] = [
-    "lib/base",
-    "lib/format lib/text lib/client lib/counters lib/ring lib/x86",
-    "lib/model lib/memory lib/symbols lib/syscall",
-    "lib/reader lib/unwind lib/calls",
-    "lib/exact lib/insn",
-    "lib/pt lib/stepper",
-    "lib/perf lib/analysis",
-    "cli/common daemon/shared",
+    "wire lib/include",
+    "bpf lib/base target/common",
+    "lib/sys lib/text",
+    "lib/format lib/control",
+    "lib/arch",
+    "lib/model lib/symbols lib/syscall lib/protocols lib/inject",
+    "lib/reader lib/unwind lib/probes",
+    "lib/query lib/runtimes lib/insn",
+    "lib/insn/exact lib/insn/pt",
+    "lib/insn/stepper lib/perfdata lib/analysis",
+    "cli/common daemon/shared target",
     "cli/print daemon/writer",
     "cli/views cli/dump cli/engines cli/record cli/top daemon/collector",
     "cli/exports cli/page cli/diff daemon/server",
     "cli/commands",
     "cli/main.c daemon/main.c",
 ]
-HEIGHTS: dict[str, int] = {name: row for row, names in enumerate(LAYERS) for name in names.split()}
+HEIGHTS: dict[Path, int] = {
+    Path(name): row for row, names in enumerate(LAYERS) for name in names.split()
+}
+TOPS = sorted({layer.parts[0] for layer in HEIGHTS})
 
 
-def layer_of(path: Path) -> str:
-    return "/".join(path.parts[:2])
+def layer_of(path: Path) -> Path | None:
+    return next((folder for folder in (path, *path.parents) if folder in HEIGHTS), None)
 
 
-def faults_in(path: Path) -> list[str]:
-    own = layer_of(path)
-    if own not in HEIGHTS:
-        return [f"{path}: {own} is in no layer of {sys.argv[0]}"]
-    faults = []
+def headers_of(path: Path) -> Iterator[Path]:
+    """The project's headers that the file includes, as the compiler finds them."""
+    roots = (path.parent, Path("lib"), Path("lib/include"), Path("."), Path(path.parts[0]))
     for name in re.findall(r'^#include "(.+)"', path.read_text(), re.MULTILINE):
-        header = next(
-            (p for p in (Path(path.parts[0], name), Path("lib", name)) if p.exists()), None
-        )
-        used = layer_of(header) if header else own
-        if used != own and HEIGHTS.get(used, len(LAYERS)) >= HEIGHTS[own]:
-            faults.append(f"{path}: includes {name}, but {used} is not below {own}")
-    return faults
+        yield from [root / name for root in roots if (root / name).exists()][:1]
+
+
+def layer_faults(path: Path) -> Iterator[str]:
+    own = layer_of(path)
+    if not own:
+        yield f"{path}: it is in no layer of {sys.argv[0]}"
+        return
+    for header in headers_of(path):
+        used = layer_of(header)
+        if used and used != own and HEIGHTS[used] >= HEIGHTS[own]:
+            yield f"{path}: includes {header}, but {used} is not below {own}"
 
 
 def main() -> None:
-    faults = [fault for name in sys.argv[1:] for fault in faults_in(Path(name))]
-    sys.exit("\n".join(faults) or None)
+    files = sorted(path for top in TOPS for path in Path(top).rglob("*.[ch]"))
+    sys.exit("\n".join(fault for path in files for fault in layer_faults(path)) or None)
 
 
 main()

@@ -8,10 +8,10 @@
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
-#include "client/client.h"
 #include "common/command.h"
 #include "common/spawn.h"
 #include "common/terminal.h"
+#include "control/client.h"
 #include "text/safe.h"
 
 #define SELF "/proc/self/exe"

@@ -2,7 +2,7 @@
 #include "dump/dump.h"
 
 #include "common/terminal.h"
-#include "reader/walk.h"
+#include "query/walk.h"
 #include "text/suggest.h"
 
 static const struct option_spec dump_options[] = {
@@ -20,7 +20,7 @@ struct active_printer {
 struct dumper {
 	struct dump dump;
 	VEC(struct active_printer) active;
-	uint64_t generic_kinds;
+	kind_set generic_kinds;
 };
 
 static void dumper_deinit(struct dumper *dumper)
@@ -127,7 +127,7 @@ static struct tracer_error *dumper_read(struct dumper *dumper)
 	if (dumper->active.count == 1 && !dumper->generic_kinds && first->printer->run)
 		return first->printer->run(&dumper->dump, first->state);
 
-	uint64_t kinds = dumper->generic_kinds;
+	kind_set kinds = dumper->generic_kinds;
 	vec_for_each(&dumper->active, active)
 		kinds |= active->printer->kinds | active->printer->observes;
 	reader_want(dumper->dump.reader, kinds);

@@ -4,10 +4,10 @@
 #include <fnmatch.h>
 
 #include "common/command.h"
-#include "counters/counters.h"
-#include "counters/tracefs.h"
 #include "print/json.h"
 #include "print/table.h"
+#include "sys/counters.h"
+#include "sys/tracefs.h"
 
 #define PT_DEVICE "/sys/bus/event_source/devices/intel_pt"
 

@@ -1,11 +1,11 @@
 /* tracectl import, and the same conversion behind `-i perf.data`. */
-#include "perf/import.h"
+#include "perfdata/import.h"
 
 #include <fcntl.h>
 
 #include "common/input.h"
 #include "common/output.h"
-#include "perf/abi.h"
+#include "perfdata/abi.h"
 #include "text/units.h"
 
 static const struct option_spec import_options[] = {

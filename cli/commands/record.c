@@ -1,7 +1,7 @@
 /* tracectl record: checks the options, and gathers the request. record/run.c takes it from there.
  */
-#include "client/client.h"
-#include "client/request.h"
+#include "control/client.h"
+#include "control/request.h"
 #include "record/run.h"
 #include "record/targets.h"
 #include "text/safe.h"

@@ -1,7 +1,7 @@
 /* tracectl snapshot: saves what a ring holds. */
 #include <sys/mman.h>
 
-#include "client/client.h"
+#include "control/client.h"
 #include "record/named.h"
 
 static const struct usage snapshot_usage = {

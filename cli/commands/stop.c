@@ -1,5 +1,5 @@
 /* tracectl stop: ends a recording by its name. */
-#include "client/client.h"
+#include "control/client.h"
 #include "record/named.h"
 #include "record/progress.h"
 

@@ -1,8 +1,8 @@
 /* The four things that diff compares, each as rows. */
 #pragma once
 
-#include "analysis/compare.h"
 #include "common/input.h"
+#include "query/compare.h"
 
 #define DIFF_SECTION_COUNT 4
 
@@ -12,7 +12,7 @@ struct diff {
 	struct input inputs[SIDE_COUNT];
 	/* BASIS_SHARE, the default, holds for the CPU; the others then go by the second. */
 	enum basis basis;
-	uint64_t kinds[SIDE_COUNT];
+	kind_set kinds[SIDE_COUNT];
 	double seconds[SIDE_COUNT];
 	bool whole_runs;
 };

@@ -1,8 +1,8 @@
 /* How `dump` prints events. A kind that no printer takes is printed from event_kinds[]. */
 #pragma once
 
-#include "analysis/rows.h"
 #include "common/input.h"
+#include "query/rows.h"
 
 struct dump {
 	struct tracer_reader *reader;
@@ -20,8 +20,8 @@ struct dump {
 /* REGISTER(dump_printers, ...). Several may take one kind, or have one name. */
 struct dump_printer {
 	const char *name;  /* What --kind selects it by, and the kind that it prints. */
-	uint64_t kinds;	   /* It gets these, and they are not printed generically. */
-	uint64_t observes; /* It also gets these, to follow state. */
+	kind_set kinds;	   /* It gets these, and they are not printed generically. */
+	kind_set observes; /* It also gets these, to follow state. */
 	const struct option_spec *options;
 	/* Keys of the options that imply `--kind name`, then NULL. Optional. */
 	const char *const *selecting;

@@ -1,10 +1,10 @@
 /* Executed instructions: all of them, only the branches, or only the calls. */
 #include "dump/insn.h"
 
-#include "exact/decoder.h"
 #include "insn/calls.h"
 #include "insn/decode.h"
-#include "pt/engine.h"
+#include "insn/exact/decoder.h"
+#include "insn/pt/engine.h"
 #include "text/safe.h"
 
 #define PLACE_WIDTH 28

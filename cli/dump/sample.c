@@ -1,7 +1,7 @@
 /* Samples, with the last branches of those that carry PT. */
 #include "base/map_owned.h"
 #include "dump/insn.h"
-#include "pt/engine.h"
+#include "insn/pt/engine.h"
 #include "text/safe.h"
 
 #define BRANCHES_SHOWN 32

@@ -1,5 +1,5 @@
 /* Feeds the instruction stream from what `-e insn` recorded. */
-#include "exact/decoder.h"
+#include "insn/exact/decoder.h"
 #include "insn/stream.h"
 
 #define BATCH_STEPS 256

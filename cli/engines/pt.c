@@ -1,3 +1,3 @@
-#include "pt/engine.h"
+#include "insn/pt/engine.h"
 
 REGISTER(insn_engines, pt_engine);

@@ -1,4 +1,4 @@
-#include "perf/export.h"
+#include "perfdata/export.h"
 
 #include "exports/export.h"
 

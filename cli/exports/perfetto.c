@@ -1,10 +1,10 @@
 /* A timeline for Perfetto: thread states, syscalls, calls, marks, samples and counters. */
 #include "analysis/cpu/samples.h"
-#include "analysis/digest.h"
 #include "analysis/latency/states.h"
 #include "exports/export.h"
 #include "exports/perfetto_calls.h"
-#include "reader/walk.h"
+#include "query/digest.h"
+#include "query/walk.h"
 #include "views/view.h"
 
 #define COUNTER_INTERVAL MSEC
@@ -158,7 +158,7 @@ static struct tracer_error *perfetto_write(struct input *input, FILE *out)
 	TRY(input_restart(input));
 	TRY(states_for_each(input->reader, state_write, &timeline.perfetto));
 
-	uint64_t kinds = INSTANT_KINDS | KIND_BIT(EVENT_fault) | KIND_BIT(EVENT_sample) |
+	kind_set kinds = INSTANT_KINDS | KIND_BIT(EVENT_fault) | KIND_BIT(EVENT_sample) |
 			 KIND_BIT(EVENT_syscall) | CALL_KINDS;
 	TRY(input_restart(input));
 	reader_keep_only(input->reader, KEEP_IDS);

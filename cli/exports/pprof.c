@@ -2,10 +2,10 @@
 #include <zlib.h>
 
 #include "analysis/cpu/samples.h"
-#include "analysis/digest.h"
 #include "exports/export.h"
 #include "exports/message.h"
 #include "pprof.pb-c.h"
+#include "query/digest.h"
 #include "text/safe.h"
 #include "views/weights.h"
 

@@ -1,13 +1,13 @@
 /* An event a line, as JSON with the same keys for every kind: packaging/clickhouse/schema.sql's. */
-#include "analysis/digest.h"
 #include "exports/export.h"
 #include "print/cell.h"
 #include "print/json.h"
-#include "reader/walk.h"
+#include "query/digest.h"
+#include "query/walk.h"
 #include "text/safe.h"
 
-/* From this id on, kinds hold packed instructions, which mean nothing in a table. */
-#define FIRST_PACKED_KIND 48
+/* Kinds 48 to 63 hold packed instructions, which mean nothing in a table. */
+#define PACKED_KINDS (KIND_BIT(64) - KIND_BIT(48))
 
 struct row_writer {
 	struct tracer_reader *reader;
@@ -72,8 +72,7 @@ static struct tracer_error *rows_write(struct input *input, FILE *out)
 	json_put_number(&writer.line, "batch", option_number(input->options, "batch_id", 0));
 	writer.shared_size = writer.line.size;
 	reader_keep_only(input->reader, KEEP_IDS);
-	return events_for_each_unfiltered(input->reader, KIND_BIT(FIRST_PACKED_KIND) - 1, row_write,
-					  &writer);
+	return events_for_each_unfiltered(input->reader, ~PACKED_KINDS, row_write, &writer);
 }
 
 static const struct option_spec rows_options[] = {

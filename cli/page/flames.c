@@ -5,7 +5,7 @@
 #include "analysis/cpu/samples.h"
 #include "analysis/latency/waits.h"
 #include "page/page.h"
-#include "reader/walk.h"
+#include "query/walk.h"
 #include "text/safe.h"
 #include "views/weights.h"
 

@@ -2,7 +2,7 @@
 #include "analysis/latency/states.h"
 #include "page/page.h"
 #include "print/cell.h"
-#include "reader/walk.h"
+#include "query/walk.h"
 #include "text/safe.h"
 
 #define BINS 1024
@@ -12,24 +12,24 @@
 #define TEXT_COLUMNS 80
 #define FULL_SHARE 25 /* A bin's share of a state is a letter from a, for none, to z. */
 
-struct lane {
+struct track {
 	uint64_t ns[TASK_GONE][BINS]; /* By state. */
 };
 
-struct lanes {
+struct tracks {
 	struct page *page;
 	struct map by_tid;
 };
 
 static struct tracer_error *span_add(void *arg, const struct state_span *span)
 {
-	struct lanes *lanes = arg;
-	struct lane *lane = map_get(&lanes->by_tid, span->task->tid);
+	struct tracks *tracks = arg;
+	struct track *track = map_get(&tracks->by_tid, span->task->tid);
 	uint64_t start = span->start_ns;
-	for (uint32_t bin = page_bin(lanes->page, start, BINS);
-	     lane && bin < BINS && start < span->end_ns; bin++) {
-		uint64_t end = MIN(page_bin_start(lanes->page, bin + 1, BINS), span->end_ns);
-		lane->ns[span->state][bin] += end - start;
+	for (uint32_t bin = page_bin(tracks->page, start, BINS);
+	     track && bin < BINS && start < span->end_ns; bin++) {
+		uint64_t end = MIN(page_bin_start(tracks->page, bin + 1, BINS), span->end_ns);
+		track->ns[span->state][bin] += end - start;
 		start = end;
 	}
 	return NULL;
@@ -46,21 +46,21 @@ static void shares_put(struct page *page, const char *key, const uint64_t ns[BIN
 	json_put_string(&page->data, key, letters);
 }
 
-static struct tracer_error *lanes_put(struct lanes *lanes, const struct rows *threads)
+static struct tracer_error *tracks_put(struct tracks *tracks, const struct rows *threads)
 {
-	struct page *page = lanes->page;
+	struct page *page = tracks->page;
 	size_t count = MIN(threads->count, THREAD_LIMIT);
-	scoped_free struct lane *all = calloc(count + 1, sizeof(*all));
+	scoped_free struct track *all = calloc(count + 1, sizeof(*all));
 	for (size_t row = 0; row < count; row++) {
 		struct map_entry *entry =
-			map_insert(&lanes->by_tid, rows_get(threads, row, "tid").number);
+			map_insert(&tracks->by_tid, rows_get(threads, row, "tid").number);
 		if (!all || !entry)
 			return tracer_error_nomem();
 		entry->pointer = &all[row];
 	}
 	TRY(input_restart(page->input));
 	if (count)
-		TRY(states_for_each(page->reader, span_add, lanes));
+		TRY(states_for_each(page->reader, span_add, tracks));
 
 	json_put_number(&page->data, "threadCount", rows_total(threads));
 	json_put_open(&page->data, "threads", "[");
@@ -137,17 +137,17 @@ static struct tracer_error *marks_put(struct page *page)
 	return NULL;
 }
 
-static void lanes_deinit(struct lanes *lanes)
+static void tracks_deinit(struct tracks *tracks)
 {
-	map_deinit(&lanes->by_tid);
+	map_deinit(&tracks->by_tid);
 }
 
 struct tracer_error *page_put_timeline(struct page *page)
 {
-	scoped(lanes_deinit) struct lanes lanes = { page };
+	scoped(tracks_deinit) struct tracks tracks = { page };
 	/* Unlike the view, the summary has the threads of a trace without a switch. */
 	const struct rows *threads = summary_rows_of(page->summary, view_find("sched", NULL)->run);
-	TRY(lanes_put(&lanes, threads));
+	TRY(tracks_put(&tracks, threads));
 	TRY(stalls_put(page));
 	return marks_put(page);
 }

@@ -1,7 +1,7 @@
 /* One value as people read it. */
 #pragma once
 
-#include "analysis/rows.h"
+#include "query/rows.h"
 #include "reader/reader.h"
 
 /*

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/rows.h"
+#include "query/rows.h"
 #include "reader/reader.h"
 
 /* The rows of profile_graph() in Graphviz's language. */

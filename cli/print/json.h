@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "analysis/rows.h"
 #include "common/input.h"
+#include "query/rows.h"
 
 /* Starts a member, or with a NULL key an element, with a comma unless it is the first. */
 void json_put_key(struct buf *out, const char *key);

@@ -1,7 +1,7 @@
 /* Rows as text. */
 #pragma once
 
-#include "analysis/rows.h"
+#include "query/rows.h"
 #include "reader/reader.h"
 
 struct table_style {

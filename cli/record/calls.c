@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "calls/pattern.h"
-#include "calls/trigger.h"
 #include "common/spawn.h"
+#include "probes/pattern.h"
+#include "probes/trigger.h"
 #include "record/call_symbols.h"
 #include "symbols/finder.h"
 

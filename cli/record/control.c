@@ -3,7 +3,7 @@
 
 #include "record/plugin.h"
 #include "record/program.h"
-#include "ring/control_call.h"
+#include "wire/control_call.h"
 
 #define SHORTEST_INTERVAL (10 * USEC)
 

@@ -2,14 +2,14 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "client/installed.h"
 #include "record/plugin.h"
 #include "record/program.h"
-#include "ring/heap_records.h"
-#include "ring/user_ring.h"
+#include "sys/installed.h"
+#include "sys/user_ring.h"
 #include "text/suggest.h"
+#include "wire/heap_records.h"
 
-#define LANE_COUNT 16
+#define SHARD_COUNT 16
 
 enum method {
 	METHOD_AUTO,
@@ -49,8 +49,8 @@ static struct tracer_error *preload_prepare(struct record_session *session,
 					   "spaces or colons, or use --heap-method uprobes",
 					   heap->library);
 	const struct user_ring_shape shape = {
-		.lane_count = LANE_COUNT,
-		.lane_size = interval < HEAP_BUSY_INTERVAL ? 4 * MIB : 1 * MIB,
+		.shard_count = SHARD_COUNT,
+		.shard_size = interval < HEAP_BUSY_INTERVAL ? 4 * MIB : 1 * MIB,
 		.record_limit = 32 * KIB,
 	};
 	scoped_fd ring = -1;

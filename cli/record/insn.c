@@ -6,15 +6,15 @@
 #include <sys/stat.h>
 
 #include "base/buf.h"
-#include "client/installed.h"
-#include "client/procfs.h"
-#include "client/request.h"
-#include "exact/wire.h"
+#include "control/request.h"
 #include "record/plugin.h"
 #include "record/progress.h"
 #include "record/stepping.h"
-#include "ring/user_ring.h"
 #include "symbols/image.h"
+#include "sys/installed.h"
+#include "sys/procfs.h"
+#include "sys/user_ring.h"
+#include "wire/insn_records.h"
 
 #define EVERY_LIMIT 1000000000
 #define BLOCK_ID_SHIFT 24

@@ -1,9 +1,9 @@
 /* The options of `record` that choose syscalls, and what is kept of them and of waits. */
-#include "calls/trigger.h"
-#include "client/request.h"
+#include "control/request.h"
+#include "probes/trigger.h"
 #include "record/plugin.h"
 #include "syscall/selection.h"
-#include "syscall_rules.h"
+#include "wire/syscall_rules.h"
 
 static const struct option_spec latency_options[] = {
 	{ "syscalls", 0, OPTION_LIST, "LIST",

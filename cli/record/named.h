@@ -1,9 +1,9 @@
 /* What `snapshot` and `stop` share: a request about a named recording, and saving its trace. */
 #pragma once
 
-#include "client/message.h"
 #include "common/command.h"
 #include "common/output.h"
+#include "control/message.h"
 
 extern const struct option_spec named_options[];
 

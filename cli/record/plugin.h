@@ -1,8 +1,8 @@
 /* A feature's part in `tracectl record`: its options, and what it does in the client. */
 #pragma once
 
-#include "client/message.h"
 #include "common/command.h"
+#include "control/message.h"
 
 struct record_session {
 	json_t *options; /* Sent as the request's "options"; "events" is the final list. */

@@ -1,7 +1,7 @@
 /* What `record`, `snapshot` and `stop` tell the user, on stderr. */
 #pragma once
 
-#include "client/message.h"
+#include "control/message.h"
 
 /* Prints one line, made safe, in place of the live line. */
 void progress_say(const char *fmt, ...) __attribute__((format(printf, 1, 2)));

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/io.h"
-#include "client/pt_request.h"
-#include "client/request.h"
+#include "control/pt_request.h"
+#include "control/request.h"
 #include "record/plugin.h"
 #include "symbols/image.h"
 #include "text/suggest.h"

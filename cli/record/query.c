@@ -1,7 +1,7 @@
 #include "record/query.h"
 
-#include "client/client.h"
 #include "common/command.h"
+#include "control/client.h"
 
 static const struct option_spec query_options[] = {
 	{ "json", 0, OPTION_FLAG, NULL, "print one JSON object", 0 },

@@ -1,7 +1,7 @@
 /* A command that asks the daemon one question, the request of the same name. */
 #pragma once
 
-#include "client/message.h"
+#include "control/message.h"
 
 typedef struct tracer_error *query_printer_fn(const struct message *reply);
 

@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <sys/signalfd.h>
 
-#include "client/client.h"
+#include "control/client.h"
 #include "record/progress.h"
 #include "text/safe.h"
 #include "text/units.h"

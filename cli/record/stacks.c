@@ -1,6 +1,6 @@
 /* The options of `record` that say how much of a stack is taken. */
 #include "record/plugin.h"
-#include "stack_limits.h"
+#include "wire/stack_limits.h"
 
 static const struct option_spec stacks_options[] = {
 	{ .name = "no-stacks",

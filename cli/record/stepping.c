@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
-#include "client/message.h"
-#include "exact/wire.h"
+#include "control/message.h"
+#include "wire/insn_records.h"
 
 #define TICK_US 50000
 #define ARGUMENTS_LIMIT (8 * MIB)
@@ -65,10 +65,11 @@ static void oom_kill_forbid(void)
 		(void)!write(fd, "-1000", strlen("-1000"));
 }
 
-static _Noreturn void stepper_main(const struct stepper_options *options, int socket, pid_t keeper)
+static _Noreturn void stepper_main(const struct stepper_options *options, int socket,
+				   pid_t watchdog)
 {
 	name_change("tracer-stepper");
-	signals_catch(keeper);
+	signals_catch(watchdog);
 	struct stepper *stepper;
 	struct tracer_error *err = stepper_attach(options, &stepper);
 	if (err)
@@ -78,8 +79,8 @@ static _Noreturn void stepper_main(const struct stepper_options *options, int so
 	_exit(0);
 }
 
-static _Noreturn void keeper_main(struct stepper_options *options, int ring_fd, int socket,
-				  pid_t client)
+static _Noreturn void watchdog_main(struct stepper_options *options, int ring_fd, int socket,
+				    pid_t client)
 {
 	setsid();
 	oom_kill_forbid();
@@ -91,14 +92,14 @@ static _Noreturn void keeper_main(struct stepper_options *options, int ring_fd, 
 	close_range(0, (unsigned)socket - 1, 0);
 	close_range((unsigned)socket + 1, ~0u, 0);
 
-	pid_t keeper = getpid(), stepper = err ? -1 : fork();
+	pid_t watchdog = getpid(), stepper = err ? -1 : fork();
 	if (!stepper)
-		stepper_main(options, socket, keeper);
+		stepper_main(options, socket, watchdog);
 	if (stepper < 0) {
 		message_post_error(socket, err ?: tracer_error_create(errno, "start the stepper"));
 		_exit(1);
 	}
-	name_change("step-keeper");
+	name_change("step-watchdog");
 	close(socket);
 	stepper_keep(options, stepper);
 	_exit(0);
@@ -112,7 +113,7 @@ struct tracer_error *stepping_start(struct stepper_options options, int ring_fd,
 	scoped_fd socket = ends[0];
 	pid_t client = getpid(), worker = fork();
 	if (!worker)
-		keeper_main(&options, ring_fd, ends[1], client);
+		watchdog_main(&options, ring_fd, ends[1], client);
 	close_if_open(&ends[1]);
 	if (worker < 0)
 		return tracer_error_create(errno, "start the stepper");

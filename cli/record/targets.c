@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <sys/pidfd.h>
 
-#include "client/procfs.h"
-#include "client/request.h"
+#include "control/request.h"
+#include "sys/procfs.h"
 #include "text/safe.h"
 
 #define IDS_SHOWN 8

@@ -16,7 +16,7 @@
 #define SUFFIX ".trc"
 
 struct trigger_files {
-	pid_t keeper;
+	pid_t creator;
 	int socket; /* The end that the writer gets. */
 };
 
@@ -67,7 +67,7 @@ static struct tracer_error *snapshot_keep(const json_t *options, int socket, con
 	return NULL;
 }
 
-static void __attribute__((noreturn)) keeper_run(const json_t *options, int socket)
+static void __attribute__((noreturn)) creator_run(const json_t *options, int socket)
 {
 	int null = open("/dev/null", O_RDWR);
 	for (int fd = 0; fd <= (option_given(options, "detach") ? STDERR_FILENO : STDOUT_FILENO);
@@ -114,23 +114,23 @@ static struct tracer_error *trigger_prepare(struct record_session *session, void
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return tracer_error_create(errno, "create a socket for the trigger");
-	scoped_fd keepers_end = ends[1];
+	scoped_fd creators_end = ends[1];
 	files->socket = ends[0];
 	*active = true;
-	files->keeper = fork();
-	if (files->keeper < 0)
+	files->creator = fork();
+	if (files->creator < 0)
 		return tracer_error_create(errno, "start a process for the trigger");
-	if (!files->keeper)
-		keeper_run(options, keepers_end);
+	if (!files->creator)
+		creator_run(options, creators_end);
 	return message_add_fd(&session->request, "trigger", files->socket);
 }
 
 static void trigger_deinit(struct record_session *session, void *state)
 {
 	struct trigger_files *files = state;
-	if (!option_given(session->options, "detach") && files->keeper > 0) {
+	if (!option_given(session->options, "detach") && files->creator > 0) {
 		shutdown(files->socket, SHUT_WR);
-		waitpid(files->keeper, NULL, 0);
+		waitpid(files->creator, NULL, 0);
 	}
 	close(files->socket);
 }

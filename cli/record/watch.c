@@ -4,9 +4,9 @@
 #include <sys/personality.h>
 
 #include "base/parse.h"
-#include "memory_records.h"
 #include "record/plugin.h"
 #include "symbols/image.h"
+#include "wire/memory_records.h"
 
 /* Where the kernel loads a position-independent executable when addresses are not randomized. */
 #define FIXED_PIE_BASE 0x555555554aaaULL

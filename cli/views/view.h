@@ -22,7 +22,7 @@ struct view {
 	const struct option_spec *options;
 	const char *examples;
 	/* The kinds that it is about: the page has the view if the trace has one of them. */
-	uint64_t kinds;
+	kind_set kinds;
 	const char *source; /* "-e heap": what to record with, said when there are no rows. */
 	bool one_pass;	    /* It never rewinds, so a pipe needs no copy. */
 	size_t text_limit;  /* Rows that text shows without --limit; 0 for all. */
@@ -51,7 +51,7 @@ struct summary_section {
 	const char *name;  /* The "section" of its rows in JSON. */
 	const char *title; /* "Blocked in" */
 	int order;	/* Threads 10, CPU 20, waits 30, stalls 40, syscalls 50, others from 60. */
-	uint64_t kinds; /* It runs if the trace has one of these. */
+	kind_set kinds; /* It runs if the trace has one of these. */
 	size_t limit;
 	const char *const *keys; /* The columns that text shows, then NULL. NULL for all. */
 	const char *view;	 /* What to type after `tracectl report` for more. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/util.h"
-#include "settings.h"
+#include "wire/settings.h"
 
 struct bpf_ring {
 	struct ring_header *header;
@@ -39,11 +39,11 @@ static inline bool ring_reading_peek(struct ring_reading *reading)
 		return false;
 	const struct ring_slot *slot =
 		(const void *)((const char *)(ring->header + 1) + (reading->tail & ring->mask));
-	reading->slot_size = __atomic_load_n(&slot->seal, __ATOMIC_ACQUIRE) ^
-			     ring_seal(ring->secret, reading->tail, 0);
+	reading->slot_size = __atomic_load_n(&slot->commit, __ATOMIC_ACQUIRE) ^
+			     ring_commit_word(ring->secret, reading->tail, 0);
 	if (reading->slot_size >> RING_SEAL_SIZE_BITS)
 		return false;
-	size_t size = MIN(slot->record.size, reading->slot_size - sizeof(slot->seal));
+	size_t size = MIN(slot->record.size, reading->slot_size - sizeof(slot->commit));
 	reading->record = &slot->record;
 	reading->size = size < sizeof(slot->record) ? 0 : ALIGN_UP(size, 8);
 	return true;

@@ -6,8 +6,8 @@
 #include "base/bytes.h"
 #include "base/registry.h"
 #include "format/event.h"
-#include "records.h"
 #include "shared/recording.h"
+#include "wire/records.h"
 
 #define RECORD_SIZE_LIMIT MIB
 #define BUFFER_FULL_CURE "a buffer was full: raise --buffer, or record less with -e"

@@ -7,7 +7,7 @@
 #include "base/io.h"
 #include "collector/bpf_options.h"
 #include "collector/state.h"
-#include "counters/hybrid.h"
+#include "sys/hybrid.h"
 
 static void member_close(struct perf_member *member)
 {

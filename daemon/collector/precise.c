@@ -5,8 +5,8 @@
 
 #include "base/cursor.h"
 #include "base/io.h"
-#include "counters/hybrid.h"
 #include "format/data_source.h"
+#include "sys/hybrid.h"
 
 #define SAMPLE_FIELDS                                                                             \
 	(PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR |                 \

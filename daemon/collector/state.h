@@ -5,8 +5,8 @@
 #include "collector/collector.h"
 #include "collector/cpu_drain.h"
 #include "collector/perf_ring.h"
-#include "settings.h"
 #include "shared/queue.h"
+#include "wire/settings.h"
 #include "writer/launch.h"
 
 struct source {

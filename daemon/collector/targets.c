@@ -4,8 +4,8 @@
 
 #include "collector/state.h"
 #include "shared/record.h"
-#include "target_state.h"
 #include "tracer.skel.h"
+#include "wire/target_state.h"
 
 /* A dead process's last mappings may still be in a ring. */
 #define LINGER_TIME (2 * SEC)

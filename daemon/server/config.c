@@ -5,7 +5,7 @@
 #include <ini.h>
 
 #include "base/io.h"
-#include "client/request.h"
+#include "control/request.h"
 #include "server/config_value.h"
 
 #define CONFIG_SIZE_LIMIT (256 * KIB)

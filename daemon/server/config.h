@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "client/message.h"
+#include "control/message.h"
 
 #define DEFAULT_CONFIG_PATH "/etc/tracer/tracer.conf"
 #define NO_GROUP ((gid_t)-1)

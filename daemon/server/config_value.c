@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "base/parse.h"
-#include "client/request.h"
-#include "counters/counters.h"
+#include "control/request.h"
 #include "shared/buffer_size.h"
+#include "sys/counters.h"
 
 #define CPU_LIMIT 8192
 #define FILE_MIN_SIZE (16 * KIB)

@@ -1,7 +1,7 @@
 /* The kinds of value in tracer.conf. Each parser takes text without spaces around it. */
 #pragma once
 
-#include "client/message.h"
+#include "control/message.h"
 
 typedef struct tracer_error *value_parser_fn(const char *text, json_t **ret);
 

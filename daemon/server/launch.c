@@ -1,10 +1,10 @@
 /* The first steps of a recording's process: shed the supervisor, then find and check targets. */
 #include <signal.h>
 
-#include "client/procfs.h"
 #include "server/server.h"
 #include "shared/access.h"
 #include "shared/descriptors.h"
+#include "sys/procfs.h"
 
 static struct tracer_error *close_other_fds(const struct recording *recording)
 {

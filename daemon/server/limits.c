@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <sys/sysinfo.h>
 
-#include "counters/counters.h"
 #include "server/server.h"
 #include "shared/access.h"
 #include "shared/buffer_size.h"
+#include "sys/counters.h"
 
 #define SHARED_CONNECTION_LIMIT 512
 #define SHARED_RECORDING_LIMIT 64

@@ -1,7 +1,7 @@
 /* Holds users to memory_per_user while they record: a request cannot tell what its targets cost. */
-#include "client/procfs.h"
 #include "server/server.h"
 #include "shared/access.h"
+#include "sys/procfs.h"
 
 #define AUDIT_INTERVAL SEC
 

@@ -9,7 +9,7 @@
 #include <syslog.h>
 #include <systemd/sd-event.h>
 
-#include "client/request.h"
+#include "control/request.h"
 #include "server/config.h"
 #include "shared/recording.h"
 

@@ -6,8 +6,8 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
-#include "client/procfs.h"
 #include "shared/heap_request.h"
+#include "sys/procfs.h"
 
 bool access_is_privileged(uid_t uid)
 {

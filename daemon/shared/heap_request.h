@@ -1,8 +1,8 @@
 /* What a recording's request says about the heap, for collector and writer alike. */
 #pragma once
 
-#include "ring/heap_records.h"
 #include "shared/recording.h"
+#include "wire/heap_records.h"
 
 #define HEAP_CHANNEL "heap"
 

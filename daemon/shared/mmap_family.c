@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "format/events.h"
 #include "syscall/table.h"
+#include "wire/events.h"
 
 int mmap_family_op(uint32_t nr)
 {

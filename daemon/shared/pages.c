@@ -4,7 +4,7 @@
 #include <linux/kernel-page-flags.h>
 #include <poll.h>
 
-#include "client/message.h"
+#include "control/message.h"
 
 #define PROCESS_LIMIT 512
 #define BASE_PAGE (4 * KIB)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "format/events.h"
+#include "wire/events.h"
 
 #define PAGES_CHANNEL "pages"
 

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
-#include "records.h"
+#include "wire/records.h"
 
 #define QUEUE_SIZE (64 * MIB)
 

@@ -1,7 +1,7 @@
 #include "shared/record.h"
 
 #include "base/util.h"
-#include "client/message.h"
+#include "control/message.h"
 
 static struct kind_layout layouts[EVENT_KIND_LIMIT];
 

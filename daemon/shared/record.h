@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "format/event.h"
-#include "records.h"
+#include "wire/records.h"
 
 /*
  * False if the record is not a well-formed event. Its STRING fields stay spans, like TEXT, and its

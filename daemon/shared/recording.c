@@ -1,6 +1,6 @@
 #include "shared/recording.h"
 
-#include "client/request.h"
+#include "control/request.h"
 
 uint64_t recording_number(const struct recording *recording, const char *key, uint64_t fallback)
 {

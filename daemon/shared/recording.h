@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "base/vec.h"
-#include "client/message.h"
+#include "control/message.h"
 
 struct credentials {
 	uid_t uid;

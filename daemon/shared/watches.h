@@ -1,8 +1,8 @@
 /* The request's "watch" option, which the client has resolved to addresses. */
 #pragma once
 
-#include "memory_records.h"
 #include "shared/recording.h"
+#include "wire/memory_records.h"
 
 struct watch {
 	const char *name;

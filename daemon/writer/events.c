@@ -20,12 +20,12 @@ static void add_observer(struct writer *writer, struct observers *set, struct ob
 	set->kinds |= observer.kinds;
 }
 
-void writer_observe(struct writer *writer, uint64_t kinds, event_observer_fn *fn, void *state)
+void writer_observe(struct writer *writer, kind_set kinds, event_observer_fn *fn, void *state)
 {
 	add_observer(writer, &writer->observers, (struct observer){ kinds, fn, state });
 }
 
-void writer_screen(struct writer *writer, uint64_t kinds, event_observer_fn *fn, void *state)
+void writer_screen(struct writer *writer, kind_set kinds, event_observer_fn *fn, void *state)
 {
 	add_observer(writer, &writer->screens, (struct observer){ kinds, fn, state });
 }
@@ -61,7 +61,7 @@ bool writer_convert(struct writer *writer, const struct record *record, struct t
 static inline bool passes(struct writer *writer, const struct observers *set,
 			  struct tracer_event *event)
 {
-	uint64_t kind = KIND_BIT(event->kind);
+	kind_set kind = KIND_BIT(event->kind);
 	if (!(set->kinds & kind))
 		return true;
 	vec_for_each(&set->list, observer)

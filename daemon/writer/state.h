@@ -16,12 +16,12 @@ struct module {
 
 struct observers {
 	VEC(struct observer {
-		uint64_t kinds;
+		kind_set kinds;
 		event_observer_fn *fn;
 		void *state;
 	})
 	list;
-	uint64_t kinds;
+	kind_set kinds;
 };
 
 /* Passes chunks on until --max-size would be exceeded; the trace then ends where it is. */

@@ -4,8 +4,8 @@
 #include "base/registry.h"
 #include "format/encoder.h"
 #include "model/model.h"
-#include "records.h"
 #include "shared/recording.h"
+#include "wire/records.h"
 
 struct writer;
 
@@ -50,10 +50,10 @@ void writer_handle(struct writer *writer, unsigned kind, record_handler_fn *fn, 
 
 /* Sees the events of these kinds after the model has, before they are encoded. False drops one. */
 typedef bool event_observer_fn(struct writer *writer, void *state, struct tracer_event *event);
-void writer_observe(struct writer *writer, uint64_t kinds, event_observer_fn *fn, void *state);
+void writer_observe(struct writer *writer, kind_set kinds, event_observer_fn *fn, void *state);
 
 /* The same before the model has: a dropped event changes nothing, and event->task is not set. */
-void writer_screen(struct writer *writer, uint64_t kinds, event_observer_fn *fn, void *state);
+void writer_screen(struct writer *writer, kind_set kinds, event_observer_fn *fn, void *state);
 
 /* Who turns what stack_capture() wrote for a record into a stack's id, and who names frames. */
 typedef uint32_t stack_provider_fn(struct writer *writer, void *state, const struct record *record);

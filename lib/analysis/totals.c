@@ -1,6 +1,6 @@
 #include "analysis/totals.h"
 
-#include "reader/walk.h"
+#include "query/walk.h"
 #include "syscall/table.h"
 
 struct thread_usage {

@@ -1,7 +1,7 @@
 /* Counts over everything that passes the filter, for `stat` and the summary. */
 #pragma once
 
-#include "analysis/rows.h"
+#include "query/rows.h"
 #include "reader/reader.h"
 
 struct counter_total {
@@ -12,7 +12,7 @@ struct counter_total {
 
 struct totals {
 	uint64_t duration_ns;
-	uint64_t kinds; /* Those that occur. */
+	kind_set kinds; /* Those that occur. */
 	uint64_t counts[EVENT_KIND_LIMIT];
 	uint64_t major_faults, syscall_errors;
 	uint64_t late; /* Events with EVENT_LATE. */

@@ -90,8 +90,8 @@ static struct tracer_error *compress_part(ZSTD_CCtx *zstd, struct bytes part,
 	return NULL;
 }
 
-struct tracer_error *chunk_seal(ZSTD_CCtx *zstd, struct chunk_header *header,
-				const struct bytes *parts, size_t part_count, struct buf *out)
+struct tracer_error *chunk_compress(ZSTD_CCtx *zstd, struct chunk_header *header,
+				    const struct bytes *parts, size_t part_count, struct buf *out)
 {
 	size_t raw_size = 0;
 	for (size_t i = 0; i < part_count; i++)

@@ -53,7 +53,7 @@ struct chunk_header {
 	uint64_t value; /* EVENTS: their number. ATTACHMENT: its key. END: the index's offset. */
 };
 
-/* A sealed chunk. data is what goes into the file: the header, then the compressed payload. */
+/* A compressed chunk. data is what goes into the file: the header, then the compressed payload. */
 struct chunk {
 	struct chunk_header header;
 	struct bytes data;
@@ -69,8 +69,8 @@ bool chunk_header_unpack(const unsigned char in[CHUNK_HEADER_SIZE], struct chunk
 
 struct ZSTD_CCtx_s;
 /* Compresses the parts, joined, into out, behind the header, whose sizes it fills in. */
-struct tracer_error *chunk_seal(struct ZSTD_CCtx_s *zstd, struct chunk_header *header,
-				const struct bytes *parts, size_t part_count, struct buf *out);
+struct tracer_error *chunk_compress(struct ZSTD_CCtx_s *zstd, struct chunk_header *header,
+				    const struct bytes *parts, size_t part_count, struct buf *out);
 
 /* Where chunks go: a file, a ring in memory, a rotating set of files. */
 struct sink {

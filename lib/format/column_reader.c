@@ -11,7 +11,7 @@ static struct cursor take_column(struct cursor *directory, struct cursor *column
 void column_reader_locate(struct column_reader *reader, struct cursor *cur,
 			  const struct chunk_header *header)
 {
-	reader->left = reader->known_kinds = 0;
+	reader->known_kinds = reader->left = 0;
 	reader->pid = reader->tid = reader->cpu = 0;
 	reader->time = header->first_time;
 	reader->last_time = header->last_time;
@@ -85,7 +85,7 @@ ALWAYS_INLINE uint64_t column_varint(struct cursor *column, bool *failed)
 }
 
 /* Reads the shared columns up to the next event of one of the kinds. Gives its kind, or 0. */
-ALWAYS_INLINE uint32_t head_find(struct column_reader *reader, uint64_t kinds, uint32_t *flags)
+ALWAYS_INLINE uint32_t head_find(struct column_reader *reader, kind_set kinds, uint32_t *flags)
 {
 	struct cursor *place = &reader->shared[COLUMN_PLACE];
 	bool *failed = &reader->failed;
@@ -134,7 +134,7 @@ ALWAYS_INLINE size_t values_read(struct column_reader *reader, struct kind_curso
 }
 
 /* Gives the size of what it wrote, or 0 if there are no more events. */
-ALWAYS_INLINE size_t change_read(struct column_reader *reader, uint64_t kinds,
+ALWAYS_INLINE size_t change_read(struct column_reader *reader, kind_set kinds,
 				 struct event_change *ret)
 {
 	uint32_t id = head_find(reader, kinds, &ret->flags);
@@ -193,13 +193,13 @@ ALWAYS_INLINE size_t change_apply(struct column_reader *reader, const struct eve
 	return (size_t)((const char *)value - (const char *)change);
 }
 
-bool column_reader_next(struct column_reader *reader, uint64_t kinds, struct tracer_event *ret)
+bool column_reader_next(struct column_reader *reader, kind_set kinds, struct tracer_event *ret)
 {
 	struct event_change change;
 	return change_read(reader, kinds, &change) && change_apply(reader, &change, ret);
 }
 
-size_t column_reader_read_changes(struct column_reader *reader, uint64_t kinds, unsigned char *out,
+size_t column_reader_read_changes(struct column_reader *reader, kind_set kinds, unsigned char *out,
 				  size_t room)
 {
 	size_t size = 0;

@@ -37,13 +37,13 @@ struct column_writer {
 		struct kind_history history;
 		struct buf changed, fields[EVENT_FIELD_LIMIT];
 	} kinds[EVENT_KIND_LIMIT];
-	uint64_t used_kinds;
+	kind_set used_kinds;
 	uint64_t count, span_bytes;
 	uint32_t pid, tid, cpu;
 	bool failed;
 };
 
-/* The bytes of a chunk's payload, and where its parts end, for chunk_seal(). */
+/* The bytes of a chunk's payload, and where its parts end, for chunk_compress(). */
 struct payload {
 	struct buf data;
 	VEC(size_t) ends;
@@ -64,7 +64,7 @@ struct column_reader {
 		struct kind_history history;
 		struct cursor changed, fields[EVENT_FIELD_LIMIT];
 	} kinds[EVENT_KIND_LIMIT];
-	uint64_t known_kinds; /* Those in the chunk that this build has a row for. */
+	kind_set known_kinds; /* Those in the chunk that this build has a row for. */
 	uint64_t left, time, last_time;
 	uint32_t pid, tid, cpu;
 	const unsigned char *payload;
@@ -75,7 +75,7 @@ struct column_reader {
 struct tracer_error *column_reader_open(struct column_reader *reader, struct cursor *cur,
 					const struct chunk_header *header);
 /* The next event of one of the kinds, which must not grow in a chunk. Ids are the segment's. */
-bool column_reader_next(struct column_reader *reader, uint64_t kinds, struct tracer_event *ret);
+bool column_reader_next(struct column_reader *reader, kind_set kinds, struct tracer_event *ret);
 void column_reader_deinit(struct column_reader *reader);
 
 /*
@@ -93,7 +93,7 @@ struct event_change {
 void column_reader_locate(struct column_reader *reader, struct cursor *cur,
 			  const struct chunk_header *header);
 /* Lays changes end to end until room or `left` runs out, and gives their size. */
-size_t column_reader_read_changes(struct column_reader *reader, uint64_t kinds, unsigned char *out,
+size_t column_reader_read_changes(struct column_reader *reader, kind_set kinds, unsigned char *out,
 				  size_t room);
 /* Makes the next event from its change, and gives the change's size. */
 size_t column_reader_apply(struct column_reader *reader, const struct event_change *change,

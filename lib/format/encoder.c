@@ -3,7 +3,7 @@
 #include "base/intern.h"
 #include "base/map.h"
 #include "base/util.h"
-#include "format/sealer.h"
+#include "format/chunk_builder.h"
 
 /* With EVENT_BYTES_LIMIT, these keep the largest chunk under CHUNK_SIZE_LIMIT. */
 #define CHUNK_EVENT_LIMIT 32768
@@ -43,7 +43,7 @@ struct info_entry {
 };
 
 struct encoder {
-	struct sealer *sealer;
+	struct chunk_builder *builder;
 	VEC(struct info_entry) info;
 	struct tables tables, previous;
 	struct column_writer columns;
@@ -71,7 +71,7 @@ struct tracer_error *encoder_create(struct sink *sink, struct namer *namer, stru
 	scoped_free struct encoder *encoder = calloc(1, sizeof(*encoder));
 	if (!encoder)
 		return tracer_error_nomem();
-	TRY(sealer_create(sink, namer, &encoder->sealer));
+	TRY(chunk_builder_create(sink, namer, &encoder->builder));
 	*ret = take_ptr(encoder);
 	return NULL;
 }
@@ -80,7 +80,7 @@ void encoder_destroy(struct encoder *encoder)
 {
 	if (!encoder)
 		return;
-	sealer_destroy(encoder->sealer);
+	chunk_builder_destroy(encoder->builder);
 	vec_for_each(&encoder->info, entry) {
 		free(entry->key);
 		free(entry->value);
@@ -95,7 +95,7 @@ void encoder_destroy(struct encoder *encoder)
 
 static uint32_t out_of_memory(struct encoder *encoder)
 {
-	sealer_fail(encoder->sealer, tracer_error_nomem());
+	chunk_builder_fail(encoder->builder, tracer_error_nomem());
 	return 0;
 }
 
@@ -103,8 +103,9 @@ static bool has_room(struct encoder *encoder, size_t count, const char *what)
 {
 	if (count + 1 < SEGMENT_ID_LIMIT)
 		return true;
-	sealer_fail(encoder->sealer, tracer_error_create(-E2BIG, "a segment needs more than %u %s",
-							 SEGMENT_ID_LIMIT, what));
+	chunk_builder_fail(encoder->builder,
+			   tracer_error_create(-E2BIG, "a segment needs more than %u %s",
+					       SEGMENT_ID_LIMIT, what));
 	return false;
 }
 
@@ -164,7 +165,7 @@ void encoder_flush(struct encoder *encoder, uint64_t time)
 	};
 	put_definitions(&encoder->tables, &job->payload);
 	column_writer_finish(&encoder->columns, &job->payload);
-	sealer_submit(encoder->sealer, job);
+	chunk_builder_submit(encoder->builder, job);
 	encoder->chunk_time = encoder->time;
 	encoder->defined_bytes = 0;
 }
@@ -198,7 +199,7 @@ void encoder_begin_segment(struct encoder *encoder, uint64_t time)
 		buf_put_sized(&job.payload.data, bytes_of_string(entry->value));
 	}
 	payload_end_part(&job.payload);
-	sealer_submit(encoder->sealer, &job);
+	chunk_builder_submit(encoder->builder, &job);
 }
 
 bool encoder_segment_full(const struct encoder *encoder, uint64_t size_limit)
@@ -210,7 +211,7 @@ bool encoder_segment_full(const struct encoder *encoder, uint64_t size_limit)
 		return true;
 	/* A checkpoint larger than the limit must not leave a trace of nothing but checkpoints. */
 	return tables->other_events > tables->checkpoint_events &&
-	       sealer_segment_bytes(encoder->sealer) >= size_limit;
+	       chunk_builder_segment_bytes(encoder->builder) >= size_limit;
 }
 
 uint32_t encoder_string(struct encoder *encoder, struct bytes string)
@@ -353,28 +354,28 @@ void encoder_attach(struct encoder *encoder, uint64_t key, struct bytes data)
 			cursor_take(&cur, MIN(cursor_left(&cur), ATTACHMENT_PIECE_SIZE));
 		buf_put(&job.payload.data, piece.data, piece.size);
 		payload_end_part(&job.payload);
-		sealer_submit(encoder->sealer, &job);
+		chunk_builder_submit(encoder->builder, &job);
 	}
 }
 
 void encoder_call(struct encoder *encoder, void (*fn)(void *arg), void *arg)
 {
-	sealer_submit(encoder->sealer, &(struct job){ .call = fn, .arg = arg });
+	chunk_builder_submit(encoder->builder, &(struct job){ .call = fn, .arg = arg });
 }
 
 struct tracer_error *encoder_sync(struct encoder *encoder)
 {
-	sealer_wait(encoder->sealer);
+	chunk_builder_wait(encoder->builder);
 	return encoder_error(encoder);
 }
 
 struct tracer_error *encoder_error(struct encoder *encoder)
 {
-	return sealer_error(encoder->sealer);
+	return chunk_builder_error(encoder->builder);
 }
 
 struct encoder_totals encoder_totals(const struct encoder *encoder)
 {
 	return (struct encoder_totals){ encoder->events, encoder->lost,
-					sealer_bytes(encoder->sealer) };
+					chunk_builder_bytes(encoder->builder) };
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "format/events.h"
 #include "tracer.h"
+#include "wire/events.h"
 
 enum event_flag {
 	/* It arrived after later events were written, and has the time of the last of them. */
@@ -66,9 +66,11 @@ extern const struct kind_info event_kinds[EVENT_KIND_LIMIT];
 /* The kind with this name, or 0. */
 uint32_t event_kind_find(struct bytes name);
 
-/* A set of kinds is a 64-bit mask. */
-#define KIND_BIT(kind) (1ULL << (kind))
-#define ALL_KINDS (~0ULL)
+/* A set of kinds, one bit each. Its width is in no file and no public header, so it can grow. */
+typedef unsigned __int128 kind_set;
+_Static_assert(EVENT_KIND_LIMIT <= 8 * sizeof(kind_set), "a kind has no bit");
+#define KIND_BIT(kind) ((kind_set)1 << (kind))
+#define ALL_KINDS (~(kind_set)0)
 
 /* A kind's fields by how they are handled, as masks with bit n for field n. */
 struct kind_layout {

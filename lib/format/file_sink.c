@@ -59,13 +59,13 @@ struct tracer_error *file_sink_finish(struct file_sink *file)
 		uint64_t offset = file->size;
 		header.type = CHUNK_INDEX;
 		header.sequence++;
-		TRY(chunk_seal(zstd, &header, &index, 1, &out));
+		TRY(chunk_compress(zstd, &header, &index, 1, &out));
 		TRY(file_put(file, buf_bytes(&out)));
 		header.value = offset;
 	}
 	header.type = CHUNK_END;
 	header.sequence++;
-	TRY(chunk_seal(zstd, &header, NULL, 0, &out));
+	TRY(chunk_compress(zstd, &header, NULL, 0, &out));
 	return file_put(file, buf_bytes(&out));
 }
 

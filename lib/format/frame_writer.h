@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/intern.h"
-#include "format/sealer.h"
+#include "format/chunk_builder.h"
 
 struct row_span {
 	size_t start, size;

@@ -146,9 +146,9 @@ struct tracer_error *insn_stream_emit(struct insn_stream *stream, const struct i
 	return stream->consumer->run(stream->consumer, run);
 }
 
-uint64_t insn_stream_kinds(const struct insn_stream *stream)
+kind_set insn_stream_kinds(const struct insn_stream *stream)
 {
-	uint64_t kinds = 0;
+	kind_set kinds = 0;
 	for (size_t i = 0; i < stream->engines.count; i++)
 		kinds |= stream->engines.items[i].ops->kinds;
 	return kinds;

@@ -89,7 +89,7 @@ struct insn_stream;
 /* For engines. */
 
 struct insn_engine {
-	uint64_t kinds; /* KIND_BIT of all that event() wants. */
+	kind_set kinds; /* KIND_BIT of all that event() wants. */
 	/* With advance: whether the trace says that it has such data, and so is read ahead. */
 	bool (*expected)(const struct tracer_reader *reader);
 	struct tracer_error *(*create)(struct insn_stream *stream, struct tracer_reader *reader,
@@ -164,7 +164,7 @@ void insn_stream_destroy(struct insn_stream *stream); /* Accepts NULL. */
 DEFINE_GUARD(struct insn_stream, insn_stream_destroy)
 
 /* What to add to reader_want(), for a caller that drives the reader itself. */
-uint64_t insn_stream_kinds(const struct insn_stream *stream);
+kind_set insn_stream_kinds(const struct insn_stream *stream);
 /*
  * Optional, before the first event: shows the engines that lag a pass of their own and rewinds, so
  * that their runs fall between the events in time order. Otherwise, and on a pipe, they come last.

@@ -51,7 +51,7 @@ const struct model *reader_model(const struct tracer_reader *reader)
 	return &reader->model;
 }
 
-void reader_want(struct tracer_reader *reader, uint64_t kinds)
+void reader_want(struct tracer_reader *reader, kind_set kinds)
 {
 	reader->wanted = kinds;
 }
@@ -86,7 +86,7 @@ uint64_t reader_reached_ns(const struct tracer_reader *reader)
 
 void tracer_reader_limit_threads(struct tracer_reader *reader, uint32_t count)
 {
-	reader->events.ahead.lanes_forgone = LANE_LIMIT - MIN(count, LANE_LIMIT);
+	reader->events.ahead.prefetchers_forgone = PREFETCHER_LIMIT - MIN(count, PREFETCHER_LIMIT);
 }
 
 void reader_force_threads(struct tracer_reader *reader)

@@ -11,15 +11,15 @@
 /* Of headers looked at in one go, in search of a large chunk. */
 #define SEARCH_LIMIT 16
 
-static bool is_worth_a_lane(const struct ahead *ahead, const struct chunk_header *header)
+static bool is_worth_a_prefetcher(const struct ahead *ahead, const struct chunk_header *header)
 {
 	return header->type == CHUNK_EVENTS &&
 	       (ahead->eager || header->raw_size >= LARGE_CHUNK_SIZE);
 }
 
-static unsigned lanes_wanted(const struct ahead *ahead)
+static unsigned prefetchers_wanted(const struct ahead *ahead)
 {
-	unsigned allowed = LANE_LIMIT - ahead->lanes_forgone;
+	unsigned allowed = PREFETCHER_LIMIT - ahead->prefetchers_forgone;
 	cpu_set_t set;
 	/* The call fails on a machine with more CPUs than the set has room for. */
 	if (ahead->eager || sched_getaffinity(0, sizeof(set), &set) < 0)
@@ -28,26 +28,27 @@ static unsigned lanes_wanted(const struct ahead *ahead)
 	return cpus > 1 ? MIN(cpus, allowed) : 0;
 }
 
-/* Fewer lanes than wanted, or none, only make reading slower. */
-static void lanes_create(struct ahead *ahead, int fd)
+/* Fewer prefetchers than wanted, or none, only make reading slower. */
+static void prefetchers_create(struct ahead *ahead, int fd)
 {
 	ahead->owner = getpid();
-	for (unsigned wanted = lanes_wanted(ahead); ahead->lane_count < wanted; ahead->lane_count++)
-		if (!(ahead->guesses[ahead->lane_count].lane = lane_create(fd)))
+	for (unsigned wanted = prefetchers_wanted(ahead); ahead->prefetcher_count < wanted;
+	     ahead->prefetcher_count++)
+		if (!(ahead->guesses[ahead->prefetcher_count].prefetcher = prefetcher_create(fd)))
 			break;
 }
 
 bool ahead_is_inherited(const struct ahead *ahead)
 {
-	return ahead->lane_count && ahead->owner != getpid();
+	return ahead->prefetcher_count && ahead->owner != getpid();
 }
 
 static void first_guess_drop(struct ahead *ahead)
 {
 	struct guess first = ahead->guesses[0];
-	lane_stop(first.lane);
-	memmove(ahead->guesses, ahead->guesses + 1, (ahead->lane_count - 1) * sizeof(first));
-	ahead->guesses[ahead->lane_count - 1] = first;
+	prefetcher_stop(first.prefetcher);
+	memmove(ahead->guesses, ahead->guesses + 1, (ahead->prefetcher_count - 1) * sizeof(first));
+	ahead->guesses[ahead->prefetcher_count - 1] = first;
 	ahead->pending--;
 	ahead->lent = false;
 }
@@ -55,8 +56,9 @@ static void first_guess_drop(struct ahead *ahead)
 void ahead_reset(struct ahead *ahead)
 {
 	if (ahead_is_inherited(ahead)) {
-		while (ahead->lane_count)
-			lane_destroy_inherited(ahead->guesses[--ahead->lane_count].lane);
+		while (ahead->prefetcher_count)
+			prefetcher_destroy_inherited(
+				ahead->guesses[--ahead->prefetcher_count].prefetcher);
 		ahead->pending = 0;
 		ahead->lent = false;
 	}
@@ -67,7 +69,7 @@ void ahead_reset(struct ahead *ahead)
 
 static void guesses_add(struct ahead *ahead, const struct input *input, uint64_t until)
 {
-	for (unsigned i = 0; i < SEARCH_LIMIT && ahead->pending < ahead->lane_count; i++) {
+	for (unsigned i = 0; i < SEARCH_LIMIT && ahead->pending < ahead->prefetcher_count; i++) {
 		struct guess *guess = &ahead->guesses[ahead->pending];
 		struct chunk_header *header = &guess->chunk.header;
 		unsigned char bytes[CHUNK_HEADER_SIZE];
@@ -78,18 +80,19 @@ static void guesses_add(struct ahead *ahead, const struct input *input, uint64_t
 		    !chunk_header_unpack(bytes, header) || header->first_time > until)
 			return;
 		ahead->position += CHUNK_HEADER_SIZE + header->stored_size;
-		if (ahead->position <= input->size && is_worth_a_lane(ahead, header))
-			ahead->pending += lane_start(guess->lane, &guess->chunk, ahead->kinds);
+		if (ahead->position <= input->size && is_worth_a_prefetcher(ahead, header))
+			ahead->pending +=
+				prefetcher_start(guess->prefetcher, &guess->chunk, ahead->kinds);
 	}
 }
 
-struct lane *ahead_take(struct ahead *ahead, const struct input *input,
-			const struct found_chunk *chunk, uint64_t kinds, uint64_t until)
+struct prefetcher *ahead_take(struct ahead *ahead, const struct input *input,
+			      const struct found_chunk *chunk, kind_set kinds, uint64_t until)
 {
-	if (input->stream || !is_worth_a_lane(ahead, &chunk->header))
+	if (input->stream || !is_worth_a_prefetcher(ahead, &chunk->header))
 		return NULL;
 	if (!ahead->owner && (ahead->eager || ++ahead->large_chunks > LARGE_CHUNKS_ALONE))
-		lanes_create(ahead, input->fd);
+		prefetchers_create(ahead, input->fd);
 	if (kinds != ahead->kinds || ahead_is_inherited(ahead))
 		ahead_reset(ahead);
 	ahead->kinds = kinds;
@@ -102,12 +105,12 @@ struct lane *ahead_take(struct ahead *ahead, const struct input *input,
 	guesses_add(ahead, input, until);
 	ahead->lent = ahead->pending && first->chunk.offset == chunk->offset &&
 		      first->chunk.header.raw_size == chunk->header.raw_size;
-	return ahead->lent ? first->lane : NULL;
+	return ahead->lent ? first->prefetcher : NULL;
 }
 
 void ahead_deinit(struct ahead *ahead)
 {
 	ahead_reset(ahead);
-	while (ahead->lane_count)
-		lane_destroy(ahead->guesses[--ahead->lane_count].lane);
+	while (ahead->prefetcher_count)
+		prefetcher_destroy(ahead->guesses[--ahead->prefetcher_count].prefetcher);
 }

@@ -1,4 +1,5 @@
-/* The payload and the events of the chunk being read, from a lane or else decoded on the spot. */
+/* The payload and the events of the chunk being read, from a prefetcher or else decoded on the
+ * spot. */
 #pragma once
 
 #include "format/columns.h"
@@ -14,9 +15,9 @@ struct chunk_events {
 	struct column_reader columns;
 
 	struct ahead ahead;
-	struct lane *lane; /* If the events come from one. */
+	struct prefetcher *prefetcher; /* If the events come from one. */
 	struct batch batch;
-	uint64_t taken;		 /* From the lane. */
+	uint64_t taken;		 /* From the prefetcher. */
 	struct cursor directory; /* Where the columns were opened. */
 };
 
@@ -25,7 +26,7 @@ struct chunk_events {
  * say which events are likely to be asked for from here on.
  */
 struct tracer_error *chunk_events_load(struct chunk_events *events, const struct found_chunk *chunk,
-				       uint64_t kinds, uint64_t until, struct cursor *ret,
+				       kind_set kinds, uint64_t until, struct cursor *ret,
 				       bool *intact);
 /* For a chunk of events. cur is in that payload, after the strings and stacks. */
 struct tracer_error *chunk_events_open(struct chunk_events *events, struct cursor *cur);
@@ -33,15 +34,15 @@ struct tracer_error *chunk_events_open(struct chunk_events *events, struct curso
 void chunk_events_reset(struct chunk_events *events);
 void chunk_events_deinit(struct chunk_events *events);
 
-/* Private: gets the lane's next batch, or else leaves the lane. */
-void chunk_events_refill(struct chunk_events *events, uint64_t kinds);
+/* Private: gets the prefetcher's next batch, or else leaves the prefetcher. */
+void chunk_events_refill(struct chunk_events *events, kind_set kinds);
 
 /* As column_reader_next(). */
-static inline bool chunk_events_next(struct chunk_events *events, uint64_t kinds,
+static inline bool chunk_events_next(struct chunk_events *events, kind_set kinds,
 				     struct tracer_event *ret)
 {
 	struct batch *batch = &events->batch;
-	while (events->lane) {
+	while (events->prefetcher) {
 		if (batch->next == batch->end || kinds != events->ahead.kinds) {
 			chunk_events_refill(events, kinds);
 			continue;

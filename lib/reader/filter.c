@@ -12,9 +12,9 @@ static struct tracer_error *copy_set(struct map *set, const uint32_t *numbers, u
 	return NULL;
 }
 
-static struct tracer_error *parse_kinds(const char *list, uint64_t *ret)
+static struct tracer_error *parse_kinds(const char *list, kind_set *ret)
 {
-	uint64_t kinds = 0;
+	kind_set kinds = 0;
 	while (*(list += strspn(list, ", "))) {
 		struct bytes name = { (const unsigned char *)list, strcspn(list, ", ") };
 		uint32_t kind = event_kind_find(name);

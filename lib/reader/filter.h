@@ -6,7 +6,8 @@
 struct filter {
 	struct map pids, tids, cpus; /* Sets; an empty one matches everything. */
 	char *comm;
-	uint64_t kinds, from, to;
+	kind_set kinds;
+	uint64_t from, to;
 };
 
 /* NULL gives the filter that matches everything. On failure there is nothing to deinit. */

@@ -48,7 +48,7 @@ static void follow_sequence(struct tracer_reader *reader, const struct found_chu
 static uint64_t kinds_to_decode(const struct tracer_reader *reader)
 {
 	/* A pipe goes on in the same chunk under the next filter, where kinds cannot be added. */
-	uint64_t allowed = reader->input.stream ? ALL_KINDS : reader->filter.kinds;
+	kind_set allowed = reader->input.stream ? ALL_KINDS : reader->filter.kinds;
 	return (reader->wanted & allowed) | reader->needed;
 }
 
@@ -142,7 +142,7 @@ struct tracer_error *reader_next_until(struct tracer_reader *reader, uint64_t un
 				       const struct tracer_event **ret)
 {
 	struct tracer_event *event = &reader->event;
-	uint64_t wanted = reader->wanted & reader->filter.kinds;
+	kind_set wanted = reader->wanted & reader->filter.kinds;
 	uint64_t decoded = kinds_to_decode(reader);
 	reader->has_read = true;
 	for (bool more = true; more;) {
@@ -158,7 +158,7 @@ struct tracer_error *reader_next_until(struct tracer_reader *reader, uint64_t un
 			break;
 		reader->applied_ns = event->time;
 		TRY(model_apply(&reader->model, event));
-		uint64_t bit = KIND_BIT(event->kind);
+		kind_set bit = KIND_BIT(event->kind);
 		if ((wanted | NOTICE_KINDS) & bit)
 			TRY(translate_ids(reader, event));
 		if (unlikely(NOTICE_KINDS & bit) && reader->on_notice)

@@ -46,7 +46,7 @@ const struct model *reader_model(const struct tracer_reader *reader);
  * Narrows the filter to these kinds (KIND_BIT), in place of the last call's; the fields of the
  * others are not even decoded. Widen it only before the first event, or after a rewind.
  */
-void reader_want(struct tracer_reader *reader, uint64_t kinds);
+void reader_want(struct tracer_reader *reader, kind_set kinds);
 
 enum reader_keep {
 	KEEP_IDS = 1,	   /* Without it, strings and stacks read as 0. */

@@ -20,10 +20,10 @@ struct tracer_reader {
 	VEC(struct info_pair) info;
 
 	struct filter filter;
-	uint64_t wanted;
+	kind_set wanted;
 	uint64_t floor; /* Of the last seek. */
 	unsigned keeps;
-	uint64_t needed;  /* The kinds that are decoded whatever is wanted. */
+	kind_set needed;  /* The kinds that are decoded whatever is wanted. */
 	uint64_t overrun; /* How many more bytes may be read past the filter's end. */
 
 	struct chunk_events events;

@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
+#include "arch/x86_64/x86.h"
 #include "base/shortage.h"
 #include "symbols/debug_files.h"
 #include "symbols/demangle.h"
@@ -11,7 +12,6 @@
 #include "symbols/local_finder.h"
 #include "symbols/rules.h"
 #include "symbols/source_lines.h"
-#include "x86/x86.h"
 
 struct image {
 	struct finder *finder; /* NULL if there is nowhere to look. */

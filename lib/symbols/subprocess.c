@@ -88,7 +88,7 @@ static void close_all_but(int a, int b)
 	close_range((unsigned)next, ~0u, 0);
 }
 
-static void keeper_detach(const struct subprocess_spec *spec, int fd)
+static void spawner_detach(const struct subprocess_spec *spec, int fd)
 {
 	close_all_but(fd, spec->keep_fd);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
@@ -103,9 +103,9 @@ static void keeper_detach(const struct subprocess_spec *spec, int fd)
 }
 
 /* Each byte that arrives asks for a new worker, and is answered with a socket to it. */
-__attribute__((noreturn)) static void keeper_main(const struct subprocess_spec *spec, int fd)
+__attribute__((noreturn)) static void spawner_main(const struct subprocess_spec *spec, int fd)
 {
-	keeper_detach(spec, fd);
+	spawner_detach(spec, fd);
 	pid_t child = 0;
 	for (char byte; read(fd, &byte, 1) == 1;) {
 		if (child > 0)
@@ -134,17 +134,17 @@ __attribute__((noreturn)) static void keeper_main(const struct subprocess_spec *
 
 struct tracer_error *subprocess_init(struct subprocess *worker, const struct subprocess_spec *spec)
 {
-	*worker = (struct subprocess){ .keeper_fd = -1, .fd = -1, .wait_ns = spec->wait_ns };
+	*worker = (struct subprocess){ .spawner_fd = -1, .fd = -1, .wait_ns = spec->wait_ns };
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return tracer_error_create(errno, "create a socket for the symbol reader");
 	scoped_fd theirs = ends[1];
-	worker->keeper_fd = ends[0];
-	worker->keeper = fork();
-	if (worker->keeper < 0)
+	worker->spawner_fd = ends[0];
+	worker->spawner = fork();
+	if (worker->spawner < 0)
 		return tracer_error_create(errno, "start the symbol reader");
-	if (!worker->keeper)
-		keeper_main(spec, theirs);
+	if (!worker->spawner)
+		spawner_main(spec, theirs);
 	return NULL;
 }
 
@@ -152,17 +152,17 @@ void subprocess_deinit(struct subprocess *worker)
 {
 	close_if_open(&worker->fd);
 	/* A child that the caller forked since may hold a copy of the descriptor. */
-	shutdown(worker->keeper_fd, SHUT_RDWR);
-	close_if_open(&worker->keeper_fd);
-	if (worker->keeper > 0)
-		TEMP_FAILURE_RETRY(waitpid(worker->keeper, NULL, 0));
+	shutdown(worker->spawner_fd, SHUT_RDWR);
+	close_if_open(&worker->spawner_fd);
+	if (worker->spawner > 0)
+		TEMP_FAILURE_RETRY(waitpid(worker->spawner, NULL, 0));
 }
 
 bool subprocess_call(struct subprocess *worker, struct bytes request, struct buf *reply)
 {
 	char byte = 0;
-	if (worker->fd < 0 && packet_send(worker->keeper_fd, &byte, 1, -1))
-		packet_receive(worker->keeper_fd, &byte, 1, &worker->fd);
+	if (worker->fd < 0 && packet_send(worker->spawner_fd, &byte, 1, -1))
+		packet_receive(worker->spawner_fd, &byte, 1, &worker->fd);
 	if (worker->fd >= 0 && stream_send(worker->fd, request) &&
 	    stream_receive(worker->fd, reply, now_ns() + worker->wait_ns))
 		return true;

@@ -1,5 +1,5 @@
 /*
- * A process that answers requests, and is replaced when it crashes or overruns. A small keeper
+ * A process that answers requests, and is replaced when it crashes or overruns. A small spawner
  * process, forked at the start, forks each worker, so that the caller may give up that right.
  */
 #pragma once
@@ -21,8 +21,8 @@ struct subprocess_spec {
 };
 
 struct subprocess {
-	pid_t keeper;
-	int keeper_fd, fd;
+	pid_t spawner;
+	int spawner_fd, fd;
 	uint64_t wait_ns;
 };
 

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "format/events/syscall.h"
+#include "wire/events/syscall.h"
 
 #define SYSCALL_NR_LIMIT (2 * SYSCALL_NR_32BIT)
 #define SYSCALL_ARG_LIMIT 6

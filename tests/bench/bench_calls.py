@@ -4,7 +4,7 @@ import shutil
 import time
 
 from figures import Figure, alternate
-from harness import record, recording, report, run, running, workload
+from support.harness import record, recording, report, run, running, workload
 
 CALLS = 30_000
 FUNCTIONS = 1000

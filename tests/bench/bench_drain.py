@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from figures import Figure
-from harness import daemon, recording, report, run, running, tell
-from load_checks import PROGRAMS, children
+from support.harness import daemon, recording, report, run, running, tell
+from support.load_checks import PROGRAMS, children
 
 SYSCALL_RECORD_SIZE = 120
 PAGE_RECORD_SIZE = 4096 + 32  # A page of a stack.

@@ -3,7 +3,7 @@
 import os
 
 from figures import Figure, alternate, cost
-from harness import TRACECTL, record, report, run, workload
+from support.harness import TRACECTL, record, report, run, workload
 
 HZ = 5000
 QUERY = (

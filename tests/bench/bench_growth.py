@@ -6,8 +6,8 @@ Set BENCH_VERBOSE for every ratio, and not only the worst and the misses.
 import os
 
 from figures import Figure, alternate, cost
-from harness import TRACECTL, record, report, workload
-from readings import on, readings
+from support.harness import TRACECTL, record, report, workload
+from support.readings import on, readings
 
 PROBES = ["--call", "traced_*", "--buffer", "64M"]
 # The workload's mode, the smaller of its counts, and how it is recorded.

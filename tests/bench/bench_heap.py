@@ -4,7 +4,7 @@ import re
 import time
 
 from figures import Figure, alternate
-from harness import record, recording, report, run, running, tell, workload
+from support.harness import record, recording, report, run, running, tell, workload
 
 CHURN = workload("heap_churn")
 COUNT = 2_000_000

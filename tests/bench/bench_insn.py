@@ -5,7 +5,7 @@ import re
 import time
 
 from figures import Figure, alternate, cost
-from harness import TRACECTL, record, report, run, running, tell, workload
+from support.harness import TRACECTL, record, report, run, running, tell, workload
 
 # About two billion instructions: inserts, an index, a sort and a scan.
 QUERY = """

@@ -3,8 +3,8 @@
 import os
 
 from figures import Figure, alternate, cost
-from harness import TRACECTL, report, run
-from perf_data import Encoded, Stepped
+from support.harness import TRACECTL, report, run
+from support.perf_data import Encoded, Stepped
 
 STEPS = 200_000
 INSTRUCTIONS = 250_000_000

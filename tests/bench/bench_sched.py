@@ -1,7 +1,7 @@
 """What recording context switches and wake-ups costs the target."""
 
 from figures import Figure, alternate, perf
-from harness import record, report, run, workload
+from support.harness import record, report, run, workload
 
 EVENTS = "sched:sched_switch,sched:sched_waking"
 

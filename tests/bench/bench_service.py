@@ -12,7 +12,7 @@ import time
 from typing import Iterator
 
 from figures import Figure, alternate, perf
-from harness import (
+from support.harness import (
     TRACECTL,
     daemon,
     need,
@@ -24,7 +24,7 @@ from harness import (
     wait_until,
     workload,
 )
-from service import descendants, listed, obedient, proc_text, status_field
+from support.service import descendants, listed, obedient, proc_text, status_field
 
 ROUNDS = 11
 RING_ROUNDS = 40

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from figures import Figure, alternate, cost
-from harness import TRACECTL, recording, redis, report, run, running, tell, tracectl
+from support.harness import TRACECTL, recording, redis, report, run, running, tell, tracectl
 
 HZ = 10000
 SAMPLES = 30500

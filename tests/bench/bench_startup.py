@@ -6,7 +6,7 @@ import subprocess
 import time
 
 from figures import Figure, perf
-from harness import TRACECTL, dump, redis, run, running
+from support.harness import TRACECTL, dump, redis, run, running
 
 SECONDS = 1.5
 PERF_EVENTS = "cpu-clock/freq=999,call-graph=fp/,raw_syscalls:*,sched:sched_switch"

@@ -4,7 +4,17 @@ import signal
 import subprocess
 
 from figures import Figure, alternate, cost, perf
-from harness import TRACECTL, record, recording, redis, report, run, running, wait_until, workload
+from support.harness import (
+    TRACECTL,
+    record,
+    recording,
+    redis,
+    report,
+    run,
+    running,
+    wait_until,
+    workload,
+)
 
 CALLS = 1_000_000
 PERF_RECORD = ["record", "-z", "-e", "raw_syscalls:*"]

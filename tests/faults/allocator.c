@@ -18,7 +18,7 @@
 #include "blocks.h"
 #include "plan.h"
 
-#define SEAL 0x6b636f6c62657669ULL
+#define MAGIC 0x6b636f6c62657669ULL
 #define SCRIBBLE 0xa5
 #define SCRIBBLE_LIMIT (4 * KIB)
 #define LEAKS_SHOWN 3
@@ -114,7 +114,7 @@ static void *allocate(size_t alignment, size_t size, bool zeroed, void *caller)
 	bool loaders = (uintptr_t)caller - getauxval(AT_BASE) < LOADER_SIZE;
 	struct block *block = (struct block *)(base + before) - 1;
 	pthread_mutex_lock(&lock);
-	*block = (struct block){ &ring, ring.next, base, size, stack, forks, loaders, SEAL };
+	*block = (struct block){ &ring, ring.next, base, size, stack, forks, loaders, MAGIC };
 	ring.next = block;
 	block->next->previous = block;
 	pthread_mutex_unlock(&lock);
@@ -124,7 +124,7 @@ static void *allocate(size_t alignment, size_t size, bool zeroed, void *caller)
 static struct block *block_of(void *pointer)
 {
 	struct block *block = (struct block *)pointer - 1;
-	if (block->seal != SEAL)
+	if (block->magic != MAGIC)
 		abort();
 	return block;
 }
@@ -138,7 +138,7 @@ void free(void *pointer)
 	block->previous->next = block->next;
 	block->next->previous = block->previous;
 	pthread_mutex_unlock(&lock);
-	block->seal = 0;
+	block->magic = 0;
 	memset(pointer, SCRIBBLE, MIN(block->size, SCRIBBLE_LIMIT));
 	__libc_free(block->base);
 }

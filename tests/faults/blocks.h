@@ -17,7 +17,7 @@ struct block {
 	struct stack stack;
 	uint32_t forks; /* Of the process that allocated it. */
 	uint32_t reached;
-	uint64_t seal;
+	uint64_t magic;
 };
 
 /*

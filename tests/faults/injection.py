@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import BUILD, run
+from support.harness import BUILD, run
 
 INJECT = BUILD / "tests/faults/inject"
 KINDS = ("allocation", "write", "call")
@@ -17,7 +17,7 @@ ROLES = {
     "server": "tracerd:0",
     "collector": "tracerd:1",
     "writer": "tracerd:2",
-    "keeper": "tracerd:3",
+    "spawner": "tracerd:3",
     "symbols": "tracerd:4",
 }
 # They parse ELF and DWARF, are killed when no longer needed, and may crash without harm.

@@ -2,7 +2,7 @@
 
 import functools
 
-from harness import TRACECTL, dump, need, record, run
+from support.harness import TRACECTL, dump, need, record, run
 
 from faults.injection import inject
 from faults.recorders import SUBJECT, health

@@ -3,15 +3,15 @@
 import collections
 import json
 
-from harness import TRACECTL, dump, tracectl, workload
-from known_calls import known_calls
+from support.harness import TRACECTL, dump, tracectl, workload
+from support.known_calls import known_calls
 
 from faults.injection import inject
 
 SUBJECT = workload("fault_subject")
 CALLS, BLOCKS, BLOCK_SIZE = 300, 20, 12345
 FILE_HEADER_SIZE = 16
-PROCESSES = ("client", "client-child", "server", "collector", "writer", "keeper", "symbols")
+PROCESSES = ("client", "client-child", "server", "collector", "writer", "spawner", "symbols")
 
 
 def health(trace):

@@ -8,8 +8,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "calls/trigger.h"
 #include "fuzz.h"
+#include "probes/trigger.h"
 #include "server/server.h"
 #include "shared/watches.h"
 #include "syscall/selection.h"

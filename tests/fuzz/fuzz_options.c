@@ -6,14 +6,14 @@
 #include <grp.h>
 
 #include "base/parse.h"
-#include "calls/pattern.h"
-#include "calls/trigger.h"
-#include "client/request.h"
-#include "counters/counters.h"
+#include "control/request.h"
 #include "dump/dump.h"
 #include "fuzz.h"
+#include "probes/pattern.h"
+#include "probes/trigger.h"
 #include "record/plugin.h"
 #include "server/config.h"
+#include "sys/counters.h"
 #include "syscall/selection.h"
 #include "text/safe.h"
 #include "text/suggest.h"

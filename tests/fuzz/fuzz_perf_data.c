@@ -1,6 +1,6 @@
 /* The input is a perf.data file, in the file or the pipe format. */
 #include "fuzz.h"
-#include "perf/import.h"
+#include "perfdata/import.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

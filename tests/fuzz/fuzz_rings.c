@@ -8,10 +8,10 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "exact/wire.h"
 #include "fuzz.h"
-#include "ring/heap_records.h"
-#include "ring/user_ring.h"
+#include "sys/user_ring.h"
+#include "wire/heap_records.h"
+#include "wire/insn_records.h"
 #include "writer/state.h"
 
 #define RING_SHAPE ((struct user_ring_shape){ 2, 16 * KIB, 4 * KIB })
@@ -53,10 +53,10 @@ static struct record *record_take(void)
 
 static void ring_put(struct user_ring *ring, const struct record *record)
 {
-	uint32_t lane = record->cpu % RING_SHAPE.lane_count;
-	memcpy((char *)ring + user_ring_offset(&RING_SHAPE, lane, ring->lanes[lane].head), record,
-	       record->size);
-	ring->lanes[lane].head += record->size;
+	uint32_t shard = record->cpu % RING_SHAPE.shard_count;
+	memcpy((char *)ring + user_ring_offset(&RING_SHAPE, shard, ring->shards[shard].head),
+	       record, record->size);
+	ring->shards[shard].head += record->size;
 }
 
 static void ring_scribble(struct user_ring *ring)

@@ -37,7 +37,7 @@ static struct cursor chunk_take(struct cursor *input)
 static void file_seal(struct cursor *input, struct buf *file)
 {
 	static ZSTD_CCtx *zstd;
-	static struct buf sealed;
+	static struct buf compressed;
 	zstd = zstd ?: ZSTD_createCCtx();
 	unsigned char start[TRACE_HEADER_SIZE];
 	trace_header_pack(start);
@@ -50,8 +50,8 @@ static void file_seal(struct cursor *input, struct buf *file)
 			index_offset = file->size;
 		if (header.type == CHUNK_END && !header.value)
 			header.value = index_offset;
-		fuzz_must(chunk_seal(zstd, &header, &payload, 1, &sealed));
-		buf_put(file, sealed.data, sealed.size);
+		fuzz_must(chunk_compress(zstd, &header, &payload, 1, &compressed));
+		buf_put(file, compressed.data, compressed.size);
 	}
 }
 

@@ -5,14 +5,14 @@ import struct
 import zlib
 from collections import Counter
 
-import spec_reader
-from harness import BUILD, record, tracectl, workload
-from perf_data import Encoded, Stepped, run_perf
+from support import spec_reader
+from support.harness import BUILD, record, tracectl, workload
+from support.perf_data import Encoded, Stepped, run_perf
 
 SUBJECT = BUILD / "tests/fuzz/subject"
 EVENTS_PER_KIND = 12
 ATTACHMENT = 4
-ITEM_SEGMENT, ITEM_INFO, ITEM_ATTACHMENT = 0, 64, 65
+ITEM_SEGMENT, ITEM_INFO, ITEM_ATTACHMENT = 0, 128, 129
 
 
 def sized(data):

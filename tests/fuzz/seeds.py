@@ -9,10 +9,10 @@ import tempfile
 from pathlib import Path
 
 import seed_traces
-import spec_reader
-from harness import ROOT, run
+from support import spec_reader
+from support.harness import ROOT, run
 from seed_traces import SUBJECT, sized
-from varints import counted, varint
+from support.varints import counted, varint
 
 SIZE_LIMIT = 32768
 COMMAND_LIMIT = 64
@@ -152,18 +152,18 @@ def rings():
         return b"\4" + sized(ring_record(*record))
 
     round_, segment, mapping = b"\6", b"\5\6", (9, 0x1000, 0x1000, 0, 5, 2, 1, 1, 0, b"/f", b"id")
-    start = kernel(3, 1, 1, 1, b"c") + kernel(*mapping) + kernel(108, 5, PID << 32 | PID) + round_
-    end = round_ + kernel(15, b"mark") + kernel(108, 2, 0) + kernel(5, 0)
-    blocks = heap(104, 64, 32, 7, 0x1010, 0x1020) + heap(104, 128, 2**20, 7) + segment
-    yield start + blocks + heap(105, 64) + heap(106, 128, 9) + end
+    start = kernel(3, 1, 1, 1, b"c") + kernel(*mapping) + kernel(172, 5, PID << 32 | PID) + round_
+    end = round_ + kernel(15, b"mark") + kernel(172, 2, 0) + kernel(5, 0)
+    blocks = heap(168, 64, 32, 7, 0x1010, 0x1020) + heap(168, 128, 2**20, 7) + segment
+    yield start + blocks + heap(169, 64) + heap(170, 128, 9) + end
     yield start + blocks + b"\2" + struct.pack("<HQ", 128, 4096) + end
     shape = counted(b"\x48\x8b\x07") + varint(8 << 2, 0) + counted(b"\xc3") + varint(0)
     run_ = 57, 0, 0, 2, 1, varint(1, 0x1010) + counted(shape), b"\0", b"\0", b"", b""
     hosted = start + kernel(4, PID, 1, b"tracer-insn", b"/v", b"") + kernel(*mapping) + round_
-    tool = insn(121, 4, PID, 1, b"", b"/bin/f", b"f\0") + insn(121, *mapping)
-    tool += insn(121, 20, 2, *[0] * 9, b"/p", b"", b"", b"d", b"", 0) + insn(121, 7, 2, 0, 0, 0)
-    tool += insn(121, 10, 1, 0x1000, 0x1000, 0, 0, 0, 0, 0)
-    yield hosted + tool + insn(120, *run_) + segment + insn(122) + insn(123) + end
+    tool = insn(185, 4, PID, 1, b"", b"/bin/f", b"f\0") + insn(185, *mapping)
+    tool += insn(185, 20, 2, *[0] * 9, b"/p", b"", b"", b"d", b"", 0) + insn(185, 7, 2, 0, 0, 0)
+    tool += insn(185, 10, 1, 0x1000, 0x1000, 0, 0, 0, 0, 0)
+    yield hosted + tool + insn(184, *run_) + segment + insn(186) + insn(187) + end
 
 
 def write(directory, name, seeds, extra_words=()):

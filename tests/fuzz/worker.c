@@ -15,7 +15,7 @@ void fuzz_set_replies(struct bytes replies)
 
 struct tracer_error *subprocess_init(struct subprocess *worker, const struct subprocess_spec *spec)
 {
-	*worker = (struct subprocess){ .keeper_fd = -1, .fd = -1 };
+	*worker = (struct subprocess){ .spawner_fd = -1, .fd = -1 };
 	return NULL;
 }
 

@@ -33,7 +33,7 @@ static void produce(struct rig *rig, uint64_t serial)
 	uint64_t random = hash_number(hash_number(serial));
 	struct ring_header *header = rig->rings[(random >> 32) % rig->ring_count].header;
 	struct ring_slot *slot = (void *)((char *)(header + 1) + header->head % RING_SIZE);
-	uint64_t slot_size = sizeof(slot->seal) + rig->record_size;
+	uint64_t slot_size = sizeof(slot->commit) + rig->record_size;
 	uint64_t time = serial - (random % LATE_ONE_IN ? 0 : MIN(serial, 2 * rig->ring_count));
 	slot->record = (struct record){ .time = time, .size = (uint32_t)rig->record_size };
 	*last_word(&slot->record) = ~time;
@@ -43,7 +43,7 @@ static void produce(struct rig *rig, uint64_t serial)
 	} else {
 		slot->record.size = 0;
 	}
-	slot->seal = ring_seal(SECRET, header->head, slot_size);
+	slot->commit = ring_commit_word(SECRET, header->head, slot_size);
 	header->head += slot_size;
 }
 

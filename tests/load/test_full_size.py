@@ -1,8 +1,8 @@
 """The sizes that Tracer is meant to bear."""
 
-import load_cases as cases
+from support import load_cases as cases
 import pytest
-from harness import needs_root, run
+from support.harness import needs_root, run
 
 pytestmark = needs_root
 

@@ -8,8 +8,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import TRACECTL, daemon, needs_root, report, running, tell, tracectl
-from load_checks import MARK, MIB, PROGRAMS, callers_of_mark, family, holdings, marks
+from support.harness import TRACECTL, daemon, needs_root, report, running, tell, tracectl
+from support.load_checks import MARK, MIB, PROGRAMS, callers_of_mark, family, holdings, marks
 
 pytestmark = needs_root
 

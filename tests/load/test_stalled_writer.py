@@ -4,8 +4,8 @@ import os
 import signal
 import time
 
-from harness import daemon, needs_root, recording, report, run, running, tell
-from load_checks import children
+from support.harness import daemon, needs_root, recording, report, run, running, tell
+from support.load_checks import children
 
 pytestmark = needs_root
 SOURCE = """

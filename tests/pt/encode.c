@@ -8,9 +8,9 @@
 #include <err.h>
 #include <intel-pt.h>
 
+#include "arch/x86_64/x86.h"
 #include "base/util.h"
 #include "base/vec.h"
-#include "x86/x86.h"
 
 #define STREAM_LIMIT 64
 #define RETURN_STACK_SIZE 64

@@ -14,8 +14,8 @@
 #include <sys/user.h>
 #include <sys/wait.h>
 
+#include "arch/x86_64/x86.h"
 #include "base/util.h"
-#include "x86/x86.h"
 
 #define THREAD_LIMIT 64
 

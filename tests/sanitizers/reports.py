@@ -7,7 +7,7 @@ import struct
 import tempfile
 
 import pytest
-from harness import PROGRAMS, run
+from support.harness import PROGRAMS, run
 
 LOG_SIZE = 1 << 20  # As in hooks.c.
 HEADER = struct.Struct("Q")

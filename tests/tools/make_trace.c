@@ -1,5 +1,6 @@
 /*
- * Writes to stdout the trace that stdin describes; tests/scripted.py is its user. The lines are:
+ * Writes to stdout the trace that stdin describes; tests/support/scripted.py is its user. The lines
+ *are:
  *
  *	info KEY VALUE
  *	end TIME

@@ -3,9 +3,9 @@
 import subprocess
 
 import pytest
-from harness import BUILD, ROOT
+from support.harness import BUILD, ROOT
 
-PROGRAMS = sorted(path.stem for path in (ROOT / "tests/unit").glob("test_*.c"))
+PROGRAMS = sorted(f"{p.parent.name}/{p.stem}" for p in (ROOT / "tests/unit").glob("*/test_*.c"))
 
 
 @pytest.mark.parametrize("flavour", [".", "asan"], ids=["plain", "sanitized"])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import guest as vm
 import pytest
-from harness import BUILD, workload
+from support.harness import BUILD, workload
 
 SET_UP = """
 useradd --create-home member

@@ -9,7 +9,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from harness import BUILD
+from support.harness import BUILD
 
 CACHE = Path(os.environ.get("VM_CACHE", BUILD / "vm"))
 KERNELS = ("6.1", "6.12")

@@ -1,6 +1,6 @@
 """Uprobes and watchpoints on Debian's kernels, whose verifiers and ways to attach differ."""
 
-from harness import dump, report, workload
+from support.harness import dump, report, workload
 
 
 def test_heap_and_watch(guest, scene):

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import guest as vm
-import load_cases as cases
-from harness import TRACECTL, TRACERD, report
-from load_checks import MARK, PROGRAMS, events
+from support import load_cases as cases
+from support.harness import TRACECTL, TRACERD, report
+from support.load_checks import MARK, PROGRAMS, events
 
 CPUS, COUNT = 16, 1000
 SCRIPT = f"""

@@ -6,7 +6,7 @@ import pty
 import shutil
 
 import pytest
-from harness import BUILD, ROOT, need, run, running, workload
+from support.harness import BUILD, ROOT, need, run, running, workload
 
 COMPLETION = ROOT / "packaging/completion"
 SHELLS = {

@@ -2,7 +2,7 @@
 
 import json
 
-from harness import dump, report, rows_by
+from support.harness import dump, report, rows_by
 
 
 def calls(trace, *filters):

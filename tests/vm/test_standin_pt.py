@@ -1,8 +1,8 @@
 """Intel PT's capture, through the kernel's AUX code, against the stand-in PMU."""
 
 import pytest
-from harness import dump, report, workload
-from perf_data import Encoded, Stepped
+from support.harness import dump, report, workload
+from support.perf_data import Encoded, Stepped
 
 GAP, HOLES = 1, 2
 KIB = 1024

@@ -1,6 +1,6 @@
 """Debian's kernels have no sched_exit_tp, so there a wait's stack is taken in an interrupt."""
 
-from harness import dump, workload
+from support.harness import dump, workload
 
 NAP = 1 + 230  # clock_nanosleep, as these events number it.
 

@@ -5,8 +5,8 @@
 "use strict";
 
 const OVERVIEW_HEIGHT = 30;
-const LANE_HEIGHT = 20;
-const LANES_TOP = AXIS_HEIGHT + OVERVIEW_HEIGHT;
+const TRACK_HEIGHT = 20;
+const TRACKS_TOP = AXIS_HEIGHT + OVERVIEW_HEIGHT;
 const STATES = /** @type {const} */ (["running", "runnable", "blocked"]);
 
 /**
@@ -35,8 +35,8 @@ class Timeline {
     this.span = { from: 0, to: 1 };
     this.onSelect = onSelect;
     this.samples = samplesByBin();
-    /** Moments of a thread without a lane go in the overview, which is lane -1. */
-    this.lanes = new Map(report.threads.map((thread, lane) => [thread.tid, lane]));
+    /** Moments of a thread without a track go in the overview, which is track -1. */
+    this.tracks = new Map(report.threads.map((thread, track) => [thread.tid, track]));
 
     onHover(this.canvas, (point) => this.describe(point));
     onDrag(this.canvas, (low, high) => {
@@ -78,10 +78,10 @@ class Timeline {
 
   /** @param {Moment} moment */
   place(moment) {
-    const lane = this.lanes.get(moment.tid);
+    const track = this.tracks.get(moment.tid);
     const from = moment.start / report.duration;
     const to = from + moment.duration / report.duration;
-    const y = LANES_TOP + (lane === undefined ? -1 : lane) * LANE_HEIGHT;
+    const y = TRACKS_TOP + (track === undefined ? -1 : track) * TRACK_HEIGHT;
     return { from, to, y, x: this.xOf(from), width: Math.max(this.xOf(to) - this.xOf(from), 2) };
   }
 
@@ -92,7 +92,7 @@ class Timeline {
   momentsAt(moments, point) {
     return moments.filter((moment) => {
       const { x, y, width } = this.place(moment);
-      const inLane = point.y >= y && point.y < y + LANE_HEIGHT;
+      const inLane = point.y >= y && point.y < y + TRACK_HEIGHT;
       return inLane && point.x >= x - 2 && point.x <= x + width + 2;
     });
   }
@@ -110,7 +110,7 @@ class Timeline {
   describe(point) {
     const fraction = this.fractionAt(point.x);
     const lines = [formatTime(fraction)];
-    const thread = report.threads[Math.floor((point.y - LANES_TOP) / LANE_HEIGHT)];
+    const thread = report.threads[Math.floor((point.y - TRACKS_TOP) / TRACK_HEIGHT)];
     if (thread) {
       const bin = Math.min(Math.floor(fraction * thread.running.length), thread.running.length - 1);
       const states = STATES.filter((state) => stateShare(thread[state], bin));
@@ -130,10 +130,10 @@ class Timeline {
     const most = Math.max(...this.samples, 1);
     const width = (this.canvas.clientWidth - GUTTER) / this.samples.length;
     context.fillStyle = themeColour("faint");
-    context.fillText(this.samples.length ? "CPU samples" : "", 0, LANES_TOP - OVERVIEW_HEIGHT / 2);
+    context.fillText(this.samples.length ? "CPU samples" : "", 0, TRACKS_TOP - OVERVIEW_HEIGHT / 2);
     this.samples.forEach((count, bin) => {
       const height = ((OVERVIEW_HEIGHT - 6) * count) / most;
-      context.fillRect(GUTTER + bin * width, LANES_TOP - 4 - height, width, height);
+      context.fillRect(GUTTER + bin * width, TRACKS_TOP - 4 - height, width, height);
     });
   }
 
@@ -142,20 +142,20 @@ class Timeline {
     const colours = STATES.map(themeColour);
     const ink = themeColour("ink");
     const available = this.canvas.clientWidth - GUTTER;
-    report.threads.forEach((thread, lane) => {
-      const top = LANES_TOP + lane * LANE_HEIGHT;
+    report.threads.forEach((thread, track) => {
+      const top = TRACKS_TOP + track * TRACK_HEIGHT;
       const bins = thread.running.length;
       context.fillStyle = ink;
       drawLabel(context, `${thread.tid} ${thread.name}`, { x: 0, y: top + 8 }, GUTTER - 6);
-      // Blocked goes first and fills the lane; the others rise from the bottom over it.
+      // Blocked goes first and fills the track; the others rise from the bottom over it.
       for (let state = STATES.length - 1; state >= 0; state--) {
         context.fillStyle = colours[state];
         const stacked = STATES.slice(0, state + 1).map((name) => thread[name]);
         for (let bin = 0; bin < bins; bin++) {
           const share = stacked.reduce((sum, letters) => sum + stateShare(letters, bin), 0);
-          const height = Math.ceil(Math.min(share, 1) * (LANE_HEIGHT - 6));
+          const height = Math.ceil(Math.min(share, 1) * (TRACK_HEIGHT - 6));
           const x = Math.floor(GUTTER + (bin * available) / bins);
-          context.fillRect(x, top + LANE_HEIGHT - 6 - height, Math.ceil(available / bins), height);
+          context.fillRect(x, top + TRACK_HEIGHT - 6 - height, Math.ceil(available / bins), height);
         }
       }
     });
@@ -165,16 +165,16 @@ class Timeline {
   drawMoments(context) {
     context.fillStyle = themeColour("stall");
     for (const { x, y, width } of report.stalls.map((stall) => this.place(stall))) {
-      context.fillRect(x, y + LANE_HEIGHT - 5, width, 3);
+      context.fillRect(x, y + TRACK_HEIGHT - 5, width, 3);
     }
     context.fillStyle = themeColour("mark");
     for (const { x, y } of report.marks.map((mark) => this.place(mark))) {
-      context.fillRect(x - 1, y - 1, 2, LANE_HEIGHT - 2);
+      context.fillRect(x - 1, y - 1, 2, TRACK_HEIGHT - 2);
     }
   }
 
   draw() {
-    const height = LANES_TOP + report.threads.length * LANE_HEIGHT;
+    const height = TRACKS_TOP + report.threads.length * TRACK_HEIGHT;
     const context = canvasStart(this.canvas, height);
     drawTimeAxis(context, { from: 0, to: 1 });
     this.drawOverview(context);

@@ -11,9 +11,9 @@
 
 #include "base/map.h"
 #include "base/shortage.h"
-#include "client/procfs.h"
 #include "collector/probes/uprobe.h"
 #include "collector/probes/worker.h"
+#include "sys/procfs.h"
 
 #define WARNING_LIMIT 10
 #define SITELESS_LIMIT 1024

@@ -16,7 +16,7 @@ enum pt_mode {
 };
 
 /* One CPU. All its events write to the ring and the AUX area of the first. */
-struct pt_lane {
+struct pt_buffer {
 	struct pt_capture *capture;
 	uint32_t cpu;
 	struct perf_ring ring; /* Unmapped while the CPU has no events. */
@@ -48,36 +48,36 @@ struct pt_capture {
 	const char *sampled_name;
 	struct buf filter; /* For the kernel; empty for none. */
 	int wake_fd;	   /* An epoll set of the rings. */
-	struct pt_lane *lanes;
-	uint32_t lane_count;
+	struct pt_buffer *buffers;
+	uint32_t buffer_count;
 	struct event_pt_clock clock; /* To the trace's time; mult is 0 before the first event. */
 	uint64_t clock_offset;	     /* From the time of perf's records to the trace's. */
 };
 
-#define for_each_lane(capture, lane)                                          \
-	for (struct pt_lane *lane = (capture)->lanes;                         \
-	     lane && lane < (capture)->lanes + (capture)->lane_count; lane++) \
-		if (lane->ring.page)
+#define for_each_buffer(capture, buffer)                                                \
+	for (struct pt_buffer *buffer = (capture)->buffers;                             \
+	     buffer && buffer < (capture)->buffers + (capture)->buffer_count; buffer++) \
+		if (buffer->ring.page)
 
 /* events.c */
 
 /* Traces a thread and what it starts on this CPU; tid is ignored for a CPU-wide capture. */
-struct tracer_error *pt_lane_open(struct pt_lane *lane, uint32_t tid);
-void pt_lane_close(struct pt_lane *lane);
-void pt_lane_enable(struct pt_lane *lane, bool on);
+struct tracer_error *pt_buffer_open(struct pt_buffer *buffer, uint32_t tid);
+void pt_buffer_close(struct pt_buffer *buffer);
+void pt_buffer_enable(struct pt_buffer *buffer, bool on);
 /* Ends tracing, switches and samples. */
-void pt_lane_stop(struct pt_lane *lane);
+void pt_buffer_stop(struct pt_buffer *buffer);
 /* Counts the records that the ring had no room for. */
-void pt_lane_count_losses(struct pt_lane *lane);
-/* Reads perf's clock and the TSC afresh from a mapped lane. */
-struct tracer_error *pt_clock_update(struct pt_lane *lane);
+void pt_buffer_count_losses(struct pt_buffer *buffer);
+/* Reads perf's clock and the TSC afresh from a mapped buffer. */
+struct tracer_error *pt_clock_update(struct pt_buffer *buffer);
 
 /* drain.c */
 
 /* Moves what it can into the queue. True if nothing is left. */
-bool pt_lane_drain(struct pt_lane *lane);
-/* Copies the newest bytes aside, for pt_lane_drain() to send. */
-void pt_lane_snapshot(struct pt_lane *lane);
+bool pt_buffer_drain(struct pt_buffer *buffer);
+/* Copies the newest bytes aside, for pt_buffer_drain() to send. */
+void pt_buffer_snapshot(struct pt_buffer *buffer);
 /* The trace's time for that of a record, and the TSC value. */
 uint64_t pt_record_time(const struct pt_capture *capture, uint64_t perf_ns, uint64_t *tsc);
 
@@ -85,4 +85,4 @@ uint64_t pt_record_time(const struct pt_capture *capture, uint64_t perf_ns, uint
 
 /* Adds what a sample must hold to the attributes of the sampling event. */
 void pt_sample_describe(const struct pt_capture *capture, struct perf_event_attr *attr);
-void pt_sample_send(struct pt_lane *lane, struct bytes body);
+void pt_sample_send(struct pt_buffer *buffer, struct bytes body);

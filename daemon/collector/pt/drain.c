@@ -3,7 +3,7 @@
 
 #include "base/cursor.h"
 #include "collector/pt/capture.h"
-#include "pt/events.h"
+#include "insn/pt/events.h"
 
 #define PIECE_SIZE (256 * KIB)
 #define SAMPLE_ID_SIZE 16 /* pid, tid and time end every record. */
@@ -19,194 +19,194 @@ uint64_t pt_record_time(const struct pt_capture *capture, uint64_t perf_ns, uint
 }
 
 /* The kernel ends a task's events at a setuid exec, but not when it merely turns non-dumpable. */
-static void check_owner(struct pt_lane *lane, uint32_t pid, uint64_t time)
+static void check_owner(struct pt_buffer *buffer, uint32_t pid, uint64_t time)
 {
-	const struct pt_capture *capture = lane->capture;
+	const struct pt_capture *capture = buffer->capture;
 	if (capture->dropped_any && pid && !collector_is_target(capture->collector, pid, time))
-		lane->foreign = true;
+		buffer->foreign = true;
 }
 
-static void lose(struct pt_lane *lane, const char *cure)
+static void lose(struct pt_buffer *buffer, const char *cure)
 {
-	collector_lost(lane->capture->collector, "pt", cure, 1);
+	collector_lost(buffer->capture->collector, "pt", cure, 1);
 }
 
 /* Sends a first part of the bytes, and gives its size; 0 if the queue is full. */
-static size_t send_piece(struct pt_lane *lane, struct bytes bytes)
+static size_t send_piece(struct pt_buffer *buffer, struct bytes bytes)
 {
 	size_t size = MIN(bytes.size, PIECE_SIZE);
 	struct tracer_event event = {
 		.time = now_ns(),
 		.kind = EVENT_pt_data,
-		.cpu = lane->cpu,
+		.cpu = buffer->cpu,
 		.heap = bytes.data,
-		.pt_data = { lane->sent, lane->next_flags, __rdtsc(), field_span(0, size) },
+		.pt_data = { buffer->sent, buffer->next_flags, __rdtsc(), field_span(0, size) },
 	};
-	if (!collector_emit(lane->capture->collector, &event, false))
+	if (!collector_emit(buffer->capture->collector, &event, false))
 		return 0;
-	lane->sent += size;
-	lane->next_flags &= ~PT_DATA_GAP;
+	buffer->sent += size;
+	buffer->next_flags &= ~PT_DATA_GAP;
 	return size;
 }
 
-static bool send_until(struct pt_lane *lane, uint64_t end)
+static bool send_until(struct pt_buffer *buffer, uint64_t end)
 {
-	while (lane->aux.tail < end) {
-		check_owner(lane, lane->running_pid, now_ns());
-		struct bytes bytes = aux_peek(&lane->aux, end);
-		size_t size = lane->foreign ? bytes.size : send_piece(lane, bytes);
+	while (buffer->aux.tail < end) {
+		check_owner(buffer, buffer->running_pid, now_ns());
+		struct bytes bytes = aux_peek(&buffer->aux, end);
+		size_t size = buffer->foreign ? bytes.size : send_piece(buffer, bytes);
 		if (!size)
 			return false;
-		lane->aux.tail += size;
+		buffer->aux.tail += size;
 	}
 	return true;
 }
 
 /* Enabling alone does not reliably restart an event that the kernel has stopped. */
-static void stall(struct pt_lane *lane, const char *cure)
+static void stall(struct pt_buffer *buffer, const char *cure)
 {
-	if (lane->stalled || lane->capture->mode != PT_MODE_FULL)
+	if (buffer->stalled || buffer->capture->mode != PT_MODE_FULL)
 		return;
-	lane->stalled = true;
-	pt_lane_enable(lane, false);
-	lose(lane, cure);
+	buffer->stalled = true;
+	pt_buffer_enable(buffer, false);
+	lose(buffer, cure);
 }
 
-static bool take_chunk(struct pt_lane *lane, struct cursor *cur)
+static bool take_chunk(struct pt_buffer *buffer, struct cursor *cur)
 {
 	uint64_t start = cursor_u64(cur), end = start + cursor_u64(cur), flags = cursor_u64(cur);
 	if (!(flags & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL)))
 		return true;
-	if (lane->capture->mode != PT_MODE_FULL) {
-		if (flags & PERF_AUX_FLAG_PARTIAL && !(lane->next_flags & PT_DATA_HOLES))
-			lose(lane, HOLES_CURE);
-		lane->next_flags |= PT_DATA_HOLES;
+	if (buffer->capture->mode != PT_MODE_FULL) {
+		if (flags & PERF_AUX_FLAG_PARTIAL && !(buffer->next_flags & PT_DATA_HOLES))
+			lose(buffer, HOLES_CURE);
+		buffer->next_flags |= PT_DATA_HOLES;
 		return true;
 	}
 	/* The record is written just before the head moves. */
-	if (end > aux_head(&lane->aux) || !send_until(lane, start))
+	if (end > aux_head(&buffer->aux) || !send_until(buffer, start))
 		return false;
 	if (flags & PERF_AUX_FLAG_PARTIAL)
-		lane->next_flags |= PT_DATA_HOLES;
-	if (!send_until(lane, end))
+		buffer->next_flags |= PT_DATA_HOLES;
+	if (!send_until(buffer, end))
 		return false;
-	lane->next_flags &= ~PT_DATA_HOLES;
+	buffer->next_flags &= ~PT_DATA_HOLES;
 	if (flags & PERF_AUX_FLAG_PARTIAL)
-		lose(lane, HOLES_CURE);
+		lose(buffer, HOLES_CURE);
 	if (flags & PERF_AUX_FLAG_TRUNCATED) {
-		lane->next_flags |= PT_DATA_GAP;
-		stall(lane, FULL_CURE);
+		buffer->next_flags |= PT_DATA_GAP;
+		stall(buffer, FULL_CURE);
 	}
 	return true;
 }
 
-static bool take_switch(struct pt_lane *lane, struct bytes body, bool out)
+static bool take_switch(struct pt_buffer *buffer, struct bytes body, bool out)
 {
 	struct cursor cur = cursor_of(body);
 	cursor_take(&cur, body.size - SAMPLE_ID_SIZE);
-	struct tracer_event event = { .kind = EVENT_pt_switch, .cpu = lane->cpu };
+	struct tracer_event event = { .kind = EVENT_pt_switch, .cpu = buffer->cpu };
 	event.pid = cursor_u32(&cur);
 	event.tid = cursor_u32(&cur);
 	uint64_t tsc;
-	event.time = pt_record_time(lane->capture, cursor_u64(&cur), &tsc);
+	event.time = pt_record_time(buffer->capture, cursor_u64(&cur), &tsc);
 	event.pt_switch = (struct event_pt_switch){ out, tsc };
 	/* A task that has been reaped has no ids for its last switch. */
 	if (event.tid == UINT32_MAX)
 		event.pid = event.tid = 0;
-	check_owner(lane, event.pid, event.time);
-	lane->running_pid = out ? 0 : event.pid;
-	return lane->foreign || collector_emit(lane->capture->collector, &event, false);
+	check_owner(buffer, event.pid, event.time);
+	buffer->running_pid = out ? 0 : event.pid;
+	return buffer->foreign || collector_emit(buffer->capture->collector, &event, false);
 }
 
 static bool take_record(void *arg, const struct perf_event_header *header, struct bytes body)
 {
-	struct pt_lane *lane = arg;
+	struct pt_buffer *buffer = arg;
 	struct cursor cur = cursor_of(body);
 	switch (header->type) {
 	case PERF_RECORD_AUX:
-		return take_chunk(lane, &cur);
+		return take_chunk(buffer, &cur);
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:
-		return take_switch(lane, body, header->misc & PERF_RECORD_MISC_SWITCH_OUT);
+		return take_switch(buffer, body, header->misc & PERF_RECORD_MISC_SWITCH_OUT);
 	case PERF_RECORD_ITRACE_START:
-		return take_switch(lane, body, false);
+		return take_switch(buffer, body, false);
 	case PERF_RECORD_SAMPLE:
-		check_owner(lane, lane->running_pid, now_ns());
-		pt_sample_send(lane, body);
+		check_owner(buffer, buffer->running_pid, now_ns());
+		pt_sample_send(buffer, body);
 		return true;
 	case PERF_RECORD_LOST:
 		/* One of them may have told of a truncation. */
-		pt_lane_count_losses(lane);
-		stall(lane, FULL_CURE);
+		pt_buffer_count_losses(buffer);
+		stall(buffer, FULL_CURE);
 		return true;
 	default:
 		return true;
 	}
 }
 
-static bool read_records(struct pt_lane *lane)
+static bool read_records(struct pt_buffer *buffer)
 {
-	perf_ring_look(&lane->ring);
-	return perf_ring_read(&lane->ring, take_record, lane);
+	perf_ring_look(&buffer->ring);
+	return perf_ring_read(&buffer->ring, take_record, buffer);
 }
 
-static bool drain_trace(struct pt_lane *lane)
+static bool drain_trace(struct pt_buffer *buffer)
 {
 	/* The head first: the records of every chunk before it are then in the ring. */
-	uint64_t head = aux_head(&lane->aux);
-	bool emptied = read_records(lane) && send_until(lane, head);
-	if (!aux_release(&lane->aux))
-		stall(lane, FULL_CURE);
-	if (lane->foreign)
-		stall(lane, PT_FOREIGN_CURE);
+	uint64_t head = aux_head(&buffer->aux);
+	bool emptied = read_records(buffer) && send_until(buffer, head);
+	if (!aux_release(&buffer->aux))
+		stall(buffer, FULL_CURE);
+	if (buffer->foreign)
+		stall(buffer, PT_FOREIGN_CURE);
 	return emptied;
 }
 
-static bool drain_snapshot(struct pt_lane *lane)
+static bool drain_snapshot(struct pt_buffer *buffer)
 {
-	while (lane->snapshot_sent < lane->snapshot.size) {
-		size_t done = lane->snapshot_sent;
-		size_t size = send_piece(lane, (struct bytes){ lane->snapshot.data + done,
-							       lane->snapshot.size - done });
+	while (buffer->snapshot_sent < buffer->snapshot.size) {
+		size_t done = buffer->snapshot_sent;
+		size_t size = send_piece(buffer, (struct bytes){ buffer->snapshot.data + done,
+								 buffer->snapshot.size - done });
 		if (!size)
 			return false;
-		lane->snapshot_sent += size;
+		buffer->snapshot_sent += size;
 	}
-	buf_deinit(&lane->snapshot);
-	lane->snapshot_sent = 0;
+	buf_deinit(&buffer->snapshot);
+	buffer->snapshot_sent = 0;
 	return true;
 }
 
-bool pt_lane_drain(struct pt_lane *lane)
+bool pt_buffer_drain(struct pt_buffer *buffer)
 {
-	if (lane->capture->mode != PT_MODE_FULL)
-		return read_records(lane) && drain_snapshot(lane);
-	if (!drain_trace(lane))
+	if (buffer->capture->mode != PT_MODE_FULL)
+		return read_records(buffer) && drain_snapshot(buffer);
+	if (!drain_trace(buffer))
 		return false;
-	if (!lane->stalled)
+	if (!buffer->stalled)
 		return true;
 	/* Disabling closed the chunk that was open. */
-	if (!drain_trace(lane))
+	if (!drain_trace(buffer))
 		return false;
-	lane->stalled = lane->foreign = false;
-	lane->next_flags |= PT_DATA_GAP;
-	pt_lane_enable(lane, !lane->capture->stopped);
+	buffer->stalled = buffer->foreign = false;
+	buffer->next_flags |= PT_DATA_GAP;
+	pt_buffer_enable(buffer, !buffer->capture->stopped);
 	return true;
 }
 
-void pt_lane_snapshot(struct pt_lane *lane)
+void pt_buffer_snapshot(struct pt_buffer *buffer)
 {
-	if (lane->snapshot.size)
+	if (buffer->snapshot.size)
 		return;
 	/* The head is stale while the CPU traces. */
-	pt_lane_enable(lane, false);
-	aux_snapshot(&lane->aux, &lane->snapshot);
-	pt_lane_enable(lane, !lane->capture->stopped && !lane->capture->awaits_exec);
-	read_records(lane);
-	check_owner(lane, lane->running_pid, now_ns());
-	lane->next_flags |= PT_DATA_GAP;
-	if (lane->foreign || lane->snapshot.failed) {
-		lose(lane, lane->foreign ? PT_FOREIGN_CURE : "memory ran out: lower --buffer");
-		buf_deinit(&lane->snapshot);
+	pt_buffer_enable(buffer, false);
+	aux_snapshot(&buffer->aux, &buffer->snapshot);
+	pt_buffer_enable(buffer, !buffer->capture->stopped && !buffer->capture->awaits_exec);
+	read_records(buffer);
+	check_owner(buffer, buffer->running_pid, now_ns());
+	buffer->next_flags |= PT_DATA_GAP;
+	if (buffer->foreign || buffer->snapshot.failed) {
+		lose(buffer, buffer->foreign ? PT_FOREIGN_CURE : "memory ran out: lower --buffer");
+		buf_deinit(&buffer->snapshot);
 	}
 }

@@ -5,15 +5,15 @@
 #include <x86intrin.h>
 
 #include "collector/pt/capture.h"
-#include "pt/events.h"
+#include "insn/pt/events.h"
 #include "shared/pt_options.h"
 
 #define SWITCH_RING_SIZE (512 * KIB)
 #define CLOCK_READINGS 3
 
-static const struct recording *recording_of(const struct pt_lane *lane)
+static const struct recording *recording_of(const struct pt_buffer *buffer)
 {
-	return collector_recording(lane->capture->collector);
+	return collector_recording(buffer->capture->collector);
 }
 
 static size_t ring_size(const struct pt_capture *capture)
@@ -24,11 +24,11 @@ static size_t ring_size(const struct pt_capture *capture)
 		       : SWITCH_RING_SIZE;
 }
 
-static struct perf_event_attr common_attr(const struct pt_lane *lane)
+static struct perf_event_attr common_attr(const struct pt_buffer *buffer)
 {
-	const struct recording *recording = recording_of(lane);
+	const struct recording *recording = recording_of(buffer);
 	bool children = !recording_flag(recording, "no_children");
-	bool inherit = !lane->capture->cpu_wide && (children || recording->pids.count);
+	bool inherit = !buffer->capture->cpu_wide && (children || recording->pids.count);
 	return (struct perf_event_attr){
 		.type = PERF_TYPE_SOFTWARE,
 		.sample_period = 1,
@@ -37,22 +37,23 @@ static struct perf_event_attr common_attr(const struct pt_lane *lane)
 		.disabled = 1,
 		.inherit = inherit,
 		.inherit_thread = inherit && !children,
-		.enable_on_exec = lane->capture->awaits_exec,
+		.enable_on_exec = buffer->capture->awaits_exec,
 		.sample_id_all = 1,
 		.watermark = 1,
-		.wakeup_watermark = (uint32_t)(ring_size(lane->capture) / 4),
+		.wakeup_watermark = (uint32_t)(ring_size(buffer->capture) / 4),
 	};
 }
 
-static int event_open(const struct pt_lane *lane, struct perf_event_attr *attr, uint32_t tid,
+static int event_open(const struct pt_buffer *buffer, struct perf_event_attr *attr, uint32_t tid,
 		      int leader)
 {
-	int cgroup_fd = recording_of(lane)->cgroup_fd;
+	int cgroup_fd = recording_of(buffer)->cgroup_fd;
 	attr->size = sizeof(*attr);
 	if (cgroup_fd >= 0)
-		return (int)syscall(SYS_perf_event_open, attr, cgroup_fd, lane->cpu, leader,
+		return (int)syscall(SYS_perf_event_open, attr, cgroup_fd, buffer->cpu, leader,
 				    PERF_FLAG_FD_CLOEXEC | PERF_FLAG_PID_CGROUP);
-	return perf_open(attr, lane->capture->cpu_wide ? -1 : (pid_t)tid, (int)lane->cpu, leader);
+	return perf_open(attr, buffer->capture->cpu_wide ? -1 : (pid_t)tid, (int)buffer->cpu,
+			 leader);
 }
 
 static struct tracer_error *open_error(const char *what, uint32_t cpu)
@@ -68,71 +69,71 @@ static struct tracer_error *open_error(const char *what, uint32_t cpu)
 	return tracer_error_create(errno, "open %s on CPU %u", what, cpu);
 }
 
-static int tracer_open(const struct pt_lane *lane, uint32_t tid)
+static int tracer_open(const struct pt_buffer *buffer, uint32_t tid)
 {
-	const struct pt_capture *capture = lane->capture;
-	struct perf_event_attr attr = common_attr(lane);
+	const struct pt_capture *capture = buffer->capture;
+	struct perf_event_attr attr = common_attr(buffer);
 	attr.type = capture->pmu.type;
 	attr.config = capture->pmu.config;
-	attr.exclude_user = !pt_traces(recording_of(lane), "user");
-	attr.exclude_kernel = attr.exclude_hv = !pt_traces(recording_of(lane), "kernel");
+	attr.exclude_user = !pt_traces(recording_of(buffer), "user");
+	attr.exclude_kernel = attr.exclude_hv = !pt_traces(recording_of(buffer), "kernel");
 	attr.aux_watermark = (uint32_t)MAX(capture->aux_size / 4, (uint64_t)getpagesize());
-	return event_open(lane, &attr, tid, -1);
+	return event_open(buffer, &attr, tid, -1);
 }
 
 /* Apart from the tracer, so that switches are still reported while that is disabled. */
-static int switches_open(const struct pt_lane *lane, uint32_t tid)
+static int switches_open(const struct pt_buffer *buffer, uint32_t tid)
 {
-	struct perf_event_attr attr = common_attr(lane);
+	struct perf_event_attr attr = common_attr(buffer);
 	attr.config = PERF_COUNT_SW_DUMMY;
 	attr.context_switch = 1;
-	return event_open(lane, &attr, tid, -1);
+	return event_open(buffer, &attr, tid, -1);
 }
 
-static int sampler_open(const struct pt_lane *lane, uint32_t tid, int tracer)
+static int sampler_open(const struct pt_buffer *buffer, uint32_t tid, int tracer)
 {
-	struct perf_event_attr attr = common_attr(lane);
-	pt_sample_describe(lane->capture, &attr);
+	struct perf_event_attr attr = common_attr(buffer);
+	pt_sample_describe(buffer->capture, &attr);
 	/* It counts whenever its leader does. */
 	attr.disabled = attr.enable_on_exec = 0;
-	const struct perf_event_attr *cpu = &lane->capture->sampled;
+	const struct perf_event_attr *cpu = &buffer->capture->sampled;
 	attr.type = cpu->type;
 	attr.config = cpu->config;
 	attr.freq = cpu->freq;
 	attr.sample_period = cpu->sample_period;
 	attr.exclude_idle = cpu->type == PERF_TYPE_SOFTWARE;
-	return event_open(lane, &attr, tid, tracer);
+	return event_open(buffer, &attr, tid, tracer);
 }
 
-static struct tracer_error *lane_map(struct pt_lane *lane, int tracer)
+static struct tracer_error *buffer_map(struct pt_buffer *buffer, int tracer)
 {
-	struct pt_capture *capture = lane->capture;
-	lane->ring.fd = dup(tracer);
-	lane->next_flags = PT_DATA_GAP;
-	TRY(perf_ring_map(&lane->ring, ring_size(capture)));
-	TRY(aux_map(&lane->aux, tracer, lane->ring.page, capture->aux_size,
+	struct pt_capture *capture = buffer->capture;
+	buffer->ring.fd = dup(tracer);
+	buffer->next_flags = PT_DATA_GAP;
+	TRY(perf_ring_map(&buffer->ring, ring_size(capture)));
+	TRY(aux_map(&buffer->aux, tracer, buffer->ring.page, capture->aux_size,
 		    capture->mode != PT_MODE_FULL));
-	return pt_clock_update(lane);
+	return pt_clock_update(buffer);
 }
 
-static struct tracer_error *output_share(struct pt_lane *lane, int fd)
+static struct tracer_error *output_share(struct pt_buffer *buffer, int fd)
 {
-	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, lane->ring.fd) < 0)
-		return tracer_error_create(errno, "share Intel PT's buffer on CPU %u", lane->cpu);
+	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, buffer->ring.fd) < 0)
+		return tracer_error_create(errno, "share Intel PT's buffer on CPU %u", buffer->cpu);
 	return NULL;
 }
 
-static struct tracer_error *tracer_set_up(struct pt_lane *lane, int tracer)
+static struct tracer_error *tracer_set_up(struct pt_buffer *buffer, int tracer)
 {
-	const struct pt_capture *capture = lane->capture;
-	if (!lane->ring.page) {
-		struct tracer_error *err = lane_map(lane, tracer);
+	const struct pt_capture *capture = buffer->capture;
+	if (!buffer->ring.page) {
+		struct tracer_error *err = buffer_map(buffer, tracer);
 		if (err) {
-			pt_lane_close(lane);
+			pt_buffer_close(buffer);
 			return err;
 		}
 	} else {
-		TRY(output_share(lane, tracer));
+		TRY(output_share(buffer, tracer));
 	}
 	if (capture->filter.size &&
 	    ioctl(tracer, PERF_EVENT_IOC_SET_FILTER, capture->filter.data) < 0)
@@ -144,82 +145,82 @@ static struct tracer_error *tracer_set_up(struct pt_lane *lane, int tracer)
 	return NULL;
 }
 
-struct tracer_error *pt_lane_open(struct pt_lane *lane, uint32_t tid)
+struct tracer_error *pt_buffer_open(struct pt_buffer *buffer, uint32_t tid)
 {
 	/* First, so that a new thread which inherits the tracer has inherited this as well. */
-	scoped_fd switches = switches_open(lane, tid);
+	scoped_fd switches = switches_open(buffer, tid);
 	if (switches < 0)
-		return open_error("switch records", lane->cpu);
-	scoped_fd tracer = tracer_open(lane, tid);
+		return open_error("switch records", buffer->cpu);
+	scoped_fd tracer = tracer_open(buffer, tid);
 	if (tracer < 0)
-		return open_error("Intel PT", lane->cpu);
-	TRY(tracer_set_up(lane, tracer));
-	TRY(output_share(lane, switches));
+		return open_error("Intel PT", buffer->cpu);
+	TRY(tracer_set_up(buffer, tracer));
+	TRY(output_share(buffer, switches));
 	scoped_fd sampler = -1;
-	if (lane->capture->mode == PT_MODE_SAMPLE) {
-		if ((sampler = sampler_open(lane, tid, tracer)) < 0)
-			return open_error("CPU samples", lane->cpu);
-		TRY(output_share(lane, sampler));
+	if (buffer->capture->mode == PT_MODE_SAMPLE) {
+		if ((sampler = sampler_open(buffer, tid, tracer)) < 0)
+			return open_error("CPU samples", buffer->cpu);
+		TRY(output_share(buffer, sampler));
 	}
-	if (!vec_reserve(&lane->tracers, lane->tracers.count + 1) ||
-	    !vec_reserve(&lane->companions, lane->companions.count + 2))
+	if (!vec_reserve(&buffer->tracers, buffer->tracers.count + 1) ||
+	    !vec_reserve(&buffer->companions, buffer->companions.count + 2))
 		return tracer_error_nomem();
-	if (!lane->capture->awaits_exec && (ioctl(switches, PERF_EVENT_IOC_ENABLE, 0) < 0 ||
-					    ioctl(tracer, PERF_EVENT_IOC_ENABLE, 0) < 0))
-		return tracer_error_create(errno, "enable Intel PT on CPU %u", lane->cpu);
-	lane->tracers.items[lane->tracers.count++] = take_fd(tracer);
-	lane->companions.items[lane->companions.count++] = take_fd(switches);
+	if (!buffer->capture->awaits_exec && (ioctl(switches, PERF_EVENT_IOC_ENABLE, 0) < 0 ||
+					      ioctl(tracer, PERF_EVENT_IOC_ENABLE, 0) < 0))
+		return tracer_error_create(errno, "enable Intel PT on CPU %u", buffer->cpu);
+	buffer->tracers.items[buffer->tracers.count++] = take_fd(tracer);
+	buffer->companions.items[buffer->companions.count++] = take_fd(switches);
 	if (sampler >= 0)
-		lane->companions.items[lane->companions.count++] = take_fd(sampler);
+		buffer->companions.items[buffer->companions.count++] = take_fd(sampler);
 	return NULL;
 }
 
-void pt_lane_close(struct pt_lane *lane)
+void pt_buffer_close(struct pt_buffer *buffer)
 {
-	vec_for_each(&lane->companions, fd)
+	vec_for_each(&buffer->companions, fd)
 		close(*fd);
-	vec_for_each(&lane->tracers, fd)
+	vec_for_each(&buffer->tracers, fd)
 		close(*fd);
-	aux_unmap(&lane->aux);
-	perf_ring_close(&lane->ring);
-	vec_deinit(&lane->companions);
-	vec_deinit(&lane->tracers);
-	lane->lost_records = 0;
-	lane->stalled = lane->foreign = false;
+	aux_unmap(&buffer->aux);
+	perf_ring_close(&buffer->ring);
+	vec_deinit(&buffer->companions);
+	vec_deinit(&buffer->tracers);
+	buffer->lost_records = 0;
+	buffer->stalled = buffer->foreign = false;
 }
 
-void pt_lane_enable(struct pt_lane *lane, bool on)
+void pt_buffer_enable(struct pt_buffer *buffer, bool on)
 {
-	vec_for_each(&lane->tracers, fd)
+	vec_for_each(&buffer->tracers, fd)
 		ioctl(*fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-void pt_lane_stop(struct pt_lane *lane)
+void pt_buffer_stop(struct pt_buffer *buffer)
 {
-	pt_lane_enable(lane, false);
-	vec_for_each(&lane->companions, fd)
+	pt_buffer_enable(buffer, false);
+	vec_for_each(&buffer->companions, fd)
 		ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
-	pt_lane_count_losses(lane);
+	pt_buffer_count_losses(buffer);
 }
 
-void pt_lane_count_losses(struct pt_lane *lane)
+void pt_buffer_count_losses(struct pt_buffer *buffer)
 {
 	uint64_t total = 0, values[2];
-	vec_for_each(&lane->companions, fd)
+	vec_for_each(&buffer->companions, fd)
 		if (read(*fd, values, sizeof(values)) == sizeof(values))
 			total += values[1];
-	if (total <= lane->lost_records)
+	if (total <= buffer->lost_records)
 		return;
-	collector_lost(lane->capture->collector,
-		       lane->capture->mode == PT_MODE_SAMPLE ? "sample" : "pt_switch",
+	collector_lost(buffer->capture->collector,
+		       buffer->capture->mode == PT_MODE_SAMPLE ? "sample" : "pt_switch",
 		       "a buffer was full: raise --buffer, or trace fewer threads",
-		       total - lane->lost_records);
-	lane->lost_records = total;
+		       total - buffer->lost_records);
+	buffer->lost_records = total;
 }
 
-struct tracer_error *pt_clock_update(struct pt_lane *lane)
+struct tracer_error *pt_clock_update(struct pt_buffer *buffer)
 {
-	const volatile struct perf_event_mmap_page *page = lane->ring.page;
+	const volatile struct perf_event_mmap_page *page = buffer->ring.page;
 	struct event_pt_clock perf;
 	uint32_t lock;
 	bool usable;
@@ -235,7 +236,7 @@ struct tracer_error *pt_clock_update(struct pt_lane *lane)
 				  "cannot be split by thread; in a virtual machine boot with "
 				  "no-kvmclock, or use -e insn");
 	/* Of a few readings, the one that was disturbed least. */
-	struct pt_capture *capture = lane->capture;
+	struct pt_capture *capture = buffer->capture;
 	uint64_t best = UINT64_MAX;
 	for (int i = 0; i < CLOCK_READINGS; i++) {
 		uint64_t before = __rdtsc(), now = now_ns(), span = __rdtsc() - before;

@@ -3,7 +3,7 @@
 
 #include "base/cursor.h"
 #include "collector/pt/capture.h"
-#include "stack_records.h"
+#include "wire/stack_records.h"
 
 #define STACK_PAGE_SIZE (4 * KIB)
 #define STACK_COPY_SIZE (32 * KIB)
@@ -39,17 +39,17 @@ static struct bytes stack_take(struct cursor *cur)
 	return stack;
 }
 
-static bool sample_parse(const struct pt_lane *lane, struct bytes body, struct parsed_sample *ret,
-			 uint64_t *tsc)
+static bool sample_parse(const struct pt_buffer *buffer, struct bytes body,
+			 struct parsed_sample *ret, uint64_t *tsc)
 {
 	struct cursor cur = cursor_of(body);
-	ret->event = (struct tracer_event){ .kind = EVENT_sample, .cpu = lane->cpu };
+	ret->event = (struct tracer_event){ .kind = EVENT_sample, .cpu = buffer->cpu };
 	ret->event.pid = cursor_u32(&cur);
 	ret->event.tid = cursor_u32(&cur);
-	ret->event.time = pt_record_time(lane->capture, cursor_u64(&cur), tsc);
+	ret->event.time = pt_record_time(buffer->capture, cursor_u64(&cur), tsc);
 	ret->event.sample.period = cursor_u64(&cur);
-	ret->event.sample.event = field_span(0, strlen(lane->capture->sampled_name));
-	ret->event.heap = (const unsigned char *)lane->capture->sampled_name;
+	ret->event.sample.event = field_span(0, strlen(buffer->capture->sampled_name));
+	ret->event.heap = (const unsigned char *)buffer->capture->sampled_name;
 	ret->call_chain = cursor_take(&cur, cursor_u64(&cur) * sizeof(uint64_t));
 	size_t register_count = cursor_u64(&cur) ? __builtin_popcountll(SAMPLED_REGISTERS) : 0;
 	ret->registers = cursor_take(&cur, register_count * sizeof(uint64_t));
@@ -116,30 +116,30 @@ static bool user_stack_send(struct collector *collector, const struct parsed_sam
 	return true;
 }
 
-void pt_sample_send(struct pt_lane *lane, struct bytes body)
+void pt_sample_send(struct pt_buffer *buffer, struct bytes body)
 {
-	struct collector *collector = lane->capture->collector;
+	struct collector *collector = buffer->capture->collector;
 	struct parsed_sample sample;
 	uint64_t tsc;
-	if (!sample_parse(lane, body, &sample, &tsc)) {
+	if (!sample_parse(buffer, body, &sample, &tsc)) {
 		collector_lost(collector, "sample", "it was malformed", 1);
 		return;
 	}
 	/* A new task's first sample can be read before the record of its birth. */
 	bool may_be_stranger =
-		lane->capture->dropped_any || !sample.event.pid || sample.event.pid == UINT32_MAX;
+		buffer->capture->dropped_any || !sample.event.pid || sample.event.pid == UINT32_MAX;
 	if (may_be_stranger && !collector_is_target(collector, sample.event.pid, sample.event.time))
 		return;
 	struct tracer_event trace = sample.event;
 	trace.kind = EVENT_pt_sample;
 	trace.heap = sample.trace.data;
 	trace.pt_sample = (struct event_pt_sample){ tsc, field_span(0, sample.trace.size) };
-	if (lane->foreign)
+	if (buffer->foreign)
 		collector_lost(collector, "pt", PT_FOREIGN_CURE, 1);
-	bool sent =
-		(lane->foreign || !sample.trace.size || collector_emit(collector, &trace, false)) &&
-		kernel_frames_send(collector, &sample) && user_stack_send(collector, &sample) &&
-		collector_emit(collector, &sample.event, false);
+	bool sent = (buffer->foreign || !sample.trace.size ||
+		     collector_emit(collector, &trace, false)) &&
+		    kernel_frames_send(collector, &sample) && user_stack_send(collector, &sample) &&
+		    collector_emit(collector, &sample.event, false);
 	if (!sent)
 		collector_lost(collector, "sample", BUFFER_FULL_CURE, 1);
 }

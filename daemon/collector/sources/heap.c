@@ -1,9 +1,9 @@
 /* -e heap: attaches uprobes to allocators, or paces the reading of the preload library's ring. */
-#include "client/procfs.h"
 #include "collector/probes/probes.h"
-#include "heap_probes.h"
 #include "shared/heap_request.h"
+#include "sys/procfs.h"
 #include "tracer.skel.h"
+#include "wire/heap_probes.h"
 
 #define SAMPLED_BLOCK_LIMIT (1 << 18)
 #define BUSY_ROUND_NS (4 * MSEC)

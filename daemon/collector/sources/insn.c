@@ -1,7 +1,7 @@
 /* -e insn. The engines run as the client, and the writer reads their ring at this pace. */
 #include "collector/collector.h"
 
-/* The Valgrind tool fills its lane of the ring in about 20 ms. */
+/* The Valgrind tool fills its shard of the ring in about 20 ms. */
 #define ROUND_INTERVAL (4 * MSEC)
 
 static bool insn_claims(const char *event)

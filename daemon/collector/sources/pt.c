@@ -5,10 +5,10 @@
 #include <fcntl.h>
 #include <sys/epoll.h>
 
-#include "client/pt_request.h"
 #include "collector/pt/capture.h"
 #include "collector/pt/kernel_code.h"
 #include "collector/sources/samples.h"
+#include "control/pt_request.h"
 #include "shared/pt_options.h"
 #include "symbols/finder.h"
 
@@ -69,7 +69,7 @@ static struct tracer_error *filter_build(struct pt_capture *capture,
 static struct tracer_error *mode_choose(struct pt_capture *capture,
 					const struct recording *recording)
 {
-	uint64_t ring = recording_number(recording, "ring", 0), lanes = 0;
+	uint64_t ring = recording_number(recording, "ring", 0), buffers = 0;
 	uint64_t sample = recording_number(recording, "aux_sample", 0);
 	if (sample > AUX_SAMPLE_MAX_SIZE)
 		return tracer_error_create(-EINVAL, "--aux-sample is at most %d",
@@ -80,12 +80,12 @@ static struct tracer_error *mode_choose(struct pt_capture *capture,
 	uint64_t least = 2 * (uint64_t)getpagesize();
 	capture->aux_size =
 		sample ? 128 * KIB : MAX(collector_buffer_size(capture->collector), least);
-	for (uint32_t cpu = 0; cpu < capture->lane_count; cpu++)
-		lanes += collector_uses_cpu(capture->collector, cpu) &&
-			 collector_cpu_is_online(capture->collector, cpu);
+	for (uint32_t cpu = 0; cpu < capture->buffer_count; cpu++)
+		buffers += collector_uses_cpu(capture->collector, cpu) &&
+			   collector_cpu_is_online(capture->collector, cpu);
 	/* A snapshot must not push its own start, or its switches, out of the ring. */
 	while (capture->mode == PT_MODE_SNAPSHOT && capture->aux_size > least &&
-	       capture->aux_size * lanes > ring / 2)
+	       capture->aux_size * buffers > ring / 2)
 		capture->aux_size /= 2;
 	return sample ? samples_describe_cpu(recording, &capture->sampled, &capture->sampled_name)
 		      : NULL;
@@ -118,12 +118,12 @@ static struct tracer_error *pt_prepare(struct collector *collector, void *state,
 	capture->collector = collector;
 	capture->cpu_wide = recording->all || recording->cgroup_fd >= 0;
 	capture->awaits_exec = recording_flag(recording, "from_exec");
-	capture->lanes = calloc(collector_cpu_count(collector), sizeof(*capture->lanes));
-	if (!capture->lanes)
+	capture->buffers = calloc(collector_cpu_count(collector), sizeof(*capture->buffers));
+	if (!capture->buffers)
 		return tracer_error_nomem();
-	capture->lane_count = collector_cpu_count(collector);
-	for (uint32_t cpu = 0; cpu < capture->lane_count; cpu++)
-		capture->lanes[cpu] = (struct pt_lane){ capture, cpu, .ring.fd = -1 };
+	capture->buffer_count = collector_cpu_count(collector);
+	for (uint32_t cpu = 0; cpu < capture->buffer_count; cpu++)
+		capture->buffers[cpu] = (struct pt_buffer){ capture, cpu, .ring.fd = -1 };
 	TRY(mode_choose(capture, recording));
 	TRY(pt_pmu_discover(capture->mode == PT_MODE_SAMPLE, &capture->pmu));
 	TRY(rights_check(capture, recording));
@@ -159,20 +159,21 @@ static void pt_observe(struct collector *collector, void *state, const struct tr
 		collector_lost(collector, "pt", "the collector ran out of memory", 1);
 }
 
-static struct tracer_error *lane_add(struct pt_source *source, struct pt_lane *lane, uint32_t tid)
+static struct tracer_error *buffer_add(struct pt_source *source, struct pt_buffer *buffer,
+				       uint32_t tid)
 {
 	struct collector *collector = source->capture.collector;
-	if (!collector_uses_cpu(collector, lane->cpu) ||
-	    !collector_cpu_is_online(collector, lane->cpu))
+	if (!collector_uses_cpu(collector, buffer->cpu) ||
+	    !collector_cpu_is_online(collector, buffer->cpu))
 		return NULL;
-	struct tracer_error *err = pt_lane_open(lane, tid);
+	struct tracer_error *err = pt_buffer_open(buffer, tid);
 	if (!err) {
 		source->last_open = now_ns();
 		return NULL;
 	}
 	/* A thread takes one PT event for a CPU, so a young one that is busy has inherited ours. */
 	const struct map_entry *thread = map_find(&source->threads, tid);
-	bool young = thread && thread->value >= source->first_open && lane->ring.page;
+	bool young = thread && thread->value >= source->first_open && buffer->ring.page;
 	int cause = tracer_error_errno(err);
 	if (cause != ESRCH && !(cause == EBUSY && young))
 		return err;
@@ -182,8 +183,8 @@ static struct tracer_error *lane_add(struct pt_source *source, struct pt_lane *l
 
 static struct tracer_error *thread_add(struct pt_source *source, uint32_t tid)
 {
-	for (uint32_t cpu = 0; cpu < source->capture.lane_count; cpu++)
-		TRY(lane_add(source, &source->capture.lanes[cpu], tid));
+	for (uint32_t cpu = 0; cpu < source->capture.buffer_count; cpu++)
+		TRY(buffer_add(source, &source->capture.buffers[cpu], tid));
 	return NULL;
 }
 
@@ -217,9 +218,9 @@ static void config_send(struct pt_capture *capture, uint64_t time)
 static void clock_send(struct pt_source *source, uint64_t time)
 {
 	struct pt_capture *capture = &source->capture;
-	for_each_lane(capture, lane)
+	for_each_buffer(capture, buffer)
 	{
-		tracer_error_destroy(pt_clock_update(lane));
+		tracer_error_destroy(pt_clock_update(buffer));
 		struct tracer_event event = { .time = time,
 					      .kind = EVENT_pt_clock,
 					      .cpu = TRACER_NO_CPU,
@@ -256,7 +257,7 @@ static struct tracer_error *pt_attached(struct collector *collector, void *state
 static void snapshot_take(struct pt_capture *capture)
 {
 	if (capture->mode == PT_MODE_SNAPSHOT)
-		for_each_lane(capture, lane) pt_lane_snapshot(lane);
+		for_each_buffer(capture, buffer) pt_buffer_snapshot(buffer);
 }
 
 static void requests_hear(struct pt_source *source)
@@ -284,7 +285,7 @@ static struct tracer_error *pt_drain(struct collector *collector, void *state)
 		TRY(newcomers_add(source));
 	requests_hear(source);
 	bool emptied = true;
-	for_each_lane(capture, lane) emptied &= pt_lane_drain(lane);
+	for_each_buffer(capture, buffer) emptied &= pt_buffer_drain(buffer);
 	for (; emptied && source->snapshots_answered < source->snapshots_asked;
 	     source->snapshots_answered++)
 		TRY(message_post(source->channel, "snapshot", NULL));
@@ -296,25 +297,25 @@ static struct tracer_error *pt_drain(struct collector *collector, void *state)
 static void pt_cpu_online(struct collector *collector, void *state, uint32_t cpu)
 {
 	struct pt_source *source = state;
-	struct pt_lane *lane = &source->capture.lanes[cpu];
+	struct pt_buffer *buffer = &source->capture.buffers[cpu];
 	struct tracer_error *err = NULL;
 	if (source->capture.stopped)
 		return;
 	/* A thread's events outlive a CPU's absence. */
-	if (!collector_uses_cpu(collector, cpu) || (!source->capture.cpu_wide && lane->ring.page))
+	if (!collector_uses_cpu(collector, cpu) || (!source->capture.cpu_wide && buffer->ring.page))
 		return;
 	collector_lost(collector, "pt", "a CPU came online, and its first moments were not traced",
 		       1);
 	if (source->capture.cpu_wide) {
-		if (lane->ring.page && source->capture.mode == PT_MODE_SNAPSHOT)
-			pt_lane_snapshot(lane);
-		if (lane->ring.page)
-			pt_lane_drain(lane);
-		pt_lane_close(lane);
-		err = lane_add(source, lane, 0);
+		if (buffer->ring.page && source->capture.mode == PT_MODE_SNAPSHOT)
+			pt_buffer_snapshot(buffer);
+		if (buffer->ring.page)
+			pt_buffer_drain(buffer);
+		pt_buffer_close(buffer);
+		err = buffer_add(source, buffer, 0);
 	} else {
 		map_for_each(&source->threads, thread)
-			err = err ?: lane_add(source, lane, (uint32_t)thread->key);
+			err = err ?: buffer_add(source, buffer, (uint32_t)thread->key);
 	}
 	if (err)
 		collector_warn(collector, "CPU %u: %s", cpu, tracer_error_message(err));
@@ -325,18 +326,18 @@ static void pt_stop(struct collector *collector, void *state)
 {
 	struct pt_capture *capture = &((struct pt_source *)state)->capture;
 	capture->stopped = true;
-	for_each_lane(capture, lane) pt_lane_stop(lane);
+	for_each_buffer(capture, buffer) pt_buffer_stop(buffer);
 	snapshot_take(capture);
 }
 
 static void pt_deinit(struct collector *collector, void *state)
 {
 	struct pt_source *source = state;
-	for (uint32_t cpu = 0; cpu < source->capture.lane_count; cpu++) {
-		pt_lane_close(&source->capture.lanes[cpu]);
-		buf_deinit(&source->capture.lanes[cpu].snapshot);
+	for (uint32_t cpu = 0; cpu < source->capture.buffer_count; cpu++) {
+		pt_buffer_close(&source->capture.buffers[cpu]);
+		buf_deinit(&source->capture.buffers[cpu].snapshot);
 	}
-	free(source->capture.lanes);
+	free(source->capture.buffers);
 	buf_deinit(&source->capture.filter);
 	close_if_open(&source->capture.wake_fd);
 	close_if_open(&source->channel);

@@ -2,7 +2,7 @@
 #include "collector/sources/samples.h"
 
 #include "collector/collector.h"
-#include "counters/counters.h"
+#include "sys/counters.h"
 #include "tracer.skel.h"
 
 #define DEFAULT_FREQUENCY 999

@@ -1,7 +1,7 @@
 /* Tells every program that captures stacks how much to copy. */
 #include "collector/collector.h"
-#include "stack_limits.h"
 #include "tracer.skel.h"
+#include "wire/stack_limits.h"
 
 static struct tracer_error *stack_size_prepare(struct collector *collector, void *state,
 					       bool *active)

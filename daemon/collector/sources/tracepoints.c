@@ -5,7 +5,7 @@
 #include "collector/bpf_options.h"
 #include "collector/collector.h"
 #include "collector/perf_ring.h"
-#include "counters/tracefs.h"
+#include "sys/tracefs.h"
 #include "tracer.skel.h"
 
 /* What is copied beyond the fixed fields of an entry that has strings or arrays after them. */

@@ -8,10 +8,10 @@
 #include <sys/ioctl.h>
 
 #include "base/map.h"
-#include "client/procfs.h"
 #include "collector/collector.h"
 #include "collector/perf_ring.h"
 #include "shared/watches.h"
+#include "sys/procfs.h"
 #include "tracer.skel.h"
 
 #define ARM_ATTEMPTS 20

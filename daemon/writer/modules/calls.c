@@ -2,12 +2,12 @@
 #include <poll.h>
 
 #include "base/shortage.h"
-#include "call_records.h"
-#include "calls/nesting.h"
+#include "probes/nesting.h"
 #include "shared/probe_plan.h"
 #include "text/safe.h"
-#include "writer/modules/call_plan.h"
+#include "wire/call_records.h"
 #include "writer/modules/trigger.h"
+#include "writer/services/call_plan.h"
 
 /* A thread, or a goroutine. */
 struct caller {

@@ -1,7 +1,7 @@
 /* What libtracer-preload asks of a recording, and the limit on its samples. */
-#include "ring/control_call.h"
-#include "ring/heap_records.h"
-#include "writer/modules/heap.h"
+#include "wire/control_call.h"
+#include "wire/heap_records.h"
+#include "writer/modules/heap/heap.h"
 #include "writer/modules/insn/hello.h"
 
 struct control {

@@ -4,8 +4,8 @@
 #include <arpa/inet.h>
 
 #include "base/shortage.h"
-#include "syscall_rules.h"
 #include "text/safe.h"
+#include "wire/syscall_rules.h"
 
 struct known_file {
 	uint64_t id;

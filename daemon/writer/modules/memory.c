@@ -1,8 +1,8 @@
 /* Turns the samples of -e memory into accesses, with the names of their code and data. */
-#include "memory/previous.h"
-#include "memory_records.h"
+#include "arch/x86_64/previous_access.h"
 #include "shared/pages.h"
-#include "writer/modules/heap.h"
+#include "wire/memory_records.h"
+#include "writer/modules/heap/heap.h"
 #include "writer/modules/stacks.h"
 
 #define KNOWN_LIMIT 200000

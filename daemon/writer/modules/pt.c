@@ -5,9 +5,9 @@
 #include "base/intern.h"
 #include "shared/pt_options.h"
 #include "symbols/inspector.h"
-#include "writer/modules/attachments.h"
-#include "writer/modules/ring.h"
 #include "writer/modules/stacks.h"
+#include "writer/services/attachments.h"
+#include "writer/sinks/ring.h"
 
 struct stored_object {
 	uint64_t key;	  /* Of its attachment; 0 if it has none. */

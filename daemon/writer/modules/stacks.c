@@ -4,7 +4,7 @@
 #include "shared/sandbox.h"
 #include "writer/stacks/captures.h"
 #include "writer/stacks/identities.h"
-#include "writer/stacks/kernel_veil.h"
+#include "writer/stacks/kernel_redactor.h"
 #include "writer/stacks/problems.h"
 
 struct encoded_frame {
@@ -21,8 +21,8 @@ struct stacks {
 	struct identities identities;
 	struct problems problems;
 	struct object *kernel;
-	bool veiled, leaf_only;
-	struct kernel_veil veil;
+	bool redacted, leaf_only;
+	struct kernel_redactor redactor;
 	struct map known; /* The ids of this segment's user stacks, by frames_hash(). */
 	/* The last user stack, outermost first. The next one mostly starts the same. */
 	VEC(struct encoded_frame) last;
@@ -115,8 +115,9 @@ static uint32_t kernel_stack(struct stacks *stacks, struct encoder *encoder, uin
 		struct unwound_frame frame = { stacks->kernel, { addresses[count], FRAME_KERNEL } };
 		if (count || !interrupted)
 			frame.key.flags |= FRAME_RETURN;
-		if (stacks->veiled)
-			frame.key.offset = kernel_veil_hide(&stacks->veil, frame.key.offset);
+		if (stacks->redacted)
+			frame.key.offset =
+				kernel_redactor_hide(&stacks->redactor, frame.key.offset);
 		callers = frames_encode(encoder, callers, &frame, 1);
 	}
 	return callers;
@@ -234,7 +235,7 @@ static struct tracer_error *stacks_init(struct writer *writer, void *state, bool
 	struct stacks *stacks = state;
 	const struct recording *recording = writer_recording(writer);
 	*active = true;
-	stacks->veiled = recording->restricted;
+	stacks->redacted = recording->restricted;
 	stacks->leaf_only = recording_flag(recording, "no_stacks");
 	stacks->kernel = object_create(bytes_of_string(KERNEL_OBJECT), bytes_of_string(""));
 	if (!stacks->kernel)
@@ -245,13 +246,13 @@ static struct tracer_error *stacks_init(struct writer *writer, void *state, bool
 	stacks->identities.inspector = stacks->rules;
 	remote_finder_init(&stacks->identities.files,
 			   writer_channel(writer, file_channel_name(FILES_FOR_WRITER)));
-	kernel_veil_init(&stacks->veil, inspector_namer(stacks->names));
+	kernel_redactor_init(&stacks->redactor, inspector_namer(stacks->names));
 
 	for (unsigned kind = RAW_STACK_KERNEL; kind <= RAW_STACK_MEMORY; kind++)
 		writer_handle(writer, kind, handle_capture, stacks);
 	writer_screen(writer, KIND_BIT(EVENT_mapping), screen_mapping, stacks);
 	writer_provide_stacks(writer, stacks_provide, stacks,
-			      stacks->veiled ? &stacks->veil.namer : stacks->veil.inner);
+			      stacks->redacted ? &stacks->redactor.namer : stacks->redactor.inner);
 	return NULL;
 }
 
@@ -288,7 +289,7 @@ static void stacks_deinit(struct writer *writer, void *state)
 	captures_deinit(&stacks->captures);
 	identities_deinit(&stacks->identities);
 	intern_deinit(&stacks->problems.texts);
-	kernel_veil_deinit(&stacks->veil);
+	kernel_redactor_deinit(&stacks->redactor);
 	object_put(stacks->kernel);
 	vec_deinit(&stacks->last);
 	map_deinit(&stacks->known);

@@ -2,7 +2,7 @@
  */
 #include "shared/mmap_family.h"
 #include "syscall/selection.h"
-#include "syscall_rules.h"
+#include "wire/syscall_rules.h"
 #include "writer/modules/files.h"
 #include "writer/writer.h"
 

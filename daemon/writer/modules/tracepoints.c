@@ -2,7 +2,7 @@
 #include <traceevent/event-parse.h>
 
 #include "base/cursor.h"
-#include "settings.h"
+#include "wire/settings.h"
 #include "writer/writer.h"
 
 struct tracepoints {

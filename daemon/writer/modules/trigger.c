@@ -1,15 +1,15 @@
-/* --trigger: snapshots the ring into files that the client's keeper process creates. */
+/* --trigger: snapshots the ring into files that the client's file creator process creates. */
 #include "writer/modules/trigger.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <poll.h>
 
-#include "calls/trigger.h"
+#include "probes/trigger.h"
 #include "syscall/selection.h"
 #include "text/safe.h"
 #include "text/units.h"
-#include "writer/modules/ring.h"
+#include "writer/sinks/ring.h"
 
 #define DEFAULT_GAP (10 * SEC)
 #define DEFAULT_LIMIT 10
@@ -46,7 +46,7 @@ static void snapshot_done(struct writer *writer, void *arg, uint64_t bytes,
 	__atomic_store_n(&triggers->busy, false, __ATOMIC_RELEASE);
 }
 
-static void keeper_hear(struct writer *writer, struct triggers *triggers, int timeout_ms)
+static void creator_hear(struct writer *writer, struct triggers *triggers, int timeout_ms)
 {
 	struct pollfd ready = { .fd = triggers->socket, .events = POLLIN };
 	if (poll(&ready, 1, timeout_ms) <= 0)
@@ -106,7 +106,7 @@ static void trigger_fire(struct writer *writer, struct triggers *triggers,
 	reason_send(triggers, subject, duration);
 	/* The answer usually takes a millisecond, and this may be the recording's last round. */
 	if (triggers->awaits_file)
-		keeper_hear(writer, triggers, ANSWER_TIMEOUT_MS);
+		creator_hear(writer, triggers, ANSWER_TIMEOUT_MS);
 	else
 		writer_warn(writer,
 			    "a trigger fired, but the process that makes its files is gone");
@@ -187,7 +187,7 @@ static bool see_exit(struct writer *writer, void *state, struct tracer_event *ev
 
 static void trigger_poll(struct writer *writer, void *state)
 {
-	keeper_hear(writer, state, 0);
+	creator_hear(writer, state, 0);
 }
 
 static void trigger_finish(struct writer *writer, void *state, uint64_t time)

@@ -1,7 +1,7 @@
 /* What the trigger module needs to hear from the one that pairs calls. */
 #pragma once
 
-#include "calls/selector.h"
+#include "probes/selector.h"
 #include "writer/writer.h"
 
 /* end is the call_end event of a call of that function. */

@@ -1,6 +1,6 @@
 /* Gives waits and wake-ups their stacks, and restates in each segment the waits that go on. */
 #include "base/shortage.h"
-#include "wait_records.h"
+#include "wire/wait_records.h"
 #include "writer/modules/files.h"
 #include "writer/modules/stacks.h"
 

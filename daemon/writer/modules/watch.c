@@ -1,7 +1,7 @@
 /* Names the hits of --watch, and drops those of programs that have something else at the address.
  */
 #include "shared/watches.h"
-#include "writer/modules/heap.h"
+#include "writer/modules/heap/heap.h"
 #include "writer/modules/stacks.h"
 
 static bool watch_applies(const struct watch *watch, const struct process *process)

@@ -1,8 +1,8 @@
 /* Gathers the records that stack_capture() wrote, until the record that they belong to comes. */
 #pragma once
 
-#include "stack_records.h"
 #include "unwind/unwinder.h"
+#include "wire/stack_records.h"
 
 /* Only records of one nanosecond, from different CPUs, can come between a capture's. */
 #define CAPTURE_COUNT 8

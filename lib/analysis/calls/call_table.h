@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/calls/calls.h"
-#include "analysis/sketch.h"
+#include "query/sketch.h"
 
 struct call_node {
 	uint32_t parent;   /* 0 at the top, and in a flat table. */

@@ -2,7 +2,7 @@
 
 #include "analysis/calls/call_table.h"
 #include "insn/calls.h"
-#include "reader/walk.h"
+#include "query/walk.h"
 
 #define CALL_KINDS (KIND_BIT(EVENT_call) | KIND_BIT(EVENT_call_end))
 

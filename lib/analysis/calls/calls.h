@@ -1,7 +1,7 @@
 /* Function calls, from probes or from an instruction trace: counts, times and nesting. */
 #pragma once
 
-#include "analysis/rows.h"
+#include "query/rows.h"
 #include "reader/reader.h"
 
 enum calls_shape {

@@ -1,7 +1,7 @@
 /* Counts of executed instructions, from PT or an exact trace. */
 #pragma once
 
-#include "analysis/rows.h"
+#include "query/rows.h"
 #include "reader/reader.h"
 
 enum insn_grouping {

@@ -1,13 +1,13 @@
 /* The samples of one function, by instruction. */
 #include "analysis/cpu/profile.h"
-#include "exact/decoder.h"
+#include "arch/x86_64/x86.h"
 #include "insn/addresses.h"
 #include "insn/decode.h"
-#include "pt/engine.h"
-#include "reader/walk.h"
+#include "insn/exact/decoder.h"
+#include "insn/pt/engine.h"
+#include "query/walk.h"
 #include "text/suggest.h"
 #include "text/units.h"
-#include "x86/x86.h"
 
 static const struct column histogram_columns[] = {
 	{ NULL, "Share", CELL_PERCENT },

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/cpu/call_tree.h"
-#include "analysis/rows.h"
+#include "query/rows.h"
 
 enum live_table {
 	LIVE_FUNCTIONS,

@@ -3,7 +3,7 @@
 
 #include "analysis/cpu/call_tree.h"
 #include "analysis/cpu/samples.h"
-#include "analysis/rows.h"
+#include "query/rows.h"
 
 enum flat_grouping {
 	FLAT_BY_FUNCTION,

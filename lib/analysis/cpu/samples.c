@@ -1,6 +1,6 @@
 #include "analysis/cpu/samples.h"
 
-#include "reader/walk.h"
+#include "query/walk.h"
 #include "text/safe.h"
 
 struct sample_sets {

@@ -1,6 +1,6 @@
 #include "analysis/latency/files.h"
 
-#include "reader/walk.h"
+#include "query/walk.h"
 #include "syscall/table.h"
 
 struct file_use {

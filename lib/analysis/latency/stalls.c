@@ -10,7 +10,7 @@
 
 #include "analysis/latency/stack_weights.h"
 #include "analysis/latency/waits.h"
-#include "reader/walk.h"
+#include "query/walk.h"
 #include "syscall/table.h"
 
 #define HISTORY_LENGTH 16

@@ -1,7 +1,7 @@
 /* Each thread's longest stretches between two waits for work. */
 #pragma once
 
-#include "analysis/rows.h"
+#include "query/rows.h"
 #include "reader/reader.h"
 
 #define STALLS_PER_THREAD 20

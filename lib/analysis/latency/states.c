@@ -1,6 +1,6 @@
 #include "analysis/latency/states.h"
 
-#include "reader/walk.h"
+#include "query/walk.h"
 #include "text/units.h"
 
 #define SWITCH_KINDS (KIND_BIT(EVENT_switch_in) | KIND_BIT(EVENT_switch_out))

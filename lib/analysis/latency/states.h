@@ -1,7 +1,7 @@
 /* What each thread was doing: running, waiting for a CPU, or blocked. */
 #pragma once
 
-#include "analysis/rows.h"
+#include "query/rows.h"
 #include "reader/reader.h"
 
 struct state_span {

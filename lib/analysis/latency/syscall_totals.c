@@ -1,7 +1,7 @@
 #include "analysis/latency/syscall_totals.h"
 
-#include "analysis/sketch.h"
-#include "reader/walk.h"
+#include "query/sketch.h"
+#include "query/walk.h"
 #include "syscall/table.h"
 #include "text/units.h"
 

@@ -1,7 +1,7 @@
 /* Joins a wait's three parts: the switch that began it, its wake-up, and its stack. */
 #include "analysis/latency/waits.h"
 
-#include "reader/walk.h"
+#include "query/walk.h"
 
 #define RECENT_WAITS 4
 #define DEPARTED_LIMIT 256

@@ -1,7 +1,7 @@
 /* The times that threads spent blocked: where, who ended each, and who caused it. */
 #pragma once
 
-#include "analysis/rows.h"
+#include "query/rows.h"
 #include "reader/reader.h"
 
 #define WAIT_KINDS                                                                         \

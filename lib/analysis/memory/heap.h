@@ -1,7 +1,7 @@
 /* Who allocates, and who leaks. */
 #pragma once
 
-#include "analysis/rows.h"
+#include "query/rows.h"
 #include "reader/reader.h"
 
 /* A row for each stack, the likeliest leaks first. wrappers: globs, then NULL; or NULL. */

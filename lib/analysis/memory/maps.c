@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/map_owned.h"
-#include "reader/walk.h"
+#include "query/walk.h"
 
 static const struct column columns[] = {
 	{ "pid", "PID", CELL_ID },

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/memory/memory_walk.h"
-#include "analysis/rows.h"
+#include "query/rows.h"
 
 struct tracer_error *memory_for_each(struct tracer_reader *reader, memory_access_fn *fn, void *arg);
 

@@ -1,8 +1,8 @@
 #include "analysis/memory/memory_walk.h"
 
 #include "analysis/memory/wrappers.h"
-#include "analysis/rows.h"
-#include "exact/decoder.h"
+#include "insn/exact/decoder.h"
+#include "query/rows.h"
 #include "text/units.h"
 
 /* What is known of an access before its address is looked up. */
@@ -229,7 +229,7 @@ struct tracer_error *memory_walk_run(struct memory_walk *walk, struct tracer_rea
 		exact_decoder_create(reader, true);
 	if (!decoder)
 		return tracer_error_nomem();
-	const uint64_t access_kinds = KIND_BIT(EVENT_access) | KIND_BIT(EVENT_mapping) |
+	const kind_set access_kinds = KIND_BIT(EVENT_access) | KIND_BIT(EVENT_mapping) |
 				      KIND_BIT(EVENT_mmap) | KIND_BIT(EVENT_fork) | EXACT_KINDS |
 				      EXACT_GLOBALS_KINDS;
 	walk->heap.reader = reader;

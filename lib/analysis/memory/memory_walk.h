@@ -3,7 +3,7 @@
 
 #include "analysis/memory/heap_state.h"
 #include "base/intern.h"
-#include "exact/globals.h"
+#include "insn/exact/globals.h"
 
 #define MEMORY_KINDS (KIND_BIT(EVENT_access) | KIND_BIT(EVENT_insn_run))
 #define PLACE_CACHE_SIZE 4

@@ -1,7 +1,7 @@
 /* Who wrote the variables of `record --watch`. */
 #pragma once
 
-#include "analysis/rows.h"
+#include "query/rows.h"
 #include "reader/reader.h"
 
 /* A row for each variable, thread and stack, the most frequent first. */

@@ -2,9 +2,9 @@
 #include <sys/mman.h>
 
 #include "symbols/inspector.h"
-#include "writer/modules/attachments.h"
 #include "writer/modules/insn/insn.h"
 #include "writer/modules/stacks.h"
+#include "writer/services/attachments.h"
 
 #define KEY_SALT 0x676c6f62616c73ULL /* "globals" */
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/intern.h"
-#include "exact/shape.h"
-#include "exact/wire.h"
-#include "ring/user_ring.h"
+#include "insn/exact/shape.h"
+#include "sys/user_ring.h"
+#include "wire/insn_records.h"
 #include "writer/writer.h"
 
 struct insn_process {
@@ -49,7 +49,7 @@ struct insn_state {
 struct insn_process *insn_process(struct insn_state *state, uint32_t pid);
 void insn_process_forget(struct insn_state *state, uint32_t pid);
 /* The event in a record of the engines. False unless it is well formed, and one of these kinds. */
-bool insn_unwrap(const struct insn_state *state, const struct record *record, uint64_t kinds,
+bool insn_unwrap(const struct insn_state *state, const struct record *record, kind_set kinds,
 		 struct tracer_event *ret);
 /* The pid and tid of the thread that wrote the record, the pid in the high half. */
 uint64_t insn_writer_ids(const struct insn_state *state, const struct record *record);

@@ -43,7 +43,7 @@ uint64_t insn_writer_ids(const struct insn_state *state, const struct record *re
 	return known ? known->value : claimed & (unmarked << 32 | unmarked);
 }
 
-bool insn_unwrap(const struct insn_state *state, const struct record *record, uint64_t kinds,
+bool insn_unwrap(const struct insn_state *state, const struct record *record, kind_set kinds,
 		 struct tracer_event *ret)
 {
 	const struct record *inner = record + 1;
@@ -103,7 +103,7 @@ static struct tracer_error *insn_init(struct writer *writer, void *arg, bool *ac
 	return NULL;
 }
 
-static bool record_take(void *arg, uint32_t lane, struct record *record)
+static bool record_take(void *arg, uint32_t shard, struct record *record)
 {
 	struct insn_state *state = arg;
 	/* A time in the future would keep the record waiting, and ever more behind it. */

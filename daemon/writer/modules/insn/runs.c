@@ -1,9 +1,9 @@
 /* A run is stored as it came, but for its list of blocks. The reader checks the rest. */
+#include "arch/x86_64/x86.h"
 #include "base/cursor.h"
 #include "base/shortage.h"
 #include "writer/modules/insn/insn.h"
 #include "writer/modules/stacks.h"
-#include "x86/x86.h"
 
 struct known_block {
 	uint64_t ip;

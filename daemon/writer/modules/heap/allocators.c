@@ -1,0 +1,165 @@
+#include "writer/modules/heap/allocators.h"
+
+#include <fnmatch.h>
+
+#include "arch/x86_64/x86.h"
+#include "base/util.h"
+#include "symbols/fde_ranges.h"
+#include "symbols/symtab.h"
+#include "wire/heap_probes.h"
+
+#define TAIL_CALL_DEPTH 3
+
+static const struct {
+	const char *name;
+	enum heap_signature like;
+} functions[] = {
+	{ "malloc", HEAP_LIKE_MALLOC },
+	{ "valloc", HEAP_LIKE_MALLOC },
+	{ "pvalloc", HEAP_LIKE_MALLOC },
+	{ "mallocx", HEAP_LIKE_MALLOC },
+	{ "calloc", HEAP_LIKE_CALLOC },
+	{ "realloc", HEAP_LIKE_REALLOC },
+	{ "rallocx", HEAP_LIKE_REALLOC },
+	{ "memalign", HEAP_LIKE_MEMALIGN },
+	{ "aligned_alloc", HEAP_LIKE_MEMALIGN },
+	{ "posix_memalign", HEAP_LIKE_POSIX_MEMALIGN },
+	{ "free", HEAP_LIKE_FREE },
+	{ "dallocx", HEAP_LIKE_FREE },
+	{ "sdallocx", HEAP_LIKE_FREE },
+};
+
+struct allocator {
+	struct elf_file file;
+	struct symtab symbols;
+	struct ranges functions;
+	probe_plan *plan;
+	bool failed;
+};
+
+static void allocator_deinit(struct allocator *allocator)
+{
+	ranges_deinit(&allocator->functions);
+	symtab_deinit(&allocator->symbols);
+	elf_file_close(&allocator->file);
+}
+
+/* Aliases share an address, and a second probe there would count each call twice. */
+static void site_add(struct allocator *allocator, uint64_t address, enum heap_program program,
+		     uint64_t cookie)
+{
+	struct probe_site site = { .cookie = cookie, .program = program };
+	if (!elf_file_offset(&allocator->file, address, &site.offset))
+		return;
+	vec_for_each(allocator->plan, known)
+		if (known->offset == site.offset && known->program == program)
+			return;
+	allocator->failed |= !vec_push(allocator->plan, site);
+}
+
+/* Probes each `ret` of the function that holds the address, and of those that it jumps to. */
+static void returns_add(struct allocator *allocator, uint64_t address, unsigned depth)
+{
+	const struct range *function = ranges_find(&allocator->functions, address);
+	uint64_t offset;
+	if (!function || !elf_file_offset(&allocator->file, function->start, &offset))
+		return;
+	struct x86_insn insn;
+	for (uint64_t at = function->start; at < function->end; at += insn.length) {
+		if (!x86_decode(elf_file_bytes(&allocator->file, offset + (at - function->start),
+					       function->end - at),
+				&insn))
+			return;
+		uint64_t target = x86_target(&insn, at);
+		if (insn.class == X86_RETURN)
+			site_add(allocator, at, HEAP_PROGRAM_NEW_RETURN, 0);
+		else if (insn.direct && insn.class != X86_CALL && depth &&
+			 (target < function->start || target >= function->end))
+			returns_add(allocator, target, depth - 1);
+	}
+}
+
+static void function_add(struct allocator *allocator, uint64_t address, enum heap_signature like)
+{
+	if (like == HEAP_LIKE_FREE) {
+		site_add(allocator, address, HEAP_PROGRAM_FREE, 0);
+		return;
+	}
+	site_add(allocator, address, HEAP_PROGRAM_ENTER, like);
+	if (like == HEAP_LIKE_NEW)
+		returns_add(allocator, address, TAIL_CALL_DEPTH);
+	else
+		site_add(allocator, address, HEAP_PROGRAM_RETURN, 0);
+}
+
+static bool allocator_defines(struct allocator *allocator, const char *name)
+{
+	vec_for_each(&allocator->symbols.symbols, symbol)
+		if (symbol->kind == SYMBOL_FUNCTION && !strcmp(symbol->name, name))
+			return true;
+	return false;
+}
+
+static void symbol_add(struct allocator *allocator, const struct symbol *symbol, bool own_operators)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
+		if (!strcmp(symbol->name, functions[i].name))
+			function_add(allocator, symbol->address, functions[i].like);
+	if (!own_operators || strchr(symbol->name, '.'))
+		return;
+	if (fnmatch("_Zn[wa]m*", symbol->name, 0) == 0 && !strstr(symbol->name, "Pv"))
+		function_add(allocator, symbol->address, HEAP_LIKE_NEW);
+	if (fnmatch("_Zd[la]Pv*", symbol->name, 0) == 0 && !strstr(symbol->name, "S_"))
+		function_add(allocator, symbol->address, HEAP_LIKE_FREE);
+}
+
+static struct tracer_error *sites_find(int fd, probe_plan *plan)
+{
+	scoped(allocator_deinit) struct allocator allocator = { .plan = plan };
+	struct tracer_error *err = elf_file_open(fd, &allocator.file);
+	tracer_error_destroy(err);
+	if (err)
+		return NULL; /* Code can be mapped from any file. */
+	if (!symtab_add_file(&allocator.symbols, &allocator.file))
+		return tracer_error_nomem();
+	/* libtracer-preload only passes calls on. */
+	if (!allocator_defines(&allocator, "malloc") ||
+	    allocator_defines(&allocator, "tracer_mark"))
+		return NULL;
+	if (allocator.file.is_32bit)
+		return tracer_error_create(-ENOTSUP,
+					   "the heap of 32-bit programs cannot be followed");
+
+	/* libstdc++'s new and delete call malloc and free; jemalloc's do not. */
+	bool own_operators = allocator_defines(&allocator, "mallocx");
+	if (own_operators)
+		fde_ranges_read(&allocator.file, &allocator.functions);
+	vec_for_each(&allocator.symbols.symbols, symbol)
+		if (symbol->kind == SYMBOL_FUNCTION)
+			symbol_add(&allocator, symbol, own_operators);
+	return allocator.failed ? tracer_error_nomem() : NULL;
+}
+
+static struct tracer_error *file_read(void *unused, const struct message *files,
+				      struct cursor *question, struct buf *answer)
+{
+	scoped_vec probe_plan plan = { 0 };
+	TRY(sites_find(message_fd(files, "file", 0), &plan));
+	planner_sites_put(answer, &plan);
+	return NULL;
+}
+
+struct tracer_error *allocators_planner_init(struct planner *planner)
+{
+	return planner_init(planner, file_read, NULL);
+}
+
+struct tracer_error *allocators_plan(void *planner, int fd, const char *path, probe_plan *plan)
+{
+	scoped_message files = { 0 };
+	TRY(message_init(&files, "plan", NULL));
+	TRY(message_add_fd(&files, "file", fd));
+	struct cursor answer = { 0 };
+	TRY(planner_ask(planner, &files, &(struct buf){ 0 }, &answer));
+	return planner_sites_read(&answer, plan);
+}

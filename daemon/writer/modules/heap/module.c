@@ -1,0 +1,397 @@
+/* Turns the heap's records, from BPF or from the preload library's ring, into events. */
+#include "writer/modules/heap/heap.h"
+
+#include "base/shortage.h"
+#include "shared/heap_request.h"
+#include "sys/user_ring.h"
+#include "writer/modules/heap/allocators.h"
+#include "writer/modules/heap/live_heap.h"
+#include "writer/modules/stacks.h"
+
+#define SENT_BYTES_LIMIT (256 * MIB) /* Of all the stacks that the library has sent. */
+#define UNFOLLOWED_WARNING_LIMIT 5
+
+/* A stack as the library sent it. It is looked up anew in each segment that uses it. */
+struct sent_stack {
+	struct live_site *site;
+	uint64_t time;
+	uint32_t segment, count;
+	uint64_t frames[];
+};
+
+struct heap_process {
+	struct live_heap live;
+	struct map stacks; /* By key. */
+	bool started;	   /* Else it has exec'd, and nothing has been heard from it. */
+	char comm[COMM_SIZE];
+};
+
+struct heap {
+	struct user_ring_reader ring; /* Zeroed with uprobes. */
+	struct planner planner;	      /* Zeroed without. */
+	uint64_t interval, sent_bytes, poll_time;
+	struct writer *writer;
+	struct map processes; /* By pid. */
+	/* A target in another pid namespace knows only its own ids. Both are pid << 32 | tid. */
+	struct map real_ids;
+	uint64_t last_claimed, last_real;
+	struct heap_process *last_process;
+	unsigned warnings;
+	bool paused;
+};
+
+static const struct module_ops heap_module;
+
+static void heap_fail(struct writer *writer)
+{
+	writer_fail(writer, tracer_error_wrap(tracer_error_nomem(), "follow the heap"));
+}
+
+static struct heap_process *process_get(struct heap *heap, uint32_t pid)
+{
+	struct map_entry *entry = map_insert(&heap->processes, pid);
+	if (entry && entry->pointer)
+		return entry->pointer;
+	struct heap_process *process = entry ? calloc(1, sizeof(*process)) : NULL;
+	if (!process) {
+		map_remove(&heap->processes, pid);
+		heap_fail(heap->writer);
+		return NULL;
+	}
+	process->live.pid = pid;
+	process->live.interval = process->live.start.interval = heap->interval;
+	process->live.start.method = heap->ring.ring ? HEAP_BY_PRELOAD : HEAP_BY_UPROBES;
+	return entry->pointer = process;
+}
+
+static struct heap_process *process_start(struct heap *heap, const struct record *record,
+					  uint64_t prior_bytes)
+{
+	struct heap_process *process = process_get(heap, record->pid);
+	if (!process || (process->started && !prior_bytes))
+		return process;
+	process->started = true;
+	process->live.start.prior_bytes = prior_bytes;
+	struct tracer_event event;
+	event_begin(&event, record, EVENT_heap_start);
+	event.heap_start = process->live.start;
+	writer_emit(heap->writer, &event);
+	return process;
+}
+
+static void stacks_forget(struct heap *heap, struct heap_process *process, uint64_t before)
+{
+	struct map kept = { 0 };
+	map_for_each(&process->stacks, entry) {
+		struct sent_stack *stack = entry->pointer;
+		struct map_entry *moved =
+			stack->time >= before ? map_insert(&kept, entry->key) : NULL;
+		if (moved) {
+			moved->pointer = stack;
+			continue;
+		}
+		if (stack->time >= before)
+			heap_fail(heap->writer);
+		heap->sent_bytes -= sizeof(*stack) + 8 * (size_t)stack->count;
+		free(stack);
+	}
+	map_deinit(&process->stacks);
+	process->stacks = kept;
+}
+
+static void process_destroy(struct heap *heap, struct heap_process *process)
+{
+	stacks_forget(heap, process, UINT64_MAX);
+	live_heap_deinit(&process->live);
+	free(process);
+}
+
+/* Puts the real ids in the header. NULL unless the thread is a target. */
+static struct heap_process *process_of(struct heap *heap, struct record *header)
+{
+	uint64_t claimed = (uint64_t)header->pid << 32 | header->tid;
+	if (unlikely(claimed != heap->last_claimed || !heap->last_process)) {
+		struct map_entry *entry = map_find(&heap->real_ids, claimed);
+		uint64_t real = entry ? entry->value : claimed;
+		const struct task *task = model_task(writer_model(heap->writer), (uint32_t)real);
+		if (!task || task->pid != real >> 32)
+			return NULL;
+		header->pid = task->pid;
+		header->tid = task->tid;
+		heap->last_process = process_start(heap, header, 0);
+		heap->last_claimed = claimed;
+		heap->last_real = real;
+	}
+	header->pid = (uint32_t)(heap->last_real >> 32);
+	header->tid = (uint32_t)heap->last_real;
+	return heap->last_process;
+}
+
+static struct sent_stack *stack_keep(struct heap *heap, struct heap_process *process,
+				     const struct heap_alloc_record *record)
+{
+	size_t size = record->header.size - sizeof(*record);
+	if (!size || size > 8UL * HEAP_DEPTH_LIMIT || heap->sent_bytes + size > SENT_BYTES_LIMIT)
+		return NULL;
+	scoped_free struct sent_stack *stack = shortage_if_null(malloc(sizeof(*stack) + size));
+	struct map_entry *entry = stack ? map_insert(&process->stacks, record->stack_key) : NULL;
+	if (!entry)
+		return NULL;
+	*stack = (struct sent_stack){ .time = record->header.time, .count = (uint32_t)(size / 8) };
+	memcpy(stack->frames, record->frames, size);
+	heap->sent_bytes += sizeof(*stack) + size;
+	return entry->pointer = take_ptr(stack);
+}
+
+static uint32_t frames_encode_sent(struct writer *writer, uint32_t pid, const uint64_t *frames,
+				   size_t count)
+{
+	const struct process *process = model_process(writer_model(writer), pid);
+	struct encoder *encoder = writer_encoder(writer);
+	uint32_t stack = 0;
+	if (recording_flag(writer_recording(writer), "no_stacks"))
+		count = 1;
+	while (process && count--) {
+		uint64_t frame = frames[count], address = frame & (HEAP_FRAME_INTERRUPTED - 1);
+		struct frame_key cut = { address % CUT_REASON_COUNT, FRAME_TRUNCATED };
+		uint32_t id = frame & HEAP_FRAME_CUT
+				      ? encoder_frame(encoder, NULL, cut)
+				      : stacks_frame(writer, process, address,
+						     frame == address ? FRAME_RETURN : 0);
+		stack = encoder_stack(encoder, stack, id);
+	}
+	return stack;
+}
+
+static struct live_site *site_of_sent(struct heap *heap, struct heap_process *process,
+				      const struct heap_alloc_record *record)
+{
+	static const uint64_t unknown = HEAP_FRAME_CUT | CUT_UNKNOWN;
+	struct live_heap *live = &process->live;
+	struct sent_stack *stack =
+		map_get(&process->stacks, record->stack_key) ?: stack_keep(heap, process, record);
+	if (!stack)
+		return live_heap_site(live,
+				      frames_encode_sent(heap->writer, live->pid, &unknown, 1));
+	if (unlikely(!stack->site || stack->segment != live->segment)) {
+		stack->site = live_heap_site(live, frames_encode_sent(heap->writer, live->pid,
+								      stack->frames, stack->count));
+		stack->segment = live->segment;
+	}
+	return stack->site;
+}
+
+static struct live_site *site_of_captured(struct heap *heap, struct heap_process *process,
+					  const struct heap_alloc_record *record)
+{
+	return live_heap_site(&process->live,
+			      record->stack_key == HEAP_TAKEN_AT_RET
+				      ? writer_stack(heap->writer, &record->header)
+				      : stacks_of_caller(heap->writer, &record->header));
+}
+
+static void on_alloc(struct writer *writer, void *state, const struct record *record)
+{
+	struct heap *heap = state;
+	const struct heap_alloc_record *alloc = (const void *)record;
+	struct record header = *record;
+	struct heap_process *process = process_of(heap, &header);
+	if (!process)
+		return;
+	/* While paused too: the record may be the only one that has these frames. */
+	struct live_site *site = heap->ring.ring ? site_of_sent(heap, process, alloc)
+						 : site_of_captured(heap, process, alloc);
+	if (!site ||
+	    (!heap->paused && !live_heap_alloc(&process->live, writer, &header,
+					       alloc->addr & ~HEAP_TEMPORARY, alloc->size, site)))
+		heap_fail(writer);
+}
+
+static void on_free(struct writer *writer, void *state, const struct record *record)
+{
+	struct record header = *record;
+	struct heap_process *process = process_of(state, &header);
+	if (process)
+		live_heap_free(&process->live, writer, &header,
+			       ((const struct heap_record *)record)->value, UINT64_MAX);
+}
+
+static void on_resize(struct writer *writer, void *state, const struct record *record)
+{
+	const struct heap_resize_record *resize = (const void *)record;
+	struct record header = *record;
+	struct heap_process *process = process_of(state, &header);
+	if (process)
+		live_heap_free(&process->live, writer, &header, resize->value, resize->began);
+}
+
+static void on_start(struct writer *writer, void *state, const struct record *record)
+{
+	process_start(state, record, ((const struct heap_record *)record)->value);
+}
+
+void heap_hello(struct writer *writer, const struct record *record, uint64_t claimed)
+{
+	struct heap *heap = writer_module(writer, &heap_module);
+	if (!heap || !heap->ring.ring)
+		return;
+	uint64_t real = (uint64_t)record->pid << 32 | record->tid;
+	struct map_entry *entry = claimed == real ? NULL : map_insert(&heap->real_ids, claimed);
+	if (entry)
+		entry->value = real;
+	else
+		map_remove(&heap->real_ids, claimed);
+	heap->last_process = NULL;
+	process_start(heap, record, 0);
+}
+
+static void unfollowed_warn(struct heap *heap, const struct heap_process *process)
+{
+	if (heap->ring.ring && !process->started && heap->warnings++ < UNFOLLOWED_WARNING_LIMIT)
+		writer_warn(heap->writer,
+			    "the heap of %s (pid %u) was not followed: it is 32-bit; or it is "
+			    "static or "
+			    "changed its user or environment, and needs --heap-method uprobes",
+			    process->comm, process->live.pid);
+}
+
+static bool on_process_event(struct writer *writer, void *state, struct tracer_event *event)
+{
+	struct heap *heap = state;
+	if (event->kind == EVENT_region) {
+		heap->paused = !event->region.recording;
+		return true;
+	}
+	heap->last_process = NULL;
+	struct heap_process *process = map_get(&heap->processes, event->pid);
+	/* The model counts a thread until the event after its last. */
+	if (event->kind != EVENT_exec && event->task && event->task->process->threads > 1)
+		return true;
+	if (process) {
+		if (event->kind != EVENT_exec)
+			unfollowed_warn(heap, process);
+		process_destroy(heap, process);
+		map_remove(&heap->processes, event->pid);
+	}
+	if (event->kind == EVENT_exec && event->task && (process = process_get(heap, event->pid)))
+		memcpy(process->comm, event->task->comm, COMM_SIZE);
+	return true;
+}
+
+static bool ring_take(void *arg, uint32_t shard, struct record *record)
+{
+	struct heap *heap = arg;
+	size_t least = record->kind == RAW_HEAP_ALLOC	 ? sizeof(struct heap_alloc_record)
+		       : record->kind == RAW_HEAP_RESIZE ? sizeof(struct heap_resize_record)
+							 : sizeof(struct heap_record);
+	if (record->kind < RAW_HEAP_ALLOC || record->kind > RAW_HEAP_RESIZE ||
+	    record->size < least) {
+		writer_lost(heap->writer, "heap", "the program overwrote the library's ring", 1);
+		return true;
+	}
+	/* A time in the future would wait in the writer for good. */
+	if (unlikely(record->time > heap->poll_time))
+		record->time = MIN(record->time, heap->poll_time = now_ns());
+	writer_push(heap->writer, record);
+	return true;
+}
+
+static void heap_poll(struct writer *writer, void *state)
+{
+	struct heap *heap = state;
+	if (!heap->ring.ring) {
+		probe_plan_serve(writer, HEAP_CHANNEL, allocators_plan, &heap->planner);
+		return;
+	}
+	uint64_t lost = user_ring_read(&heap->ring, ring_take, heap);
+	if (lost)
+		writer_lost(writer, "heap",
+			    "the writer stalled for seconds; write to a faster disk", lost);
+}
+
+/* The others' exits were lost, and their stacks' ids mean nothing in the new segment. */
+static void processes_keep_only(struct heap *heap, const struct map *living)
+{
+	scoped_vec VEC(uint64_t) gone = { 0 };
+	map_for_each(&heap->processes, entry)
+		if (!map_find(living, entry->key) && !vec_push(&gone, entry->key))
+			heap_fail(heap->writer);
+	vec_for_each(&gone, pid) {
+		process_destroy(heap, map_get(&heap->processes, *pid));
+		map_remove(&heap->processes, *pid);
+	}
+	heap->last_process = NULL;
+}
+
+static void heap_checkpoint(struct writer *writer, void *state, uint64_t time)
+{
+	struct heap *heap = state;
+	struct map done = { 0 };
+	/* By thread, since a process's first may be gone. */
+	map_for_each(&writer_model(writer)->tasks, entry) {
+		const struct task *task = entry->pointer;
+		struct heap_process *process = map_get(&heap->processes, task->pid);
+		if (!process || map_find(&done, task->pid))
+			continue;
+		stacks_forget(heap, process, time - MIN(time, 2 * HEAP_KEY_LIFE_NS));
+		if (!map_insert(&done, task->pid) ||
+		    (process->started &&
+		     !live_heap_checkpoint(&process->live, writer, task->tid, time)))
+			heap_fail(writer);
+	}
+	processes_keep_only(heap, &done);
+	map_deinit(&done);
+}
+
+static void heap_finish(struct writer *writer, void *state, uint64_t time)
+{
+	struct heap *heap = state;
+	map_for_each(&heap->processes, entry)
+		unfollowed_warn(heap, entry->pointer);
+}
+
+static struct tracer_error *heap_init(struct writer *writer, void *state, bool *active)
+{
+	struct heap *heap = state;
+	const struct recording *recording = writer_recording(writer);
+	*active = recording_wants(recording, "heap");
+	if (!*active)
+		return NULL;
+	heap->writer = writer;
+	heap->interval = heap_request_interval(recording);
+	heap->paused = recording_flag(recording, "paused");
+	writer_handle(writer, RAW_HEAP_ALLOC, on_alloc, heap);
+	writer_handle(writer, RAW_HEAP_FREE, on_free, heap);
+	writer_handle(writer, RAW_HEAP_RESIZE, on_resize, heap);
+	writer_handle(writer, RAW_HEAP_START, on_start, heap);
+	writer_observe(writer,
+		       KIND_BIT(EVENT_exec) | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_drop) |
+			       KIND_BIT(EVENT_region),
+		       on_process_event, heap);
+	if (heap_request_ring(recording) >= 0)
+		return user_ring_reader_init(&heap->ring, heap_request_ring(recording));
+	writer_watch(writer, writer_channel(writer, HEAP_CHANNEL));
+	return allocators_planner_init(&heap->planner);
+}
+
+static void heap_deinit(struct writer *writer, void *state)
+{
+	struct heap *heap = state;
+	user_ring_reader_deinit(&heap->ring);
+	planner_deinit(&heap->planner);
+	map_for_each(&heap->processes, entry)
+		process_destroy(heap, entry->pointer);
+	map_deinit(&heap->processes);
+	map_deinit(&heap->real_ids);
+}
+
+static const struct module_ops heap_module = {
+	.name = "heap",
+	.state_size = sizeof(struct heap),
+	.init = heap_init,
+	.poll = heap_poll,
+	.checkpoint = heap_checkpoint,
+	.finish = heap_finish,
+	.deinit = heap_deinit,
+};
+REGISTER(modules, heap_module);

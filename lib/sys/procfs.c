@@ -1,0 +1,77 @@
+#include "sys/procfs.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+
+#include "base/io.h"
+#include "base/util.h"
+
+#define PROC_PATH_SIZE 64
+
+struct tracer_error *procfs_threads(uint32_t tid, struct id_list *list)
+{
+	char path[PROC_PATH_SIZE];
+	snprintf(path, sizeof(path), "/proc/%u/task", tid);
+	DIR *tasks = opendir(path);
+	if (!tasks)
+		return errno == ENOENT ? NULL : tracer_error_create(errno, "open %s", path);
+	bool stored = true;
+	for (struct dirent *entry; stored && (entry = readdir(tasks));)
+		if (*entry->d_name != '.')
+			stored = vec_push(&list->ids, (uint32_t)strtoul(entry->d_name, NULL, 10));
+	closedir(tasks);
+	return stored ? NULL : tracer_error_nomem();
+}
+
+struct tracer_error *procfs_children(uint32_t pid, struct id_list *list)
+{
+	scoped_vec struct id_list threads = { 0 };
+	TRY(procfs_threads(pid, &threads));
+	vec_for_each(&threads.ids, tid) {
+		char path[PROC_PATH_SIZE];
+		snprintf(path, sizeof(path), "/proc/%u/task/%u/children", pid, *tid);
+		scoped(buf_deinit) struct buf text = { 0 };
+		struct tracer_error *gone = read_file_at(AT_FDCWD, path, MIB, &text);
+		char *next = gone ? "" : (char *)text.data;
+		tracer_error_destroy(gone);
+		for (long child; (child = strtol(next, &next, 10)) > 0;)
+			if (!vec_push(&list->ids, (uint32_t)child))
+				return tracer_error_nomem();
+	}
+	return NULL;
+}
+
+static uint32_t read_id(const char *path, const char *key, size_t index)
+{
+	scoped(buf_deinit) struct buf text = { 0 };
+	struct tracer_error *err = read_file_at(AT_FDCWD, path, MIB, &text);
+	if (err) {
+		tracer_error_destroy(err);
+		return 0;
+	}
+	char label[32];
+	int size = snprintf(label, sizeof(label), "\n%s:", key);
+	char *next = strstr((char *)text.data, label);
+	if (!next)
+		return 0;
+	next += size;
+	/* Past the line's end comes a key, where strtol() stays and gives 0. */
+	long id = strtol(next, &next, 10);
+	while (index--)
+		id = strtol(next, &next, 10);
+	return (uint32_t)MAX(id, 0);
+}
+
+uint32_t procfs_status_id(uint32_t tid, const char *key, size_t index)
+{
+	char path[PROC_PATH_SIZE];
+	snprintf(path, sizeof(path), "/proc/%u/status", tid);
+	return read_id(path, key, index);
+}
+
+uint32_t procfs_pidfd_pid(int fd)
+{
+	char path[PROC_PATH_SIZE];
+	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", fd);
+	return read_id(path, "Pid", 0);
+}

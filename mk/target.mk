@@ -1,0 +1,45 @@
+# What runs inside traced programs.
+
+# libtracer-preload.so runs inside other people's programs: it needs only libc, is never built with
+# sanitizers, and stays mapped once loaded. It takes a private copy of libgcc's unwinder.
+PRELOAD := $(BUILD)/libtracer-preload.so
+PRELOAD_OBJECTS := $(call objects,$(call sources,target/preload))
+PRODUCTS += $(PRELOAD)
+INSTALL_LIBS += $(PRELOAD)
+
+# The hooks hand their own frame to the unwinder, so it must outlive the call.
+$(PRELOAD_OBJECTS): ALL_CFLAGS += -fvisibility=hidden -ftls-model=initial-exec -fno-plt \
+	-fno-optimize-sibling-calls -fno-builtin-malloc -fno-builtin-free -fno-lto
+$(PRELOAD_OBJECTS) $(PRELOAD): override SANITIZE :=
+
+$(PRELOAD): $(PRELOAD_OBJECTS) target/preload/preload.map
+	$(call step,LD)
+	$(Q)$(CC) -shared $(ALL_LDFLAGS) -static-libgcc -Wl,-soname,$(@F),-z,now,-z,nodelete,-z,defs \
+		-Wl,--version-script=target/preload/preload.map $(filter %.o,$^) -o $@
+
+# The Valgrind tool: a static program without libc that holds all it needs of Valgrind.
+valgrind_setting = $(shell pkg-config --variable=$(1) valgrind)
+TOOL := $(BUILD)/tracer-insn
+TOOL_OBJECTS := $(patsubst %.c,$(BUILD)/obj/tool/%.o,$(call sources,target/valgrind) \
+	lib/insn/exact/packer.c lib/insn/exact/blocks.c)
+TOOL_INCLUDES = -isystem $(call valgrind_setting,includedir) -DVGA_amd64=1 -DVGO_linux=1 \
+	-DVGP_amd64_linux=1 -DVGPV_amd64_linux_vanilla=1
+TOOL_CFLAGS = -std=gnu11 -O2 -g -fno-pie -fno-stack-protector -fno-strict-aliasing -fno-builtin \
+	-U_FORTIFY_SOURCE $(WARNINGS) $(INCLUDES) $(TOOL_INCLUDES)
+# See target/valgrind/wrappers.c.
+TOOL_WRAPPED := vgPlain_di_notify_mmap vgModuleLocal_read_debuginfo_dwarf3 vgPlain_getenv \
+	do_minimal_initial_iropt_BB
+
+PRODUCTS += $(TOOL)
+INSTALL_HELPERS += $(TOOL)
+
+$(BUILD)/obj/tool/%.o: %.c
+	$(call step,CC)
+	$(Q)$(CC) $(TOOL_CFLAGS) -MMD -MP -c $< -o $@
+
+$(TOOL): $(TOOL_OBJECTS)
+	$(call step,LD)
+	$(Q)$(CC) -static -no-pie -nodefaultlibs -nostartfiles -u _start -Wl,-z,noexecstack \
+		-Wl,-Ttext-segment=$(call valgrind_setting,valt_load_address) \
+		$(TOOL_WRAPPED:%=-Wl,--wrap=%) $^ $(shell pkg-config --libs valgrind) \
+		-lgcc-sup-amd64-linux -o $@

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What a timer's sample gives the writer to recover an address from. */
+#pragma once
+
+#include "wire/heap_records.h"
+
+#define WATCH_LIMIT 4 /* The processor's debug registers. */
+
+struct memory_sample_record {
+	struct record header;
+	__u64 period;
+	__u64 registers[16]; /* In the order of enum x86_register. */
+	__u64 fs_base, ip;
+};
