@@ -6,7 +6,7 @@
 
 const volatile bool call_stacks = false;
 
-/* The start of the runtime's g, which Go keeps in r14. */
+/* The start of the runtime's g. */
 struct go_stack {
 	__u64 low, high;
 };
@@ -15,24 +15,11 @@ struct go_stack {
 static __always_inline void locate_in_goroutine(struct raw_call *record, struct pt_regs *regs)
 {
 	struct go_stack stack;
-	bpf_probe_read_user(&stack, sizeof(stack), (void *)regs->r14);
+	bpf_probe_read_user(&stack, sizeof(stack), (void *)regs_goroutine(regs));
 	if (record->sp < stack.low || record->sp >= stack.high)
 		return;
-	record->goroutine = regs->r14;
+	record->goroutine = regs_goroutine(regs);
 	record->sp -= stack.high;
-}
-
-static __always_inline void copy_arguments(__u64 *args, struct pt_regs *regs, bool go)
-{
-	__u64 ax = regs->ax, bx = regs->bx, cx = regs->cx, dx = regs->dx;
-	__u64 si = regs->si, di = regs->di, r8 = regs->r8, r9 = regs->r9;
-	barrier();
-	args[0] = go ? ax : di;
-	args[1] = go ? bx : si;
-	args[2] = go ? cx : dx;
-	args[3] = go ? di : cx;
-	args[4] = go ? si : r8;
-	args[5] = go ? r8 : r9;
 }
 
 SEC("uprobe")
@@ -53,14 +40,14 @@ int on_call_site(struct pt_regs *regs)
 		return 0;
 	record->cookie = cookie;
 	record->goroutine = 0;
-	record->sp = regs->sp;
-	record->ax = regs->ax;
-	record->flags = regs->flags;
-	bpf_probe_read_user(&record->return_address, sizeof(__u64), (void *)regs->sp);
+	record->sp = regs_sp(regs);
+	record->ax = regs_result(regs);
+	record->flags = regs_flags(regs);
+	record->return_address = regs_return_address(regs);
 	if (cookie & SITE_GO)
 		locate_in_goroutine(record, regs);
 	if (enters)
-		copy_arguments(record->args, regs, cookie & SITE_GO);
+		regs_call_arguments(regs, cookie & SITE_GO, record->args);
 	record_commit(&ticket, record);
 	return 0;
 }

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Hears tracer_start(), tracer_stop() and tracer_mark(); wire/control_call.h says how. */
-#include <asm/unistd_64.h>
-
 #include "target.h"
 #include "wire/control_call.h"
 #include "wire/heap_records.h"
@@ -44,15 +42,17 @@ static __always_inline void mark_send(struct target *target, const char *text, _
 SEC("tp_btf/task_rename")
 int BPF_PROG(on_control_call, struct task_struct *task)
 {
-	struct pt_regs *regs = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
-	__u64 op = regs->dx - CONTROL_MAGIC, argument = regs->r10;
-	if (regs->orig_ax != __NR_prctl || op > CONTROL_OP_MASK)
+	struct pt_regs *regs = task_regs(bpf_get_current_task_btf());
+	__u64 args[6];
+	regs_syscall_arguments(regs, false, args);
+	__u64 op = args[2] - CONTROL_MAGIC, argument = args[3];
+	if (regs_syscall_id(regs) != __NR_prctl || op > CONTROL_OP_MASK)
 		return 0;
 	struct target *target = target_even_if_paused(task);
 	if (!target)
 		return 0;
 	if (op == CONTROL_MARK) {
-		mark_send(target, (const char *)argument, regs->r8);
+		mark_send(target, (const char *)argument, args[4]);
 		return 0;
 	}
 

@@ -136,9 +136,11 @@ int heap_free(struct pt_regs *ctx)
 {
 	struct target *target;
 	struct heap_thread *thread = heap_thread_get(&target);
-	if (!thread || call_is_nested(thread, ctx->sp))
+	if (!thread || call_is_nested(thread, regs_sp(ctx)))
 		return 0;
-	__u64 value = sampled_remove(target, thread, ctx->di);
+	__u64 args[6];
+	regs_call_arguments(ctx, false, args);
+	__u64 value = sampled_remove(target, thread, args[0]);
 	if (value)
 		free_send(target, value);
 	return 0;
@@ -149,8 +151,10 @@ int heap_enter(struct pt_regs *ctx)
 {
 	struct target *target;
 	struct heap_thread *thread = heap_thread_get(&target);
-	__u64 like = bpf_get_attach_cookie(ctx), sp = ctx->sp;
-	__u64 first = ctx->di, second = ctx->si, third = ctx->dx;
+	__u64 like = bpf_get_attach_cookie(ctx), sp = regs_sp(ctx);
+	__u64 args[6];
+	regs_call_arguments(ctx, false, args);
+	__u64 first = args[0], second = args[1], third = args[2];
 	if (!thread || call_is_nested(thread, sp))
 		return 0;
 	/* An operator new that calls one of the others leaves the block to that one. */
@@ -176,10 +180,10 @@ int heap_return(struct pt_regs *ctx)
 {
 	struct target *target;
 	struct heap_thread *thread = heap_thread_get(&target);
-	if (!thread || !thread->sp || call_is_nested(thread, ctx->sp))
+	if (!thread || !thread->sp || call_is_nested(thread, regs_sp(ctx)))
 		return 0;
 	thread->sp = 0;
-	__u64 addr = ctx->ax;
+	__u64 addr = regs_result(ctx);
 	if (thread->result_at &&
 	    ((int)addr || bpf_probe_read_user(&addr, sizeof(addr), (void *)thread->result_at)))
 		addr = 0;
@@ -196,9 +200,9 @@ int heap_new_return(struct pt_regs *ctx)
 {
 	struct target *target;
 	struct heap_thread *thread = heap_thread_get(&target);
-	if (!thread || thread->new_sp != ctx->sp)
+	if (!thread || thread->new_sp != regs_sp(ctx))
 		return 0;
 	thread->new_sp = 0;
-	block_allocate(ctx, target, thread, ctx->ax, thread->new_size, HEAP_TAKEN_AT_RET);
+	block_allocate(ctx, target, thread, regs_result(ctx), thread->new_size, HEAP_TAKEN_AT_RET);
 	return 0;
 }

@@ -12,19 +12,14 @@
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 
-#define PAGE_SIZE 4096
+#include "arch.h"
+
 #define PF_EXITING 0x00000004
 #define PF_KTHREAD 0x00200000
 #define TASK_UNINTERRUPTIBLE 2
-#define TS_COMPAT 2
 #define KERNEL_COMM_SIZE 16
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct pt_regs {
-	unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
-	unsigned long orig_ax, ip, cs, flags, sp, ss;
-};
 
 struct upid {
 	int nr;
@@ -60,14 +55,6 @@ struct mm_struct {
 	unsigned long start_stack, arg_start, arg_end, env_end;
 };
 
-struct thread_info {
-	__u32 status;
-};
-
-struct thread_struct {
-	unsigned long fsbase;
-};
-
 struct sched_entity {
 	__u64 sum_exec_runtime;
 };
@@ -101,3 +88,9 @@ struct bpf_iter__task {
 };
 
 #pragma clang attribute pop
+
+/* The user's registers, as of the task's entry into the kernel. */
+static __always_inline struct pt_regs *task_regs(struct task_struct *task)
+{
+	return (struct pt_regs *)bpf_task_pt_regs(task);
+}

@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Samples for `-e memory` where the PMU has none, and the hits of --watch. */
-#include "overflow.h"
 #include "stack.h"
 #include "wire/memory_records.h"
-
-#define USER_CS_64BIT 0x33
 
 const volatile __u64 memory_period = 0;
 
@@ -20,15 +17,11 @@ int take_memory_sample(void *ctx)
 							   bpf_ktime_get_ns(), sizeof(*record));
 	if (!record)
 		return 0;
-	struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
-	const __u64 values[] = { regs->ax,  regs->cx,  regs->dx,  regs->bx, regs->sp,  regs->bp,
-				 regs->si,  regs->di,  regs->r8,  regs->r9, regs->r10, regs->r11,
-				 regs->r12, regs->r13, regs->r14, regs->r15 };
-	__builtin_memcpy(record->registers, values, sizeof(values));
+	regs_by_encoding(task_regs(task), record->registers);
 	record->period = memory_period;
-	record->fs_base = task->thread.fsbase;
+	record->fs_base = task_thread_pointer(task);
 	/* 32-bit code would be decoded wrongly, so it counts as unknown. */
-	record->ip = (regs->cs & 0xffff) == USER_CS_64BIT ? regs->ip : 0;
+	record->ip = regs_are_64bit(task_regs(task)) ? regs_ip(task_regs(task)) : 0;
 	record_commit(&ticket, record);
 	return 0;
 }

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Programs that run when a CPU-wide perf event fires, and keep only the targets'. */
-#include "overflow.h"
 #include "stack.h"
 
 /* Both are indexed by the attachment's cookie. */
@@ -14,7 +13,7 @@ int take_sample(struct overflow *ctx)
 	if (!target)
 		return 0;
 	__u64 now = bpf_ktime_get_ns();
-	bool in_user = ctx->cs & 3;
+	bool in_user = overflow_is_in_user(ctx);
 	stack_capture(ctx, target, now, in_user ? STACK_USER : STACK_KERNEL | STACK_USER);
 
 	struct ticket ticket;

@@ -60,10 +60,10 @@ static __always_inline void foreign_user_stack(struct target *target, struct tas
 		record_begin(&ticket, target, RAW_STACK_REGS, time, sizeof(*record));
 	if (!record)
 		return;
-	bpf_probe_read_kernel(&record->r15, 21 * sizeof(__u64), (void *)bpf_task_pt_regs(task));
+	stack_save_registers(record, task);
+	__u64 sp = regs_sp(task_regs(task));
 	/* A goroutine's bounds would be read from the collector's memory, so none is offered. */
-	struct stack_span span = { record->sp, stack_top(task, record->sp, 0) };
-	record->fs_base = task->thread.fsbase;
+	struct stack_span span = { sp, stack_top(task, sp, 0) };
 	record->top = span.top;
 	record_commit(&ticket, record);
 	struct foreign_copy copy = { target, task, time, stack_span_start(&span),
@@ -74,13 +74,14 @@ static __always_inline void foreign_user_stack(struct target *target, struct tas
 /* A guess, which the writer keeps only if it names a thread of the process. */
 static __always_inline __u32 mutex_owner(struct task_struct *task)
 {
-	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
-	__u32 command = regs->si & FUTEX_CMD_MASK, owner = 0;
+	__u64 args[6];
+	regs_syscall_arguments(task_regs(task), false, args);
+	__u32 command = args[1] & FUTEX_CMD_MASK, owner = 0;
 	bool inherits = command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
-	if (inherits || (__u32)regs->dx == MUTEX_CONTENDED)
+	if (inherits || (__u32)args[2] == MUTEX_CONTENDED)
 		bpf_copy_from_user_task(&owner, sizeof(owner),
-					(void *)regs->di + (inherits ? 0 : MUTEX_OWNER_OFFSET),
-					task, 0);
+					(void *)args[0] + (inherits ? 0 : MUTEX_OWNER_OFFSET), task,
+					0);
 	return owner & FUTEX_TID_MASK;
 }
 

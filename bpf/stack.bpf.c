@@ -6,7 +6,6 @@
 #define HOLE_TRUST_NS 32768 /* For each page: about forty times what probing it costs. */
 /* In a ucontext_t, which the kernel aligns to 16 under at most 16 KiB of vector registers. */
 #define CONTEXT_STACK_OFFSET 16
-#define CONTEXT_SP_OFFSET 160
 #define CONTEXT_ALIGNMENT 16
 #define CONTEXT_PLACES 1024
 
@@ -105,11 +104,11 @@ static long stack_copy_step(__u32 index, struct stack_loop *loop)
 	return stack_copy_page(&loop->copy, loop->target) ? 1 : 0;
 }
 
-/* Go keeps the running goroutine in %r14, and that starts with the bounds of its stack. */
-__noinline __u64 goroutine_top(__u64 sp, __u64 r14)
+/* A goroutine's g starts with the bounds of its stack. */
+__noinline __u64 goroutine_top(__u64 sp, __u64 goroutine)
 {
 	__u64 bounds[2];
-	if (bpf_probe_read_user(bounds, sizeof(bounds), (void *)r14) || sp < bounds[0] ||
+	if (bpf_probe_read_user(bounds, sizeof(bounds), (void *)goroutine) || sp < bounds[0] ||
 	    bounds[1] - sp > STACK_SPAN_LIMIT)
 		return 0;
 	return bounds[1];
@@ -124,16 +123,16 @@ struct context_search {
 static long context_try(__u32 index, struct context_search *search)
 {
 	__u64 top = (search->base + search->size) & ~(CONTEXT_ALIGNMENT - 1ULL);
-	void *context = (void *)top - CONTEXT_SP_OFFSET - (index + 1) * CONTEXT_ALIGNMENT;
+	void *context = (void *)top - SIGNAL_CONTEXT_SP_OFFSET - (index + 1) * CONTEXT_ALIGNMENT;
 	__u64 stack[3];
 	if (bpf_probe_read_user(stack, sizeof(stack), context + CONTEXT_STACK_OFFSET) ||
 	    stack[0] != search->base || stack[2] != search->size)
 		return 0;
-	bpf_probe_read_user(&search->sp, sizeof(search->sp), context + CONTEXT_SP_OFFSET);
+	bpf_probe_read_user(&search->sp, sizeof(search->sp), context + SIGNAL_CONTEXT_SP_OFFSET);
 	return 1;
 }
 
-__noinline int stack_copy_plan(struct stack_copy *copy, __u64 sp, __u64 r14)
+__noinline int stack_copy_plan(struct stack_copy *copy, __u64 sp, __u64 goroutine)
 {
 	if (!copy)
 		return 0;
@@ -144,7 +143,7 @@ __noinline int stack_copy_plan(struct stack_copy *copy, __u64 sp, __u64 r14)
 	if (on_alternate)
 		bpf_loop(CONTEXT_PLACES, context_try, &search, 0);
 	struct stack_span usual = { on_alternate ? search.sp : sp, 0 };
-	usual.top = stack_top(task, usual.sp, r14);
+	usual.top = stack_top(task, usual.sp, goroutine);
 	if (on_alternate) {
 		copy->span = (struct stack_span){ sp, search.base + search.size };
 		copy->interrupted = usual;
@@ -167,10 +166,9 @@ __noinline int stack_capture_user(struct target *target, __u64 time)
 		record_begin(&ticket, target, RAW_STACK_REGS, time, sizeof(*record));
 	if (!record)
 		return false;
-	bpf_probe_read_kernel(&record->r15, 21 * sizeof(__u64), (void *)bpf_task_pt_regs(task));
+	stack_save_registers(record, task);
 	struct stack_loop loop = { { .tid = target->tid, .time = time }, target };
-	stack_copy_plan(&loop.copy, record->sp, record->r14);
-	record->fs_base = task->thread.fsbase;
+	stack_copy_plan(&loop.copy, regs_sp(task_regs(task)), regs_goroutine(task_regs(task)));
 	record->top = loop.copy.interrupted.sp ? loop.copy.interrupted.top : loop.copy.span.top;
 	record_commit(&ticket, record);
 	bpf_loop(2 * STACK_SPAN_LIMIT / PAGE_SIZE, stack_copy_step, &loop, 0);

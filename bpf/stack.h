@@ -39,12 +39,12 @@ static __always_inline __u64 stack_span_start(const struct stack_span *span)
 }
 
 /* The top of the running goroutine's stack, or 0. */
-__u64 goroutine_top(__u64 sp, __u64 r14);
+__u64 goroutine_top(__u64 sp, __u64 goroutine);
 
 /* The main thread's stack ends at start_stack; another's at its thread control block. */
-static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp, __u64 r14)
+static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp, __u64 goroutine)
 {
-	__u64 top = task->mm->start_stack + sizeof(__u64), block = task->thread.fsbase;
+	__u64 top = task->mm->start_stack + sizeof(__u64), block = task_thread_pointer(task);
 	if (top - sp <= STACK_SPAN_LIMIT)
 		return top;
 	/* A fork leaves the stack of whichever thread called it. */
@@ -54,7 +54,15 @@ static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp, __u64
 		((struct task_struct___stack *)task)->vfork_done ? VFORK_REACH : STACK_SPAN_LIMIT;
 	if (on_threads_stack && block - sp <= reach && sp >> 32 != GO_HEAP_HIGH_HALF)
 		return block;
-	return goroutine_top(sp, r14);
+	return goroutine_top(sp, goroutine);
+}
+
+static __always_inline void stack_save_registers(struct raw_stack_regs *record,
+						 struct task_struct *task)
+{
+	bpf_probe_read_kernel(&record->header + 1, SAVED_REGISTER_COUNT * sizeof(__u64),
+			      task_regs(task));
+	record->fs_base = task_thread_pointer(task);
 }
 
 /* False if the current task has a user stack and the ring has no room for its registers. */

@@ -32,24 +32,9 @@ struct {
 static __always_inline void note_entry(struct target *target, struct task_struct *task,
 				       struct pt_regs *regs, __u32 id)
 {
-	__u64 *args = target->syscall_args;
-	target->syscall_nr = id;
-	if (task->thread_info.status & TS_COMPAT) {
-		target->syscall_nr += SYSCALL_NR_32BIT;
-		args[0] = (__u32)regs->bx;
-		args[1] = (__u32)regs->cx;
-		args[2] = (__u32)regs->dx;
-		args[3] = (__u32)regs->si;
-		args[4] = (__u32)regs->di;
-		args[5] = (__u32)regs->bp;
-	} else {
-		args[0] = regs->di;
-		args[1] = regs->si;
-		args[2] = regs->dx;
-		args[3] = regs->r10;
-		args[4] = regs->r8;
-		args[5] = regs->r9;
-	}
+	bool is_32bit = task_syscall_is_32bit(task);
+	target->syscall_nr = id + (is_32bit ? SYSCALL_NR_32BIT : 0);
+	regs_syscall_arguments(regs, is_32bit, target->syscall_args);
 	/* A number beyond one table must not be read as one of the other. */
 	if (id >= SYSCALL_NR_32BIT)
 		target->syscall_nr = id < SYSCALL_RULE_COUNT ? SYSCALL_RULE_COUNT - 1 : id;
@@ -102,9 +87,9 @@ static __always_inline bool note_missed_entry(struct target *target, struct task
 	bool first = !target->made_syscall;
 	target->made_syscall = true;
 	/* A child's return from clone is its parent's call. */
-	if ((first && target->born) || (long)regs->orig_ax < 0)
+	if ((first && target->born) || regs_syscall_id(regs) < 0)
 		return false;
-	note_entry(target, task, regs, regs->orig_ax);
+	note_entry(target, task, regs, regs_syscall_id(regs));
 	*start = first ? target->since : 0;
 	*flags = first ? SYSCALL_BEGAN_EARLIER : 0;
 	return rule_for(target->syscall_nr)->flags & RULE_RECORD;
@@ -242,10 +227,10 @@ int unfinished_syscalls(struct bpf_iter__task *ctx)
 	__u64 start = target->syscall_start, flags = SYSCALL_UNFINISHED;
 	if (!target->made_syscall && !target->born && task->__state && task->mm &&
 	    !(task->flags & PF_KTHREAD)) {
-		struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
-		if ((long)regs->orig_ax < 0)
+		struct pt_regs *regs = task_regs(task);
+		if (regs_syscall_id(regs) < 0)
 			return 0;
-		note_entry(target, task, regs, regs->orig_ax);
+		note_entry(target, task, regs, regs_syscall_id(regs));
 		start = target->since;
 		flags |= SYSCALL_BEGAN_EARLIER;
 	}

@@ -62,17 +62,17 @@ static __always_inline const volatile struct syscall_rule *rule_for(__u64 nr)
 /* 1 + the number of the syscall by which the task entered the kernel, or 0. */
 static __always_inline __u32 task_syscall(struct task_struct *task)
 {
-	__u64 id = ((struct pt_regs *)bpf_task_pt_regs(task))->orig_ax;
+	__u64 id = regs_syscall_id(task_regs(task));
 	if (id >= SYSCALL_NR_32BIT || task->flags & PF_KTHREAD)
 		return 0;
-	return 1 + id + (task->thread_info.status & TS_COMPAT ? SYSCALL_NR_32BIT : 0);
+	return 1 + id + (task_syscall_is_32bit(task) ? SYSCALL_NR_32BIT : 0);
 }
 
 static __always_inline __u64 task_first_argument(struct task_struct *task, __u32 syscall)
 {
-	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
-	__u64 native = regs->di, compat = (__u32)regs->bx;
-	return syscall > SYSCALL_NR_32BIT ? compat : native;
+	__u64 args[6];
+	regs_syscall_arguments(task_regs(task), syscall > SYSCALL_NR_32BIT, args);
+	return args[0];
 }
 
 /* Reading its memory would wait for this lock, which may be the very thing that hangs. */

@@ -7,7 +7,7 @@ BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/obj/%.o)
 SKELETON_HEADERS := wire/settings.h wire/syscall_rules.h wire/stack_limits.h
 BPF_CFLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter \
 	-Wno-missing-field-initializers \
-	-D__TARGET_ARCH_x86 -I. -idirafter /usr/include/x86_64-linux-gnu \
+	-D__TARGET_ARCH_x86 -I. -Ibpf/arch/x86_64 -idirafter /usr/include/x86_64-linux-gnu \
 	-fdebug-prefix-map=$(CURDIR)=.
 SKELETON := $(BUILD)/gen/tracer.skel.h
 
