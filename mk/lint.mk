@@ -31,6 +31,10 @@ lint-format:
 lint-layers:
 	$(Q)scripts/check_layers.py
 
+.PHONY: lint-cycles
+lint-cycles: $(LIB_OBJECTS) $(CLI_OBJECTS) $(DAEMON_OBJECTS)
+	$(Q)scripts/check_cycles.py $(BUILD)/obj $^
+
 lint-tidy: $$(patsubst %,$(BUILD)/lint/%.ok,$$(TIDY_FILES))
 
 lint-shell:

@@ -32,6 +32,10 @@ HEIGHTS: dict[Path, int] = {
 TOPS = sorted({layer.parts[0] for layer in HEIGHTS})
 
 
+def c_files() -> list[Path]:
+    return sorted(path for top in TOPS for path in Path(top).rglob("*.[ch]"))
+
+
 def layer_of(path: Path) -> Path | None:
     return next((folder for folder in (path, *path.parents) if folder in HEIGHTS), None)
 
@@ -55,8 +59,8 @@ def layer_faults(path: Path) -> Iterator[str]:
 
 
 def main() -> None:
-    files = sorted(path for top in TOPS for path in Path(top).rglob("*.[ch]"))
-    sys.exit("\n".join(fault for path in files for fault in layer_faults(path)) or None)
+    sys.exit("\n".join(fault for path in c_files() for fault in layer_faults(path)) or None)
 
 
-main()
+if __name__ == "__main__":
+    main()
