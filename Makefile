@@ -39,7 +39,8 @@ GENERATED :=
 PRODUCTS := $(BUILD)/tracectl $(BUILD)/tracerd
 TEST_PRODUCTS :=
 LIB_OBJECTS := $(call objects,$(call sources,lib))
-CLI_OBJECTS := $(call objects,$(call sources,cli))
+# Nothing refers to a rule, so the linker would not take it from the archive.
+CLI_OBJECTS := $(call objects,$(call sources,cli lib/analysis/findings/rules))
 DAEMON_OBJECTS := $(call objects,$(call sources,daemon))
 
 include $(addprefix mk/,bpf.mk generated.mk target.mk install.mk test-programs.mk fuzz.mk checks.mk \

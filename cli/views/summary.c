@@ -6,6 +6,7 @@
 #include "print/table.h"
 #include "text/safe.h"
 #include "text/units.h"
+#include "views/findings.h"
 
 #define DEFAULT_WIDTH 100
 #define INDENT 2
@@ -19,6 +20,7 @@ void summary_deinit(struct summary *summary)
 	vec_for_each(&summary->empty_parts, part)
 		rows_deinit(&part->rows);
 	vec_deinit(&summary->empty_parts);
+	rows_deinit(&summary->findings);
 	rows_deinit(&summary->story);
 	totals_deinit(&summary->totals);
 }
@@ -183,26 +185,11 @@ static const char *next_view(const struct summary *summary, const char **reason)
 	return "info";
 }
 
-/* The options that make another report see the same events. */
-static void selection_put(struct buf *out, const json_t *options)
-{
-	static const char *const keys[] = { "input", "pid", "tid", "comm", "cpu", "from", "to" };
-	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
-		const json_t *value = json_object_get(options, keys[i]);
-		if (value)
-			buf_printf(out, " %s%s ", i ? "--" : "-", i ? keys[i] : "i");
-		if (json_is_string(value))
-			text_put_shell_word(out, json_string_value(value));
-		for (size_t j = 0; j < json_array_size(value); j++)
-			buf_printf(out, "%s%lld", j ? "," : "",
-				   json_integer_value(json_array_get(value, j)));
-	}
-}
-
 struct tracer_error *summary_read(struct input *input, struct summary *summary)
 {
 	TRY(input_restart(input));
 	TRY(totals_read(input->reader, &summary->totals));
+	TRY(findings_of_input(input, summary->totals.kinds, &summary->findings));
 	scoped(buf_deinit) struct buf text = { 0 };
 	subject_put(&text, &summary->totals);
 	story_open(summary, text_string(&text));
@@ -232,6 +219,7 @@ static void summary_put_json(struct buf *out, const struct summary *summary, str
 {
 	text_put(out, "{");
 	json_put_string(out, "view", "summary");
+	findings_put_json(out, input->reader, &summary->findings);
 	json_put_health(out, input);
 	json_put_facts(out, input->reader, &summary->story);
 	json_put_open(out, "rows", "[");
@@ -256,6 +244,8 @@ static void summary_put_text(struct buf *out, const struct summary *summary, str
 	const char *bold = terminal_style(stdout, STYLE_BOLD),
 		   *dim = terminal_style(stdout, STYLE_DIM);
 	const char *plain = terminal_style(stdout, STYLE_PLAIN);
+	findings_put_text(out, &summary->findings, terminal_width() ?: DEFAULT_WIDTH);
+	text_put(out, "\n");
 	table_put_notes(out, &summary->story, 0);
 	vec_for_each(&summary->parts, part) {
 		buf_printf(out, "\n%s%s%s", bold, part->section->title, plain);

@@ -15,7 +15,8 @@ typedef VEC(struct summary_part) summary_parts;
 struct summary {
 	size_t least_rows; /* Set it to keep more of each section than the summary shows. */
 	struct totals totals;
-	summary_parts parts; /* In order. */
+	struct rows findings; /* See findings_read(). */
+	summary_parts parts;  /* In order. */
 	summary_parts empty_parts;
 	/* The opening sentences as notes, and their figures and "next" as facts. */
 	struct rows story;

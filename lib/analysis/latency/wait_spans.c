@@ -1,51 +1,16 @@
 /* Joins a wait's three parts: the switch that began it, its wake-up, and its stack. */
-#include "analysis/latency/waits.h"
+#include "analysis/latency/wait_spans.h"
 
 #include "query/walk.h"
 
-#define RECENT_WAITS 4
-#define DEPARTED_LIMIT 256
 #define PROBE_DEPTH_LIMIT 6
 
-struct past_wait {
-	uint64_t start, end;
-	struct wait_party cause;
-};
-
-/* What a thread's wake-ups say about it. */
-struct waker {
-	uint32_t tid;
-	char comm[COMM_SIZE];
-	struct past_wait recent[RECENT_WAITS];
-};
-
-struct sleeper {
-	const struct task *task;
-	bool blocked;
-	uint64_t since;
-	uint32_t syscall;
-	struct event_wait ongoing; /* one_in is 0 until the wait in progress has been described. */
-	/* A stack is taken as the syscall returns, after every wait inside it. */
-	VEC(struct wait_span) unexplained;
-	struct past_wait recent[RECENT_WAITS];
-	uint32_t recent_count;
-};
-
-struct walk {
-	struct tracer_reader *reader;
-	uint64_t from, to;
-	/* By tid, as far as it fits: a thread wakes its parent or its joiner after its exit event.
-	 */
-	struct waker departed[DEPARTED_LIMIT];
-	const struct wait_receiver *receiver;
-};
-
-static void sleeper_deinit(void *state)
+void sleeper_deinit(void *state)
 {
 	vec_deinit(&((struct sleeper *)state)->unexplained);
 }
 
-static struct tracer_error *span_pass(const struct walk *walk, const struct wait_span *span)
+static struct tracer_error *span_pass(const struct wait_walk *walk, const struct wait_span *span)
 {
 	return walk->receiver->span(walk->receiver->arg, span);
 }
@@ -67,7 +32,7 @@ uint32_t stack_without_probe(const struct tracer_reader *reader, uint32_t stack)
 	return kept;
 }
 
-static void span_place(const struct walk *walk, struct wait_span *span,
+static void span_place(const struct wait_walk *walk, struct wait_span *span,
 		       const struct event_wait *place)
 {
 	span->stack = stack_without_probe(walk->reader, (uint32_t)place->stack);
@@ -78,7 +43,7 @@ static void span_place(const struct walk *walk, struct wait_span *span,
 }
 
 /* place is NULL if the stack never came. */
-static struct tracer_error *sleeper_explain(struct walk *walk, struct sleeper *sleeper,
+static struct tracer_error *sleeper_explain(struct wait_walk *walk, struct sleeper *sleeper,
 					    const struct event_wait *place)
 {
 	vec_for_each(&sleeper->unexplained, span) {
@@ -111,7 +76,7 @@ static struct wait_party cause_find(const struct past_wait recent[RECENT_WAITS],
 	return passed_on ? longest->cause : span->waker;
 }
 
-static void span_wake(const struct walk *walk, struct wait_span *span,
+static void span_wake(const struct wait_walk *walk, struct wait_span *span,
 		      const struct tracer_event *event)
 {
 	const struct event_wakeup *wakeup = &event->wakeup;
@@ -137,7 +102,7 @@ static void span_wake(const struct walk *walk, struct wait_span *span,
 }
 
 /* Cuts the span to the window. False if nothing of it is left. */
-static bool span_clip(const struct walk *walk, struct wait_span *span)
+static bool span_clip(const struct wait_walk *walk, struct wait_span *span)
 {
 	uint64_t length = span->end_ns - span->start_ns;
 	span->start_ns = MAX(span->start_ns, walk->from);
@@ -151,7 +116,7 @@ static bool span_clip(const struct walk *walk, struct wait_span *span)
 }
 
 /* event is NULL where reading ends, and for a thread that vanished. */
-static struct tracer_error *sleeper_wake(struct walk *walk, struct sleeper *sleeper,
+static struct tracer_error *sleeper_wake(struct wait_walk *walk, struct sleeper *sleeper,
 					 const struct tracer_event *event)
 {
 	bool lasts = !event && sleeper->task->state != TASK_GONE;
@@ -187,7 +152,7 @@ static struct tracer_error *sleeper_wake(struct walk *walk, struct sleeper *slee
 	return span_pass(walk, &span);
 }
 
-static struct tracer_error *sleeper_describe(struct walk *walk, struct sleeper *sleeper,
+static struct tracer_error *sleeper_describe(struct wait_walk *walk, struct sleeper *sleeper,
 					     const struct event_wait *place)
 {
 	if (!(place->flags & WAIT_ONGOING))
@@ -198,9 +163,9 @@ static struct tracer_error *sleeper_describe(struct walk *walk, struct sleeper *
 	return place->syscall ? sleeper_explain(walk, sleeper, place) : NULL;
 }
 
-static struct tracer_error *sleeper_event(void *arg, void *state, const struct tracer_event *event)
+struct tracer_error *sleeper_event(void *arg, void *state, const struct tracer_event *event)
 {
-	struct walk *walk = arg;
+	struct wait_walk *walk = arg;
 	struct sleeper *sleeper = state;
 	const struct task *task = event->task;
 	if (!task)
@@ -221,9 +186,9 @@ static struct tracer_error *sleeper_event(void *arg, void *state, const struct t
 	return NULL;
 }
 
-static struct tracer_error *sleeper_end(void *arg, void *state, const struct task *task)
+struct tracer_error *sleeper_end(void *arg, void *state, const struct task *task)
 {
-	struct walk *walk = arg;
+	struct wait_walk *walk = arg;
 	struct sleeper *sleeper = state;
 	if (sleeper->blocked)
 		TRY(sleeper_wake(walk, sleeper, NULL));
@@ -234,6 +199,13 @@ static struct tracer_error *sleeper_end(void *arg, void *state, const struct tas
 	memcpy(departed->recent, sleeper->recent, sizeof(departed->recent));
 	const struct wait_receiver *receiver = walk->receiver;
 	return receiver->thread_end ? receiver->thread_end(receiver->arg, task) : NULL;
+}
+
+void wait_walk_init(struct wait_walk *walk, struct tracer_reader *reader,
+		    const struct wait_receiver *receiver)
+{
+	*walk = (struct wait_walk){ reader, reader_from_ns(reader), reader_to_ns(reader),
+				    .receiver = receiver };
 }
 
 struct tracer_error *waits_walk(struct tracer_reader *reader, const struct wait_receiver *receiver)
@@ -247,8 +219,8 @@ struct tracer_error *waits_walk(struct tracer_reader *reader, const struct wait_
 		.end = sleeper_end,
 		.deinit = sleeper_deinit,
 	};
-	struct walk walk = { reader, reader_from_ns(reader), reader_to_ns(reader),
-			     .receiver = receiver };
+	struct wait_walk walk;
+	wait_walk_init(&walk, reader, receiver);
 	return threads_walk(reader, &ops, &walk);
 }
 

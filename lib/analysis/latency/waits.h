@@ -39,6 +39,7 @@ struct wait_span {
 	struct wait_party waker, cause;
 	char waker_comm[COMM_SIZE];
 	bool waker_followed; /* The waker is one of the trace's threads. */
+	bool claimed;	     /* For rules: see claims() in struct rule. */
 };
 
 typedef struct tracer_error *wait_span_fn(void *arg, const struct wait_span *span);

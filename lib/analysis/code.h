@@ -1,0 +1,58 @@
+/* Names the code in a stack for people: the few functions that tell it from other stacks. */
+#pragma once
+
+#include "reader/reader.h"
+
+/* One function of a stack. A frame has several where calls were inlined. */
+struct code {
+	uint32_t stack; /* The part of the stack that starts with its frame; 0 after the last. */
+	uint32_t name_index;
+	const struct frame *frame;
+};
+
+struct code code_first(const struct tracer_reader *reader, uint32_t stack);
+struct code code_next(const struct tracer_reader *reader, struct code code);
+
+/* From the innermost. */
+#define code_for_each(reader, stack_id, at) \
+	for (struct code at = code_first(reader, stack_id); at.stack; at = code_next(reader, at))
+
+static inline const char *code_function(const struct tracer_reader *reader, struct code code)
+{
+	return reader_function(reader, code.frame, code.name_index);
+}
+
+static inline bool code_is_named(struct code code)
+{
+	return code.frame->names[code.name_index].function;
+}
+
+/* Equal for the same function, whichever of its instructions the frame is at. */
+uint64_t code_identity(struct code code);
+
+/* From the least telling to the most. */
+enum code_origin {
+	CODE_MISSING, /* "[truncated]" */
+	CODE_KERNEL,
+	CODE_RUNTIME, /* libc, or a language's standard library, which most stacks go through. */
+	CODE_PROGRAM,
+};
+
+enum code_origin code_origin(const struct tracer_reader *reader, struct code code);
+
+/* Appends a name. A long one loses its template arguments and parameters, and then its end. */
+void function_put_short(struct buf *out, const char *name);
+/* The same, and for a function without a name its place, as in "[libz.so.1+0x4f20]". */
+void code_put(struct buf *out, const struct tracer_reader *reader, struct code code);
+
+/* The innermost function of the most telling origin. Its stack is 0 if there is none. */
+struct code code_telling(const struct tracer_reader *reader, uint32_t stack);
+/* Appends "flush < save < main": this function and its most telling callers, count in all. */
+void code_put_with_callers(struct buf *out, const struct tracer_reader *reader, struct code code,
+			   size_t count);
+
+/*
+ * The index of the pattern that the innermost matching function matches, or -1. A pattern is a
+ * name, or the start of one and a star. The list ends with NULL.
+ */
+int stack_match(const struct tracer_reader *reader, uint32_t stack, const char *const *patterns);

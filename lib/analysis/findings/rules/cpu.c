@@ -1,0 +1,228 @@
+/*
+ * The function that used most of a busy program's CPU time. A program is all the processes of one
+ * name. It is busy if it wanted a CPU for half of the range; if not, its long bursts still count.
+ */
+#include "analysis/code.h"
+#include "analysis/cpu/samples.h"
+#include "analysis/findings/costs.h"
+#include "analysis/latency/stack_weights.h"
+#include "text/safe.h"
+#include "text/units.h"
+
+/* CPU time between two waits. */
+#define BURST_NS (50 * MSEC)
+/* A function is the answer with this much of the time in itself, or else with its callees. */
+#define SELF_PERCENT 30
+#define CUMULATIVE_PERCENT 40
+#define FUNCTIONS_NAMED 3
+
+struct usage_by_pace {
+	struct cost all, bursts;
+	uint64_t wanted_ns; /* Running or runnable. */
+};
+
+struct cpu_thread {
+	struct usage_by_pace usage;
+	struct cost stretch; /* Since its last wait. */
+	char program[COMM_SIZE];
+};
+
+struct cpu {
+	struct intern names;
+	VEC(struct usage_by_pace) programs; /* By id - 1. */
+};
+
+static void usage_deinit(struct usage_by_pace *usage)
+{
+	cost_deinit(&usage->all);
+	cost_deinit(&usage->bursts);
+}
+
+static void cpu_thread_deinit(void *state)
+{
+	struct cpu_thread *thread = state;
+	usage_deinit(&thread->usage);
+	cost_deinit(&thread->stretch);
+}
+
+static void cpu_deinit(void *state)
+{
+	struct cpu *cpu = state;
+	vec_for_each(&cpu->programs, program)
+		usage_deinit(program);
+	vec_deinit(&cpu->programs);
+	intern_deinit(&cpu->names);
+}
+
+static struct tracer_error *stretch_end(const struct diagnosis *diagnosis,
+					struct cpu_thread *thread)
+{
+	if (!thread->stretch.count)
+		return NULL;
+	/* Without switches, nothing shows where a stretch ends. */
+	if (thread->stretch.total_ns >= BURST_NS && (diagnosis->kinds & MODEL_STATE_KINDS)) {
+		thread->stretch.longest_ns = thread->stretch.total_ns;
+		TRY(cost_merge(&thread->usage.bursts, &thread->stretch));
+	}
+	TRY(cost_merge(&thread->usage.all, &thread->stretch));
+	cost_deinit(&thread->stretch);
+	return NULL;
+}
+
+static struct tracer_error *cpu_event(struct diagnosis *diagnosis, void *state, void *own,
+				      const struct tracer_event *event)
+{
+	struct cpu_thread *thread = own;
+	if (!thread)
+		return NULL;
+	if (event->kind == EVENT_switch_out)
+		return event->switch_out.state == TASK_BLOCKED ? stretch_end(diagnosis, thread)
+							       : NULL;
+	if (!sample_event_is_clock(reader_string(diagnosis->reader, (uint32_t)event->sample.event)))
+		return NULL;
+	const struct task *leader = model_task(reader_model(diagnosis->reader), event->pid);
+	memcpy(thread->program, (leader ?: event->task)->comm, COMM_SIZE);
+	return cost_add(&thread->stretch, event->task, event->time, event->time,
+			event->sample.period, (uint32_t)event->sample.stack);
+}
+
+static struct tracer_error *cpu_thread_end(struct diagnosis *diagnosis, void *state, void *own,
+					   const struct task *task)
+{
+	struct cpu *cpu = state;
+	struct cpu_thread *thread = own;
+	TRY(stretch_end(diagnosis, thread));
+	if (!thread->usage.all.count)
+		return NULL;
+	uint32_t id = intern_add(&cpu->names, thread->program, strlen(thread->program));
+	if (!id || !vec_ensure(&cpu->programs, id))
+		return tracer_error_nomem();
+	struct usage_by_pace *program = &cpu->programs.items[id - 1];
+	struct time_split times = diagnosis_times(diagnosis, task);
+	program->wanted_ns += times.running_ns + times.runnable_ns;
+	TRY(cost_merge(&program->all, &thread->usage.all));
+	return cost_merge(&program->bursts, &thread->usage.bursts);
+}
+
+static struct code stack_find(const struct tracer_reader *reader, uint32_t stack, uint64_t function)
+{
+	code_for_each(reader, stack, code) if (code_identity(code) == function) return code;
+	return (struct code){ 0 };
+}
+
+/* Time by function: that in it or in libraries below it, and that with all of its callees. */
+struct function_times {
+	struct map self, cumulative;
+	struct map counted_in; /* The last stack in which it was, so that recursion counts once. */
+};
+
+static void function_times_deinit(struct function_times *times)
+{
+	map_deinit(&times->self);
+	map_deinit(&times->cumulative);
+	map_deinit(&times->counted_in);
+}
+
+static bool time_add(struct map *times, struct code code, uint64_t ns)
+{
+	struct map_entry *entry = map_insert(times, code_identity(code));
+	if (entry)
+		entry->value += ns;
+	return entry;
+}
+
+static bool functions_weigh(const struct tracer_reader *reader, const struct map *stacks,
+			    struct function_times *times)
+{
+	map_for_each(stacks, entry) {
+		if (!time_add(&times->self, code_telling(reader, (uint32_t)entry->key),
+			      entry->value))
+			return false;
+		code_for_each(reader, (uint32_t)entry->key, code)
+		{
+			struct map_entry *last =
+				map_insert(&times->counted_in, code_identity(code));
+			if (!last || (last->value != entry->key &&
+				      !time_add(&times->cumulative, code, entry->value)))
+				return false;
+			last->value = entry->key;
+		}
+	}
+	return true;
+}
+
+static uint64_t function_choose(const struct diagnosis *diagnosis, const struct cost *cost,
+				const struct function_times *times)
+{
+	const struct map_entry *top = NULL;
+	map_for_each(&times->self, entry)
+		if (!top || entry->value > top->value)
+			top = entry;
+	if (percent_of(top->value, cost->total_ns) >= SELF_PERCENT)
+		return top->key;
+	code_for_each(diagnosis->reader, cost_stack(diagnosis, cost),
+		      code) if (code_origin(diagnosis->reader, code) == CODE_PROGRAM &&
+				percent_of(map_find(&times->cumulative, code_identity(code))->value,
+					   cost->total_ns) >=
+					CUMULATIVE_PERCENT) return code_identity(code);
+	return top->key;
+}
+
+static struct tracer_error *usage_report(struct diagnosis *diagnosis, const struct cost *cost,
+					 const char *program, bool in_bursts)
+{
+	const struct tracer_reader *reader = diagnosis->reader;
+	scoped(function_times_deinit) struct function_times times = { 0 };
+	if (!functions_weigh(reader, &cost->stacks, &times))
+		return tracer_error_nomem();
+	if (!times.self.count)
+		return NULL;
+	uint64_t function = function_choose(diagnosis, cost, &times);
+
+	scoped(cost_deinit) struct cost within = { 0 };
+	map_for_each(&cost->stacks, entry)
+		if (stack_find(reader, (uint32_t)entry->key, function).stack &&
+		    !stack_weights_add(&within.stacks, (uint32_t)entry->key, entry->value))
+			return tracer_error_nomem();
+	scoped(buf_deinit) struct buf code = { 0 };
+	code_put_with_callers(&code, reader,
+			      stack_find(reader, cost_stack(diagnosis, &within), function),
+			      FUNCTIONS_NAMED);
+
+	struct finding finding = finding_of_cost("cpu", "report tree", cost);
+	finding.impact_ns = map_find(&times.cumulative, function)->value;
+	finding.longest_ns = in_bursts ? MIN(cost->longest_ns, finding.impact_ns) : 0;
+	return finding_add(diagnosis, &finding, "%s used %s of CPU, %.0f%% of %s's %s",
+			   text_string(&code), human_duration(finding.impact_ns).text,
+			   percent_of(finding.impact_ns, cost->total_ns), program,
+			   in_bursts ? diagnosis_printf(diagnosis, "bursts, which lasted up to %s",
+							human_duration(cost->longest_ns).text)
+				     : "CPU time");
+}
+
+static struct tracer_error *cpu_finish(struct diagnosis *diagnosis, void *state)
+{
+	struct cpu *cpu = state;
+	uint64_t range = diagnosis->to_ns - diagnosis->from_ns;
+	for (uint32_t id = 1; id <= cpu->programs.count; id++) {
+		const struct usage_by_pace *program = &cpu->programs.items[id - 1];
+		const char *name = (const char *)intern_get(&cpu->names, id).data;
+		/* On a crowded machine, even an idle program waits long for its few turns. */
+		bool busy = program->wanted_ns >= range / 2 && program->all.total_ns >= range / 20;
+		TRY(usage_report(diagnosis, busy ? &program->all : &program->bursts, name, !busy));
+	}
+	return NULL;
+}
+
+static const struct rule cpu_rule = {
+	.needs = KIND_BIT(EVENT_sample),
+	.state_size = sizeof(struct cpu),
+	.thread_size = sizeof(struct cpu_thread),
+	.kinds = KIND_BIT(EVENT_sample) | KIND_BIT(EVENT_switch_out),
+	.event = cpu_event,
+	.thread_end = cpu_thread_end,
+	.finish = cpu_finish,
+	.thread_deinit = cpu_thread_deinit,
+	.deinit = cpu_deinit,
+};
+REGISTER(rules, cpu_rule);
