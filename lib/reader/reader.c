@@ -45,7 +45,7 @@ static void follow_sequence(struct tracer_reader *reader, const struct found_chu
 	reader->chunk = *chunk;
 }
 
-static uint64_t kinds_to_decode(const struct tracer_reader *reader)
+static kind_set kinds_to_decode(const struct tracer_reader *reader)
 {
 	/* A pipe goes on in the same chunk under the next filter, where kinds cannot be added. */
 	kind_set allowed = reader->input.stream ? ALL_KINDS : reader->filter.kinds;
