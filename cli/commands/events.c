@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #include "common/command.h"
+#include "control/sources.h"
 #include "print/json.h"
 #include "print/table.h"
 #include "sys/counters.h"
@@ -12,25 +13,9 @@
 #define PT_DEVICE "/sys/bus/event_source/devices/intel_pt"
 
 static const struct column columns[] = {
-	{ "name", "Event", CELL_TEXT },
-	{ "type", "Type", CELL_TEXT },
-	{ "available", "Here", CELL_FLAG },
-	{ "about", "What it records", CELL_TEXT },
-	{ 0 },
-};
-
-static const struct {
-	const char *name, *type, *about;
-} sources[] = {
-	{ "cpu", "default", "stacks, sampled by cycles or else by the CPU's clock" },
-	{ "syscalls", "default", "each system call: arguments, result, duration" },
-	{ "sched", "default", "context switches, wake-ups and waits" },
-	{ "mmap", "default", "mmap, munmap, mremap, mprotect and brk" },
-	{ "faults", "default", "page faults, with virtual and physical address" },
-	{ "heap", "source", "allocations and frees" },
-	{ "memory", "source", "samples of memory accesses" },
-	{ "insn", "source", "every instruction and access, exactly and slowly" },
-	{ "pt", "source", "every branch, by Intel Processor Trace" },
+	{ "name", "Event", CELL_TEXT },	    { "type", "Type", CELL_TEXT },
+	{ "available", "Here", CELL_FLAG }, { "about", "What it records", CELL_TEXT },
+	{ "kinds", NULL, CELL_TEXT },	    { 0 },
 };
 
 struct listing {
@@ -44,7 +29,7 @@ static void list(struct listing *listing, const char *name, const char *type, bo
 	if (!listing->pattern || strstr(name, listing->pattern) ||
 	    !fnmatch(listing->pattern, name, 0))
 		rows_add(&listing->rows, cell_text(name), cell_text(type), cell_number(available),
-			 cell_text(about));
+			 cell_text(about), cell_text(source_find(name)->kinds));
 }
 
 static int is_folder(const struct dirent *entry)
@@ -131,10 +116,11 @@ static int events_run(int argc, char **argv)
 
 	struct listing listing = { .pattern = json_string_value(json_array_get(arguments, 0)) };
 	rows_init(&listing.rows, columns);
-	for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
-		list(&listing, sources[i].name, sources[i].type,
-		     strcmp(sources[i].name, "pt") != 0 || !access(PT_DEVICE, F_OK),
-		     sources[i].about);
+	for (const struct source_spec *source = source_specs; source->name; source++)
+		if (!source->matches)
+			list(&listing, source->name, source->is_default ? "default" : "source",
+			     strcmp(source->name, "pt") != 0 || !access(PT_DEVICE, F_OK),
+			     source->about);
 	for (const struct counter *counter = counters; counter < counters + counter_count;
 	     counter++)
 		list(&listing, counter->name, "counter", counter_is_supported(counter),

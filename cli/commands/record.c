@@ -8,75 +8,17 @@
 
 #define COMMAND_LINE_LIMIT 4096
 
-static const struct option_spec target_options[] = {
-	{ "pid", 'p', OPTION_NUMBERS, "PID[,PID]", "running processes, with all their threads", 0 },
-	{ "tid", 't', OPTION_NUMBERS, "TID[,TID]", "single threads", 0 },
-	{ "all", 'a', OPTION_FLAG, NULL, "the whole system", 0 },
-	{ "cgroup", 0, OPTION_STRING, "PATH", "a cgroup and those below it", 0 },
-	{ "unit", 0, OPTION_STRING, "NAME", "a systemd unit", 0 },
-	{ "no-children", 0, OPTION_FLAG, NULL, "do not follow new child processes", 0 },
-	{ 0 },
+static const struct usage usage = {
+	.command = "record",
+	.synopsis = "[OPTION...] -p PID | -t TID | -a | --cgroup PATH | --unit NAME | "
+		    "-- COMMAND...",
+	.about = "Records until Ctrl-C, -d, or the targets' exit. `tracectl events` lists what -e "
+		 "accepts, and its default.",
+	.examples = "  tracectl record -p 1234 -d 5s\n"
+		    "  tracectl record -e syscalls -o make.trc -- make -j4\n"
+		    "  tracectl record --unit nginx -F 99 --ring 64M --detach web\n",
+	.tables = (const struct option_spec *const[]){ record_options, NULL },
 };
-
-static const struct option_spec recording_options[] = {
-	{ "output", 'o', OPTION_STRING, "FILE", "where the trace goes (trace.trc); - is stdout",
-	  0 },
-	{ "duration", 'd', OPTION_DURATION, "TIME", "end after this long, such as 5s", 0 },
-	{ "events", 'e', OPTION_LIST, "LIST",
-	  "what to record (cpu,syscalls,sched,mmap,faults); +NAME adds", 0 },
-	{ "frequency", 'F', OPTION_NUMBER, "HZ", "samples a second (999)", 0 },
-	{ "period", 'c', OPTION_NUMBER, "COUNT", "sample once in this many events instead", 0 },
-	{ "cpus", 'C', OPTION_NUMBERS, "CPUS", "only these CPUs, such as 0,2-3", 0 },
-	{ "max-size", 0, OPTION_SIZE, "SIZE", "end when the trace is this large", 0 },
-	{ "buffer", 0, OPTION_SIZE, "SIZE", "kernel buffer for each CPU; raise it after losses",
-	  0 },
-	{ "ring", 0, OPTION_SIZE, "SIZE", "keep only the newest SIZE, in memory", 0 },
-	{ "detach", 0, OPTION_STRING, "NAME", "leave the recording to the daemon, and return", 0 },
-	{ 0 },
-};
-
-static json_t *parse_options(int argc, char **argv, char ***rest, int *status)
-{
-	scoped_free const struct option_spec **tables =
-		calloc(registry_size(record_plugins) + 3, sizeof(const struct option_spec *));
-	if (!tables) {
-		*status = cli_fail(tracer_error_nomem());
-		return NULL;
-	}
-	size_t count = 0;
-	tables[count++] = target_options;
-	tables[count++] = recording_options;
-	registry_for_each(record_plugins, plugin)
-		if (plugin->options)
-			tables[count++] = plugin->options;
-	const struct usage usage = {
-		.command = "record",
-		.synopsis = "[OPTION...] -p PID | -t TID | -a | --cgroup PATH | --unit NAME | "
-			    "-- COMMAND...",
-		.about = "Records until Ctrl-C, -d, or the targets' exit. `tracectl events` lists "
-			 "what -e accepts.",
-		.examples = "  tracectl record -p 1234 -d 5s\n"
-			    "  tracectl record -e syscalls -o make.trc -- make -j4\n"
-			    "  tracectl record --unit nginx -F 99 --ring 64M --detach web\n",
-		.tables = tables,
-	};
-	return options_parse(&usage, argc, argv, rest, status);
-}
-
-static struct tracer_error *check_amounts(const json_t *options)
-{
-	for (const struct option_spec *spec = recording_options; spec->name; spec++) {
-		const char *key = strcmp(spec->name, "max-size") ? spec->name : "max_size";
-		const json_t *value = json_object_get(options, key);
-		if (json_is_integer(value) && json_integer_value(value) <= 0)
-			return tracer_error_create(-EINVAL, "--%s must be above 0 and below 2^63",
-						   spec->name);
-	}
-	if (option_given(options, "frequency") && option_given(options, "period"))
-		return tracer_error_create(-EINVAL, "choose one of -F and -c");
-	return option_given(options, "ring") ? ring_size_check(option_number(options, "ring", 0))
-					     : NULL;
-}
 
 static struct tracer_error *check_usage(struct record_session *session)
 {
@@ -90,14 +32,10 @@ static struct tracer_error *check_usage(struct record_session *session)
 	if (session->argv && !*session->argv)
 		return tracer_error_create(-EINVAL, "no command follows --");
 	TRY(targets_check(session));
-	TRY(check_amounts(options));
-	const char *name = option_string(options, "detach", NULL);
-	if (name)
-		TRY(recording_name_check(name));
-	if (name && !strcmp(option_string(options, "output", ""), "-"))
+	if (option_given(options, "detach") && !strcmp(option_string(options, "output", ""), "-"))
 		return tracer_error_create(-EINVAL,
 					   "--detach keeps no stdout; name a file with -o");
-	return events_resolve(options);
+	return record_options_settle(options, IN_COMMAND_LINE);
 }
 
 static struct tracer_error *prepare_plugins(struct run *run)
@@ -251,7 +189,7 @@ static int record_run(int argc, char **argv)
 		.session.socket = -1, .output = OUTPUT_INIT, .child.gate = -1, .signal_fd = -1
 	};
 	int status;
-	run.session.options = parse_options(argc, argv, &run.session.argv, &status);
+	run.session.options = options_parse(&usage, argc, argv, &run.session.argv, &status);
 	if (!run.session.options)
 		return status;
 	struct tracer_error *err = run_prepare(&run, argv);

@@ -1,11 +1,8 @@
-/* A command of tracectl, and the options that commands, views and record's plugins declare. */
+/* A command of tracectl, and the parser of its command line. */
 #pragma once
 
-#include <jansson.h>
-
-#include "base/error.h"
 #include "base/registry.h"
-#include "base/util.h"
+#include "control/option.h"
 
 #define EXIT_USAGE 2
 
@@ -31,27 +28,6 @@ void cli_warn(const char *fmt, ...) __attribute__((format(printf, 1, 2)));
 
 #define scoped_json scoped(json_decrefp) json_t
 
-enum option_type {
-	OPTION_FLAG,	 /* true */
-	OPTION_STRING,	 /* A string. */
-	OPTION_NUMBER,	 /* An integer. */
-	OPTION_SIZE,	 /* Bytes. */
-	OPTION_DURATION, /* Nanoseconds. */
-	OPTION_NUMBERS,	 /* 1,3-5: an array of integers. Repeating the option appends. */
-	OPTION_LIST,	 /* a,b: an array of strings. Repeating the option appends. */
-	OPTION_REPEATED, /* An array with one string each time that the option is given. */
-};
-
-/* Tables of these end with a zeroed row. */
-struct option_spec {
-	const char *name; /* The long form. With _ for -, also the key of its value. */
-	char letter;	  /* The short form, or 0. */
-	enum option_type type;
-	const char *argument; /* Its name in --help. */
-	const char *help;
-	const char *implied; /* If set, the argument is optional (--name=X) and this by default. */
-};
-
 struct usage {
 	const char *command;  /* "record" */
 	const char *synopsis; /* What follows "tracectl COMMAND". */
@@ -68,23 +44,6 @@ struct usage {
 json_t *options_parse(const struct usage *usage, int argc, char **argv, char ***rest, int *status);
 /* The first word that is neither an option of these tables nor its value, or NULL. */
 const char *options_first_argument(const struct option_spec *const *tables, int argc, char **argv);
-
-/* An option's value by its key. A string is as it was typed, and need not be valid UTF-8. */
-static inline const char *option_string(const json_t *options, const char *key, const char *absent)
-{
-	return json_string_value(json_object_get(options, key)) ?: absent;
-}
-
-static inline uint64_t option_number(const json_t *options, const char *key, uint64_t absent)
-{
-	const json_t *value = json_object_get(options, key);
-	return value ? (uint64_t)json_integer_value(value) : absent;
-}
-
-static inline bool option_given(const json_t *options, const char *key)
-{
-	return json_object_get(options, key) != NULL;
-}
 
 /* Reads a string option such as 2.5 or 2.5%, and leaves *ret alone if it is absent. */
 struct tracer_error *option_percent(const json_t *options, const char *key, double *ret);

@@ -2,7 +2,6 @@
 #include <getopt.h>
 #include <math.h>
 
-#include "base/parse.h"
 #include "base/vec.h"
 #include "common/command.h"
 #include "text/safe.h"
@@ -30,6 +29,8 @@ static void parser_deinit(struct parser *parser)
 /* Where tables share a name, the first one's spec holds. */
 static bool parser_add(struct parser *parser, const struct option_spec *spec)
 {
+	if (!option_belongs(spec, IN_COMMAND_LINE))
+		return true;
 	vec_for_each(&parser->specs, known)
 		if (!strcmp((*known)->name, spec->name))
 			return true;
@@ -98,81 +99,6 @@ static struct tracer_error *array_append(json_t *array, json_t *value)
 	return json_array_append_new(array, value) ? tracer_error_nomem() : NULL;
 }
 
-static struct tracer_error *array_append_number(void *array, uint32_t number)
-{
-	return array_append(array, json_integer(number));
-}
-
-static struct tracer_error *array_append_words(json_t *array, const char *text)
-{
-	size_t before = json_array_size(array);
-	while (*(text += strspn(text, ", \t"))) {
-		size_t span = strcspn(text, ","), size = span;
-		while (strchr(" \t", text[size - 1]))
-			size--;
-		TRY(array_append(array, json_stringn_nocheck(text, size)));
-		text += span;
-	}
-	return json_array_size(array) > before ? NULL
-					       : tracer_error_create(-EINVAL, "the list is empty");
-}
-
-static struct tracer_error *array_option_store(json_t *options, const char *key,
-					       enum option_type type, const char *text)
-{
-	if (!json_object_get(options, key) && json_object_set_new(options, key, json_array()))
-		return tracer_error_nomem();
-	json_t *array = json_object_get(options, key);
-	if (type == OPTION_NUMBERS)
-		return parse_ranges(text, array_append_number, array);
-	if (type == OPTION_LIST)
-		return array_append_words(array, text);
-	return array_append(array, json_string_nocheck(text));
-}
-
-static struct tracer_error *quantity_parse(enum option_type type, const char *text, json_t **ret)
-{
-	uint64_t number = 0;
-	if (type == OPTION_SIZE)
-		TRY(parse_size(text, &number));
-	else if (type == OPTION_DURATION)
-		TRY(parse_duration(text, &number));
-	else
-		TRY(parse_number(text, &number));
-	if (number > INT64_MAX)
-		return tracer_error_create(-ERANGE, "'%s' is too large", text);
-	*ret = json_integer((json_int_t)number);
-	return NULL;
-}
-
-static struct tracer_error *option_store(json_t *options, const struct option_spec *spec,
-					 const char *text)
-{
-	scoped_free char *key = strdup(spec->name);
-	if (!key)
-		return tracer_error_nomem();
-	for (char *dash = key; (dash = strchr(dash, '-'));)
-		*dash = '_';
-
-	json_t *value = NULL;
-	switch (spec->type) {
-	case OPTION_FLAG:
-		value = json_true();
-		break;
-	case OPTION_STRING:
-		value = json_string_nocheck(text);
-		break;
-	case OPTION_NUMBER:
-	case OPTION_SIZE:
-	case OPTION_DURATION:
-		TRY(quantity_parse(spec->type, text, &value));
-		break;
-	default:
-		return array_option_store(options, key, spec->type, text);
-	}
-	return json_object_set_new(options, key, value) ? tracer_error_nomem() : NULL;
-}
-
 static struct tracer_error *parser_run(struct parser *parser, int argc, char **argv, char ***rest,
 				       json_t *options)
 {
@@ -189,6 +115,8 @@ static struct tracer_error *parser_run(struct parser *parser, int argc, char **a
 		struct tracer_error *err = option_store(options, spec, optarg ?: spec->implied);
 		if (err)
 			return tracer_error_wrap(err, "--%s", spec->name);
+		TRY(option_check(spec, json_object_get(options, option_key(spec).text),
+				 option_label(spec, IN_COMMAND_LINE).text));
 	}
 	/* Only "--" ends the options before the words do. */
 	if (rest)
@@ -208,7 +136,10 @@ static void option_print(const struct option_spec *spec)
 		putchar('\n');
 		width = 0;
 	}
-	printf("%*s%s\n", HELP_COLUMN - width, "", spec->help);
+	printf("%*s%s", HELP_COLUMN - width, "", spec->help);
+	if (spec->fallback)
+		printf(" (%s)", option_format(spec, spec->fallback).text);
+	putchar('\n');
 }
 
 static void usage_print(const struct usage *usage, struct parser *parser)

@@ -16,13 +16,6 @@
 
 #define LOADER "/lib64/ld-linux-x86-64.so.2"
 
-#define PATTERN_LIMIT 256
-
-static const struct option_spec calls_options[] = {
-	{ "call", 0, OPTION_REPEATED, "GLOB[@OBJECT]", "trace each call of these functions", NULL },
-	{ 0 },
-};
-
 static struct tracer_error *file_offer(struct record_session *session, const char *path)
 {
 	char magic[4];
@@ -113,9 +106,6 @@ static struct tracer_error *calls_prepare(struct record_session *session, void *
 	TRY(triggers_add(json_object_get(session->options, "trigger"), patterns));
 	if (!json_array_size(patterns))
 		return NULL;
-	if (json_array_size(patterns) > PATTERN_LIMIT)
-		return tracer_error_create(-EINVAL, "--call may be given %d times; use a glob",
-					   PATTERN_LIMIT);
 	if (json_object_set(session->options, "call", patterns))
 		return tracer_error_nomem();
 	for (size_t i = 0; i < json_array_size(patterns); i++)
@@ -125,7 +115,6 @@ static struct tracer_error *calls_prepare(struct record_session *session, void *
 
 static const struct record_plugin calls_plugin = {
 	.name = "calls",
-	.options = calls_options,
 	.prepare = calls_prepare,
 };
 REGISTER(record_plugins, calls_plugin);

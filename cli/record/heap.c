@@ -2,42 +2,19 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "control/sources.h"
 #include "record/plugin.h"
 #include "record/program.h"
 #include "sys/installed.h"
 #include "sys/user_ring.h"
-#include "text/suggest.h"
 #include "wire/heap_records.h"
 
 #define SHARD_COUNT 16
-
-enum method {
-	METHOD_AUTO,
-	METHOD_PRELOAD,
-	METHOD_UPROBES,
-};
 
 struct heap_plugin {
 	char *library; /* NULL with uprobes. */
 	char ring_path[48], interval[24];
 };
-
-static const struct option_spec heap_options[] = {
-	{ "heap-interval", 0, OPTION_SIZE, "BYTES",
-	  "mean bytes between heap samples (512K); 1 records all", 0 },
-	{ "heap-method", 0, OPTION_STRING, "HOW", "auto, preload or uprobes", 0 },
-	{ 0 },
-};
-
-static bool events_list(const json_t *options, const char *name)
-{
-	size_t index;
-	json_t *event;
-	json_array_foreach(json_object_get(options, "events"), index, event)
-		if (!strcmp(json_string_value(event), name))
-			return true;
-	return false;
-}
 
 static struct tracer_error *preload_prepare(struct record_session *session,
 					    struct heap_plugin *heap, uint64_t interval)
@@ -67,7 +44,7 @@ static struct tracer_error *preload_prepare(struct record_session *session,
 /* With the file, the daemon can probe a program's own allocator before the program starts. */
 static struct tracer_error *uprobes_prepare(struct record_session *session)
 {
-	if (events_list(session->options, "insn"))
+	if (events_include(json_object_get(session->options, "events"), "insn"))
 		return tracer_error_create(-ENOTSUP, "-e insn,heap needs a command that is linked "
 						     "dynamically, and the preload library");
 	scoped_fd program = open(session->program, O_RDONLY | O_CLOEXEC);
@@ -76,36 +53,25 @@ static struct tracer_error *uprobes_prepare(struct record_session *session)
 
 static struct tracer_error *heap_prepare(struct record_session *session, void *state, bool *active)
 {
-	static const char *const methods[] = { "auto", "preload", "uprobes", NULL };
-	json_t *options = session->options;
-	*active = events_list(options, "heap");
-	if (!*active &&
-	    (option_given(options, "heap_interval") || option_given(options, "heap_method")))
-		return tracer_error_create(-EINVAL, "the --heap options need -e heap, or -e +heap");
-	if (!*active)
+	json_t *options = session->options, *events = json_object_get(options, "events");
+	if (!(*active = events_include(events, "heap")))
 		return NULL;
 
-	size_t method = METHOD_AUTO;
-	TRY(choice_find("--heap-method", option_string(options, "heap_method", "auto"), methods,
-			&method));
-	uint64_t interval = option_number(options, "heap_interval",
-					  events_list(options, "insn") ? 1 : HEAP_DEFAULT_INTERVAL);
-	if (!interval || interval > HEAP_INTERVAL_LIMIT)
-		return tracer_error_create(
-			-EINVAL, "--heap-interval must be from 1, for every block, to 1T");
-	if (json_object_set_new(options, "heap_interval", json_integer((json_int_t)interval)))
-		return tracer_error_nomem();
+	const char *method = option_string(options, "heap_method", "auto");
+	uint64_t interval =
+		option_number(options, "heap_interval",
+			      events_include(events, "insn") ? 1 : HEAP_DEFAULT_INTERVAL);
+	TRY(option_set(options, "heap_interval", json_integer((json_int_t)interval)));
+	if (!session->argv && !strcmp(method, "preload"))
+		return tracer_error_create(-EINVAL, "--heap-method preload needs a command");
 	if (!session->argv)
-		return method == METHOD_PRELOAD
-			       ? tracer_error_create(-EINVAL,
-						     "--heap-method preload needs a command")
-			       : NULL;
+		return NULL;
 	/* A detached client is gone before the command can open the ring. */
-	if (method == METHOD_AUTO &&
+	if (!strcmp(method, "auto") &&
 	    (option_given(options, "detach") || program_inspect(session->program).defeats_preload))
-		method = METHOD_UPROBES;
-	return method == METHOD_UPROBES ? uprobes_prepare(session)
-					: preload_prepare(session, state, interval);
+		method = "uprobes";
+	return strcmp(method, "uprobes") ? preload_prepare(session, state, interval)
+					 : uprobes_prepare(session);
 }
 
 static void heap_in_child(struct record_session *session, void *state)
@@ -129,7 +95,6 @@ static void heap_deinit(struct record_session *session, void *state)
 
 static const struct record_plugin heap_plugin = {
 	.name = "heap",
-	.options = heap_options,
 	.state_size = sizeof(struct heap_plugin),
 	.prepare = heap_prepare,
 	.in_child = heap_in_child,

@@ -16,7 +16,6 @@
 #include "sys/user_ring.h"
 #include "wire/insn_records.h"
 
-#define EVERY_LIMIT 1000000000
 #define BLOCK_ID_SHIFT 24
 #define ENTRIES_TEXT_LIMIT 4096
 
@@ -32,14 +31,6 @@ struct insn_plugin {
 	VEC(struct target) targets;
 };
 
-static const struct option_spec insn_options[] = {
-	{ "within", 0, OPTION_STRING, "FUNCTION", "-e insn: only from its entries to their returns",
-	  0 },
-	{ "max-insns", 0, OPTION_NUMBER, "N", "-e insn: end after N instructions", 0 },
-	{ "every", 0, OPTION_NUMBER, "N", "-e insn: keep only every Nth memory access", 0 },
-	{ 0 },
-};
-
 static struct tracer_error *usage_check(const struct record_session *session)
 {
 	const json_t *options = session->options;
@@ -52,20 +43,9 @@ static struct tracer_error *usage_check(const struct record_session *session)
 	    json_is_true(json_object_get(options, "paused")))
 		return tracer_error_create(-EINVAL,
 					   "with -p or -t, choose one of --within and --paused");
-	if (option_number(options, "every", 1) - 1 >= EVERY_LIMIT)
-		return tracer_error_create(-EINVAL, "--every must be from 1 to %d", EVERY_LIMIT);
-	if (option_number(options, "max_insns", 1) - 1 >= INT64_MAX)
-		return tracer_error_create(-EINVAL, "--max-insns must be above 0 and below 2^63");
 	if (!*option_string(options, "within", "any"))
 		return tracer_error_create(-EINVAL, "--within needs a function's name");
 	return NULL;
-}
-
-static void event_remove(json_t *events, const char *name)
-{
-	for (size_t i = json_array_size(events); i--;)
-		if (!strcmp(json_string_value(json_array_get(events, i)), name))
-			json_array_remove(events, i);
 }
 
 /* Samples would show the engine and not the program; under Valgrind, so would faults and calls. */
@@ -74,13 +54,11 @@ static struct tracer_error *events_adjust(json_t *options, bool valgrind)
 	static const char *const hidden[] = { "cpu", "memory", "mmap", "syscalls", "faults" };
 	json_t *events = json_object_get(options, "events");
 	for (size_t i = 0; i < ARRAY_SIZE(hidden) - !valgrind; i++)
-		event_remove(events, hidden[i]);
-	int failed = json_array_append_new(events, json_string("mmap"));
+		events_remove(events, hidden[i]);
+	TRY(events_add(events, "mmap"));
 	if (!valgrind)
-		failed |= json_array_append_new(events, json_string("syscalls"));
-	if (!events_include(events, "sched"))
-		failed |= json_array_append_new(events, json_string("sched"));
-	return failed ? tracer_error_nomem() : NULL;
+		TRY(events_add(events, "syscalls"));
+	return events_add(events, "sched");
 }
 
 static __attribute__((format(printf, 2, 3))) struct tracer_error *
@@ -177,9 +155,10 @@ static struct tracer_error *valgrind_prepare(struct record_session *session,
 	session->argv = plugin->argv.items;
 	session->program = *session->argv;
 	/* The stacks that the kernel sees are Valgrind's. */
-	int failed = json_object_set_new(options, "no_stacks", json_true()) |
-		     json_object_set_new(options, "insn_hosted", json_true());
-	return failed ? tracer_error_nomem() : NULL;
+	json_object_del(options, "stacks");
+	json_object_del(options, "stack_size");
+	TRY(option_set(options, "no_stacks", json_true()));
+	return option_set(options, "insn_hosted", json_true());
 }
 
 static struct tracer_error *target_add(struct insn_plugin *plugin, const json_t *options,
@@ -222,13 +201,8 @@ static struct tracer_error *insn_prepare(struct record_session *session, void *s
 {
 	struct insn_plugin *plugin = state;
 	json_t *options = session->options;
-	if (!events_include(json_object_get(options, "events"), "insn")) {
-		if (option_given(options, "within") || option_given(options, "max_insns") ||
-		    option_given(options, "every"))
-			return tracer_error_create(
-				-EINVAL, "--within, --max-insns and --every need -e insn");
+	if (!events_include(json_object_get(options, "events"), "insn"))
 		return NULL;
-	}
 	*active = true;
 	plugin->ring_fd = -1;
 	TRY(usage_check(session));
@@ -277,7 +251,6 @@ static void insn_deinit(struct record_session *session, void *state)
 
 static const struct record_plugin insn_plugin = {
 	.name = "insn",
-	.options = insn_options,
 	.state_size = sizeof(struct insn_plugin),
 	.prepare = insn_prepare,
 	.in_child = insn_in_child,

@@ -1,4 +1,4 @@
-/* A feature's part in `tracectl record`: its options, and what it does in the client. */
+/* A feature's part in `tracectl record`: what it does in the client. */
 #pragma once
 
 #include "common/command.h"
@@ -19,9 +19,8 @@ struct record_session {
 /* One file under cli/record/. Every hook may be NULL, and runs only if prepare set *active. */
 struct record_plugin {
 	const char *name;
-	const struct option_spec *options;
 	size_t state_size; /* Zeroed memory that each hook gets as `state`. */
-	/* Before anything starts: check the options, add descriptors. EINVAL is bad usage. */
+	/* Before anything starts: add options and descriptors. EINVAL is bad usage. */
 	struct tracer_error *(*prepare)(struct record_session *session, void *state, bool *active);
 	/* In the command's process just before the exec: its environment and descriptors. */
 	void (*in_child)(struct record_session *session, void *state);

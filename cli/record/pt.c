@@ -7,19 +7,8 @@
 #include "control/request.h"
 #include "record/plugin.h"
 #include "symbols/image.h"
-#include "text/suggest.h"
 
 #define MAPS_LIMIT (64 * MIB)
-
-static const struct option_spec pt_options[] = {
-	{ "aux-sample", 0, OPTION_SIZE, "BYTES",
-	  "give each CPU sample the Intel PT that led up to it (4096)", "4096" },
-	{ "pt-filter", 0, OPTION_REPEATED, "SPEC",
-	  "Intel PT only inside FUNCTION, FUNCTION@OBJECT or @OBJECT", 0 },
-	{ "pt-level", 0, OPTION_STRING, "LEVEL", "Intel PT of user (the default), kernel or both",
-	  0 },
-	{ 0 },
-};
 
 static uint64_t first_target(const json_t *options)
 {
@@ -135,43 +124,24 @@ static struct tracer_error *filters_add(struct record_session *session, const js
 	return NULL;
 }
 
-/* PT's own source takes the CPU samples then, since they must belong to its events. */
-static struct tracer_error *samples_take_over(json_t *options, json_t *events)
-{
-	uint64_t size = option_number(options, "aux_sample", 0);
-	if (size < AUX_SAMPLE_MIN_SIZE || size > AUX_SAMPLE_MAX_SIZE)
-		return tracer_error_create(-EINVAL, "--aux-sample takes from %d to %d bytes",
-					   AUX_SAMPLE_MIN_SIZE, AUX_SAMPLE_MAX_SIZE);
-	for (size_t i = 0; i < json_array_size(events); i++)
-		if (!strcmp(json_string_value(json_array_get(events, i)), "cpu"))
-			json_array_remove(events, i);
-	if (!events_include(events, "pt") && json_array_append_new(events, json_string("pt")))
-		return tracer_error_nomem();
-	return NULL;
-}
-
 static struct tracer_error *pt_prepare(struct record_session *session, void *state, bool *active)
 {
-	static const char *const levels[] = { "user", "kernel", "both", NULL };
-	json_t *options = session->options, *events = json_object_get(options, "events");
+	json_t *options = session->options;
 	const json_t *filters = json_object_get(options, "pt_filter");
+	const char *level = option_string(options, "pt_level", "user");
+	/* PT's own source takes the CPU samples then, since they must belong to its events. */
 	if (option_given(options, "aux_sample"))
-		TRY(samples_take_over(options, events));
-	if ((filters || option_given(options, "pt_level")) && !events_include(events, "pt"))
-		return tracer_error_create(-EINVAL, "--pt-filter and --pt-level need -e pt");
-	size_t level;
-	TRY(choice_find("--pt-level", option_string(options, "pt_level", "user"), levels, &level));
-	if (filters && level)
+		events_remove(json_object_get(options, "events"), "cpu");
+	if (filters && strcmp(level, "user") != 0)
 		return tracer_error_create(-EINVAL,
 					   "--pt-filter names user code, so it leaves "
 					   "nothing of --pt-level %s",
-					   levels[level]);
+					   level);
 	return filters ? filters_add(session, filters) : NULL;
 }
 
 static const struct record_plugin pt_plugin = {
 	.name = "pt",
-	.options = pt_options,
 	.prepare = pt_prepare,
 };
 REGISTER(record_plugins, pt_plugin);

@@ -20,15 +20,6 @@ struct trigger_files {
 	int socket; /* The end that the writer gets. */
 };
 
-static const struct option_spec trigger_options[] = {
-	{ "trigger", 0, OPTION_REPEATED, "RULE",
-	  "save the ring on 'FUNCTION>10ms', 'syscall:NAME>10ms' or 'mark:TEXT'", NULL },
-	{ "trigger-gap", 0, OPTION_DURATION, "DURATION",
-	  "the least time between two of those snapshots (10s)", NULL },
-	{ "trigger-limit", 0, OPTION_NUMBER, "N", "the most of them (10)", NULL },
-	{ 0 },
-};
-
 /* NAME.trigger-N.trc, with the first number that is free. */
 static struct tracer_error *snapshot_open(const json_t *options, struct output *output)
 {
@@ -104,12 +95,7 @@ static struct tracer_error *trigger_prepare(struct record_session *session, void
 	struct trigger_files *files = state;
 	const json_t *options = session->options;
 	if (!option_given(options, "trigger"))
-		return option_given(options, "trigger_gap") ||
-				       option_given(options, "trigger_limit")
-			       ? tracer_error_create(-EINVAL, "there is no --trigger to limit")
-			       : NULL;
-	if (!option_number(options, "trigger_limit", 1))
-		return tracer_error_create(-EINVAL, "--trigger-limit must be at least 1");
+		return NULL;
 	TRY(ring_prepare(session));
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -137,7 +123,6 @@ static void trigger_deinit(struct record_session *session, void *state)
 
 static const struct record_plugin trigger_plugin = {
 	.name = "trigger",
-	.options = trigger_options,
 	.state_size = sizeof(struct trigger_files),
 	.prepare = trigger_prepare,
 	.deinit = trigger_deinit,

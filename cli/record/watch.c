@@ -22,11 +22,6 @@ struct wanted {
 	size_t matches;
 };
 
-static const struct option_spec watch_options[] = {
-	{ "watch", 0, OPTION_REPEATED, "SYMBOL|ADDR[/LEN]", "record every write to a variable", 0 },
-	{ 0 },
-};
-
 /* Forked processes have a variable at one address. */
 static bool word_known(const json_t *words, uint64_t addr, uint64_t size)
 {
@@ -203,7 +198,6 @@ static void watch_in_child(struct record_session *session, void *state)
 
 static const struct record_plugin watch_plugin = {
 	.name = "watch",
-	.options = watch_options,
 	.prepare = watch_prepare,
 	.in_child = watch_in_child,
 };

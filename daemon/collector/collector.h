@@ -21,11 +21,10 @@ struct tracer_bpf; /* The skeleton of all of bpf/: "tracer.skel.h". */
 struct source_ops {
 	const char *name;
 	size_t state_size; /* Zeroed memory that each hook gets as `state`. */
-	/* Whether the name, an item of -e, is this source's. One that none claims is refused. */
-	bool (*claims)(const char *event);
 	/*
 	 * Before BPF is loaded: sets *active if the recording needs the source, which alone makes
-	 * the other hooks run; chooses programs with bpf_program__set_autoload(), sets constants.
+	 * the other hooks run, and sets constants. The programs in its row of lib/control/sources.c
+	 * are chosen already; it may add others with bpf_program__set_autoload().
 	 */
 	struct tracer_error *(*prepare)(struct collector *collector, void *state, bool *active);
 	/* BPF is loaded, its tp_btf programs are attached, and no task is a target yet. */

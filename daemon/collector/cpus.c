@@ -44,8 +44,8 @@ struct tracer_error *cpus_init(struct collector *collector)
 						   count - 1);
 		collector->chosen[cpu] = true;
 	}
-	return buffer_size_choose(collector->recording, collector->cpu_count,
-				  &collector->buffer_size);
+	collector->buffer_size = buffer_size_choose(collector->recording, collector->cpu_count);
+	return NULL;
 }
 
 void cpus_follow_hotplug(struct collector *collector, uint64_t now)

@@ -135,7 +135,7 @@ static struct tracer_error *watch_for_the_end(struct run *run)
 			return tracer_error_nomem();
 		(void)take_fd(pidfd);
 	}
-	uint64_t duration = recording_number(recording, "duration", 0);
+	uint64_t duration = recording_number(recording, "duration");
 	run->deadline = duration ? collector->start_time + duration : UINT64_MAX;
 	if (now_ns() > run->deadline)
 		collector_warn(

@@ -22,7 +22,7 @@ static struct tracer_error *wakeups_prepare(struct collector *collector, void *s
 	bool urgent = json_array_size(json_object_get(recording->options, "call")) ||
 		      json_array_size(json_object_get(recording->options, "watch")) ||
 		      recording_wants(recording, "heap") || recording_wants(recording, "pt");
-	*active = recording_number(recording, "ring", 0) && !urgent;
+	*active = recording_number(recording, "ring") && !urgent;
 	((struct mapping_wakeups *)state)->last_activity = now_ns();
 	return NULL;
 }

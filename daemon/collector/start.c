@@ -12,25 +12,25 @@
 /* Ahead of ordinary work, so that a busy machine does not overflow the rings. */
 #define DRAIN_NICE (-10)
 
-static struct tracer_error *check_events(const struct recording *recording)
+static struct tracer_error *choose_programs(struct collector *collector, const char *names)
 {
-	size_t index;
-	json_t *item;
-	json_array_foreach(json_object_get(recording->options, "events"), index, item) {
-		const char *name = json_string_value(item) ?: "";
-		bool claimed = false;
-		registry_for_each(sources, ops)
-			claimed |= ops->claims && ops->claims(name);
-		if (!claimed)
-			return tracer_error_create(
-				-EINVAL, "no event is called '%s': `tracectl events` lists them",
-				name);
+	for (size_t size; *(names += strspn(names, " ")); names += size) {
+		char name[64];
+		size = strcspn(names, " ");
+		snprintf(name, sizeof(name), "%.*s", (int)size, names);
+		struct bpf_program *program =
+			bpf_object__find_program_by_name(collector->bpf->obj, name);
+		if (!program)
+			return tracer_error_create(-ENOENT, "there is no BPF program %s", name);
+		bpf_program__set_autoload(program, true);
 	}
 	return NULL;
 }
 
 static struct tracer_error *prepare_sources(struct collector *collector)
 {
+	recording_for_each_source(collector->recording, spec)
+		TRY(choose_programs(collector, spec->programs ?: ""));
 	if (!vec_reserve(&collector->sources, registry_size(sources)))
 		return tracer_error_nomem();
 	registry_for_each(sources, ops) {
@@ -79,7 +79,6 @@ struct tracer_error *collector_start(struct collector *collector)
 		return tracer_error_create(errno, "create an epoll set");
 	if (!vec_reserve(&collector->losses, 1))
 		return tracer_error_nomem();
-	TRY(check_events(collector->recording));
 	TRY(cpus_init(collector));
 	TRY(queue_init(&collector->queue));
 	TRY(programs_open(collector));

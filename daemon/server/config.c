@@ -2,11 +2,11 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <ini.h>
 
 #include "base/io.h"
 #include "control/request.h"
-#include "server/config_value.h"
 
 #define CONFIG_SIZE_LIMIT (256 * KIB)
 #define LINE_LIMIT 4096
@@ -16,34 +16,36 @@
 /* inih reports keys only. This one is fed to it after each header, to learn of the section. */
 #define SECTION_MARK "\x01"
 
-struct key {
-	const char *name;
-	value_parser_fn *parse;
-};
+/* By name or by number; NO_GROUP if there is none. */
+static gid_t group_find(const char *text)
+{
+	const struct group *group = getgrnam(text);
+	if (group)
+		return group->gr_gid;
+	char *end;
+	unsigned long number = strtoul(text, &end, 10);
+	return *end || number >= UINT32_MAX ? NO_GROUP : (gid_t)number;
+}
 
-static const struct key daemon_keys[] = {
-	{ "system_wide_group", value_group },
-	{ "connections_per_user", value_count },
-	{ "recordings_per_user", value_count },
-	{ "memory_per_user", value_size },
-	{ "request_timeout", value_duration },
-	{ "stop_timeout", value_duration },
-	{ 0 },
-};
+static struct tracer_error *group_check(const char *text)
+{
+	if (group_find(text) != NO_GROUP)
+		return NULL;
+	return tracer_error_create(-EINVAL, "there is no group \"%s\"", text);
+}
 
-static const struct key recording_keys[] = {
-	{ "all", value_flag },
-	{ "cgroup", value_string },
-	{ "unit", value_string },
-	{ "events", value_events },
-	{ "frequency", value_count },
-	{ "period", value_count },
-	{ "cpus", value_cpus },
-	{ "buffer", value_buffer },
-	{ "ring", value_ring },
-	{ "rotate_time", value_duration },
-	{ "rotate_size", value_file_size },
-	{ "budget", value_file_size },
+#define LIMIT(name, type, value)                                                  \
+	{                                                                         \
+		name, 0, type, .places = IN_CONFIG, .fallback = (value), .min = 1 \
+	}
+
+static const struct option_spec daemon_keys[] = {
+	{ "system-wide-group", 0, OPTION_STRING, .places = IN_CONFIG, .check = group_check },
+	LIMIT("connections-per-user", OPTION_NUMBER, 32),
+	LIMIT("recordings-per-user", OPTION_NUMBER, 8),
+	LIMIT("memory-per-user", OPTION_SIZE, GIB),
+	LIMIT("request-timeout", OPTION_DURATION, 5 * SEC),
+	LIMIT("stop-timeout", OPTION_DURATION, 30 * SEC),
 	{ 0 },
 };
 
@@ -56,25 +58,19 @@ struct parser {
 
 	json_t *daemon, *recordings;
 	json_t *section; /* Borrowed from one of them. */
-	const struct key *keys;
+	const struct option_spec *keys;
 	char name[RECORDING_NAME_LIMIT + 1];
 	int section_line;
 };
 
-static uint64_t number_or(const json_t *object, const char *key, uint64_t fallback)
-{
-	const json_t *value = json_object_get(object, key);
-	return value ? (uint64_t)json_integer_value(value) : fallback;
-}
-
 static struct tracer_error *declared_set_sizes(json_t *options)
 {
-	uint64_t ring = number_or(options, "ring", 0);
-	uint64_t size = number_or(options, "rotate_size", 0);
+	uint64_t ring = option_number(options, "ring", 0);
+	uint64_t size = option_number(options, "rotate_size", 0);
 	if (ring && (size || json_object_get(options, "rotate_time")))
 		return tracer_error_create(-EINVAL, "a ring stays in memory and does not rotate; "
 						    "remove ring, or rotate_size and rotate_time");
-	uint64_t budget = number_or(options, "budget", MAX(DEFAULT_BUDGET, MAX(ring, size)));
+	uint64_t budget = option_number(options, "budget", MAX(DEFAULT_BUDGET, MAX(ring, size)));
 	if (budget < MAX(ring, size))
 		return tracer_error_create(-EINVAL, "budget is less than %s; raise it",
 					   ring ? "ring" : "rotate_size");
@@ -92,15 +88,13 @@ static struct tracer_error *declared_complete(json_t *options)
 	if (targets != 1)
 		return tracer_error_create(
 			-EINVAL, "give exactly one of all = yes, cgroup = PATH and unit = NAME");
-	if (json_object_get(options, "frequency") && json_object_get(options, "period"))
-		return tracer_error_create(-EINVAL, "choose one of frequency and period");
-	TRY(declared_set_sizes(options));
-	return events_resolve(options);
+	TRY(record_options_settle(options, IN_CONFIG));
+	return declared_set_sizes(options);
 }
 
 static struct tracer_error *section_end(struct parser *parser)
 {
-	if (parser->keys != recording_keys)
+	if (parser->keys != record_options)
 		return NULL;
 	struct tracer_error *err = declared_complete(parser->section);
 	return err ? tracer_error_wrap(err, "%s:%d: [recording %s]", parser->path,
@@ -127,25 +121,18 @@ static struct tracer_error *section_begin(struct parser *parser, const char *hea
 	parser->section = json_object();
 	if (json_object_set_new(parser->recordings, name, parser->section))
 		return tracer_error_nomem();
-	parser->keys = recording_keys;
+	parser->keys = record_options;
 	parser->section_line = parser->line;
 	bytes_to_string(bytes_of_string(name), parser->name, sizeof(parser->name));
 	return NULL;
 }
 
-static bool key_matches(const char *typed, const char *name)
-{
-	for (; *typed && *name; typed++, name++)
-		if (tolower((unsigned char)*typed) != *name && !(*typed == '-' && *name == '_'))
-			return false;
-	return !*typed && !*name;
-}
-
-static struct tracer_error *unknown_key(const struct key *keys)
+static struct tracer_error *unknown_key(const struct option_spec *keys)
 {
 	scoped(buf_deinit) struct buf known = { 0 };
-	for (const struct key *key = keys; key->name; key++)
-		buf_printf(&known, "%s%s", key == keys ? "" : ", ", key->name);
+	for (const struct option_spec *key = keys; key->name; key++)
+		if (option_belongs(key, IN_CONFIG))
+			buf_printf(&known, "%s%s", known.size ? ", " : "", option_key(key).text);
 	if (known.failed)
 		return tracer_error_nomem();
 	return tracer_error_create(-EINVAL, "unknown key; this section takes %s", known.data);
@@ -153,14 +140,15 @@ static struct tracer_error *unknown_key(const struct key *keys)
 
 static struct tracer_error *key_set(struct parser *parser, const char *name, const char *text)
 {
-	const struct key *key = parser->keys;
-	if (!key)
+	if (!parser->keys)
 		return tracer_error_create(-EINVAL, "put it under [daemon] or [recording NAME]");
-	while (key->name && !key_matches(name, key->name))
-		key++;
-	if (!key->name)
+	struct option_text key = option_key(&(struct option_spec){ name });
+	for (char *c = key.text; *c; c++)
+		*c = (char)tolower((unsigned char)*c);
+	const struct option_spec *spec = option_find(parser->keys, key.text);
+	if (!spec || !option_belongs(spec, IN_CONFIG))
 		return unknown_key(parser->keys);
-	if (json_object_get(parser->section, key->name))
+	if (json_object_get(parser->section, key.text))
 		return tracer_error_create(-EINVAL, "set twice; remove one");
 
 	size_t size = strlen(text);
@@ -170,9 +158,12 @@ static struct tracer_error *key_set(struct parser *parser, const char *name, con
 		return tracer_error_nomem();
 	if (!*bare)
 		return tracer_error_create(-EINVAL, "no value; give one or remove the line");
-	json_t *value;
-	TRY(key->parse(bare, &value));
-	return json_object_set_new(parser->section, key->name, value) ? tracer_error_nomem() : NULL;
+	json_auto_t *valid = json_string(bare);
+	if (!valid)
+		return tracer_error_create(-EINVAL,
+					   "the value is not UTF-8; save the file as such");
+	TRY(option_store(parser->section, spec, bare));
+	return option_check(spec, json_object_get(parser->section, key.text), "it");
 }
 
 static struct tracer_error *handle_entry(struct parser *parser, const char *section,
@@ -255,15 +246,21 @@ static struct tracer_error *parser_run(struct parser *parser)
 	return section_end(parser);
 }
 
+static uint64_t limit_of(const json_t *daemon, const char *key)
+{
+	return option_number(daemon, key, option_find(daemon_keys, key)->fallback);
+}
+
 static struct config config_from(const json_t *daemon)
 {
+	const char *group = option_string(daemon, "system_wide_group", NULL);
 	return (struct config){
-		.system_wide_group = (gid_t)number_or(daemon, "system_wide_group", NO_GROUP),
-		.connections_per_user = number_or(daemon, "connections_per_user", 32),
-		.recordings_per_user = number_or(daemon, "recordings_per_user", 8),
-		.memory_per_user = number_or(daemon, "memory_per_user", GIB),
-		.request_timeout = number_or(daemon, "request_timeout", 5 * SEC),
-		.stop_timeout = number_or(daemon, "stop_timeout", 30 * SEC),
+		.system_wide_group = group ? group_find(group) : NO_GROUP,
+		.connections_per_user = limit_of(daemon, "connections_per_user"),
+		.recordings_per_user = limit_of(daemon, "recordings_per_user"),
+		.memory_per_user = limit_of(daemon, "memory_per_user"),
+		.request_timeout = limit_of(daemon, "request_timeout"),
+		.stop_timeout = limit_of(daemon, "stop_timeout"),
 	};
 }
 

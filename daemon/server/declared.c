@@ -88,6 +88,7 @@ static struct tracer_error *job_start(struct job *job, struct recording *recordi
 {
 	struct message *request = &recording->request;
 	TRY(message_init(request, "record", json_pack("{s:O}", "options", job->options)));
+	TRY(events_check(json_object_get(job->options, "events")));
 	TRY(request_add_cgroup(request, job->options));
 	recording->cgroup_fd = message_fd(request, "cgroup", 0);
 	recording->all = recording_flag(recording, "all");

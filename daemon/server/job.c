@@ -39,7 +39,7 @@ struct job *job_find(const struct server *server, uid_t uid, const char *name)
 
 uint64_t job_option(const struct job *job, const char *key)
 {
-	return recording_number(&(struct recording){ .options = job->options }, key, 0);
+	return record_option_number(job->options, key);
 }
 
 static void job_destroy_if_unused(struct job *job)

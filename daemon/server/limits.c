@@ -10,7 +10,6 @@
 #define SHARED_CONNECTION_LIMIT 512
 #define SHARED_RECORDING_LIMIT 64
 #define CLOSING_LIMIT 256
-#define EVENT_LIMIT 64
 /* Sampling interrupts every CPU, whatever runs there. */
 #define SHARED_FREQUENCY_LIMIT 10000
 
@@ -48,24 +47,21 @@ struct tracer_error *limits_admit_message(struct server *server, uid_t uid)
 
 static struct tracer_error *estimate_memory(const struct recording *recording, uint64_t *ret)
 {
-	uint64_t events = json_array_size(json_object_get(recording->options, "events"));
-	if (events > EVENT_LIMIT)
-		return tracer_error_create(-E2BIG, "the limit is %d events a recording",
-					   EVENT_LIMIT);
 	uint64_t machine = (uint64_t)get_phys_pages() * (uint64_t)getpagesize();
-	uint64_t ring = recording_number(recording, "ring", 0);
+	uint64_t ring = recording_number(recording, "ring");
 	uint64_t cpus = (uint64_t)get_nprocs_conf();
-	size_t buffer = 0;
-	TRY(buffer_size_choose(recording, cpus, &buffer));
-	/* BPF has one of that size, Intel PT another, and page faults a smaller one. */
-	uint64_t buffers = cpus * (buffer + (recording_wants(recording, "pt") ? buffer : 0) +
-				   (recording_wants(recording, "faults") ? buffer / 4 : 0));
+	uint64_t percent = 100, others = 0; /* BPF's own buffer is the first. */
+	recording_for_each_source(recording, source) {
+		percent += source->buffer_percent;
+		others += source->memory;
+	}
+	uint64_t buffers = cpus * buffer_size_choose(recording, cpus) * percent / 100;
 	if (ring + buffers >= machine)
 		return tracer_error_create(-ENOMEM,
 					   "--ring and --buffer ask for more than the machine's "
 					   "%" PRIu64 " MiB of memory; lower them",
 					   machine / MIB);
-	*ret = RECORDING_BASE_MEMORY + ring + buffers + cpus * MAPPING_RING_SIZE;
+	*ret = RECORDING_BASE_MEMORY + ring + buffers + cpus * MAPPING_RING_SIZE + others;
 	return NULL;
 }
 
@@ -109,15 +105,17 @@ static bool samples_by_interrupt(const struct recording *recording)
 		    (attr.type != PERF_TYPE_SOFTWARE || attr.config == PERF_COUNT_SW_CPU_CLOCK))
 			return true;
 	}
-	return recording_wants(recording, "cpu") || recording_wants(recording, "memory") ||
-	       recording_number(recording, "aux_sample", 0);
+	recording_for_each_source(recording, source)
+		if (source->interrupts)
+			return true;
+	return recording_number(recording, "aux_sample");
 }
 
 static struct tracer_error *check_sampling_rate(const struct recording *recording)
 {
 	uint64_t least_period = samples_by_interrupt(recording) ? SEC / SHARED_FREQUENCY_LIMIT : 0;
-	if (recording_number(recording, "frequency", 0) <= SHARED_FREQUENCY_LIMIT &&
-	    recording_number(recording, "period", UINT64_MAX) >= least_period)
+	if (recording_number(recording, "frequency") <= SHARED_FREQUENCY_LIMIT &&
+	    (recording_number(recording, "period") ?: UINT64_MAX) >= least_period)
 		return NULL;
 	return tracer_error_create(
 		-EPERM,

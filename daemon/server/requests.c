@@ -52,22 +52,13 @@ static struct tracer_error *check_targets(const struct server *server,
 	if (tasks + recording->all + (recording->cgroup_fd >= 0) != 1)
 		return tracer_error_create(-EINVAL, "a recording has one kind of target: tasks, a "
 						    "cgroup or the whole system");
-	return tasks ? NULL : access_check_system_wide(recording, server->config.system_wide_group);
+	return access_check_request(recording, server->config.system_wide_group);
 }
 
 static struct tracer_error *check_options(const struct recording *recording)
 {
-	const json_t *events = json_object_get(recording->options, "events");
-	bool valid = json_is_array(events);
-	for (size_t i = 0; i < json_array_size(events); i++)
-		valid &= json_is_string(json_array_get(events, i));
-	if (!valid)
-		return tracer_error_create(-EINVAL, "the option \"events\" is not a list of names");
-	if (json_object_get(recording->options, "rotate_size"))
-		return tracer_error_create(-EINVAL, "only tracer.conf's recordings rotate");
-	bool ring = json_object_get(recording->options, "ring");
-	if (ring)
-		TRY(ring_size_check(recording_number(recording, "ring", 0)));
+	TRY(record_options_settle(recording->options, IN_REQUEST));
+	bool ring = option_given(recording->options, "ring");
 	if (message_fd(&recording->request, "output", 0) < 0 &&
 	    !(ring && recording_string(recording, "detach")))
 		return tracer_error_create(-EINVAL, "only a detached ring needs no output");
@@ -76,7 +67,6 @@ static struct tracer_error *check_options(const struct recording *recording)
 
 static struct tracer_error *claim_name(struct server *server, uid_t uid, const char *name)
 {
-	TRY(recording_name_check(name));
 	struct job *job = job_find(server, uid, name);
 	if (job && (job->state != JOB_FAILED || job->declaration))
 		return tracer_error_create(-EEXIST,
@@ -108,6 +98,7 @@ static struct tracer_error *admit_recording(struct connection *connection,
 		return tracer_error_create(-ESHUTDOWN, "tracerd is stopping; try again");
 	TRY(check_options(recording));
 	TRY(check_targets(server, recording));
+	TRY(events_check(json_object_get(recording->options, "events")));
 	const char *name = recording_string(recording, "detach");
 	if (name)
 		TRY(claim_name(server, recording->client.uid, name));

@@ -6,7 +6,6 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
-#include "shared/heap_request.h"
 #include "sys/procfs.h"
 
 bool access_is_privileged(uid_t uid)
@@ -14,15 +13,35 @@ bool access_is_privileged(uid_t uid)
 	return !uid || uid == geteuid();
 }
 
-/*
- * Whether the recording puts breakpoints into its targets, rather than only watching them. A
- * trigger on a function comes with a "call"; a heap that the preload library reports needs none.
- */
-static bool recording_probes(const struct recording *recording)
+/* The greatest of what the rows of its options and sources ask for. */
+struct recording_need {
+	enum right right;
+	char purpose[96];
+};
+
+static void need_raise(struct recording_need *total, struct need need, const char *prefix,
+		       const char *name)
 {
-	const json_t *options = recording->options;
-	return json_object_get(options, "call") || json_object_get(options, "watch") ||
-	       (recording_wants(recording, "heap") && heap_request_ring(recording) < 0);
+	if (need.right >= total->right)
+		return;
+	total->right = need.right;
+	snprintf(total->purpose, sizeof(total->purpose), "%s%s", need.purpose ?: prefix,
+		 need.purpose ? "" : name);
+}
+
+static struct recording_need recording_need(const struct recording *recording)
+{
+	struct recording_need total = { RIGHT_READ };
+	for (const struct option_spec *spec = record_options; spec->name; spec++)
+		if (option_given(recording->options, option_key(spec).text))
+			need_raise(&total, (struct need){ spec->right }, "use --", spec->name);
+	recording_for_each_source(recording, source) {
+		struct need need = { source->right };
+		if (source->refine)
+			source->refine(&recording->request, &need);
+		need_raise(&total, need, "use -e ", source->name);
+	}
+	return total;
 }
 
 static bool is_member(const struct credentials *client, gid_t group)
@@ -33,16 +52,22 @@ static bool is_member(const struct credentials *client, gid_t group)
 	return client->gid == group;
 }
 
-struct tracer_error *access_check_system_wide(const struct recording *recording, gid_t group)
+struct tracer_error *access_check_request(const struct recording *recording, gid_t group)
 {
 	if (!recording->restricted)
+		return NULL;
+	struct recording_need need = recording_need(recording);
+	if (need.right == RIGHT_ROOT)
+		return tracer_error_create(-EPERM, "no permission: only root may %s; use sudo",
+					   need.purpose);
+	if (!recording->all && recording->cgroup_fd < 0)
 		return NULL;
 	if (!is_member(&recording->client, group))
 		return tracer_error_create(
 			-EPERM, "no permission: -a, --cgroup and --unit are for root and "
 				"the system_wide_group of tracer.conf; use sudo, or -p "
 				"with a process of your own");
-	if (recording_probes(recording))
+	if (need.right == RIGHT_ATTACH)
 		return tracer_error_create(-EPERM, "no permission: only root may probe the whole "
 						   "system or a cgroup; use sudo, or -p");
 	return NULL;
@@ -114,7 +139,7 @@ static struct tracer_error *check_target(const struct recording *recording, uint
 {
 	scoped_vec struct id_list threads = { 0 };
 	TRY(procfs_threads(id, &threads));
-	bool attach = recording_probes(recording);
+	bool attach = recording_need(recording).right < RIGHT_READ;
 	pid_t helper = _Fork();
 	if (helper < 0)
 		return explain(errno, id);

@@ -5,7 +5,7 @@
 
 /* Root, and whoever runs this daemon: neither gains anything by it. */
 bool access_is_privileged(uid_t uid);
-/* For -a, --cgroup and --unit. group is the one that the configuration grants them to. */
-struct tracer_error *access_check_system_wide(const struct recording *recording, gid_t group);
+/* All that needs no look at a target. group may have -a, --cgroup and --unit. */
+struct tracer_error *access_check_request(const struct recording *recording, gid_t group);
 /* Asks the kernel whether the client could ptrace each target. Forks, and waits. */
 struct tracer_error *access_check_targets(const struct recording *recording);

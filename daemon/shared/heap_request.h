@@ -14,6 +14,5 @@ static inline int heap_request_ring(const struct recording *recording)
 
 static inline uint64_t heap_request_interval(const struct recording *recording)
 {
-	uint64_t interval = recording_number(recording, "heap_interval", HEAP_DEFAULT_INTERVAL);
-	return MIN(MAX(interval, 1), HEAP_INTERVAL_LIMIT);
+	return recording_number(recording, "heap_interval");
 }

@@ -1,13 +1,8 @@
 #include "shared/recording.h"
 
-#include "control/request.h"
-
-uint64_t recording_number(const struct recording *recording, const char *key, uint64_t fallback)
+uint64_t recording_number(const struct recording *recording, const char *key)
 {
-	const json_t *value = json_object_get(recording->options, key);
-	if (!json_is_integer(value) || json_integer_value(value) < 0)
-		return fallback;
-	return (uint64_t)json_integer_value(value);
+	return record_option_number(recording->options, key);
 }
 
 const char *recording_string(const struct recording *recording, const char *key)
@@ -23,4 +18,10 @@ bool recording_flag(const struct recording *recording, const char *key)
 bool recording_wants(const struct recording *recording, const char *event)
 {
 	return events_include(json_object_get(recording->options, "events"), event);
+}
+
+const struct source_spec *recording_source(const struct recording *recording, size_t index)
+{
+	const json_t *event = json_array_get(json_object_get(recording->options, "events"), index);
+	return event ? source_find(json_string_value(event)) : NULL;
 }

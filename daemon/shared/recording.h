@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "base/vec.h"
-#include "control/message.h"
+#include "control/request.h"
 
 struct credentials {
 	uid_t uid;
@@ -40,9 +40,16 @@ struct recording {
 /* Runs the recording in this process, a fresh child of the daemon. Returns its exit status. */
 int collector_main(struct recording *recording);
 
-/* An option of the request; the fallback if it is absent or has another type. */
-uint64_t recording_number(const struct recording *recording, const char *key, uint64_t fallback);
+/* An option of the request, which has been checked. If absent: its row's default, NULL, false. */
+uint64_t recording_number(const struct recording *recording, const char *key);
 const char *recording_string(const struct recording *recording, const char *key);
 bool recording_flag(const struct recording *recording, const char *key);
 /* Whether the "events" option lists this name. */
 bool recording_wants(const struct recording *recording, const char *event);
+/* The row of the index'th of them, or NULL after the last. */
+const struct source_spec *recording_source(const struct recording *recording, size_t index);
+
+#define recording_for_each_source(recording, spec)                                   \
+	for (size_t spec##_index = 0, spec##_once = 1; spec##_once; spec##_once = 0) \
+		for (const struct source_spec *spec;                                 \
+		     (spec = recording_source(recording, spec##_index++));)

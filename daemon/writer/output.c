@@ -86,7 +86,7 @@ struct tracer_error *output_open(struct writer *writer)
 	writer->guard = (struct size_guard){
 		.sink.write = guard_write,
 		.next = writer->sink,
-		.limit = recording_number(writer->recording, "max_size", 0) ?: UINT64_MAX,
+		.limit = recording_number(writer->recording, "max_size") ?: UINT64_MAX,
 	};
 	uint64_t batch =
 		MIN(writer->guard.limit / 4, writer->segment_size) / BYTES_PER_BATCHED_RECORD;

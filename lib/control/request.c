@@ -12,42 +12,6 @@
 
 #define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
-static const char *const default_events[] = { "cpu", "syscalls", "sched", "mmap", "faults" };
-
-bool events_include(const json_t *events, const char *name)
-{
-	for (size_t i = 0; i < json_array_size(events); i++)
-		if (!strcmp(json_string_value(json_array_get(events, i)) ?: "", name))
-			return true;
-	return false;
-}
-
-static struct tracer_error *events_add(json_t *events, const char *name)
-{
-	if (!*name)
-		return tracer_error_create(-EINVAL, "an event's name is empty");
-	json_auto_t *string = json_string(name);
-	if (!string)
-		return tracer_error_create(-EINVAL, "an event's name is not UTF-8");
-	if (!events_include(events, name) && json_array_append(events, string))
-		return tracer_error_nomem();
-	return NULL;
-}
-
-struct tracer_error *events_resolve(json_t *options)
-{
-	const json_t *given = json_object_get(options, "events");
-	json_auto_t *events = json_array();
-	if (*(json_string_value(json_array_get(given, 0)) ?: "+") == '+')
-		for (size_t i = 0; i < ARRAY_SIZE(default_events); i++)
-			TRY(events_add(events, default_events[i]));
-	for (size_t i = 0; i < json_array_size(given); i++) {
-		const char *name = json_string_value(json_array_get(given, i)) ?: "";
-		TRY(events_add(events, name + (*name == '+')));
-	}
-	return json_object_set(options, "events", events) ? tracer_error_nomem() : NULL;
-}
-
 struct tracer_error *recording_name_check(const char *name)
 {
 	bool valid = isalnum((unsigned char)*name) && strlen(name) <= RECORDING_NAME_LIMIT;
@@ -59,14 +23,6 @@ struct tracer_error *recording_name_check(const char *name)
 				   "a recording's name is 1 to %d letters, digits, '.', '_' and "
 				   "'-', and starts with a letter or digit",
 				   RECORDING_NAME_LIMIT);
-}
-
-struct tracer_error *ring_size_check(uint64_t size)
-{
-	if (size >= RING_MIN_SIZE)
-		return NULL;
-	return tracer_error_create(-EINVAL, "a ring needs at least %dK; 64M is a usual size",
-				   (int)(RING_MIN_SIZE / KIB));
 }
 
 /* Gives -1 unless the path is a directory of the unified hierarchy. */

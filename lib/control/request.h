@@ -1,25 +1,26 @@
 /* The parts of a "record" request that the command line and tracer.conf have in common. */
 #pragma once
 
-#include "control/message.h"
+#include "control/sources.h"
 
 #define DEFAULT_SOCKET_PATH "/run/tracer/tracer.sock"
 #define TARGET_LIMIT 200
 #define RECORDING_NAME_LIMIT 32
-#define RING_MIN_SIZE (64 * KIB)
+#define EVENT_LIMIT 64
+#define BUFFER_SIZE_MAX (256 * MIB) /* The verifier's bound on a variable offset is twice this. */
 
-/* Whether an array of event names holds this one. */
-bool events_include(const json_t *events, const char *name);
+extern const struct option_spec record_options[];
+
 /*
- * Makes options' "events" the final list: the default if it is absent, the default and the rest if
- * it starts with +NAME, and without repeats.
+ * Refuses, by name, an option that is unknown, misplaced, wrongly typed, out of bounds or at odds
+ * with another. Outside a request, it first makes "events" the final list.
  */
-struct tracer_error *events_resolve(json_t *options);
+struct tracer_error *record_options_settle(json_t *options, enum option_place place);
+/* A number's value, or else its row's default. */
+uint64_t record_option_number(const json_t *options, const char *key);
 
-/* A name is also a directory's, so it is letters, digits and "._-", and starts with neither sign.
- */
+/* A name is also a directory's: letters, digits and "._-", starting with a letter or digit. */
 struct tracer_error *recording_name_check(const char *name);
-struct tracer_error *ring_size_check(uint64_t size);
 
 /* Adds the descriptor "cgroup" if the options have a "cgroup" or a "unit". */
 struct tracer_error *request_add_cgroup(struct message *request, const json_t *options);

@@ -52,12 +52,24 @@ bool counter_find(const char *name, struct perf_event_attr *attr)
 			return true;
 		}
 	}
-	size_t digits = *name == 'r' ? strspn(name + 1, "0123456789abcdefABCDEF") : 0;
+	size_t digits =
+		*name == 'r' || *name == 'R' ? strspn(name + 1, "0123456789abcdefABCDEF") : 0;
 	if (!digits || digits > 16 || name[1 + digits])
 		return false;
 	attr->type = PERF_TYPE_RAW;
 	attr->config = strtoull(name + 1, NULL, 16);
 	return true;
+}
+
+const char *counter_spelling(const char *name)
+{
+	for (size_t i = 0; i < counter_count; i++) {
+		if (!strcasecmp(name, counters[i].name))
+			return counters[i].name;
+		if (counters[i].alias && !strcasecmp(name, counters[i].alias))
+			return counters[i].alias;
+	}
+	return NULL;
 }
 
 bool counter_is_supported(const struct counter *counter)

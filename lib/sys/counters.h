@@ -18,5 +18,7 @@ extern const size_t counter_count;
 
 /* Fills in the type and config for a counter's name, its alias, or rNNN in hexadecimal. */
 bool counter_find(const char *name, struct perf_event_attr *attr);
+/* The name or alias that this is but for its letter case, or NULL. */
+const char *counter_spelling(const char *name);
 /* Whether this machine can count it, as far as the caller is allowed to find out. */
 bool counter_is_supported(const struct counter *counter);

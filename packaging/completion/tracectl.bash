@@ -27,6 +27,7 @@ _tracectl_value() {
 	--format) _tracectl_offer < <(_tracectl_section Formats <<<"$help") ;;
 	*) [[ $2 != @(FILE|PATH|DIR) ]] || _filedir ;;
 	esac
+	[[ $2 != +([[:lower:]])\|* ]] || _tracectl_offer < <(tr '|' '\n' <<<"$2")
 }
 
 _tracectl() {

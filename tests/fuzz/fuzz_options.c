@@ -11,7 +11,6 @@
 #include "fuzz.h"
 #include "probes/pattern.h"
 #include "probes/trigger.h"
-#include "record/plugin.h"
 #include "server/config.h"
 #include "sys/counters.h"
 #include "syscall/selection.h"
@@ -42,8 +41,7 @@ static void words_try(char *text)
 	scoped_vec VEC(const struct option_spec *) tables = { 0 };
 	scoped_vec VEC(char *) words = { 0 };
 	bool ok = vec_push(&tables, filter_options) && vec_push(&words, "fuzz");
-	registry_for_each(record_plugins, plugin)
-		ok &= !plugin->options || vec_push(&tables, plugin->options);
+	ok &= vec_push(&tables, (const struct option_spec *)record_options);
 	registry_for_each(views, view)
 		ok &= !view->options || vec_push(&tables, view->options);
 	registry_for_each(dump_printers, printer)

@@ -5,16 +5,9 @@
 
 #define KERNEL_START (1ULL << 63)
 
-static bool faults_claims(const char *event)
-{
-	return !strcmp(event, "faults");
-}
-
 static struct tracer_error *faults_prepare(struct collector *collector, void *state, bool *active)
 {
 	*active = recording_wants(collector_recording(collector), "faults");
-	if (*active)
-		bpf_program__set_autoload(collector_bpf(collector)->progs.keep_targets, true);
 	return NULL;
 }
 
@@ -65,7 +58,6 @@ static struct tracer_error *faults_start(struct collector *collector, void *stat
 
 static const struct source_ops faults_source = {
 	.name = "faults",
-	.claims = faults_claims,
 	.prepare = faults_prepare,
 	.start = faults_start,
 };

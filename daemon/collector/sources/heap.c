@@ -17,11 +17,6 @@ struct heap_source {
 	bool attached, told_of_gap;
 };
 
-static bool heap_claims(const char *event)
-{
-	return !strcmp(event, "heap");
-}
-
 static struct tracer_error *heap_prepare(struct collector *collector, void *state, bool *active)
 {
 	struct heap_source *heap = state;
@@ -125,7 +120,6 @@ static void heap_deinit(struct collector *collector, void *state)
 static const struct source_ops heap_source = {
 	.name = "heap",
 	.state_size = sizeof(struct heap_source),
-	.claims = heap_claims,
 	.prepare = heap_prepare,
 	.observe = heap_observe,
 	.attached = heap_attached,

@@ -4,11 +4,6 @@
 /* The Valgrind tool fills its shard of the ring in about 20 ms. */
 #define ROUND_INTERVAL (4 * MSEC)
 
-static bool insn_claims(const char *event)
-{
-	return !strcmp(event, "insn");
-}
-
 static struct tracer_error *insn_prepare(struct collector *collector, void *state, bool *active)
 {
 	*active = recording_wants(collector_recording(collector), "insn");
@@ -19,7 +14,6 @@ static struct tracer_error *insn_prepare(struct collector *collector, void *stat
 
 static const struct source_ops insn_source = {
 	.name = "insn",
-	.claims = insn_claims,
 	.prepare = insn_prepare,
 };
 REGISTER(sources, insn_source);

@@ -3,7 +3,6 @@
 #include "shared/pages.h"
 #include "tracer.skel.h"
 
-#define DEFAULT_FREQUENCY 999
 #define PRECISE_RING_SIZE (512 * KIB)
 
 struct memory_source {
@@ -13,11 +12,6 @@ struct memory_source {
 	int channel;
 };
 
-static bool memory_claims(const char *event)
-{
-	return !strcmp(event, "memory");
-}
-
 static struct tracer_error *memory_prepare(struct collector *collector, void *state, bool *active)
 {
 	struct memory_source *memory = state;
@@ -25,8 +19,8 @@ static struct tracer_error *memory_prepare(struct collector *collector, void *st
 	*active = recording_wants(recording, "memory");
 	if (!*active)
 		return NULL;
-	uint64_t period = recording_number(recording, "period", 0);
-	uint64_t frequency = recording_number(recording, "frequency", 0) ?: DEFAULT_FREQUENCY;
+	uint64_t period = recording_number(recording, "period");
+	uint64_t frequency = recording_number(recording, "frequency");
 	struct perf_event_attr timer = {
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_CPU_CLOCK,
@@ -83,7 +77,6 @@ static void memory_observe(struct collector *collector, void *state,
 static const struct source_ops memory_source = {
 	.name = "memory",
 	.state_size = sizeof(struct memory_source),
-	.claims = memory_claims,
 	.prepare = memory_prepare,
 	.start = memory_start,
 	.observe = memory_observe,

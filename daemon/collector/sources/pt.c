@@ -8,7 +8,6 @@
 #include "collector/pt/capture.h"
 #include "collector/pt/kernel_code.h"
 #include "collector/sources/samples.h"
-#include "control/pt_request.h"
 #include "shared/pt_options.h"
 #include "symbols/finder.h"
 
@@ -24,24 +23,6 @@ struct pt_source {
 	uint64_t clock_time; /* When the last pt_clock was sent. */
 	uint64_t snapshots_asked, snapshots_answered;
 };
-
-static bool pt_claims(const char *event)
-{
-	return !strcmp(event, "pt");
-}
-
-static struct tracer_error *rights_check(const struct pt_capture *capture,
-					 const struct recording *recording)
-{
-	if (recording->restricted && pt_traces(recording, "kernel"))
-		return tracer_error_create(-EPERM, "only root may trace the kernel with Intel PT");
-	if (recording->restricted && capture->cpu_wide)
-		return tracer_error_create(-EPERM, "only root may trace whole CPUs with Intel PT; "
-						   "use -p, -t or a command");
-	if (!pt_traces(recording, "kernel") && !pt_traces(recording, "user"))
-		return tracer_error_create(-EINVAL, "--pt-level is user, kernel or both");
-	return NULL;
-}
 
 /* The kernel looks the paths up, so they lead to the client's own descriptors. */
 static struct tracer_error *filter_build(struct pt_capture *capture,
@@ -69,11 +50,8 @@ static struct tracer_error *filter_build(struct pt_capture *capture,
 static struct tracer_error *mode_choose(struct pt_capture *capture,
 					const struct recording *recording)
 {
-	uint64_t ring = recording_number(recording, "ring", 0), buffers = 0;
-	uint64_t sample = recording_number(recording, "aux_sample", 0);
-	if (sample > AUX_SAMPLE_MAX_SIZE)
-		return tracer_error_create(-EINVAL, "--aux-sample is at most %d",
-					   AUX_SAMPLE_MAX_SIZE);
+	uint64_t ring = recording_number(recording, "ring"), buffers = 0;
+	uint64_t sample = recording_number(recording, "aux_sample");
 	capture->mode = sample ? PT_MODE_SAMPLE : ring ? PT_MODE_SNAPSHOT : PT_MODE_FULL;
 	capture->aux_sample_size = ALIGN_UP(sample, 8);
 	/* The driver needs two pages at least, and a sample a buffer that is larger than itself. */
@@ -126,7 +104,6 @@ static struct tracer_error *pt_prepare(struct collector *collector, void *state,
 		capture->buffers[cpu] = (struct pt_buffer){ capture, cpu, .ring.fd = -1 };
 	TRY(mode_choose(capture, recording));
 	TRY(pt_pmu_discover(capture->mode == PT_MODE_SAMPLE, &capture->pmu));
-	TRY(rights_check(capture, recording));
 	TRY(filter_build(capture, recording));
 	TRY(collector_channel(collector, PT_CHANNEL, &source->channel));
 	fcntl(source->channel, F_SETFL, O_NONBLOCK);
@@ -348,7 +325,6 @@ static void pt_deinit(struct collector *collector, void *state)
 static const struct source_ops pt_source = {
 	.name = "pt",
 	.state_size = sizeof(struct pt_source),
-	.claims = pt_claims,
 	.prepare = pt_prepare,
 	.observe = pt_observe,
 	.attached = pt_attached,

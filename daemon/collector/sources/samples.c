@@ -5,7 +5,6 @@
 #include "sys/counters.h"
 #include "tracer.skel.h"
 
-#define DEFAULT_FREQUENCY 999
 #define FREQUENCY_LIMIT 100000 /* The kernel's timer for these goes no faster. */
 
 struct samples {
@@ -17,21 +16,14 @@ struct samples {
 	size_t count;
 };
 
-static bool samples_claims(const char *event)
-{
-	return !strcmp(event, "cpu") || counter_find(event, &(struct perf_event_attr){ 0 });
-}
-
 static struct tracer_error *choose_rate(const struct recording *recording,
 					struct perf_event_attr *attr)
 {
-	uint64_t frequency = recording_number(recording, "frequency", DEFAULT_FREQUENCY);
+	uint64_t frequency = recording_number(recording, "frequency");
 	bool software = attr->type == PERF_TYPE_SOFTWARE;
 	bool clock = software && attr->config == PERF_COUNT_SW_CPU_CLOCK;
-	if (!frequency || frequency > FREQUENCY_LIMIT)
-		return tracer_error_create(-EINVAL, "-F must be from 1 to %d", FREQUENCY_LIMIT);
 	/* The kernel's own events are rare enough to take each, which makes their totals exact. */
-	attr->sample_period = recording_number(recording, "period", 0)
+	attr->sample_period = recording_number(recording, "period")
 				      ?: clock ? SEC / frequency
 					       : software;
 	if (clock)
@@ -90,13 +82,11 @@ static struct tracer_error *samples_prepare(struct collector *collector, void *s
 	json_array_foreach(json_object_get(collector_recording(collector)->options, "events"),
 			   index, item) {
 		const char *name = json_string_value(item);
-		if (samples_claims(name))
+		if (!strcmp(name, "cpu") || source_has("counter", name))
 			TRY(add_event(collector, samples,
 				      strcmp(name, "cpu") ? name : cpu_counter()));
 	}
 	*active = samples->count;
-	if (*active)
-		bpf_program__set_autoload(collector_bpf(collector)->progs.take_sample, true);
 	return NULL;
 }
 
@@ -139,7 +129,6 @@ static struct tracer_error *samples_start(struct collector *collector, void *sta
 static const struct source_ops samples_source = {
 	.name = "samples",
 	.state_size = sizeof(struct samples),
-	.claims = samples_claims,
 	.prepare = samples_prepare,
 	.start = samples_start,
 };

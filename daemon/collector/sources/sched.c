@@ -4,7 +4,6 @@
 #include "collector/collector.h"
 #include "tracer.skel.h"
 
-#define DEFAULT_THRESHOLD MSEC
 #define THRESHOLD_MIN 256
 #define THRESHOLD_MAX (60 * SEC)
 #define SLEEPERS_INTERVAL (500 * MSEC)
@@ -19,11 +18,6 @@ struct sched {
 	uint64_t next_pass; /* When to look for sleepers; 0 before the attach. */
 };
 
-static bool sched_claims(const char *event)
-{
-	return !strcmp(event, "sched");
-}
-
 bool sched_takes_wait_stacks(const struct recording *recording)
 {
 	return recording_wants(recording, "sched") &&
@@ -35,19 +29,11 @@ static struct tracer_error *sched_prepare(struct collector *collector, void *sta
 {
 	struct tracer_bpf *bpf = collector_bpf(collector);
 	const struct recording *recording = collector_recording(collector);
-	if (!(*active = recording_wants(recording, "sched")))
-		return NULL;
-	struct bpf_program *programs[] = {
-		bpf->progs.on_switch,	     bpf->progs.on_waking,	 bpf->progs.on_timer_entry,
-		bpf->progs.on_timer_exit,    bpf->progs.on_irq_entry,	 bpf->progs.on_irq_exit,
-		bpf->progs.on_softirq_entry, bpf->progs.on_softirq_exit,
-	};
-	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
-		bpf_program__set_autoload(programs[i], true);
+	*active = recording_wants(recording, "sched");
 	if (!sched_takes_wait_stacks(recording))
 		return NULL;
 
-	uint64_t threshold = recording_number(recording, "wait_threshold", DEFAULT_THRESHOLD);
+	uint64_t threshold = recording_number(recording, "wait_threshold");
 	bpf->rodata->wait_threshold_ns = MIN(MAX(threshold, THRESHOLD_MIN), THRESHOLD_MAX);
 	bpf_program__set_autoload(bpf->progs.describe_sleepers, true);
 	return NULL;
@@ -125,7 +111,6 @@ static void sched_stop(struct collector *collector, void *state)
 static const struct source_ops sched_source = {
 	.name = "sched",
 	.state_size = sizeof(struct sched),
-	.claims = sched_claims,
 	.prepare = sched_prepare,
 	.attached = sched_attached,
 	.drain = sched_drain,

@@ -1,15 +1,14 @@
 /* Tells every program that captures stacks how much to copy. */
 #include "collector/collector.h"
 #include "tracer.skel.h"
-#include "wire/stack_limits.h"
 
 static struct tracer_error *stack_size_prepare(struct collector *collector, void *state,
 					       bool *active)
 {
 	const struct recording *recording = collector_recording(collector);
-	uint64_t size = recording_number(recording, "stack_size", STACK_COPY_DEFAULT);
+	uint64_t size = recording_number(recording, "stack_size");
 	collector_bpf(collector)->rodata->stack_copy_limit =
-		recording_flag(recording, "no_stacks") ? 0 : (uint32_t)MIN(size, STACK_SPAN_LIMIT);
+		recording_flag(recording, "no_stacks") ? 0 : (uint32_t)size;
 	return NULL;
 }
 

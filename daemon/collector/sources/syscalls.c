@@ -7,11 +7,6 @@
 #include "syscall/selection.h"
 #include "tracer.skel.h"
 
-static bool syscalls_claims(const char *event)
-{
-	return !strcmp(event, "syscalls") || !strcmp(event, "mmap");
-}
-
 /* clang-format off */
 static const struct {
 	uint8_t method, size;
@@ -94,8 +89,7 @@ static struct tracer_error *syscalls_prepare(struct collector *collector, void *
 	struct syscall_selection selection = { 0 };
 	TRY(syscall_select_listed(&selection, json_object_get(recording->options, "syscalls")));
 	struct syscall_options options = {
-		.data_limit =
-			(uint32_t)MIN(recording_number(recording, "data", 0), SYSCALL_TEXT_LIMIT),
+		.data_limit = (uint32_t)recording_number(recording, "data"),
 		.stacks = all && recording_flag(recording, "stacks"),
 	};
 	bpf->rodata->syscall_options = options;
@@ -108,12 +102,7 @@ static struct tracer_error *syscalls_prepare(struct collector *collector, void *
 			rule_record(&rule, info, options.data_limit);
 		bpf->rodata->syscall_rules[nr] = rule;
 	}
-	if (!(*active = all || mmap))
-		return NULL;
-	bpf_program__set_autoload(bpf->progs.on_sys_enter, true);
-	bpf_program__set_autoload(bpf->progs.on_sys_exit, true);
-	bpf_program__set_autoload(bpf->progs.on_exit_in_syscall, all);
-	bpf_program__set_autoload(bpf->progs.unfinished_syscalls, all);
+	*active = all || mmap;
 	return NULL;
 }
 
@@ -130,7 +119,6 @@ static void syscalls_stop(struct collector *collector, void *state)
 
 static const struct source_ops syscalls_source = {
 	.name = "syscalls",
-	.claims = syscalls_claims,
 	.prepare = syscalls_prepare,
 	.stop = syscalls_stop,
 };

@@ -21,11 +21,6 @@ struct tracepoints {
 	size_t count;
 };
 
-static bool tracepoints_claims(const char *event)
-{
-	return strchr(event, ':');
-}
-
 /* The writer parses the format in earnest. Here only its numbers are needed. */
 static uint32_t entry_size(const char *format)
 {
@@ -69,7 +64,7 @@ static struct tracer_error *tracepoints_prepare(struct collector *collector, voi
 	json_t *item;
 	json_array_foreach(json_object_get(collector_recording(collector)->options, "events"),
 			   index, item) {
-		if (!tracepoints_claims(json_string_value(item)))
+		if (!source_has("tracepoint", json_string_value(item)))
 			continue;
 		if (tracepoints->count == COUNTER_LIMIT)
 			return tracer_error_create(-E2BIG, "-e names more than %d tracepoints",
@@ -85,7 +80,6 @@ static struct tracer_error *tracepoints_prepare(struct collector *collector, voi
 			bpf->rodata->tracepoint_sizes[tracepoints->count - 1] =
 				entry_size((char *)tracepoint->format.data);
 	}
-	bpf_program__set_autoload(bpf->progs.copy_tracepoint, *active);
 	return NULL;
 }
 
@@ -140,7 +134,6 @@ static void tracepoints_deinit(struct collector *collector, void *state)
 static const struct source_ops tracepoints_source = {
 	.name = "tracepoints",
 	.state_size = sizeof(struct tracepoints),
-	.claims = tracepoints_claims,
 	.prepare = tracepoints_prepare,
 	.start = tracepoints_start,
 	.deinit = tracepoints_deinit,

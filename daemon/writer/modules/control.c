@@ -28,7 +28,7 @@ static void on_call(struct writer *writer, void *state, const struct record *rec
 		heap_hello(writer, record, call->argument);
 		insn_hello(writer, record, call->argument);
 	} else if (call->op == CONTROL_FINISH && call->argument &&
-		   call->argument == recording_number(writer_recording(writer), "client_pid", 0)) {
+		   call->argument == recording_number(writer_recording(writer), "client_pid")) {
 		control_stop(writer, state, "the program is exiting");
 	}
 }
@@ -48,7 +48,7 @@ static struct tracer_error *control_init(struct writer *writer, void *state, boo
 	struct control *control = state;
 	*active = true;
 	writer_handle(writer, RAW_CONTROL, on_call, state);
-	control->samples_left = recording_number(writer_recording(writer), "max_samples", 0);
+	control->samples_left = recording_number(writer_recording(writer), "max_samples");
 	if (control->samples_left)
 		writer_observe(writer, KIND_BIT(EVENT_sample), on_sample, state);
 	return NULL;

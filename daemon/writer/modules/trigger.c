@@ -11,8 +11,6 @@
 #include "text/units.h"
 #include "writer/sinks/ring.h"
 
-#define DEFAULT_GAP (10 * SEC)
-#define DEFAULT_LIMIT 10
 #define RULE_LIMIT 64
 #define ANSWER_TIMEOUT_MS 500
 
@@ -218,7 +216,7 @@ static struct tracer_error *trigger_init(struct writer *writer, void *state, boo
 	if (!(*active = json_array_size(rules)))
 		return NULL;
 	triggers->socket = message_fd(&recording->request, "trigger", 0);
-	if (triggers->socket < 0 || !recording_number(recording, "ring", 0) ||
+	if (triggers->socket < 0 || !recording_number(recording, "ring") ||
 	    fcntl(triggers->socket, F_SETFL, O_NONBLOCK) < 0)
 		return tracer_error_create(-EINVAL,
 					   "a trigger needs a ring, and `tracectl record`");
@@ -229,8 +227,8 @@ static struct tracer_error *trigger_init(struct writer *writer, void *state, boo
 	for (size_t i = 0; i < triggers->rules.count; i++)
 		TRY(rule_arm(&triggers->rules.items[i],
 			     json_string_value(json_array_get(rules, i))));
-	triggers->gap = recording_number(recording, "trigger_gap", DEFAULT_GAP);
-	triggers->snapshots_left = recording_number(recording, "trigger_limit", DEFAULT_LIMIT);
+	triggers->gap = recording_number(recording, "trigger_gap");
+	triggers->snapshots_left = recording_number(recording, "trigger_limit");
 	writer_observe(writer, KIND_BIT(EVENT_syscall), see_syscall, triggers);
 	writer_observe(writer, KIND_BIT(EVENT_mark), see_mark, triggers);
 	writer_observe(writer, KIND_BIT(EVENT_exit), see_exit, triggers);

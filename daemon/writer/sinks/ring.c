@@ -206,7 +206,7 @@ static struct tracer_error *ring_sink_finish(struct sink *sink)
 static struct tracer_error *ring_init(struct writer *writer, void *state, bool *active)
 {
 	struct ring *ring = state;
-	ring->store.limit = recording_number(writer_recording(writer), "ring", 0);
+	ring->store.limit = recording_number(writer_recording(writer), "ring");
 	if (!ring->store.limit)
 		return NULL;
 	ring->sink.write = ring_sink_write;

@@ -108,8 +108,8 @@ static struct tracer_error *rotation_init(struct writer *writer, void *state, bo
 	*rotation = (struct rotation){
 		.sink.write = rotation_write,
 		.writer = writer,
-		.size_limit = recording_number(recording, "rotate_size", 0),
-		.time_limit = recording_number(recording, "rotate_time", UINT64_MAX),
+		.size_limit = recording_number(recording, "rotate_size"),
+		.time_limit = recording_number(recording, "rotate_time") ?: UINT64_MAX,
 		.opened = now_ns(),
 		.next_fd = -1,
 	};

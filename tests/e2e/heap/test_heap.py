@@ -330,7 +330,7 @@ def test_redis_with_jemalloc(trace, tmp_path):
 @pytest.mark.parametrize(
     "options, complaint",
     [
-        (["--heap-interval", "1"], "need -e heap"),
+        (["--heap-interval", "1"], "needs -e heap"),
         (["-e", "heap", "--heap-interval", "0"], "must be from 1"),
         (["-e", "heap", "--heap-method", "magic"], "--heap-method"),
     ],

@@ -235,7 +235,7 @@ def test_a_missing_tool_is_explained(trace, tmp_path):
 @pytest.mark.parametrize(
     "args, status, text",
     [
-        (["--within", "main", "--", "true"], 2, "need -e insn"),
+        (["--within", "main", "--", "true"], 2, "needs -e insn"),
         (["-e", "insn", "--every", "0", "--", "true"], 2, "--every must be"),
         (["-e", "insn", "--max-insns", "0", "--", "true"], 2, "--max-insns must be"),
         (["-e", "insn", "--within", "absent", "-p", "PID"], 1, 'no function "absent"'),

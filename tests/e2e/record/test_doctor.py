@@ -48,9 +48,9 @@ def test_without_pt_one_line_names_what_works(trace, options):
 @pytest.mark.parametrize(
     "options, status, cause",
     [
-        ("--pt-filter main -- true", 2, "need -e pt"),
+        ("--pt-filter main -- true", 2, "needs -e pt"),
         ("-e pt --pt-level hypervisor -- true", 2, "kernel"),
-        ("--aux-sample=1M -- true", 2, "from 64 to 49152"),
+        ("--aux-sample=1M -- true", 2, "from 64 to 48K"),
         ("-e pt --pt-filter no_such_function -- true", 1, "no such function"),
         ("-e pt --pt-filter f@libc -- true", 1, "path"),
         ("-e pt --pt-filter @/etc/passwd -- true", 1, "/etc/passwd"),

@@ -79,6 +79,23 @@ BAD_REQUESTS = [
     (request(type="record", options={"events": [1]}), "list of names"),
     (request(type="record", options={"events": []}), "needs no output"),
     (request(type="record", options={"events": [], "ring": 1 << 20, "detach": "x"}), "target"),
+    *[
+        (request(type="record", options={"events": [], **options}), cause)
+        for options, cause in [
+            ({"durration": 1}, 'no option "durration"; did you mean "duration"'),
+            ({"max-size": 1}, 'did you mean "max_size"'),
+            ({"duration": 5e9}, '"duration" must be an integer'),
+            ({"duration": -1}, '"duration" must be above 0'),
+            ({"no_stacks": 1}, '"no_stacks" must be true or false'),
+            ({"cpus": ["0"]}, '"cpus" must be a list of integers'),
+            ({"detach": 7}, '"detach" must be a string'),
+            ({"stack_size": 1}, '"stack_size" must be from 4K to 8M'),
+            ({"events": ["pt"], "pt_level": "all"}, '"pt_level" takes one of user|kernel|both'),
+            ({"frequency": 9, "period": 9}, 'choose one of "frequency" and "period"'),
+            ({"heap_interval": 1}, '"heap_interval" needs the event heap'),
+            ({"rotate_size": 1 << 20}, "only for tracer.conf"),
+        ]
+    ],
     (request(type="stop", name=7), "no recording"),
     *[(request(type="stop", name="x", uid=uid), "no user id") for uid in ("7", 7.0, -1, 2**32)],
     (request(type="stop", name="x", uid=None), "no recording"),

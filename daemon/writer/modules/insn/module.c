@@ -89,8 +89,8 @@ static struct tracer_error *insn_init(struct writer *writer, void *arg, bool *ac
 	state->writer = writer;
 	state->epoch = 1;
 	state->hosting = recording_flag(recording, "insn_hosted");
-	state->steppers_left = recording_number(recording, "insn_steppers", 0);
-	state->insns_left = recording_number(recording, "max_insns", UINT64_MAX);
+	state->steppers_left = recording_number(recording, "insn_steppers");
+	state->insns_left = recording_number(recording, "max_insns") ?: UINT64_MAX;
 	writer_set_info(writer, "insn_engine", state->hosting ? "valgrind" : "ptrace");
 	/* Runs pass through buffers of a megabyte, which must not be faulted in anew each time. */
 	mallopt(M_MMAP_THRESHOLD, (int)(32 * MIB));
@@ -135,7 +135,7 @@ static void insn_finish(struct writer *writer, void *arg, uint64_t time)
 {
 	const struct insn_state *state = arg;
 	const char *within = recording_string(writer_recording(writer), "within");
-	uint64_t every = recording_number(writer_recording(writer), "every", 1);
+	uint64_t every = recording_number(writer_recording(writer), "every");
 	if (every > 1)
 		writer_warn(writer,
 			    "with --every, the trace has one access in %" PRIu64
