@@ -143,7 +143,7 @@ struct tracer_error *reader_next_until(struct tracer_reader *reader, uint64_t un
 {
 	struct tracer_event *event = &reader->event;
 	kind_set wanted = reader->wanted & reader->filter.kinds;
-	uint64_t decoded = kinds_to_decode(reader);
+	kind_set decoded = kinds_to_decode(reader);
 	reader->has_read = true;
 	for (bool more = true; more;) {
 		if (likely(!reader->withheld) &&
