@@ -1,9 +1,7 @@
 #!/usr/bin/python3
-"""Fails if modules depend on each other in a circle.
+"""Fails if files depend on each other in a circle, by includes or by the symbols that they use.
 
-A module is a C file with the header of the same name. It depends on the modules whose headers it
-includes, and on those that define the symbols that its object file uses. The arguments are the
-build's folder of objects, then the objects.
+The arguments are the build's folder of objects, then the objects.
 """
 
 import subprocess
@@ -16,58 +14,60 @@ from check_layers import c_files, headers_of
 Graph = dict[Path, set[Path]]
 
 
-def add_includes(graph: Graph) -> None:
-    for path in c_files():
-        graph[path.with_suffix("")] |= {header.with_suffix("") for header in headers_of(path)}
+def include_graph() -> Graph:
+    return {path: set(headers_of(path)) for path in c_files()}
 
 
-def add_symbols(graph: Graph, folder: Path, objects: list[str]) -> None:
+def symbol_graph(folder: Path, objects: list[str]) -> Graph:
+    graph: Graph = defaultdict(set)
     listing = subprocess.check_output(["nm", "-g", "-A", "-P", *objects], text=True)
     definers: dict[str, Path] = {}
     uses: list[tuple[Path, str]] = []
     for line in listing.splitlines():
-        file, symbol, kind = line.split()[:3]
-        module = Path(file.rstrip(":")).relative_to(folder).with_suffix("")
+        name, symbol, kind = line.split()[:3]
+        file = Path(name.rstrip(":")).relative_to(folder).with_suffix(".c")
         if kind == "U":
-            uses.append((module, symbol))
+            uses.append((file, symbol))
         elif kind != "w":
-            definers[symbol] = module
-    for module, symbol in uses:
+            definers[symbol] = file
+    for file, symbol in uses:
         if symbol in definers:
-            graph[module].add(definers[symbol])
+            graph[file].add(definers[symbol])
+    return graph
 
 
 def reachable(graph: Graph, start: Path) -> set[Path]:
-    """Through at least one other module."""
     seen: set[Path] = set()
-    todo = list(graph[start] - {start})
+    todo = list(graph[start])
     while todo:
-        module = todo.pop()
-        if module not in seen:
-            seen.add(module)
-            todo += graph.get(module, ())
+        file = todo.pop()
+        if file not in seen:
+            seen.add(file)
+            todo += graph.get(file, ())
     return seen
 
 
 def describe(graph: Graph, cycle: frozenset[Path]) -> str:
-    lines = ["These modules depend on each other:"]
-    for module in sorted(cycle):
-        used = sorted(other.name for other in graph[module] & cycle - {module})
-        lines.append(f"  {module} uses {', '.join(used)}")
+    lines = ["These files depend on each other:"]
+    for file in sorted(cycle):
+        used = sorted(other.name for other in graph[file] & cycle)
+        lines.append(f"  {file} uses {', '.join(used)}")
     return "\n".join(lines)
 
 
-def main() -> None:
-    graph: Graph = defaultdict(set)
-    add_includes(graph)
-    add_symbols(graph, Path(sys.argv[1]), sys.argv[2:])
-    reach = {module: reachable(graph, module) for module in graph}
+def cycles_of(graph: Graph) -> list[str]:
+    reach = {file: reachable(graph, file) for file in graph}
     cycles = {
-        frozenset(other for other in reached if module in reach.get(other, ()))
-        for module, reached in reach.items()
-        if module in reached
+        frozenset(other for other in reached if file in reach.get(other, ()))
+        for file, reached in reach.items()
+        if file in reached
     }
-    sys.exit("\n".join(sorted(describe(graph, cycle) for cycle in cycles)) or None)
+    return sorted(describe(graph, cycle) for cycle in cycles)
+
+
+def main() -> None:
+    graphs = include_graph(), symbol_graph(Path(sys.argv[1]), sys.argv[2:])
+    sys.exit("\n".join(text for graph in graphs for text in cycles_of(graph)) or None)
 
 
 main()

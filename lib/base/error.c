@@ -15,6 +15,18 @@ struct tracer_error {
 
 static struct tracer_error out_of_memory = { ENOMEM, "out of memory" };
 
+static bool shortage_noted;
+
+void shortage_note(void)
+{
+	__atomic_store_n(&shortage_noted, true, __ATOMIC_RELAXED);
+}
+
+struct tracer_error *shortage_error(void)
+{
+	return __atomic_load_n(&shortage_noted, __ATOMIC_RELAXED) ? tracer_error_nomem() : NULL;
+}
+
 struct tracer_error *tracer_error_nomem(void)
 {
 	shortage_note();

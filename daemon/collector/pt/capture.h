@@ -6,6 +6,7 @@
 #include "collector/perf_ring.h"
 #include "collector/pt/aux.h"
 #include "collector/pt/pmu.h"
+#include "insn/pt/events.h"
 
 #define PT_FOREIGN_CURE "a task that you may no longer trace shared the buffer: record as root"
 
@@ -59,6 +60,15 @@ struct pt_capture {
 	     buffer && buffer < (capture)->buffers + (capture)->buffer_count; buffer++) \
 		if (buffer->ring.page)
 
+/* The trace's time for that of a record, and the TSC value. */
+static inline uint64_t pt_record_time(const struct pt_capture *capture, uint64_t perf_ns,
+				      uint64_t *tsc)
+{
+	uint64_t time = perf_ns + capture->clock_offset;
+	*tsc = pt_clock_tsc(&capture->clock, time);
+	return time;
+}
+
 /* events.c */
 
 /* Traces a thread and what it starts on this CPU; tid is ignored for a CPU-wide capture. */
@@ -78,8 +88,6 @@ struct tracer_error *pt_clock_update(struct pt_buffer *buffer);
 bool pt_buffer_drain(struct pt_buffer *buffer);
 /* Copies the newest bytes aside, for pt_buffer_drain() to send. */
 void pt_buffer_snapshot(struct pt_buffer *buffer);
-/* The trace's time for that of a record, and the TSC value. */
-uint64_t pt_record_time(const struct pt_capture *capture, uint64_t perf_ns, uint64_t *tsc);
 
 /* samples.c */
 

@@ -11,13 +11,6 @@
 #define FULL_CURE "Intel PT's buffer was full: raise --buffer, or trace less with --pt-filter"
 #define HOLES_CURE "this CPU cannot trace while virtual machines run: stop them"
 
-uint64_t pt_record_time(const struct pt_capture *capture, uint64_t perf_ns, uint64_t *tsc)
-{
-	uint64_t time = perf_ns + capture->clock_offset;
-	*tsc = pt_clock_tsc(&capture->clock, time);
-	return time;
-}
-
 /* The kernel ends a task's events at a setuid exec, but not when it merely turns non-dumpable. */
 static void check_owner(struct pt_buffer *buffer, uint32_t pid, uint64_t time)
 {

@@ -1,4 +1,4 @@
-/* What attach.c, watchdog.c and stepper.c share. */
+/* What the stepper's files share. */
 #pragma once
 
 #include "base/map.h"

@@ -43,10 +43,11 @@ struct insn_state {
 	struct map table_indices; /* By the object's address. */
 };
 
-/* module.c */
+/* processes.c */
 
 /* NULL, with the recording failed, when memory runs out. */
 struct insn_process *insn_process(struct insn_state *state, uint32_t pid);
+void insn_process_destroy(struct insn_process *process); /* Accepts NULL. */
 void insn_process_forget(struct insn_state *state, uint32_t pid);
 /* The event in a record of the engines. False unless it is well formed, and one of these kinds. */
 bool insn_unwrap(const struct insn_state *state, const struct record *record, kind_set kinds,
