@@ -25,14 +25,18 @@ static struct tracer_error *side_add(struct flame_diff *flame, struct input *inp
 {
 	scoped_weights weights = { 0 };
 	TRY(weights_read(input, MEASURE_CPU, &weights));
-	flame->comparison.totals[side].value = (double)weights.total;
+	flame->comparison.totals[side].value = (double)weights.count;
 	call_tree_forget_reader(&flame->tree);
 	map_for_each(&weights.weights, entry) {
 		uint32_t node = CALL_TREE_ROOT;
 		TRY(call_tree_node(&flame->tree, input->reader, (uint32_t)entry->key, &node));
 		if (!vec_ensure(&flame->comparison.items, flame->tree.nodes.count))
 			return tracer_error_nomem();
-		flame->comparison.items.items[node].sides[side].value += (double)entry->value;
+		/* In samples of the mean weight, so that the two sides' events need not agree. */
+		struct amount *amount = &flame->comparison.items.items[node].sides[side];
+		amount->value +=
+			(double)entry->value * (double)weights.count / (double)weights.total;
+		amount->observations += (double)map_find(&weights.counts, entry->key)->value;
 		flame->tree.nodes.items[node].self +=
 			rounded(SIDE_WIDTH * (double)entry->value / (double)weights.total);
 	}
@@ -42,13 +46,12 @@ static struct tracer_error *side_add(struct flame_diff *flame, struct input *inp
 static void callees_add(struct flame_diff *flame)
 {
 	struct compared *items = flame->comparison.items.items;
-	for (size_t node = flame->comparison.items.count; node--;) {
+	for (size_t node = flame->comparison.items.count; node-- > CALL_TREE_ROOT + 1;) {
 		for (enum side side = 0; side < SIDE_COUNT; side++) {
-			struct amount *amount = &items[node].sides[side];
-			amount->observations = amount->value;
-			if (node != CALL_TREE_ROOT)
-				items[flame->tree.nodes.items[node].parent].sides[side].value +=
-					amount->value;
+			struct amount *caller =
+				&items[flame->tree.nodes.items[node].parent].sides[side];
+			caller->value += items[node].sides[side].value;
+			caller->observations += items[node].sides[side].observations;
 		}
 	}
 }

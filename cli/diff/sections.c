@@ -24,7 +24,7 @@ static const struct section {
 	uint64_t most_per_observation; /* Or 0. */
 	double least_base;
 } sections[DIFF_SECTION_COUNT] = {
-	{ "CPU", "flat", NULL, "function", "self", "self", CELL_COUNT },
+	{ "CPU", "flat", NULL, "function", "self_weight", "self", CELL_COUNT },
 	{ "Blocked time", "waits", "sched", "stack", "total_ns", "count", CELL_DURATION,
 	  WAIT_PER_OBSERVATION, SEC },
 	{ "System calls", "syscalls", "syscalls", "name", "calls", "calls", CELL_COUNT },
@@ -130,28 +130,33 @@ static void item_add_row(const struct comparison *comparison, uint32_t index, si
 		 cell_real(change.z), cell_number(change.significant));
 }
 
-/* Samples taken at different rates compare as the time that they stand for. */
-static void samples_to_time(struct comparison *comparison, enum side side, double ns_per_sample)
+/* Weights of different events have no common unit, and so become samples of the mean weight. */
+static void weights_to_samples(struct comparison *comparison, enum side side)
 {
+	struct amount *total = &comparison->totals[side];
 	vec_for_each(&comparison->items, item)
-		item->sides[side].value *= ns_per_sample;
-	comparison->totals[side].value *= ns_per_sample;
+		item->sides[side].value *= total->observations / fmax(total->value, 1);
+	total->value = total->observations;
 }
 
 static struct tracer_error *section_compare(struct diff *diff, const struct section *section,
 					    const struct view *view, struct comparison *comparison,
 					    enum cell_type *type)
 {
-	double cpu_ns[SIDE_COUNT];
-	for (enum side side = 0; side < SIDE_COUNT; side++) {
-		scoped_rows rows = { 0 };
-		TRY(view_run(view, &diff->inputs[side], &rows));
-		TRY(side_add(section, diff->inputs[side].reader, &rows, side, comparison));
-		cpu_ns[side] = (double)rows_get_fact(&rows, "cpu_ns").number;
+	scoped_rows old = { 0 };
+	scoped_rows new = { 0 };
+	TRY(view_run(view, &diff->inputs[SIDE_OLD], &old));
+	TRY(side_add(section, diff->inputs[SIDE_OLD].reader, &old, SIDE_OLD, comparison));
+	TRY(view_run(view, &diff->inputs[SIDE_NEW], &new));
+	TRY(side_add(section, diff->inputs[SIDE_NEW].reader, &new, SIDE_NEW, comparison));
+	const char *old_event = rows_get_fact(&old, "event").text;
+	const char *new_event = rows_get_fact(&new, "event").text;
+	if (rows_get_fact(&old, "cpu_ns").number && rows_get_fact(&new, "cpu_ns").number) {
+		*type = CELL_DURATION;
+	} else if (old_event && new_event && strcmp(old_event, new_event) != 0) {
+		weights_to_samples(comparison, SIDE_OLD);
+		weights_to_samples(comparison, SIDE_NEW);
 	}
-	*type = cpu_ns[SIDE_OLD] > 0 && cpu_ns[SIDE_NEW] > 0 ? CELL_DURATION : section->type;
-	for (enum side side = 0; side < SIDE_COUNT && *type != section->type; side++)
-		samples_to_time(comparison, side, cpu_ns[side] / comparison->totals[side].value);
 	return NULL;
 }
 

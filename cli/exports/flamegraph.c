@@ -20,7 +20,9 @@ static void weight_describe(void *arg, uint32_t node, struct buf *text,
 {
 	const struct weighed_tree *weighed = arg;
 	uint64_t weight = weighed->tree.nodes.items[node].total;
-	cell_put_text(text, NULL, weighed->type, cell_number(weight), SIZE_MAX);
+	uint64_t count = weighed->tree.nodes.items[node].total_count;
+	cell_put_text(text, NULL, weighed->type,
+		      cell_number(weighed->type == CELL_COUNT ? count : weight), SIZE_MAX);
 	buf_printf(text, "%s, %.2f%%", weighed->type == CELL_COUNT ? " samples" : "",
 		   percent_of(weight, call_tree_total(&weighed->tree)));
 }
@@ -32,7 +34,7 @@ static struct tracer_error *flamegraph_write(struct input *input, FILE *out)
 	const struct measure *measure = &measures[weights.measure];
 	scoped(weighed_tree_deinit) struct weighed_tree weighed = { { LABEL_FUNCTION },
 								    measure->type };
-	TRY(call_tree_add_all(&weighed.tree, input->reader, &weights.weights));
+	TRY(call_tree_add_counted(&weighed.tree, input->reader, &weights.weights, &weights.counts));
 	TRY(call_tree_finish(&weighed.tree, SIBLINGS_BY_NAME));
 
 	scoped(buf_deinit) struct buf title = { 0 };

@@ -9,7 +9,8 @@ static struct tracer_error *folded_write(struct input *input, FILE *out)
 	scoped_weights weights = { 0 };
 	scoped_call_tree tree = { LABEL_NAME };
 	TRY(weights_read_chosen(input, &weights));
-	TRY(call_tree_add_all(&tree, input->reader, &weights.weights));
+	TRY(call_tree_add_all(&tree, input->reader,
+			      weights.uniform ? &weights.counts : &weights.weights));
 	TRY(call_tree_finish(&tree, SIBLINGS_BY_NAME));
 
 	/* In depth-first order, a node's line starts as its parent's did. */

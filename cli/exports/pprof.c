@@ -161,11 +161,10 @@ static struct tracer_error *sample_put(struct pprof *pprof, uint32_t stack, int6
 static struct tracer_error *samples_put(struct pprof *pprof, const struct weights *weights,
 					size_t first)
 {
-	double scale = weights->period ? (double)weights->period / (double)weights->total : 1;
 	map_for_each(&weights->weights, entry) {
 		int64_t values[MAX_VALUES] = { 0 };
 		values[first] = (int64_t)map_find(&weights->counts, entry->key)->value;
-		values[first + 1] = (int64_t)rounded((double)entry->value * scale);
+		values[first + 1] = (int64_t)entry->value;
 		TRY(sample_put(pprof, (uint32_t)entry->key, values));
 	}
 	return NULL;
@@ -219,7 +218,7 @@ static struct tracer_error *profile_put(struct pprof *pprof, struct input *input
 	rest.time_ns = offset ? (int64_t)(from + offset) : 0;
 	rest.duration_ns = (int64_t)(MAX(reader_to_ns(input->reader), from) - from);
 	rest.period_type = &period_type;
-	rest.period = chosen.period ? (int64_t)(chosen.period / chosen.total) : 1;
+	rest.period = chosen.event && chosen.count ? (int64_t)(chosen.total / chosen.count) : 1;
 	message_put(&pprof->out, &rest.base);
 	return pprof_flush(pprof);
 }

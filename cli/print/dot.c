@@ -25,8 +25,8 @@ static void dot_put_name(struct buf *out, const char *name)
 
 static void dot_put_node(struct buf *out, const struct rows *rows, size_t row, uint64_t total)
 {
-	double self = percent_of(rows_get(rows, row, "self").number, total);
-	double cumul = percent_of(rows_get(rows, row, "cumul").number, total);
+	double self = percent_of(rows_get(rows, row, "self_weight").number, total);
+	double cumul = percent_of(rows_get(rows, row, "cumul_weight").number, total);
 	buf_printf(out, "  n%" PRIu64 " [label=\"", rows_get(rows, row, "id").number);
 	dot_put_name(out, rows_get(rows, row, "title").text);
 	dot_put_name(out, basename(rows_get(rows, row, "object").text));
@@ -36,7 +36,7 @@ static void dot_put_node(struct buf *out, const struct rows *rows, size_t row, u
 
 static void dot_put_edge(struct buf *out, const struct rows *rows, size_t row, uint64_t total)
 {
-	double share = percent_of(rows_get(rows, row, "cumul").number, total);
+	double share = percent_of(rows_get(rows, row, "cumul_weight").number, total);
 	buf_printf(out,
 		   "  n%" PRIu64 " -> n%" PRIu64
 		   " [label=\" %.1f%%\", weight=%.0f, penwidth=%.1f%s];\n",
@@ -47,13 +47,13 @@ static void dot_put_edge(struct buf *out, const struct rows *rows, size_t row, u
 
 void dot_put(const struct tracer_reader *reader, const struct rows *rows, struct buf *out)
 {
-	uint64_t total = rows_get_fact(rows, "samples").number;
+	uint64_t total = rows_get_fact(rows, "weight").number;
 	buf_printf(out,
 		   "digraph profile {\n  label=\"%s samples; a dashed call goes through functions "
 		   "that are left out\";\n"
 		   "  node [shape=box, style=filled, fontname=\"sans-serif\"];\n"
 		   "  edge [fontname=\"sans-serif\", fontsize=10];\n",
-		   human_count(total).text);
+		   human_count(rows_get_fact(rows, "samples").number).text);
 	for (size_t row = 0; row < rows->count; row++) {
 		if (rows_get(rows, row, "caller_id").null)
 			dot_put_node(out, rows, row, total);

@@ -37,6 +37,7 @@ static struct tracer_error *weights_add(struct weights *weights, uint64_t stack,
 	weight_entry->value += weight;
 	count_entry->value += count;
 	weights->total += weight;
+	weights->count += count;
 	return NULL;
 }
 
@@ -47,9 +48,10 @@ static struct tracer_error *weights_of_samples(struct input *input, struct weigh
 	TRY(sample_set_read(input->reader, option_string(input->options, "event", NULL),
 			    SAMPLES_BY_STACK, &samples));
 	weights->event = reader_string(input->reader, samples.event);
-	weights->period = samples.period;
+	weights->uniform = !samples.weights_differ;
 	map_for_each(&samples.counts, entry)
-		TRY(weights_add(weights, entry->key, entry->value, entry->value));
+		TRY(weights_add(weights, entry->key, map_find(&samples.weights, entry->key)->value,
+				entry->value));
 	return NULL;
 }
 

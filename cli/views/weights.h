@@ -26,10 +26,11 @@ extern const struct option_spec measure_options[]; /* --measure and --event */
 
 struct weights {
 	enum measure_id measure;
-	struct map weights, counts; /* By stack. For the CPU, both are samples. */
-	uint64_t total;
-	const char *event; /* For the CPU: what was sampled, and the sum of the periods. */
-	uint64_t period;
+	struct map weights, counts; /* By stack. For the CPU, sample_weight() and samples. */
+	uint64_t total, count;
+	const char
+		*event; /* For the CPU: what was sampled, and whether all samples weigh the same. */
+	bool uniform;
 };
 
 #define scoped_weights scoped(weights_deinit) struct weights

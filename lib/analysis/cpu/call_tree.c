@@ -162,6 +162,19 @@ struct tracer_error *call_tree_add_all(struct call_tree *tree, const struct trac
 	return NULL;
 }
 
+struct tracer_error *call_tree_add_counted(struct call_tree *tree,
+					   const struct tracer_reader *reader,
+					   const struct map *weights, const struct map *counts)
+{
+	map_for_each(weights, entry) {
+		uint32_t node = CALL_TREE_ROOT;
+		TRY(call_tree_node(tree, reader, (uint32_t)entry->key, &node));
+		tree->nodes.items[node].self += entry->value;
+		tree->nodes.items[node].self_count += map_find(counts, entry->key)->value;
+	}
+	return NULL;
+}
+
 struct sibling_sort {
 	const struct call_tree *tree;
 	enum sibling_order order;
@@ -185,11 +198,13 @@ static void nodes_sum(struct call_tree *tree)
 {
 	vec_for_each(&tree->nodes, node) {
 		node->total = node->self;
+		node->total_count = node->self_count;
 		node->size = 1;
 	}
 	for (size_t i = tree->nodes.count - 1; i > CALL_TREE_ROOT; i--) {
 		const struct call_node *node = &tree->nodes.items[i];
 		tree->nodes.items[node->parent].total += node->total;
+		tree->nodes.items[node->parent].total_count += node->total_count;
 		tree->nodes.items[node->parent].size += node->size;
 	}
 }
@@ -228,7 +243,7 @@ struct tracer_error *call_tree_finish(struct call_tree *tree, enum sibling_order
 /* One stack on its way from the innermost function to the root. */
 struct climber {
 	uint32_t old_node, new_node;
-	uint64_t weight;
+	uint64_t weight, count;
 };
 
 /* All climb one level at a time, so that a node's total is known before any goes on from it. */
@@ -244,10 +259,12 @@ static bool climbers_advance(struct call_tree *tree, const struct call_node *old
 	size_t kept = 0;
 	for (struct climber *climber = climbers; climber < climbers + *count; climber++) {
 		struct call_node *node = &tree->nodes.items[climber->new_node];
-		if (climber->old_node == CALL_TREE_ROOT || node->total < min_weight)
+		if (climber->old_node == CALL_TREE_ROOT || node->total < min_weight) {
 			node->self += climber->weight;
-		else
+			node->self_count += climber->count;
+		} else {
 			climbers[kept++] = *climber;
+		}
 	}
 	*count = kept;
 	return true;
@@ -257,7 +274,8 @@ struct tracer_error *call_tree_invert(struct call_tree *tree, uint64_t min_weigh
 {
 	scoped_vec VEC(struct climber) climbers = { 0 };
 	for (uint32_t id = 1; id < tree->nodes.count; id++) {
-		struct climber climber = { id, CALL_TREE_ROOT, tree->nodes.items[id].self };
+		struct climber climber = { id, CALL_TREE_ROOT, tree->nodes.items[id].self,
+					   tree->nodes.items[id].self_count };
 		if (climber.weight && !vec_push(&climbers, climber))
 			return tracer_error_nomem();
 	}

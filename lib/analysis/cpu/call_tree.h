@@ -27,10 +27,10 @@ struct label {
 };
 
 struct call_node {
-	uint32_t parent, label; /* First, for the index. */
-	uint64_t self;
+	uint32_t parent, label;	   /* First, for the index. */
+	uint64_t self, self_count; /* Weight, and the number of samples that have it. */
 	/* From call_tree_finish(). */
-	uint64_t total;
+	uint64_t total, total_count;
 	uint64_t start;		 /* The weight to its left in a flame graph. */
 	uint32_t depth;		 /* The root's is 0. */
 	uint32_t position, size; /* In `order`, where its subtree takes `size` places. */
@@ -60,6 +60,10 @@ struct tracer_error *call_tree_add(struct call_tree *tree, const struct tracer_r
 /* Adds every entry of a map from stacks to weights. */
 struct tracer_error *call_tree_add_all(struct call_tree *tree, const struct tracer_reader *reader,
 				       const struct map *weights);
+/* The same, with the counts of the same stacks beside their weights. */
+struct tracer_error *call_tree_add_counted(struct call_tree *tree,
+					   const struct tracer_reader *reader,
+					   const struct map *weights, const struct map *counts);
 /* Call it before adding stacks of another reader. */
 void call_tree_forget_reader(struct call_tree *tree);
 
@@ -79,6 +83,7 @@ struct tracer_error *call_tree_invert(struct call_tree *tree, uint64_t min_weigh
 
 struct label_weight {
 	uint64_t self, cumul;
+	uint64_t self_count, cumul_count;
 	uint32_t counted_until; /* Private. */
 };
 
@@ -86,9 +91,11 @@ struct label_weight {
 static inline void label_weight_add(struct label_weight *weight, const struct call_node *node)
 {
 	weight->self += node->self;
+	weight->self_count += node->self_count;
 	if (node->position < weight->counted_until)
 		return;
 	weight->cumul += node->total;
+	weight->cumul_count += node->total_count;
 	weight->counted_until = node->position + node->size;
 }
 

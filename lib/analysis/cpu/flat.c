@@ -12,6 +12,8 @@ static const struct column code_columns[] = {
 	{ "object", "Object", CELL_PATH },
 	{ "self", NULL, CELL_COUNT },
 	{ "cumul", NULL, CELL_COUNT },
+	{ "self_weight", NULL, CELL_COUNT },
+	{ "cumul_weight", NULL, CELL_COUNT },
 	{ "address", NULL, CELL_ADDRESS },
 	{ "file", "File", CELL_PATH },
 	{ "line", "Line", CELL_ID },
@@ -22,6 +24,8 @@ static const struct column task_columns[] = {
 	{ NULL, "Self", CELL_PERCENT },
 	{ "self", "Samples", CELL_COUNT },
 	{ "cumul", NULL, CELL_COUNT },
+	{ "self_weight", NULL, CELL_COUNT },
+	{ "cumul_weight", NULL, CELL_COUNT },
 	{ "pid", "PID", CELL_ID },
 	{ "tid", "TID", CELL_ID },
 	{ "comm", "Name", CELL_TEXT },
@@ -41,7 +45,8 @@ static void label_add_row(const struct call_tree *tree, uint32_t id, struct labe
 	rows_add(rows, cell_percent(weight.self, total), cell_percent(weight.cumul, total),
 		 cell_text(has_function ? call_tree_title(tree, id, &title) : NULL),
 		 cell_text(has_function ? call_tree_function(tree, id) : NULL),
-		 cell_text(*object ? object : "[unknown]"), cell_number(weight.self),
+		 cell_text(*object ? object : "[unknown]"), cell_number(weight.self_count),
+		 cell_number(weight.cumul_count), cell_number(weight.self),
 		 cell_number(weight.cumul), cell_number_if(label->address, label->address),
 		 cell_text(label->file ? call_tree_string(tree, label->file) : NULL),
 		 cell_number_if(label->file, label->line));
@@ -83,8 +88,8 @@ static struct tracer_error *flat_by_code(struct tracer_reader *reader, enum labe
 	rows_sort(rows, "line");
 	rows_sort(rows, "object");
 	rows_sort(rows, "function");
-	rows_sort(rows, options->sort_by_cumul ? "self" : "cumul");
-	rows_sort(rows, options->sort_by_cumul ? "cumul" : "self");
+	rows_sort(rows, options->sort_by_cumul ? "self_weight" : "cumul_weight");
+	rows_sort(rows, options->sort_by_cumul ? "cumul_weight" : "self_weight");
 	return rows_error(rows);
 }
 
@@ -121,18 +126,22 @@ static struct tracer_error *flat_by_task(struct tracer_reader *reader,
 	TRY(sample_set_read(reader, options->event, SAMPLES_BY_TASK, &samples));
 	profile_describe(reader, &samples, rows);
 	const struct model *model = reader_model(reader);
-	if (options->by == FLAT_BY_PROCESS)
+	if (options->by == FLAT_BY_PROCESS) {
 		TRY(threads_merge(model, &samples.counts));
+		TRY(threads_merge(model, &samples.weights));
+	}
 	map_for_each(&samples.counts, entry) {
 		const struct task *task = model->all_tasks.items[entry->key];
-		rows_add(rows, cell_percent(entry->value, samples.count), cell_number(entry->value),
-			 cell_number(entry->value), cell_number(task->pid),
+		uint64_t weight = map_find(&samples.weights, entry->key)->value;
+		rows_add(rows, cell_percent(weight, samples.weight), cell_number(entry->value),
+			 cell_number(entry->value), cell_number(weight), cell_number(weight),
+			 cell_number(task->pid),
 			 cell_number_if(options->by == FLAT_BY_THREAD, task->tid),
 			 cell_text(task->comm), cell_null(), cell_null());
 	}
 	rows_sort(rows, "tid");
 	rows_sort(rows, "pid");
-	rows_sort(rows, "self");
+	rows_sort(rows, "self_weight");
 	return rows_error(rows);
 }
 

@@ -12,6 +12,8 @@ static const struct column graph_columns[] = {
 	{ "object", "Object", CELL_PATH },
 	{ "self", "Self", CELL_COUNT },
 	{ "cumul", "Cumul", CELL_COUNT },
+	{ "self_weight", NULL, CELL_COUNT },
+	{ "cumul_weight", NULL, CELL_COUNT },
 	{ "caller_id", "Caller's id", CELL_ID },
 	{ "caller", "Caller", CELL_TEXT },
 	{ "indirect", "Through others", CELL_FLAG },
@@ -107,6 +109,7 @@ static void graph_add_row(const struct call_tree *tree, const struct edge *edge,
 	rows_add(rows, cell_number(id), cell_text(call_tree_function(tree, id)),
 		 cell_text(call_tree_title(tree, id, &title)),
 		 cell_text(call_tree_string(tree, call_tree_label(tree, id)->object)),
+		 cell_number(edge->weight.self_count), cell_number(edge->weight.cumul_count),
 		 cell_number(edge->weight.self), cell_number(edge->weight.cumul),
 		 cell_number_if(caller, caller),
 		 cell_text(caller ? call_tree_function(tree, caller) : NULL),
@@ -127,7 +130,7 @@ struct tracer_error *profile_graph(struct tracer_reader *reader,
 		if (graph.shown[id])
 			graph_add_row(&graph.tree, &(struct edge){ 0, id, graph.weights[id] },
 				      rows);
-	rows_sort(rows, "cumul");
+	rows_sort(rows, "cumul_weight");
 	vec_for_each(&graph.edges, edge)
 		if ((double)edge->weight.cumul * EDGE_FRACTION >= min_weight)
 			graph_add_row(&graph.tree, edge, rows);

@@ -12,6 +12,7 @@
 static const struct column histogram_columns[] = {
 	{ NULL, "Share", CELL_PERCENT },
 	{ "samples", "Samples", CELL_COUNT },
+	{ "weight", NULL, CELL_COUNT },
 	{ "address", "Address", CELL_ADDRESS },
 	{ "instruction", "Instruction", CELL_TEXT },
 	{ "file", "File", CELL_PATH },
@@ -62,16 +63,15 @@ static enum match frame_match(const struct tracer_reader *reader, const struct f
 }
 
 static struct tracer_error *leaves_count(const struct tracer_reader *reader,
-					 const struct sample_set *samples, struct map *leaves)
+					 const struct sample_set *samples,
+					 struct sample_set *leaves)
 {
 	map_for_each(&samples->counts, entry) {
 		if (!entry->key)
 			continue;
-		struct map_entry *leaf =
-			map_insert(leaves, reader_stack(reader, (uint32_t)entry->key).frame);
-		if (!leaf)
+		if (!sample_set_add(leaves, reader_stack(reader, (uint32_t)entry->key).frame,
+				    entry->value, map_find(&samples->weights, entry->key)->value))
 			return tracer_error_nomem();
-		leaf->value += entry->value;
 	}
 	return NULL;
 }
@@ -86,14 +86,9 @@ static struct tracer_error *executions_add(void *arg, const struct tracer_event 
 	struct execution_count *count = arg;
 	TRY(exact_decoder_event(count->decoder, event));
 	for (const struct exact_step *step; (step = exact_decoder_next(count->decoder));) {
-		for (uint32_t i = 0; i < step->insn_count; i++) {
-			struct map_entry *entry =
-				map_insert(&count->samples->counts, step->block->insns[i].stack);
-			if (!entry)
+		for (uint32_t i = 0; i < step->insn_count; i++)
+			if (!sample_set_add(count->samples, step->block->insns[i].stack, 1, 1))
 				return tracer_error_nomem();
-			entry->value++;
-		}
-		count->samples->count += step->insn_count;
 	}
 	return NULL;
 }
@@ -112,13 +107,13 @@ static struct tracer_error *executions_read(struct tracer_reader *reader,
 }
 
 static void instruction_add_row(const struct tracer_reader *reader, const struct frame *frame,
-				uint64_t count, struct rows *rows)
+				uint64_t count, uint64_t weight, struct rows *rows)
 {
 	char text[X86_TEXT_SIZE];
 	bool decoded =
 		x86_format((struct bytes){ frame->code, frame->code_size }, frame->address, text);
 	const struct frame_name *name = &frame->names[0];
-	rows_add(rows, cell_real(0), cell_number(count),
+	rows_add(rows, cell_real(0), cell_number(count), cell_number(weight),
 		 cell_number(frame->address ?: frame->offset), cell_text(decoded ? text : NULL),
 		 cell_text(name->file ? reader_string(reader, name->file) : NULL),
 		 cell_number_if(name->file, name->line),
@@ -159,9 +154,11 @@ static struct tracer_error *histogram_finish(struct histogram *histogram, const 
 			-ENOENT,
 			"no samples in '%s' itself; 'tracectl report %s' lists the functions",
 			function, listing);
+	uint64_t weight = 0;
 	for (size_t row = 0; row < rows->count; row++)
-		rows_at(rows, row)[0] =
-			cell_percent(rows_get(rows, row, "samples").number, histogram->total);
+		weight += rows_get(rows, row, "weight").number;
+	for (size_t row = 0; row < rows->count; row++)
+		rows_at(rows, row)[0] = cell_percent(rows_get(rows, row, "weight").number, weight);
 	rows_fact(rows, "function", "Function", CELL_TEXT, cell_text(function));
 	rows_fact(rows, "function_samples", "Its samples", CELL_COUNT,
 		  cell_number(histogram->total));
@@ -182,9 +179,9 @@ static struct tracer_error *pt_add_row(void *arg, const struct insn *insn, uint6
 	struct insn in_file = *insn;
 	in_file.ip = insn->address;
 	insn_format(&in_file, text);
-	rows_add(histogram->rows, cell_real(0), cell_number(times), cell_number(insn->address),
-		 cell_text(text), cell_text(NULL), cell_number_if(false, 0), cell_text(NULL),
-		 cell_text(insn->function->object));
+	rows_add(histogram->rows, cell_real(0), cell_number(times), cell_number(times),
+		 cell_number(insn->address), cell_text(text), cell_text(NULL),
+		 cell_number_if(false, 0), cell_text(NULL), cell_text(insn->function->object));
 	return NULL;
 }
 
@@ -199,8 +196,10 @@ static struct tracer_error *pt_histogram(struct tracer_reader *reader, struct hi
 	if (!histogram->of_all)
 		return reader_rewind(reader);
 	TRY(histogram_finish(histogram, "insn"));
-	profile_describe(reader, &(struct sample_set){ .count = histogram->of_all },
-			 histogram->rows);
+	profile_describe(
+		reader,
+		&(struct sample_set){ .count = histogram->of_all, .weight = histogram->of_all },
+		histogram->rows);
 	const char *warning = insn_stream_warning(stream);
 	if (warning)
 		rows_note(histogram->rows, "%s", warning);
@@ -220,7 +219,7 @@ struct tracer_error *profile_histogram(struct tracer_reader *reader, const char 
 		return NULL;
 
 	scoped_samples samples = { 0 };
-	scoped(map_deinit) struct map leaves = { 0 };
+	scoped_samples leaves = { 0 };
 	if (!event || !strcmp(event, "insn"))
 		TRY(executions_read(reader, &samples));
 	if (!samples.count) {
@@ -229,11 +228,12 @@ struct tracer_error *profile_histogram(struct tracer_reader *reader, const char 
 	}
 	TRY(leaves_count(reader, &samples, &leaves));
 
-	map_for_each(&leaves, leaf) {
+	map_for_each(&leaves.counts, leaf) {
 		const struct frame *frame = reader_frame(reader, (uint32_t)leaf->key);
 		enum match match = frame_match(reader, frame, &histogram.wanted);
 		if (histogram_takes(&histogram, match, leaf->value))
-			instruction_add_row(reader, frame, leaf->value, rows);
+			instruction_add_row(reader, frame, leaf->value,
+					    map_find(&leaves.weights, leaf->key)->value, rows);
 	}
 	TRY(histogram_finish(&histogram, "flat"));
 	profile_describe(reader, &samples, rows);

@@ -23,9 +23,9 @@ struct live_sum {
 
 static void interval_clear(struct live *live)
 {
-	map_deinit(&live->samples);
+	sample_set_deinit(&live->samples);
 	intern_deinit(&live->keys);
-	live->samples = (struct map){ 0 };
+	live->samples = (struct sample_set){ 0 };
 	live->keys = (struct intern){ 0 };
 	vec_deinit(&live->sums);
 }
@@ -86,10 +86,8 @@ static struct tracer_error *thread_follow(struct live *live, const struct tracer
 struct tracer_error *live_add(struct live *live, const struct tracer_event *event)
 {
 	if (event->kind == EVENT_sample) {
-		struct map_entry *count = map_insert(&live->samples, event->sample.stack);
-		if (!count)
+		if (!sample_set_add(&live->samples, event->sample.stack, 1, sample_weight(event)))
 			return tracer_error_nomem();
-		count->value++;
 	} else if (event->kind == EVENT_syscall) {
 		const struct event_syscall *call = &event->syscall;
 		bool returned = !(call->flags & (SYSCALL_UNFINISHED | SYSCALL_NO_RETURN));
@@ -126,7 +124,8 @@ static const struct column wait_columns[] = {
 static struct tracer_error *functions_take(const struct live *live, struct rows *rows)
 {
 	scoped_call_tree tree = { LABEL_FUNCTION };
-	TRY(call_tree_add_all(&tree, live->reader, &live->samples));
+	TRY(call_tree_add_counted(&tree, live->reader, &live->samples.weights,
+				  &live->samples.counts));
 	TRY(call_tree_finish(&tree, SIBLINGS_BY_WEIGHT));
 	scoped_free struct label_weight *weights = call_tree_weigh_labels(&tree);
 	if (!weights)
@@ -137,7 +136,7 @@ static struct tracer_error *functions_take(const struct live *live, struct rows 
 		if (weights[id].self)
 			rows_add(rows, cell_percent(weights[id].self, total),
 				 cell_percent(weights[id].cumul, total),
-				 cell_number(weights[id].self),
+				 cell_number(weights[id].self_count),
 				 cell_text(call_tree_title(&tree, id, &title)),
 				 cell_text(call_tree_string(&tree,
 							    call_tree_label(&tree, id)->object)));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/cpu/call_tree.h"
+#include "analysis/cpu/samples.h"
 #include "query/rows.h"
 
 enum live_table {
@@ -19,7 +20,7 @@ struct live {
 	const struct tracer_reader *reader;
 	uint64_t since_ns;
 	/* Private. */
-	struct map samples;
+	struct sample_set samples;
 	struct intern keys;
 	VEC(struct live_sum) sums;
 	VEC(struct live_thread) threads;

@@ -21,6 +21,7 @@ void profile_describe(const struct tracer_reader *reader, const struct sample_se
 {
 	const char *event = samples->event ? reader_string(reader, samples->event) : NULL;
 	rows_fact(rows, "samples", "Samples", CELL_COUNT, cell_number(samples->count));
+	rows_fact(rows, "weight", NULL, CELL_COUNT, cell_number(samples->weight));
 	rows_fact(rows, "event", "Event", CELL_TEXT, cell_text(event));
 	if (event && sample_event_is_clock(event))
 		rows_fact(rows, "cpu_ns", "CPU time", CELL_DURATION, cell_number(samples->period));
@@ -73,7 +74,7 @@ struct tracer_error *profile_read(struct tracer_reader *reader, const char *even
 	TRY(sample_set_read(reader, event, SAMPLES_BY_STACK, &samples));
 	profile_describe(reader, &samples, rows);
 	TRY(cuts_describe(reader, &samples, rows));
-	TRY(call_tree_add_all(tree, reader, &samples.counts));
+	TRY(call_tree_add_counted(tree, reader, &samples.weights, &samples.counts));
 	return call_tree_finish(tree, SIBLINGS_BY_WEIGHT);
 }
 
@@ -86,6 +87,8 @@ static const struct column tree_columns[] = {
 	{ "object", "Object", CELL_PATH },
 	{ "self", NULL, CELL_COUNT },
 	{ "cumul", NULL, CELL_COUNT },
+	{ "self_weight", NULL, CELL_COUNT },
+	{ "cumul_weight", NULL, CELL_COUNT },
 	{ 0 },
 };
 
@@ -105,9 +108,11 @@ struct tracer_error *profile_tree(struct tracer_reader *reader,
 		const struct call_node *node = &tree.nodes.items[tree.order.items[i]];
 		if (node->total < min_weight)
 			continue;
-		uint64_t self = node->self;
-		if (options->callers)
+		uint64_t self = node->self, self_count = node->self_count;
+		if (options->callers) {
 			self = node->depth == 1 ? node->total : 0;
+			self_count = node->depth == 1 ? node->total_count : 0;
+		}
 		rows_add(rows, cell_percent(node->total, total),
 			 self ? cell_percent(self, total) : cell_null(),
 			 cell_number(node->depth - 1),
@@ -115,7 +120,8 @@ struct tracer_error *profile_tree(struct tracer_reader *reader,
 			 cell_text(call_tree_function(&tree, node->label)),
 			 cell_text(call_tree_string(&tree,
 						    call_tree_label(&tree, node->label)->object)),
-			 cell_number(self), cell_number(node->total));
+			 cell_number(self_count), cell_number(node->total_count), cell_number(self),
+			 cell_number(node->total));
 	}
 	if (rows->count + 1 < tree.nodes.count)
 		rows_note(rows, "Branches under %g%% are left out; --min-percent 0 shows all.",

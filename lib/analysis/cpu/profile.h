@@ -38,7 +38,7 @@ struct tracer_error *profile_histogram(struct tracer_reader *reader, const char 
 /* Reads the samples into a tree and finishes it. Describes them in the rows' facts and notes. */
 struct tracer_error *profile_read(struct tracer_reader *reader, const char *event,
 				  struct call_tree *tree, struct rows *rows);
-/* The facts "samples" and "event". */
+/* The facts "samples", "weight" and "event". */
 void profile_describe(const struct tracer_reader *reader, const struct sample_set *samples,
 		      struct rows *rows);
 

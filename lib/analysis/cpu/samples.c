@@ -20,6 +20,20 @@ static void sample_sets_deinit(struct sample_sets *all)
 void sample_set_deinit(struct sample_set *set)
 {
 	map_deinit(&set->counts);
+	map_deinit(&set->weights);
+}
+
+bool sample_set_add(struct sample_set *set, uint64_t key, uint64_t count, uint64_t weight)
+{
+	struct map_entry *counted = map_insert(&set->counts, key);
+	struct map_entry *weighed = map_insert(&set->weights, key);
+	if (!counted || !weighed)
+		return false;
+	counted->value += count;
+	weighed->value += weight;
+	set->count += count;
+	set->weight += weight;
+	return true;
 }
 
 /* perf's names carry modifiers, as in cycles:u. */
@@ -52,12 +66,11 @@ static struct tracer_error *sample_add(void *arg, const struct tracer_event *eve
 
 	struct sample_set *set = &all->sets.items[index->value - 1];
 	uint64_t key = all->grouping == SAMPLES_BY_TASK ? event->task->index : event->sample.stack;
-	struct map_entry *count = map_insert(&set->counts, key);
-	if (!count)
+	if (!sample_set_add(set, key, 1, sample_weight(event)))
 		return tracer_error_nomem();
-	count->value++;
+	set->first_weight = set->first_weight ?: sample_weight(event);
+	set->weights_differ |= sample_weight(event) != set->first_weight;
 	set->event = (uint32_t)event->sample.event;
-	set->count++;
 	set->period += event->sample.period;
 	return NULL;
 }
@@ -102,6 +115,6 @@ struct tracer_error *sample_set_read(struct tracer_reader *reader, const char *e
 	if (!best)
 		return all.sets.count ? no_such_event(reader, &all, event) : NULL;
 	*set = *best;
-	best->counts = (struct map){ 0 };
+	*best = (struct sample_set){ 0 };
 	return NULL;
 }

@@ -6,8 +6,10 @@
 /* Recursion aside, every view of samples costs time for each stack, not for each sample. */
 struct sample_set {
 	uint32_t event; /* Its name, a string. */
-	uint64_t count, period;
-	struct map counts; /* By stack, or by task index with SAMPLES_BY_TASK. */
+	uint64_t count, period, weight;
+	struct map counts, weights; /* By stack, or by task index with SAMPLES_BY_TASK. */
+	uint64_t first_weight;
+	bool weights_differ;
 };
 
 enum sample_grouping {
@@ -16,6 +18,15 @@ enum sample_grouping {
 };
 
 #define scoped_samples scoped(sample_set_deinit) struct sample_set
+
+/* A sample weighs its period. A perf.data may have none. */
+static inline uint64_t sample_weight(const struct tracer_event *event)
+{
+	return event->sample.period ?: 1;
+}
+
+/* Adds count samples, which together have this weight. False when memory runs out. */
+bool sample_set_add(struct sample_set *set, uint64_t key, uint64_t count, uint64_t weight);
 
 /*
  * Reads the samples of the named event into a zeroed set. With NULL it takes the CPU's clock or
