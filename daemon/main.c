@@ -3,6 +3,8 @@
 
 #include "control/json_memory.h"
 #include "server/server.h"
+#include "sys/procfs.h"
+#include "writer/launch.h"
 
 #define EXIT_USAGE 2
 #define DEFAULT_STATE_DIR "/var/lib/tracer"
@@ -95,6 +97,11 @@ static void die_of_shortage(void)
 int main(int argc, char **argv)
 {
 	json_memory_init(die_of_shortage);
+	if (argc == 3 && !strcmp(argv[1], WRITER_ARGUMENT)) {
+		char *next;
+		int socket = (int)strtol(argv[2], &next, 10);
+		_exit(writer_process_main(socket, (int)strtol(next + !!*next, NULL, 10)));
+	}
 	struct server server = { .socket_path = DEFAULT_SOCKET_PATH,
 				 .state_dir = DEFAULT_STATE_DIR,
 				 .private_fd = -1,
@@ -110,7 +117,7 @@ int main(int argc, char **argv)
 	if (!err && check_only)
 		print_config(&server.config);
 	else if (!err)
-		err = server_run(&server);
+		err = procfs_make_own() ?: server_run(&server);
 	status = err ? EXIT_FAILURE : EXIT_SUCCESS;
 	server_log_error(err);
 	sd_event_unref(server.loop);

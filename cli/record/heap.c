@@ -6,6 +6,7 @@
 #include "record/plugin.h"
 #include "record/program.h"
 #include "sys/installed.h"
+#include "sys/procfs.h"
 #include "sys/user_ring.h"
 #include "wire/heap_records.h"
 
@@ -35,7 +36,7 @@ static struct tracer_error *preload_prepare(struct record_session *session,
 	TRY(message_add_fd(&session->request, "heap_ring", ring));
 	/* Each process opens it through this one, so no descriptor has to survive in the command.
 	 */
-	snprintf(heap->ring_path, sizeof(heap->ring_path), "/proc/%d/fd/%d", getpid(),
+	snprintf(heap->ring_path, sizeof(heap->ring_path), "/proc/%u/fd/%d", procfs_self(),
 		 message_fd(&session->request, "heap_ring", 0));
 	snprintf(heap->interval, sizeof(heap->interval), "%" PRIu64, interval);
 	return NULL;

@@ -243,7 +243,8 @@ static struct tracer_error *record(struct run *run)
 	struct collector *collector = run->collector;
 	TRY(collector_start(collector));
 	TRY(watch_for_the_end(run));
-	TRY(message_post(collector->recording->control_fd, "started", NULL));
+	TRY(message_post(collector->recording->control_fd, "started",
+			 json_pack("{sI}", "processes", (json_int_t)collector->processes.count)));
 	TRY(message_post(collector->writer_fd, "begin",
 			 json_pack("{sI}", "time", (json_int_t)collector->start_time)));
 	/* A writer that is stuck on its output must not stop the rounds. */
@@ -283,7 +284,8 @@ int collector_main(struct recording *recording)
 	collector->recording = recording;
 	collector->round_interval = ROUND_INTERVAL;
 	collector->stop_time = UINT64_MAX;
-	collector->epoll_fd = collector->writer_fd = collector->queue.doorbell = -1;
+	collector->epoll_fd = collector->writer_fd = -1;
+	collector->queue.memory = collector->queue.doorbell = -1;
 	struct run run = { .collector = collector };
 	struct tracer_error *err = record(&run);
 	if (err)

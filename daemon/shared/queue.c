@@ -1,21 +1,41 @@
 #include "shared/queue.h"
 
+#include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
 #define LOOK_INTERVAL (256 * KIB)
 #define SHORTEST_LAP (4 * MIB)
 
-struct tracer_error *queue_init(struct queue *queue)
+static struct tracer_error *queue_map(struct queue *queue)
 {
-	*queue = (struct queue){ .doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) };
-	if (queue->doorbell < 0)
-		return tracer_error_create(errno, "create the queue's eventfd");
-	void *shared = mmap(NULL, sizeof(*queue->shared), PROT_READ | PROT_WRITE,
-			    MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	void *shared = mmap(NULL, sizeof(*queue->shared), PROT_READ | PROT_WRITE, MAP_SHARED,
+			    queue->memory, 0);
 	if (shared == MAP_FAILED)
 		return tracer_error_create(errno, "map the queue");
 	queue->shared = shared;
+	madvise(shared, sizeof(*queue->shared), MADV_DONTFORK);
+	return NULL;
+}
+
+struct tracer_error *queue_init(struct queue *queue)
+{
+	*queue = (struct queue){ .memory = -1, .doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) };
+	if (queue->doorbell < 0)
+		return tracer_error_create(errno, "create the queue's eventfd");
+	queue->memory = memfd_create("tracer-queue", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	/* A writer that could shrink it could crash the collector. */
+	if (queue->memory < 0 || ftruncate(queue->memory, sizeof(*queue->shared)) < 0 ||
+	    fcntl(queue->memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+		return tracer_error_create(errno, "create the queue");
+	return queue_map(queue);
+}
+
+struct tracer_error *queue_adopt(struct queue *queue, int memory, int doorbell)
+{
+	*queue = (struct queue){ .memory = memory, .doorbell = doorbell };
+	TRY(queue_map(queue));
+	close_if_open(&queue->memory);
 	return NULL;
 }
 
@@ -23,6 +43,7 @@ void queue_deinit(struct queue *queue)
 {
 	if (queue->shared)
 		munmap(take_ptr(queue->shared), sizeof(*queue->shared));
+	close_if_open(&queue->memory);
 	close_if_open(&queue->doorbell);
 }
 

@@ -42,6 +42,7 @@ static inline void queue_run_init(struct queue_run *run, size_t records_size, si
 
 struct queue {
 	struct queue_shared *shared;
+	int memory;	    /* The file behind it, until the writer has that. */
 	int doorbell;	    /* An eventfd that the writer polls. */
 	uint64_t head;	    /* The collector's: bytes ever reserved. */
 	bool refused;	    /* A reservation has failed since the collector last cleared this. */
@@ -50,6 +51,8 @@ struct queue {
 };
 
 struct tracer_error *queue_init(struct queue *queue);
+/* The writer's view of the same queue. Consumes both descriptors. */
+struct tracer_error *queue_adopt(struct queue *queue, int memory, int doorbell);
 void queue_deinit(struct queue *queue);
 
 bool queue_make_room(struct queue *queue, size_t size);

@@ -4,38 +4,23 @@
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <pwd.h>
-#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#define ROOTS_WRITER "tracer"
-#define NOBODY 65534
+/*
+ * Root's writer has this plus its pid as user and group, so that no other process can signal it.
+ * The range lies above those that systemd and /etc/subuid give to containers.
+ */
+#define FIRST_WRITER_ID 0x70000000
 #define PARSER_MEMORY_LIMIT (8 * GIB)
-
-/* 0 if absent. getpwnam() would load NSS modules, and crashes when an allocation fails. */
-static uid_t roots_writer(void)
-{
-	FILE *users = fopen("/etc/passwd", "re");
-	if (!users)
-		return 0;
-	const struct passwd *user;
-	while ((user = fgetpwent(users)) && strcmp(user->pw_name, ROOTS_WRITER) != 0)
-		;
-	fclose(users);
-	return user ? user->pw_uid : 0;
-}
 
 struct tracer_error *sandbox_drop_privileges(const struct credentials *client)
 {
 	uid_t uid = client->uid;
 	gid_t gid = client->gid;
-	if (!uid) {
-		uid = roots_writer() ?: NOBODY;
-		/* Its group opens the daemon's socket, which a writer has no use for. */
-		gid = NOBODY;
-	}
+	if (!uid)
+		uid = gid = FIRST_WRITER_ID + (uid_t)getpid();
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
 	if (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 ||

@@ -4,7 +4,7 @@
 #include "shared/recording.h"
 
 /*
- * Becomes the client, or for root a user that owns nothing, with no capabilities and no way to
+ * Becomes the client, or for root a user of its own, with no capabilities and no way to
  * gain any. Nor can that user attach to the process.
  */
 struct tracer_error *sandbox_drop_privileges(const struct credentials *client);

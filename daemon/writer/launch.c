@@ -1,30 +1,14 @@
 #include "writer/launch.h"
 
 #include <pthread.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-#include "shared/descriptors.h"
 #include "shared/sandbox.h"
+#include "writer/handover.h"
 #include "writer/state.h"
 
 #define ORPHAN_SECONDS 3
-
-static struct tracer_error *close_other_fds(const struct writer *writer)
-{
-	const struct message *request = &writer->recording->request;
-	scoped_vec VEC(int) kept = { 0 };
-	bool ok = vec_push(&kept, writer->socket) && vec_push(&kept, writer->queue->doorbell);
-	for (size_t i = 0; i < request->fd_count; i++)
-		ok = ok && vec_push(&kept, request->fds[i]);
-	vec_for_each(writer->channels, channel)
-		ok = ok && vec_push(&kept, channel->fd);
-	if (!ok)
-		return tracer_error_nomem();
-	close_fds_except(kept.items, kept.count);
-	return NULL;
-}
 
 /* Ends a writer that outlives its collector, stuck on an output that nobody reads. */
 static void *outlive_briefly(void *socket)
@@ -44,16 +28,37 @@ struct tracer_error *writer_confine(struct writer *writer)
 	return errnum ? tracer_error_create(errnum, "start the writer's watchdog") : NULL;
 }
 
-static int run_child(struct writer *writer)
+int writer_process_main(int socket, int handover_fd)
 {
+	static struct handover handover;
+	static struct writer writer;
 	prctl(PR_SET_NAME, "tracer-write");
-	madvise(writer->queue->shared, sizeof(*writer->queue->shared), MADV_DONTFORK);
-	struct tracer_error *err =
-		close_other_fds(writer) ?: sandbox_drop_privileges(&writer->recording->client);
-	if (!err)
-		return writer_main(writer);
-	message_post_error(writer->socket, err);
-	return EXIT_FAILURE;
+	struct tracer_error *err = handover_read(handover_fd, &handover)
+					   ?: sandbox_drop_privileges(&handover.recording.client);
+	if (err) {
+		message_post_error(socket, err);
+		return EXIT_FAILURE;
+	}
+	writer = (struct writer){
+		.recording = &handover.recording,
+		.queue = &handover.queue,
+		.channels = &handover.channels,
+		.socket = socket,
+	};
+	return writer_main(&writer);
+}
+
+/* /proc/self/exe is the daemon's own release, even after an upgrade has replaced the file. */
+static struct tracer_error *writer_exec(const struct recording *recording,
+					const struct queue *queue, const channel_list *channels,
+					int socket)
+{
+	int handover = -1;
+	TRY(handover_write(recording, queue, channels, socket, &handover));
+	char numbers[32];
+	snprintf(numbers, sizeof(numbers), "%d,%d", socket, handover);
+	execl("/proc/self/exe", "tracerd", WRITER_ARGUMENT, numbers, NULL);
+	return tracer_error_create(errno, "run the writer");
 }
 
 struct tracer_error *writer_launch(struct recording *recording, struct queue *queue,
@@ -67,13 +72,11 @@ struct tracer_error *writer_launch(struct recording *recording, struct queue *qu
 	pid_t child = fork();
 	if (child < 0)
 		return tracer_error_create(errno, "start the writer");
-	if (!child)
-		_exit(run_child(&(struct writer){
-			.recording = recording,
-			.queue = queue,
-			.channels = channels,
-			.socket = theirs,
-		}));
+	if (!child) {
+		message_post_error(theirs, writer_exec(recording, queue, channels, theirs));
+		_exit(EXIT_FAILURE);
+	}
+	close_if_open(&queue->memory);
 	*socket = take_fd(ours);
 	*pid = child;
 	return NULL;

@@ -1,26 +1,39 @@
 #include "sys/procfs.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
 
 #include "base/io.h"
 #include "base/util.h"
 
 #define PROC_PATH_SIZE 64
 
-struct tracer_error *procfs_threads(uint32_t tid, struct id_list *list)
+static struct tracer_error *list_ids(const char *path, struct id_list *list)
 {
-	char path[PROC_PATH_SIZE];
-	snprintf(path, sizeof(path), "/proc/%u/task", tid);
 	DIR *tasks = opendir(path);
 	if (!tasks)
 		return errno == ENOENT ? NULL : tracer_error_create(errno, "open %s", path);
 	bool stored = true;
 	for (struct dirent *entry; stored && (entry = readdir(tasks));)
-		if (*entry->d_name != '.')
+		if (isdigit((unsigned char)*entry->d_name))
 			stored = vec_push(&list->ids, (uint32_t)strtoul(entry->d_name, NULL, 10));
 	closedir(tasks);
 	return stored ? NULL : tracer_error_nomem();
+}
+
+struct tracer_error *procfs_processes(struct id_list *list)
+{
+	return list_ids("/proc", list);
+}
+
+struct tracer_error *procfs_threads(uint32_t tid, struct id_list *list)
+{
+	char path[PROC_PATH_SIZE];
+	snprintf(path, sizeof(path), "/proc/%u/task", tid);
+	return list_ids(path, list);
 }
 
 struct tracer_error *procfs_children(uint32_t pid, struct id_list *list)
@@ -74,4 +87,27 @@ uint32_t procfs_pidfd_pid(int fd)
 	char path[PROC_PATH_SIZE];
 	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", fd);
 	return read_id(path, "Pid", 0);
+}
+
+uint32_t procfs_parent(uint32_t pid)
+{
+	return procfs_status_id(pid, "PPid", 0);
+}
+
+uint32_t procfs_self(void)
+{
+	return read_id("/proc/self/status", "Tgid", 0);
+}
+
+struct tracer_error *procfs_make_own(void)
+{
+	/* NSpid starts with the number in the namespace of this /proc, and ends with our own. */
+	if (procfs_self() == (uint32_t)getpid() && !read_id("/proc/self/status", "NSpid", 1))
+		return NULL;
+	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
+	    mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
+		return tracer_error_create(
+			-ENOTSUP, "/proc is not this pid namespace's, and another cannot be "
+				  "mounted (%m); use unshare --mount-proc");
+	return NULL;
 }

@@ -8,6 +8,17 @@ struct id_list {
 	VEC(uint32_t) ids;
 };
 
+/*
+ * If /proc is missing or another pid namespace's, as after `unshare -pf`, mounts the right one
+ * where only this process and its children see it. The process must have one thread.
+ */
+struct tracer_error *procfs_make_own(void);
+
+struct tracer_error *procfs_processes(struct id_list *list);
+/* The caller's pid as /proc has it, which in a pid namespace need not be getpid(). */
+uint32_t procfs_self(void);
+/* 0 if the process has gone, or its parent is out of sight. */
+uint32_t procfs_parent(uint32_t pid);
 /* Appends the threads of the process that has this thread; none if it has gone. */
 struct tracer_error *procfs_threads(uint32_t tid, struct id_list *list);
 /* Appends the children of all of its threads. */

@@ -240,10 +240,11 @@ static void in_child(void)
 	forks++;
 	take_role();
 	/* A target is left as it is. A private daemon comes by posix_spawn, which skips this. */
-	unsetenv("LD_PRELOAD");
+	if (strcmp(program_invocation_short_name, "tracerd") != 0)
+		unsetenv("LD_PRELOAD");
 }
 
-__attribute__((constructor)) static void join_run(void)
+__attribute__((constructor)) static void join_run(int argc, char **argv)
 {
 	scoped_fd fd = open(getenv(PLAN_VARIABLE) ?: "", O_RDWR | O_CLOEXEC);
 	void *shared = mmap(NULL, sizeof(*plan), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -251,6 +252,8 @@ __attribute__((constructor)) static void join_run(void)
 	if (shared == MAP_FAILED)
 		abort();
 	plan = shared;
+	if (argc > 1 && !strcmp(argv[1], "--writer"))
+		forks = 2; /* The collector's, and its own. */
 	pthread_atfork(before_fork, in_parent, in_child);
 	take_role();
 	plan->loaded |= !strncmp(role, plan->role, strcspn(role, ":") + 1);

@@ -134,8 +134,10 @@ static bool on_exec(struct run *run, struct task *task)
 	snprintf(link, sizeof(link), "/proc/%d/exe", task->tid);
 	if (readlink(link, path, sizeof(path) - 1) < 0)
 		return false;
+	/* A writer is tracerd again, and keeps its place in the family. */
+	if (strcmp(task->program, "tracerd") != 0)
+		task->forks = 0;
 	snprintf(task->program, sizeof(task->program), "%s", basename(path));
-	task->forks = 0;
 	return task->tid == run->root || !strcmp(task->program, "tracerd") ||
 	       !strcmp(task->program, "tracectl");
 }

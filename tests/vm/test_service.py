@@ -75,7 +75,7 @@ def test_unit_is_recorded_without_bystanders(scene):
         target=$(systemctl show -P MainPID work)
         await is_stopped $target
         record --unit work -e syscalls
-        ps -o user= -C tracer-write; ps -o ni= -C tracer-collect
+        ps -o uid:10= -C tracer-write; ps -o ni= -C tracer-collect
         kill -CONT $target
         target=$bystander finish
         child_is_done() { child=$(pgrep -P $target) && is_stopped $child; }
@@ -84,7 +84,8 @@ def test_unit_is_recorded_without_bystanders(scene):
         systemctl kill -s KILL work
         """
     )
-    assert said.stdout.split() == ["tracer", "-10"]
+    writer, nice = map(int, said.stdout.split())
+    assert writer > 0x70000000 and nice == -10
     assert calls(scene.trace) == 321
 
 
