@@ -74,6 +74,7 @@ static struct tracer_error *run_prepare(struct run *run, char **argv)
 {
 	struct record_session *session = &run->session;
 	TRY(check_usage(session));
+	TRY(targets_prepare(session));
 	TRY(message_init(&session->request, "record",
 			 json_pack("{s:O}", "options", session->options)));
 	if (json_object_set_new(session->options, "command_line", join_command_line(argv)))
@@ -160,9 +161,7 @@ static struct tracer_error *run_request(struct run *run)
 	if (session->argv)
 		TRY(run_start_command(run));
 	TRY(targets_add(session));
-	TRY(client_send(session->socket, &session->request));
-	run->hint = targets_hint(session);
-	return NULL;
+	return client_send(session->socket, &session->request);
 }
 
 static void run_deinit(struct run *run)
@@ -180,7 +179,6 @@ static void run_deinit(struct run *run)
 	json_decref(run->session.options);
 	close_if_open(&run->signal_fd);
 	free(run->found_program);
-	free(run->hint);
 }
 
 static int record_run(int argc, char **argv)

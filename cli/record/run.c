@@ -1,6 +1,7 @@
 /* The client's loop: the daemon's messages, signals, and the command's exit. */
 #include "record/run.h"
 
+#include <inttypes.h>
 #include <poll.h>
 #include <sys/signalfd.h>
 
@@ -89,6 +90,10 @@ static void announce(const struct run *run)
 	uint64_t duration = option_number(options, "duration", 0);
 	scoped(buf_deinit) struct buf line = { 0 };
 	buf_printf(&line, "Recording %s", option_string(options, "target", ""));
+	size_t named = json_array_size(json_object_get(options, "pid")) +
+		       json_array_size(json_object_get(options, "tid"));
+	if (named && run->processes > named)
+		buf_printf(&line, " and children (%" PRIu64 " processes)", run->processes);
 	if (ring)
 		buf_printf(&line, " in a ring of %s", human_size(ring).text);
 	if (run->output.path)
@@ -100,8 +105,6 @@ static void announce(const struct run *run)
 	else if (!run->session.argv)
 		buf_printf(&line, "; Ctrl-C ends it");
 	progress_say("%s.", text_string(&line));
-	if (run->hint)
-		progress_say("%s", run->hint);
 	if (run_name(run) && ring)
 		progress_say("Next: tracectl snapshot %s -o FILE", run_name(run));
 	else if (run_name(run))
@@ -162,8 +165,10 @@ static struct tracer_error *on_message(struct run *run)
 {
 	scoped_message message = { 0 };
 	TRY(client_receive(run->session.socket, &message));
-	if (message_is(&message, "started"))
+	if (message_is(&message, "started")) {
+		run->processes = message_number(&message, "processes");
 		return on_started(run);
+	}
 	if (message_is(&message, "finished"))
 		return on_finished(run, &message);
 	/* The terminal is the command's, if there is one: a live line would garble its output. */

@@ -17,7 +17,8 @@ struct run {
 	VEC(struct plugin_use) plugins;
 	struct output output; /* Its path is NULL for a ring without one. */
 	struct child child;
-	char *found_program, *hint;
+	char *found_program;
+	uint64_t processes; /* How many the recording began with. */
 
 	sigset_t original_mask;
 	int signal_fd;

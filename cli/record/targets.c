@@ -72,6 +72,46 @@ static struct tracer_error *add_thread(struct message *request, uint64_t tid)
 	return add_process(request, "thread", pid);
 }
 
+/* Consumes err and takes the id off its list if the task has gone, and is not the last target. */
+static struct tracer_error *drop_if_ended(struct record_session *session, json_t *ids, size_t index,
+					  struct tracer_error *err)
+{
+	if (tracer_error_errno(err) != ESRCH || process_of(id_at(ids, index)) ||
+	    json_array_size(ids_of(session, "pid")) + json_array_size(ids_of(session, "tid")) == 1)
+		return err;
+	tracer_error_destroy(err);
+	cli_warn("%" PRIu64 " does not run, and is left out", id_at(ids, index));
+	json_array_remove(ids, index);
+	return NULL;
+}
+
+static struct tracer_error *add_listed(struct record_session *session, struct message *request)
+{
+	for (int thread = 0; thread <= 1; thread++) {
+		json_t *ids = json_object_get(session->options, thread ? "tid" : "pid");
+		for (size_t i = 0; i < json_array_size(ids);) {
+			struct tracer_error *err =
+				thread ? add_thread(request, id_at(ids, i))
+				       : add_process(request, "process", id_at(ids, i));
+			if (err)
+				TRY(drop_if_ended(session, ids, i, err));
+			else
+				i++;
+		}
+	}
+	return NULL;
+}
+
+struct tracer_error *targets_prepare(struct record_session *session)
+{
+	if (!ids_of(session, "pid") && !ids_of(session, "tid"))
+		return NULL;
+	TRY(procfs_make_own());
+	scoped_message trial = { 0 };
+	TRY(message_init(&trial, "record", NULL));
+	return add_listed(session, &trial);
+}
+
 static void describe_ids(struct buf *text, const char *label, const json_t *ids)
 {
 	size_t count = json_array_size(ids);
@@ -104,48 +144,12 @@ static struct tracer_error *describe(struct record_session *session)
 struct tracer_error *targets_add(struct record_session *session)
 {
 	struct message *request = &session->request;
-	const json_t *pids = ids_of(session, "pid");
 	json_t *tids = json_object_get(session->options, "tid");
-	for (size_t i = 0; i < json_array_size(pids); i++)
-		TRY(add_process(request, "process", id_at(pids, i)));
-	for (size_t i = 0; i < json_array_size(tids); i++)
-		TRY(add_thread(request, id_at(tids, i)));
+	TRY(add_listed(session, request));
 	if (tids && json_object_set(request->body, "tids", tids))
 		return tracer_error_nomem();
 	if (session->child)
 		TRY(add_process(request, "process", (uint64_t)session->child));
 	TRY(request_add_cgroup(request, session->options));
 	return describe(session);
-}
-
-static bool is_listed(const json_t *ids, uint64_t id)
-{
-	for (size_t i = 0; i < json_array_size(ids); i++)
-		if (id_at(ids, i) == id)
-			return true;
-	return false;
-}
-
-char *targets_hint(const struct record_session *session)
-{
-	const json_t *pids = ids_of(session, "pid");
-	if (option_given(session->options, "no_children"))
-		return NULL;
-	scoped_vec struct id_list all = { 0 };
-	for (size_t i = 0; i < json_array_size(pids); i++)
-		tracer_error_destroy(procfs_children((uint32_t)id_at(pids, i), &all));
-	scoped_json *children = json_array();
-	vec_for_each(&all.ids, child)
-		if (*child != (uint32_t)getpid() && !is_listed(pids, *child))
-			json_array_append_new(children, json_integer(*child));
-	if (!json_array_size(children))
-		return NULL;
-	scoped(buf_deinit) struct buf text = { 0 };
-	describe_ids(&text, "pid", children);
-	char *hint;
-	int size = asprintf(&hint,
-			    "Children that already run (%s) are left out; add them to -p, "
-			    "or use --unit or --cgroup.",
-			    text_string(&text));
-	return size < 0 ? NULL : hint;
 }

@@ -7,5 +7,5 @@
 struct tracer_error *targets_check(const struct record_session *session);
 /* Adds their descriptors to the request, and a description to the options as "target". */
 struct tracer_error *targets_add(struct record_session *session);
-/* A sentence on the running children of -p targets, for the caller to free; NULL if none. */
-char *targets_hint(const struct record_session *session);
+/* Before the plugins look at the running targets: drops those that have ended. */
+struct tracer_error *targets_prepare(struct record_session *session);

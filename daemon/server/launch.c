@@ -1,5 +1,6 @@
 /* The first steps of a recording's process: shed the supervisor, then find and check targets. */
 #include <signal.h>
+#include <stdarg.h>
 
 #include "server/server.h"
 #include "shared/access.h"
@@ -53,24 +54,52 @@ static struct tracer_error *thread_resolve(int pidfd, uint32_t tid, pid_t client
 	return tracer_error_create(-ESRCH, "thread %u has ended; `ps -eL` lists threads", tid);
 }
 
-static struct tracer_error *resolve_targets(struct recording *recording, pid_t client)
+struct tracer_error *launch_warn(const struct recording *recording, const char *fmt, ...)
+{
+	char text[256];
+	va_list args;
+	va_start(args, fmt);
+	vsnprintf(text, sizeof(text), fmt, args);
+	va_end(args);
+	return message_post(recording->control_fd, "warning", json_pack("{ss}", "text", text));
+}
+
+static struct tracer_error *resolve_target(struct recording *recording, pid_t client, bool thread,
+					   size_t index)
 {
 	const struct message *request = &recording->request;
-	const json_t *tids = json_object_get(request->body, "tids");
 	uint32_t id = 0;
-	int fd;
-	for (size_t i = 0; (fd = message_fd(request, "process", i)) >= 0; i++) {
-		TRY(pidfd_resolve(fd, &id));
-		if (!vec_push(&recording->pids, id))
-			return tracer_error_nomem();
+	if (!thread) {
+		TRY(pidfd_resolve(message_fd(request, "process", index), &id));
+		return vec_push(&recording->pids, id) ? NULL : tracer_error_nomem();
 	}
-	for (size_t i = 0; (fd = message_fd(request, "thread", i)) >= 0; i++) {
-		uint32_t tid = (uint32_t)json_integer_value(json_array_get(tids, i));
-		TRY(thread_resolve(fd, tid, client, &id));
-		if (!vec_push(&recording->tids, id))
-			return tracer_error_nomem();
+	const json_t *tid = json_array_get(json_object_get(request->body, "tids"), index);
+	TRY(thread_resolve(message_fd(request, "thread", index), (uint32_t)json_integer_value(tid),
+			   client, &id));
+	return vec_push(&recording->tids, id) ? NULL : tracer_error_nomem();
+}
+
+/* Targets that have just ended are a failure only if all have. */
+static struct tracer_error *resolve_targets(struct recording *recording, pid_t client)
+{
+	size_t processes = 0, threads = 0, ended = 0;
+	while (message_fd(&recording->request, "process", processes) >= 0)
+		processes++;
+	while (message_fd(&recording->request, "thread", threads) >= 0)
+		threads++;
+	for (size_t i = 0; i < processes + threads; i++) {
+		bool thread = i >= processes;
+		struct tracer_error *err =
+			resolve_target(recording, client, thread, thread ? i - processes : i);
+		if (err && (tracer_error_errno(err) != ESRCH || ++ended == processes + threads))
+			return err;
+		tracer_error_destroy(err);
 	}
-	return access_check_targets(recording);
+	if (ended)
+		TRY(launch_warn(recording, "%zu of the targets ended before the recording began",
+				ended));
+	TRY(access_check_targets(recording));
+	return descendants_find(recording, client);
 }
 
 void launch_collector(struct recording *recording, pid_t client_pid)

@@ -172,6 +172,12 @@ static inline bool job_counts(const struct job *job)
 
 /* launch.c. Turns a fresh child into the recording's collector. */
 _Noreturn void launch_collector(struct recording *recording, pid_t client_pid);
+/* Warns the client before there is a collector. */
+struct tracer_error *launch_warn(const struct recording *recording, const char *fmt, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* descendants.c. Fills in the recording's descendants and excluded. */
+struct tracer_error *descendants_find(struct recording *recording, pid_t client_pid);
 
 /* declared.c */
 /* Stops and starts recordings until they are those of the configuration. */

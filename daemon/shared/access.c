@@ -135,8 +135,10 @@ static struct tracer_error *explain(int verdict, uint32_t id)
 }
 
 /* Every thread is tried: a leader that has exited no longer tells whether it was dumpable. */
-static struct tracer_error *check_target(const struct recording *recording, uint32_t id)
+struct tracer_error *access_check_task(const struct recording *recording, uint32_t id)
 {
+	if (!recording->restricted)
+		return NULL;
 	scoped_vec struct id_list threads = { 0 };
 	TRY(procfs_threads(id, &threads));
 	bool attach = recording_need(recording).right < RIGHT_READ;
@@ -153,13 +155,22 @@ static struct tracer_error *check_target(const struct recording *recording, uint
 	return explain(WIFEXITED(status) ? WEXITSTATUS(status) : EINTR, id);
 }
 
+/* A task that has ended has nothing more to show. */
+static struct tracer_error *check_unless_ended(const struct recording *recording, uint32_t id)
+{
+	struct tracer_error *err = access_check_task(recording, id);
+	if (!err || tracer_error_errno(err) != ESRCH ||
+	    recording->pids.count + recording->tids.count == 1)
+		return err;
+	tracer_error_destroy(err);
+	return NULL;
+}
+
 struct tracer_error *access_check_targets(const struct recording *recording)
 {
-	if (!recording->restricted)
-		return NULL;
-	for (size_t i = 0; i < recording->pids.count; i++)
-		TRY(check_target(recording, recording->pids.items[i]));
-	for (size_t i = 0; i < recording->tids.count; i++)
-		TRY(check_target(recording, recording->tids.items[i]));
+	vec_for_each(&recording->pids, pid)
+		TRY(check_unless_ended(recording, *pid));
+	vec_for_each(&recording->tids, tid)
+		TRY(check_unless_ended(recording, *tid));
 	return NULL;
 }

@@ -26,6 +26,9 @@ struct recording {
 	/* The targets, already checked, as the daemon's pid namespace numbers them. */
 	VEC(uint32_t) pids;
 	VEC(uint32_t) tids;
+	/* Processes below the pids, taken and left out. Only the collector knows these. */
+	VEC(uint32_t) descendants;
+	VEC(uint32_t) excluded;
 	bool all;
 	int cgroup_fd; /* Or -1. */
 

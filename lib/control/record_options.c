@@ -12,7 +12,7 @@
 /* clang-format off */
 const struct option_spec record_options[] = {
 	/* Targets. Who may have a cgroup or the whole system is tracer.conf's to say. */
-	{ "pid", 'p', OPTION_NUMBERS, "PID[,PID]", "running processes, with all their threads",
+	{ "pid", 'p', OPTION_NUMBERS, "PID[,PID]", "running processes, with their threads and children",
 	  .right = RIGHT_READ },
 	{ "tid", 't', OPTION_NUMBERS, "TID[,TID]", "single threads", .right = RIGHT_READ },
 	{ "all", 'a', OPTION_FLAG, NULL, "the whole system", .right = RIGHT_READ, .places = IN_ALL },

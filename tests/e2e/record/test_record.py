@@ -120,11 +120,10 @@ def test_trace_on_stdout_is_not_mixed_with_the_commands_output(trace):
     assert is_complete(trace) and counted_calls(trace) == 321
 
 
-def test_thread_target_and_the_hints(trace):
+def test_thread_target_and_the_hint(trace):
     with obedient() as target:
-        child, thread = tell(target, "child"), tell(target, "thread")
+        thread = tell(target, "thread")
         assert f"use -p {target.pid}" in one_line(record(trace, "-p", thread, status=1))
-        assert f"(pid {child})" in record(trace, *LIGHT, "-p", target.pid, "-d", "1ms").stderr
         with recording(trace, *LIGHT, "-t", thread):
             tell(target, "calls 3")
             tell(target, "thread")
