@@ -81,6 +81,10 @@ $(VM_CACHE)/%/vmlinuz: tests/vm/fetch-kernel
 	$(call step,FETCH)
 	$(Q)tests/vm/fetch-kernel $* $(@D)
 
+$(VM_CACHE)/backports/vmlinuz: tests/vm/fetch-backports-kernel
+	$(call step,FETCH)
+	$(Q)$< $(@D)
+
 # Kbuild is run afresh, without this make's variables and job server.
 $(VM_CACHE)/%/pt_standin.ko: $(wildcard tests/vm/standin/*) $(VM_CACHE)/%/vmlinuz
 	$(call step,KMOD)
@@ -90,11 +94,14 @@ $(VM_CACHE)/%/pt_standin.ko: $(wildcard tests/vm/standin/*) $(VM_CACHE)/%/vmlinu
 	$(Q)cp $(@D)/standin/pt_standin.ko $@
 
 .PHONY: vm test-vm check-vm
-vm: $(VM_CACHE)/disk.img $(foreach file,vmlinuz pt_standin.ko,$(VM_KERNELS:%=$(VM_CACHE)/%/$(file)))
+# The backports' kernel gets no stand-in for Intel PT: its headers need Debian 13's compiler.
+vm: $(VM_CACHE)/disk.img $(VM_CACHE)/backports/vmlinuz \
+	$(foreach file,vmlinuz pt_standin.ko,$(VM_KERNELS:%=$(VM_CACHE)/%/$(file)))
 
 # One guest for each kernel, side by side. TESTS adds pytest's options, as in TESTS='-k hotplug'.
 test-vm: vm deb $(addprefix $(BUILD)/tests/,pt/step pt/encode workloads/scripted \
-		workloads/heap_ledger_static workloads/memory_cases load/crowd)
+		workloads/heap_ledger_static workloads/memory_cases load/crowd \
+		workloads/blocking workloads/probed_rivals)
 	TRACER_BUILD=$(abspath $(BUILD)) VM_CACHE=$(abspath $(VM_CACHE)) \
 		$(PYTHON) -m pytest -n 2 --dist loadgroup tests/vm $(TESTS)
 

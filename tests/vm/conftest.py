@@ -27,7 +27,7 @@ def guest(request):
             *BUILD.glob("deb/libtracer0_*.deb"),
             workload("scripted"),
             Path(__file__).with_name("steps.bash"),
-            vm.CACHE / request.param / "pt_standin.ko",
+            *vm.CACHE.glob(f"{request.param}/pt_standin.ko"),
         )
         booted.run(SET_UP)
         yield booted

@@ -12,7 +12,8 @@ from pathlib import Path
 from support.harness import BUILD
 
 CACHE = Path(os.environ.get("VM_CACHE", BUILD / "vm"))
-KERNELS = ("6.1", "6.12")
+# The last is the newest of Debian 13's backports. It alone preempts kernel code.
+KERNELS = ("6.1", "6.12", "backports")
 EXCHANGE_SIZE = 1 << 30
 
 
@@ -91,7 +92,8 @@ def qemu_command(kernel, directory, port, cpus):
         *("-kernel", CACHE / kernel / "vmlinuz"),
         "-append",
         "root=PARTUUID=7ace7ace-01 rw rootwait console=ttyS0 quiet panic=-1 mitigations=off"
-        " tsc=reliable no_timer_check cryptomgr.notests",
+        " tsc=reliable no_timer_check cryptomgr.notests"
+        + (" preempt=full" if kernel == "backports" else ""),
         *("-drive", f"file={CACHE}/disk.img,format=raw,if=none,id=root,snapshot=on"),
         *("-drive", f"file={directory}/exchange,format=raw,if=none,id=exchange,cache=unsafe"),
         *("-device", "nvme,serial=guest"),

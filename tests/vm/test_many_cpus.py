@@ -21,7 +21,7 @@ interrupt
 
 
 def test_sixteen_busy_cpus(tmp_path):
-    with vm.boot(vm.KERNELS[-1], cpus=CPUS) as guest:
+    with vm.boot("6.12", cpus=CPUS) as guest:
         guest.put(
             "/root", TRACECTL, TRACERD, PROGRAMS / "crowd", Path(__file__).with_name("steps.bash")
         )

@@ -11,6 +11,8 @@ KIB = 1024
 @pytest.fixture(autouse=True)
 def standin(guest):
     """The module unloads only if every event of every recording has been closed."""
+    if guest.kernel == "backports":
+        pytest.skip("the stand-in cannot be built for this kernel on Debian 12")
     guest.run("insmod /opt/tests/pt_standin.ko")
     yield
     guest.run(". /opt/tests/steps.bash; await rmmod pt_standin")

@@ -1,4 +1,4 @@
-"""Debian's kernels have no sched_exit_tp, so there a wait's stack is taken in an interrupt."""
+"""Debian 12's kernels have no sched_exit_tp, so there a wait's stack is taken in an interrupt."""
 
 from support.harness import dump, workload
 
@@ -14,7 +14,8 @@ def test_each_chosen_wait_gets_its_stack_with_no_hook_on_syscalls(guest, scene):
         """
     )
     hooks = (scene / "hooks").read_text().split()
-    assert "irq_work_entry" in hooks and "sys_exit" not in hooks
+    hook = "sched_exit_tp" if guest.kernel == "backports" else "irq_work_entry"
+    assert hook in hooks and "sys_exit" not in hooks
     events = dump(scene.trace, "--kind", "wakeup,wait,switch_out")
     chosen, napping = 0, False
     for event in events:
