@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* The probes of --call. The writer makes calls of their hits. */
 #include "stack.h"
+#include "uprobe.h"
 #include "wire/call_cookie.h"
 #include "wire/call_records.h"
 
@@ -22,9 +23,9 @@ static __always_inline void locate_in_goroutine(struct raw_call *record, struct 
 	record->sp -= stack.high;
 }
 
-SEC("uprobe")
-int on_call_site(struct pt_regs *regs)
+UPROBE(on_call_site)
 {
+	struct pt_regs *regs = ctx;
 	struct target *target = target_current();
 	if (!target)
 		return 0;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Follows the heap by uprobes on the allocator's functions. */
 #include "stack.h"
+#include "uprobe.h"
 #include "wire/heap_probes.h"
 #include "wire/heap_records.h"
 
@@ -131,8 +132,7 @@ static __always_inline bool call_is_nested(const struct heap_thread *thread, __u
 	return thread->sp && sp <= thread->sp;
 }
 
-SEC("uprobe")
-int heap_free(struct pt_regs *ctx)
+UPROBE(heap_free)
 {
 	struct target *target;
 	struct heap_thread *thread = heap_thread_get(&target);
@@ -146,8 +146,7 @@ int heap_free(struct pt_regs *ctx)
 	return 0;
 }
 
-SEC("uprobe")
-int heap_enter(struct pt_regs *ctx)
+UPROBE(heap_enter)
 {
 	struct target *target;
 	struct heap_thread *thread = heap_thread_get(&target);
@@ -175,8 +174,7 @@ int heap_enter(struct pt_regs *ctx)
 	return 0;
 }
 
-SEC("uprobe")
-int heap_return(struct pt_regs *ctx)
+UPROBE(heap_return)
 {
 	struct target *target;
 	struct heap_thread *thread = heap_thread_get(&target);
@@ -195,8 +193,7 @@ int heap_return(struct pt_regs *ctx)
 	return 0;
 }
 
-SEC("uprobe")
-int heap_new_return(struct pt_regs *ctx)
+UPROBE(heap_new_return)
 {
 	struct target *target;
 	struct heap_thread *thread = heap_thread_get(&target);

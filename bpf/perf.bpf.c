@@ -2,8 +2,9 @@
 /* Programs that run when a CPU-wide perf event fires, and keep only the targets'. */
 #include "stack.h"
 
-/* Both are indexed by the attachment's cookie. */
+/* All are indexed by the attachment's cookie. */
 const volatile struct counter_name counter_names[COUNTER_LIMIT] = { 0 };
+const volatile bool counter_raises_nmi[COUNTER_LIMIT] = { 0 };
 const volatile __u32 tracepoint_sizes[COUNTER_LIMIT] = { 0 };
 
 SEC("perf_event")
@@ -14,14 +15,17 @@ int take_sample(struct overflow *ctx)
 		return 0;
 	__u64 now = bpf_ktime_get_ns();
 	bool in_user = overflow_is_in_user(ctx);
+	__u64 index = bpf_get_attach_cookie(ctx) % COUNTER_LIMIT;
+	target->in_nmi = counter_raises_nmi[index];
 	stack_capture(ctx, target, now, in_user ? STACK_USER : STACK_KERNEL | STACK_USER);
+	target->in_nmi = false;
 
 	struct ticket ticket;
 	RECORD_OF(sample, char name[COUNTER_NAME_SIZE];) * record;
 	record = record_begin(&ticket, target, EVENT_sample, now, sizeof(*record));
 	if (!record)
 		return 0;
-	const volatile char *name = counter_names[bpf_get_attach_cookie(ctx) % COUNTER_LIMIT].text;
+	const volatile char *name = counter_names[index].text;
 	long size = bpf_probe_read_kernel_str(record->name, COUNTER_NAME_SIZE, (const void *)name);
 	record->event = (struct event_sample){
 		.event = SPAN_OF(record, name, size > 0 ? size - 1 : 0),

@@ -27,16 +27,23 @@ static __always_inline void exec_begins(struct target *target, struct task_struc
 	if (target->status == TARGET_DORMANT)
 		adopt(target, task, target->exec_time);
 	target->tid_before_exec = target->tid;
+	if (target->tid == target->pid)
+		return;
+	/* It takes over the leader's tid, and its totals go on under that. */
+	emit_usage(target, task, target->exec_time - 1, true);
 	target->tid = target->pid;
+	emit_usage(target, task, target->exec_time, false);
 }
 
 SEC("tp_btf/task_rename")
 int BPF_PROG(on_rename, struct task_struct *task, const char *name)
 {
 	struct target *target = target_state(task);
+	bool in_exec = BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
+	if (in_exec && !target)
+		target = target_renumbered(task);
 	if (!target || target->status == TARGET_GONE)
 		return 0;
-	bool in_exec = BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
 	/* The new credentials come just after this, and are first seen in on_exec. */
 	if (in_exec)
 		target->concealed = true;
@@ -116,6 +123,7 @@ int BPF_PROG(on_exit, struct task_struct *task)
 	__u64 now = bpf_ktime_get_ns();
 	target->status = TARGET_GONE;
 	emit_usage(target, task, now, true);
+	target->exited = true;
 
 	struct ticket ticket;
 	RECORD_OF(exit) *record =
@@ -126,6 +134,14 @@ int BPF_PROG(on_exit, struct task_struct *task)
 	record->event.status =
 		signal->flags & SIGNAL_GROUP_EXIT ? signal->group_exit_code : task->exit_code;
 	record_commit(&ticket, record);
+	return 0;
+}
+
+/* Loaded only if on_switch, which does the same, is not. */
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_exiting_switch, bool preempt, struct task_struct *prev)
+{
+	emit_teardown(prev);
 	return 0;
 }
 

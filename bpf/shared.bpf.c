@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* The maps, variables and functions that ring.h, target.h and waits.h declare. */
+/* The maps, variables and functions that the headers of this folder declare. */
+#include "cpu_state.h"
 #include "waits.h"
 
 #define CLAIM_ATTEMPTS 16
@@ -9,12 +10,15 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 struct ring_map cpu_rings SEC(".maps");
 struct ring_map process_ring SEC(".maps");
 struct doorbell_map doorbell SEC(".maps");
+struct cpu_state_map cpu_states SEC(".maps");
 struct target_map targets SEC(".maps");
 struct self_interrupt_map self_interrupts SEC(".maps");
 
 const volatile struct settings settings = { 0 };
 __u64 ring_secret = 0;
 __u64 lost_records[RECORD_KIND_LIMIT] = { 0 };
+__u64 target_bits[TID_LIMIT / 64] = { 0 };
+__u64 failed_lookups = 0;
 __u32 recording_paused = 0;
 __u32 recording_stopped = 0;
 __u32 pid_level = 0;

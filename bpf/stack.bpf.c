@@ -8,6 +8,7 @@
 #define CONTEXT_STACK_OFFSET 16
 #define CONTEXT_ALIGNMENT 16
 #define CONTEXT_PLACES 1024
+#define CONTEXT_PLACES_IN_NMI 256 /* Enough for AVX-512. */
 
 const volatile __u32 stack_copy_limit = STACK_COPY_DEFAULT;
 struct stack_hole stack_holes[STACK_HOLE_COUNT] = { 0 };
@@ -64,7 +65,8 @@ __noinline int stack_copy_page(struct stack_copy *copy, struct target *target)
 		return 1;
 	__u64 end = copy->span.top ?: copy->span.sp + stack_copy_limit / BLIND_SHARE;
 	__u64 address = copy->next, size = PAGE_SIZE - address % PAGE_SIZE;
-	bool exhausted = copy->spent >= stack_copy_limit;
+	bool exhausted = copy->spent >= stack_copy_limit ||
+			 (target->in_nmi && copy->spent >= STACK_COPY_IN_NMI);
 	if (exhausted || address >= end) {
 		stack_copy_end_hole(copy, address);
 		return exhausted || stack_copy_next_span(copy);
@@ -132,7 +134,7 @@ static long context_try(__u32 index, struct context_search *search)
 	return 1;
 }
 
-__noinline int stack_copy_plan(struct stack_copy *copy, __u64 sp, __u64 goroutine)
+__noinline int stack_copy_plan(struct stack_copy *copy, __u64 sp, __u64 goroutine, __u32 places)
 {
 	if (!copy)
 		return 0;
@@ -141,7 +143,7 @@ __noinline int stack_copy_plan(struct stack_copy *copy, __u64 sp, __u64 goroutin
 	struct context_search search = { signals->sas_ss_sp, signals->sas_ss_size, 0 };
 	bool on_alternate = sp - search.base < search.size;
 	if (on_alternate)
-		bpf_loop(CONTEXT_PLACES, context_try, &search, 0);
+		bpf_loop(places, context_try, &search, 0);
 	struct stack_span usual = { on_alternate ? search.sp : sp, 0 };
 	usual.top = stack_top(task, usual.sp, goroutine);
 	if (on_alternate) {
@@ -168,7 +170,8 @@ __noinline int stack_capture_user(struct target *target, __u64 time)
 		return false;
 	stack_save_registers(record, task);
 	struct stack_loop loop = { { .tid = target->tid, .time = time }, target };
-	stack_copy_plan(&loop.copy, regs_sp(task_regs(task)), regs_goroutine(task_regs(task)));
+	stack_copy_plan(&loop.copy, regs_sp(task_regs(task)), regs_goroutine(task_regs(task)),
+			target->in_nmi ? CONTEXT_PLACES_IN_NMI : CONTEXT_PLACES);
 	record->top = loop.copy.interrupted.sp ? loop.copy.interrupted.top : loop.copy.span.top;
 	record_commit(&ticket, record);
 	bpf_loop(2 * STACK_SPAN_LIMIT / PAGE_SIZE, stack_copy_step, &loop, 0);

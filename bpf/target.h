@@ -13,6 +13,13 @@ struct target_map {
 
 extern struct target_map targets SEC(".maps");
 
+#define TID_LIMIT (4 << 20) /* PID_MAX_LIMIT */
+
+/* By the kernel's own tid: whether the task is in `targets`. Other tasks pay only for this bit. */
+extern __u64 target_bits[TID_LIMIT / 64];
+/* Events that were missed because the map would not answer. */
+extern __u64 failed_lookups;
+
 /* Either silences every source but process records. Programs may set the first. */
 extern __u32 recording_paused;
 extern __u32 recording_stopped;
@@ -70,6 +77,10 @@ struct cred___capabilities {
 	kernel_cap_t cap_permitted;
 };
 
+/* Only a sign of Linux 6.2 or later. */
+struct bpf_list_head___any {
+};
+
 #pragma clang attribute pop
 
 static __always_inline bool task_is_dumpable(struct task_struct *task)
@@ -106,10 +117,40 @@ static __noinline __attribute__((unused)) bool client_may_observe(struct task_st
 
 int target_drop(struct target *target, __u64 reason);
 
+static __always_inline __u64 *target_bit_word(__u32 kernel_tid)
+{
+	return &target_bits[kernel_tid % TID_LIMIT / 64];
+}
+
+static __always_inline void target_bit_set(struct task_struct *task)
+{
+	__u32 tid = task->pid;
+	__sync_fetch_and_or(target_bit_word(tid), 1ULL << tid % 64);
+}
+
+/* For a task whose bit may be wrong, because it has just been given its tid. */
+static __always_inline struct target *target_renumbered(struct task_struct *task)
+{
+	__u32 tid = task->pid;
+	if (*target_bit_word(tid) >> tid % 64 & 1)
+		__sync_fetch_and_and(target_bit_word(tid), ~(1ULL << tid % 64));
+	struct target *target = bpf_task_storage_get(&targets, task, NULL, 0);
+	if (target)
+		target_bit_set(task);
+	return target;
+}
+
 /* The task's state whatever its status, or NULL. */
 static __always_inline struct target *target_state(struct task_struct *task)
 {
-	return bpf_task_storage_get(&targets, task, NULL, 0);
+	__u32 tid = task->pid;
+	if (!(*target_bit_word(tid) >> tid % 64 & 1))
+		return NULL;
+	struct target *target = bpf_task_storage_get(&targets, task, NULL, 0);
+	/* Before Linux 6.2, a lookup fails if it has interrupted another on its CPU. */
+	if (!target && !bpf_core_type_exists(struct bpf_list_head___any))
+		__sync_fetch_and_add(&failed_lookups, 1);
+	return target;
 }
 
 /* Whether the client may still see the task. If not, drops it. */

@@ -3,6 +3,7 @@
 #include "threads.h"
 
 #define CGROUP_DEPTH_LIMIT 32
+#define ANCESTOR_LIMIT 16 /* Generations born between the daemon's look and the attach. */
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -55,6 +56,22 @@ static __always_inline bool is_listed(__u32 id, __u32 as)
 	return listed && *listed & as;
 }
 
+/* A process that was born after the list was made counts as its nearest listed ancestor does. */
+__noinline int ancestry_is_wanted(__u64 leader)
+{
+	struct task_struct *task = (void *)leader;
+	for (int i = 0; i < ANCESTOR_LIMIT && task; i++) {
+		__u32 pid = pid_number((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
+		__u32 *listed = bpf_map_lookup_elem(&wanted, &pid);
+		if (listed && *listed & (WANTED_PROCESS | WANTED_NOT))
+			return *listed & WANTED_PROCESS;
+		if (!pid || settings.no_children || settings.from_exec)
+			break;
+		task = BPF_CORE_READ(task, real_parent);
+	}
+	return false;
+}
+
 /* Whether the request names the task. The recorder would feed on its own events. */
 static __always_inline bool is_wanted(struct task_struct *task)
 {
@@ -66,8 +83,8 @@ static __always_inline bool is_wanted(struct task_struct *task)
 		return true;
 	if (settings.cgroup_id)
 		return in_cgroup(task);
-	return is_listed(task_pid(task), WANTED_PROCESS) ||
-	       is_listed(task_tid(task), WANTED_THREAD);
+	return is_listed(task_tid(task), WANTED_THREAD) ||
+	       ancestry_is_wanted((__u64)BPF_CORE_READ(task, group_leader));
 }
 
 static __always_inline struct target *target_create(struct task_struct *task, __u64 time)
@@ -84,6 +101,7 @@ static __always_inline struct target *target_create(struct task_struct *task, __
 	target->pid = task_pid(task);
 	target->tid = task_tid(task);
 	target->since = time;
+	target_bit_set(task);
 	return target;
 }
 
@@ -168,6 +186,7 @@ static __always_inline bool follows(struct task_struct *parent, struct task_stru
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 {
+	target_renumbered(child);
 	if (!attach_time || recording_stopped || !follows(parent, child))
 		return 0;
 	__u64 now = bpf_ktime_get_ns();
@@ -175,6 +194,7 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 	if (!target)
 		return 0;
 	target->born = true;
+	target->turn = (struct turn){ .place = PLACE_RUNNABLE, .since = now };
 	target->status = TARGET_LIVE;
 
 	struct ticket ticket;

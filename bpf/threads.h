@@ -52,6 +52,7 @@ static __always_inline void emit_usage(struct target *target, struct task_struct
 	if (!record)
 		return;
 	describe_usage(record, task, last);
+	target->reported_cpu_ns = record->event.cpu_ns;
 	record_commit(&ticket, record);
 }
 
@@ -62,9 +63,32 @@ static __always_inline void adopt(struct target *target, struct task_struct *tas
 	thread_record *record =
 		process_record_begin(&ticket, target, EVENT_thread, time, sizeof(*record));
 	target->status = TARGET_LIVE;
+	target->turn.place = PLACE_UNKNOWN;
 	if (!record)
 		return;
 	describe_thread(record, task);
 	record_commit(&ticket, record);
 	emit_usage(target, task, time, false);
+}
+
+/*
+ * The exit is announced before the kernel frees the thread's memory and files, and while its CPU
+ * time is still that of the last tick. Each switch out after that makes up the difference.
+ */
+static __always_inline void emit_teardown(struct task_struct *task)
+{
+	struct target *target = task->flags & PF_EXITING ? target_state(task) : NULL;
+	if (!target || !target->exited || recording_stopped)
+		return;
+	struct ticket ticket;
+	RECORD_OF(teardown) * record;
+	record = process_record_begin(&ticket, target, EVENT_teardown, bpf_ktime_get_ns(),
+				      sizeof(*record));
+	if (!record)
+		return;
+	__u64 cpu_ns = task->se.sum_exec_runtime;
+	record->header.tid = 0;
+	record->event = (struct event_teardown){ target->tid, cpu_ns - target->reported_cpu_ns };
+	target->reported_cpu_ns = cpu_ns;
+	record_commit(&ticket, record);
 }

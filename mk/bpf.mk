@@ -15,9 +15,10 @@ $(BUILD)/obj/bpf/%.bpf.o: bpf/%.bpf.c
 	$(call step,BPF)
 	$(Q)$(CLANG) $(BPF_CFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/gen/tracer.bpf.o: $(BPF_OBJECTS)
+$(BUILD)/gen/tracer.bpf.o: $(BPF_OBJECTS) scripts/check_bpf.py
 	$(call step,BPFLD)
-	$(Q)$(BPFTOOL) gen object $@ $^
+	$(Q)$(BPFTOOL) gen object $@ $(BPF_OBJECTS)
+	$(Q)$(PYTHON) scripts/check_bpf.py $(BPFTOOL) $@
 
 $(SKELETON): $(BUILD)/gen/tracer.bpf.o
 	$(call step,GEN)

@@ -15,6 +15,7 @@
 #include "wire/events/sample.h"
 #include "wire/events/sched.h"
 #include "wire/events/syscall.h"
+#include "wire/events/system.h"
 
 /* clang-format off */
 #define TRACER_EVENTS(X) \
@@ -22,6 +23,7 @@
 	SAMPLE_EVENTS(X) \
 	SYSCALL_EVENTS(X) \
 	SCHED_EVENTS(X) \
+	SYSTEM_EVENTS(X) \
 	CALL_EVENTS(X) \
 	HEAP_EVENTS(X) \
 	PT_EVENTS(X) \

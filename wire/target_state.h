@@ -11,6 +11,25 @@ enum target_status {
 	TARGET_GONE, /* It has exited, or was dropped. */
 };
 
+/* Where the last hook that saw the thread left it. */
+enum thread_place {
+	PLACE_UNKNOWN,
+	PLACE_ON_CPU,
+	PLACE_ON_CPU_WOKEN, /* Woken since it got the CPU: perhaps on its way to sleep. */
+	PLACE_RUNNABLE,
+	PLACE_ASLEEP,
+};
+
+/* By this a skipped hook is noticed, and its event restored. */
+struct turn {
+	__u32 place;
+	/* The kernel's accounts at the last switch out, or zeros. */
+	__u32 voluntary, involuntary;
+	__u64 cpu_ns, run_delay, queue_clock;
+	__u64 since;	   /* The last switch, in or out. */
+	__u64 ready_since; /* The last wake-up or preemption. */
+};
+
 struct target {
 	__u32 status;
 	__u32 pid, tid; /* In the collector's pid namespace. */
@@ -19,6 +38,10 @@ struct target {
 	__u64 exec_time; /* When the exec in progress left the old program. */
 	__u8 born;	 /* Followed from its fork, not from the middle of its life. */
 	__u8 concealed;	 /* It was dropped, or is in an exec that may give it privileges. */
+	__u8 exited;
+	__u8 in_nmi;	       /* A hardware counter's sample is being taken: do little. */
+	__u64 reported_cpu_ns; /* In its usage and teardown events. */
+	struct turn turn;
 
 	__u8 made_syscall; /* An entry or an exit has been seen. */
 	__u32 syscall_nr;

@@ -49,6 +49,8 @@ REGISTRY_DECLARE(sources, struct source_ops);
 
 const struct recording *collector_recording(const struct collector *collector);
 struct tracer_bpf *collector_bpf(const struct collector *collector);
+/* Whether this kernel has a hook for SEC("tp_btf/NAME"). Call it in prepare. */
+bool collector_has_tracepoint(const struct collector *collector, const char *name);
 
 /* Whether -C allows the CPU; whether it is online. Numbers are below collector_cpu_count(). */
 bool collector_uses_cpu(const struct collector *collector, uint32_t cpu);

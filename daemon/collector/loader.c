@@ -188,9 +188,15 @@ static struct tracer_error *load_error(int errnum)
 		reason);
 }
 
+bool loader_has_tracepoint(const struct loader *loader, const char *name)
+{
+	char type[128];
+	snprintf(type, sizeof(type), "btf_trace_%s", name);
+	return btf__find_by_name_kind(loader->kernel, type, BTF_KIND_TYPEDEF) > 0;
+}
+
 struct tracer_error *loader_load(struct loader *loader)
 {
-	TRY(kernel_types_load(&loader->kernel));
 	TRY(kernel_types_excerpt(loader->kernel, bpf_object__btf(loader->bpf->obj),
 				 loader->excerpt_fd));
 	if (tracer_bpf__load(loader->bpf))
@@ -252,6 +258,7 @@ static struct tracer_error *skeleton_open(struct loader *loader)
 			return tracer_error_nomem();
 		*handler = (struct handler){ loader, &sections[i], id };
 	}
+	TRY(kernel_types_load(&loader->kernel));
 	loader->excerpt_fd = memfd_create("kernel-types", MFD_CLOEXEC);
 	if (loader->excerpt_fd < 0)
 		return tracer_error_create(errno, "make room for the kernel's types");

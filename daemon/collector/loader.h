@@ -17,6 +17,8 @@ struct tracer_bpf;
 struct tracer_error *loader_create(struct loader **ret);
 void loader_destroy(struct loader *loader);
 struct tracer_bpf *loader_skeleton(const struct loader *loader);
+/* Only before loader_load(). */
+bool loader_has_tracepoint(const struct loader *loader, const char *name);
 
 /* Returns when all programs are loaded but the sleepable iterators, which no first event needs. */
 struct tracer_error *loader_load(struct loader *loader);

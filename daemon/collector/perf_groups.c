@@ -13,7 +13,7 @@ static void member_close(struct perf_member *member)
 {
 	close_if_open(&member->link);
 	perf_ring_close(&member->ring);
-	member->lost = 0;
+	member->lost = member->enabled_ns = member->running_ns = 0;
 }
 
 /* The kernel lowers this limit by itself whenever samples take too long. */
@@ -92,7 +92,8 @@ struct tracer_error *collector_open_perf(struct collector *collector,
 	attr->use_clockid = 1;
 	attr->clockid = CLOCK_MONOTONIC;
 	attr->sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-	attr->read_format = PERF_FORMAT_LOST;
+	attr->read_format =
+		PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING | PERF_FORMAT_LOST;
 	if (spec->ring_size && !attr->wakeup_watermark) {
 		attr->watermark = 1;
 		attr->wakeup_watermark = (uint32_t)(spec->ring_size / 4);
@@ -108,6 +109,15 @@ struct tracer_error *collector_open_perf(struct collector *collector,
 	return NULL;
 }
 
+struct member_totals {
+	uint64_t count, enabled_ns, running_ns, lost;
+};
+
+static bool member_read(const struct perf_member *member, struct member_totals *ret)
+{
+	return member->ring.fd >= 0 && read(member->ring.fd, ret, sizeof(*ret)) == sizeof(*ret);
+}
+
 /*
  * The kernel writes a LOST record only before the next record that fits, so the last losses would
  * go unseen: its running total is asked for instead.
@@ -115,13 +125,12 @@ struct tracer_error *collector_open_perf(struct collector *collector,
 static void count_losses(struct collector *collector, struct perf_group *group,
 			 struct perf_member *member)
 {
-	uint64_t values[2];
-	if (!member->ring.page || group->spec.program_takes_all ||
-	    read(member->ring.fd, values, sizeof(values)) != sizeof(values) ||
-	    values[1] <= member->lost)
+	struct member_totals totals;
+	if (!member->ring.page || group->spec.program_takes_all || !member_read(member, &totals) ||
+	    totals.lost <= member->lost)
 		return;
-	collector_lost(collector, group->spec.name, BUFFER_FULL_CURE, values[1] - member->lost);
-	member->lost = values[1];
+	collector_lost(collector, group->spec.name, BUFFER_FULL_CURE, totals.lost - member->lost);
+	member->lost = totals.lost;
 	if (group->spec.on_lost)
 		group->spec.on_lost(collector, group->spec.arg);
 }
@@ -156,6 +165,34 @@ static bool member_drain(struct collector *collector, struct perf_group *group, 
 	return emptied;
 }
 
+/* Says for how much of the time since the last call a hardware counter was really counting. */
+static void group_tell_share(struct collector *collector, struct perf_group *group, uint64_t now)
+{
+	struct bytes name = bytes_of_string(group->spec.name);
+	struct tracer_event event = { .time = MIN(now, collector->stop_time),
+				      .kind = EVENT_multiplexing,
+				      .cpu = TRACER_NO_CPU,
+				      .heap = name.data,
+				      .multiplexing.event = field_span(0, name.size) };
+	for (uint32_t cpu = 0; cpu < collector->cpu_count; cpu++) {
+		struct perf_member *member = &group->members[cpu];
+		struct member_totals totals;
+		if (!member_read(member, &totals))
+			continue;
+		event.multiplexing.enabled_ns += totals.enabled_ns - member->enabled_ns;
+		event.multiplexing.running_ns += totals.running_ns - member->running_ns;
+		member->enabled_ns = totals.enabled_ns;
+		member->running_ns = totals.running_ns;
+	}
+	collector_emit(collector, &event, false);
+	group->share_time = now;
+}
+
+static bool group_needs_hardware(const struct perf_group *group)
+{
+	return group->spec.program_takes_all && group->spec.attr.type != PERF_TYPE_SOFTWARE;
+}
+
 void perf_groups_look(struct collector *collector)
 {
 	vec_for_each(&collector->perf_groups, group)
@@ -166,9 +203,12 @@ void perf_groups_look(struct collector *collector)
 bool perf_groups_drain(struct collector *collector)
 {
 	bool emptied = true;
-	vec_for_each(&collector->perf_groups, group)
+	vec_for_each(&collector->perf_groups, group) {
 		for (uint32_t cpu = 0; cpu < collector->cpu_count; cpu++)
 			emptied &= member_drain(collector, group, cpu);
+		if (group_needs_hardware(group) && now_ns() - group->share_time >= SEC)
+			group_tell_share(collector, group, now_ns());
+	}
 	return emptied;
 }
 
@@ -199,6 +239,8 @@ void perf_groups_stop(struct collector *collector)
 				ioctl(member->ring.fd, PERF_EVENT_IOC_DISABLE, 0);
 			count_losses(collector, group, member);
 		}
+		if (group_needs_hardware(group))
+			group_tell_share(collector, group, now_ns());
 	}
 }
 

@@ -69,12 +69,14 @@ struct tracer_error *programs_open(struct collector *collector)
 	for (size_t i = 0; i < ARRAY_SIZE(always); i++)
 		bpf_program__set_autoload(always[i], true);
 	bpf_program__set_autoload(bpf->progs.cpu_hotplug, true);
+	bpf_program__set_autoload(bpf->progs.on_exiting_switch, true);
 	bpf_program__set_autoload(bpf->progs.on_cgroup_move, bpf->rodata->settings.cgroup_id);
 	bpf_program__set_autoload(bpf->progs.on_cgroup_switch, bpf->rodata->settings.cgroup_id);
 
 	const struct recording *recording = collector->recording;
-	bpf_map__set_max_entries(bpf->maps.wanted,
-				 (uint32_t)(recording->pids.count + recording->tids.count + 1));
+	size_t listed = recording->pids.count + recording->tids.count +
+			recording->descendants.count + recording->excluded.count;
+	bpf_map__set_max_entries(bpf->maps.wanted, (uint32_t)listed + 1);
 	return bpf_rings_size(collector);
 }
 
@@ -115,6 +117,9 @@ struct tracer_error *programs_load(struct collector *collector)
 		return tracer_error_create(errno, "identify the pid namespace");
 	TRY(want(collector, recording->pids.items, recording->pids.count, WANTED_PROCESS));
 	TRY(want(collector, recording->tids.items, recording->tids.count, WANTED_THREAD));
+	TRY(want(collector, recording->descendants.items, recording->descendants.count,
+		 WANTED_PROCESS));
+	TRY(want(collector, recording->excluded.items, recording->excluded.count, WANTED_NOT));
 
 	struct bpf_program *program;
 	bpf_object__for_each_program(program, bpf->obj)
@@ -211,7 +216,7 @@ struct tracer_error *programs_mark_targets(struct collector *collector)
 
 void programs_count_missed_runs(struct collector *collector)
 {
-	uint64_t total = 0;
+	uint64_t total = collector->bpf->bss->failed_lookups;
 	struct bpf_program *program;
 	bpf_object__for_each_program(program, collector->bpf->obj) {
 		struct bpf_prog_info info = { 0 };
@@ -241,4 +246,9 @@ void programs_detach(struct collector *collector)
 struct tracer_bpf *collector_bpf(const struct collector *collector)
 {
 	return collector->bpf;
+}
+
+bool collector_has_tracepoint(const struct collector *collector, const char *name)
+{
+	return loader_has_tracepoint(collector->loader, name);
 }

@@ -20,8 +20,9 @@ struct perf_group {
 	struct perf_member {
 		struct perf_ring ring;
 		int link;
-		uint64_t lost; /* Counted so far. */
-	} * members;	       /* By CPU. */
+		uint64_t lost, enabled_ns, running_ns; /* Counted so far. */
+	} * members;				       /* By CPU. */
+	uint64_t share_time;			       /* Of its last multiplexing event. */
 };
 
 struct pending_loss {

@@ -78,6 +78,24 @@ static void event_rows(struct rows *rows, const struct totals *totals)
 	}
 }
 
+/* With more counters than the hardware has, the kernel gives each a share of the time. */
+static void named_counter_row(struct rows *rows, const char *name,
+			      const struct counter_total *counter)
+{
+	bool is_time = sample_event_is_clock(name);
+	if (counter->running_ns >= counter->enabled_ns) {
+		counter_row(rows, name, counter->value, is_time,
+			    counter->sampled ? "samples" : "events");
+		return;
+	}
+	double share = (double)counter->running_ns / (double)counter->enabled_ns;
+	counter_row(rows, name, counter->running_ns ? rounded((double)counter->value / share) : 0,
+		    is_time, "scaled samples");
+	rows_note(rows,
+		  "%s had a hardware counter for %.1f%% of the time; its value is an estimate.",
+		  name, 100 * share);
+}
+
 static uint64_t counter_value(const struct rows *rows, const char *name)
 {
 	for (size_t row = 0; row < rows->count; row++)
@@ -110,11 +128,8 @@ void totals_stat(const struct tracer_reader *reader, const struct totals *totals
 	if (totals->usage_threads)
 		usage_rows(rows, &totals->usage);
 	event_rows(rows, totals);
-	vec_for_each(&totals->counters, counter) {
-		const char *name = reader_string(reader, counter->name);
-		counter_row(rows, name, counter->value, sample_event_is_clock(name),
-			    counter->sampled ? "samples" : "events");
-	}
+	vec_for_each(&totals->counters, counter)
+		named_counter_row(rows, reader_string(reader, counter->name), counter);
 	for (size_t row = 1; totals->duration_ns && row < rows->count; row++)
 		ratio_fill(rows, row, totals->duration_ns);
 

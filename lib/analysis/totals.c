@@ -3,6 +3,8 @@
 #include "query/walk.h"
 #include "syscall/table.h"
 
+#define RECENT_EXITS 4096
+
 struct thread_usage {
 	bool selected, has_first;
 	struct event_usage first;
@@ -13,7 +15,9 @@ struct totals_walk {
 	struct totals *totals;
 	uint32_t subject_index;
 	struct map counter_indexes;
-	struct map pids; /* A set: bit pid % 64 under the key pid / 64. */
+	struct map pids;	       /* A set: bit pid % 64 under the key pid / 64. */
+	uint32_t summed[RECENT_EXITS]; /* Threads whose usage was added, by tid as far as they fit.
+					*/
 };
 
 static void totals_walk_deinit(struct totals_walk *walk)
@@ -28,16 +32,36 @@ void totals_deinit(struct totals *totals)
 	buf_deinit(&totals->subject);
 }
 
-static struct tracer_error *counter_add(struct totals_walk *walk, uint64_t name, bool sampled,
-					uint64_t amount)
+/* NULL if memory is short. */
+static struct counter_total *counter_get(struct totals_walk *walk, uint64_t name, bool sampled)
 {
 	struct totals *totals = walk->totals;
 	struct map_entry *index = map_insert(&walk->counter_indexes, name << 1 | sampled);
 	struct counter_total counter = { (uint32_t)name, sampled };
 	if (!index || (!index->value && !vec_push(&totals->counters, counter)))
-		return tracer_error_nomem();
+		return NULL;
 	index->value = index->value ?: totals->counters.count;
-	totals->counters.items[index->value - 1].value += amount;
+	return &totals->counters.items[index->value - 1];
+}
+
+static struct tracer_error *counter_add(struct totals_walk *walk, uint64_t name, bool sampled,
+					uint64_t amount)
+{
+	struct counter_total *counter = counter_get(walk, name, sampled);
+	if (!counter)
+		return tracer_error_nomem();
+	counter->value += amount;
+	return NULL;
+}
+
+static struct tracer_error *counter_share(struct totals_walk *walk,
+					  const struct event_multiplexing *share)
+{
+	struct counter_total *counter = counter_get(walk, share->event, true);
+	if (!counter)
+		return tracer_error_nomem();
+	counter->enabled_ns += share->enabled_ns;
+	counter->running_ns += share->running_ns;
 	return NULL;
 }
 
@@ -83,8 +107,11 @@ static struct tracer_error *thread_follow(struct totals_walk *walk, struct threa
 	thread->selected = true;
 	/* A thread starts from zero at its birth. */
 	thread->has_first |= event->kind == EVENT_fork;
-	if (event->kind == EVENT_usage)
-		usage_add(walk->totals, thread, &event->usage);
+	if (event->kind != EVENT_usage)
+		return NULL;
+	if (event->usage.last && thread->has_first)
+		walk->summed[event->tid % RECENT_EXITS] = event->tid;
+	usage_add(walk->totals, thread, &event->usage);
 	return NULL;
 }
 
@@ -92,6 +119,11 @@ static struct tracer_error *totals_add(void *arg, void *thread, const struct tra
 {
 	struct totals_walk *walk = arg;
 	struct totals *totals = walk->totals;
+	if (event->kind == EVENT_teardown &&
+	    walk->summed[event->teardown.thread % RECENT_EXITS] == event->teardown.thread)
+		totals->usage.cpu_ns += event->teardown.cpu_ns;
+	if (event->kind == EVENT_multiplexing)
+		TRY(counter_share(walk, &event->multiplexing));
 	if (!reader_selects_event(walk->reader, event))
 		return NULL;
 	totals->late += !!(event->flags & EVENT_LATE);

@@ -8,6 +8,7 @@ struct counter_total {
 	uint32_t name; /* A string. */
 	bool sampled;  /* Else it is a tracepoint, whose value is exact. */
 	uint64_t value;
+	uint64_t enabled_ns, running_ns; /* Equal unless it had to share the hardware. */
 };
 
 struct totals {

@@ -4,7 +4,7 @@
 /* clang-format off */
 #define SCHED_EVENTS(X) \
 	X(24, switch_in, F(UINT, flags)) \
-	/* state is TASK_RUNNABLE after a preemption, else TASK_BLOCKED. */ \
+	/* state is TASK_RUNNABLE if preempted or already woken, else TASK_BLOCKED. */ \
 	/* syscall is 1 + the number of the call that the thread is in, or 0. */ \
 	X(25, switch_out, F(UINT, state) F(UINT, uninterruptible) F(UINT, syscall)) \
 	/* The event's pid and tid are the woken thread's, its cpu the waker's. */ \
@@ -18,10 +18,15 @@
 		    F(ADDR, futex) F(STACK, futex_symbol) F(UINT, owner_tid) F(STRING, file))
 /* clang-format on */
 
+enum switch_in_flag {
+	SWITCH_RESTORED = 1, /* The kernel skipped the hook; the time is from its accounts. */
+};
+
 enum waker_type {
 	WAKER_TASK,
 	WAKER_OTHER, /* A task that the client may not know of; its ids are 0. */
 	WAKER_INTERRUPT,
+	WAKER_UNKNOWN, /* The kernel skipped the hook; the time is from its accounts. */
 };
 
 /* What a WAKER_INTERRUPT was serving. */

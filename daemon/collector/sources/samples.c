@@ -7,6 +7,9 @@
 
 #define FREQUENCY_LIMIT 100000 /* The kernel's timer for these goes no faster. */
 
+/* Not cycles: they vary with the CPU's speed, miss time in which it halts, and raise an NMI. */
+#define CPU_COUNTER "cpu-clock"
+
 struct samples {
 	struct sampled {
 		const char *name;
@@ -34,18 +37,10 @@ static struct tracer_error *choose_rate(const struct recording *recording,
 	return NULL;
 }
 
-static const char *cpu_counter(void)
-{
-	struct counter cycles = { .type = PERF_TYPE_HARDWARE, .config = PERF_COUNT_HW_CPU_CYCLES };
-	/* The cycles of two kinds of core do not add up to a time. */
-	bool hybrid = !access("/sys/bus/event_source/devices/cpu_atom", F_OK);
-	return !hybrid && counter_is_supported(&cycles) ? "cycles" : "cpu-clock";
-}
-
 struct tracer_error *samples_describe_cpu(const struct recording *recording,
 					  struct perf_event_attr *attr, const char **name)
 {
-	*name = cpu_counter();
+	*name = CPU_COUNTER;
 	counter_find(*name, attr);
 	return choose_rate(recording, attr);
 }
@@ -68,6 +63,8 @@ static struct tracer_error *add_event(struct collector *collector, struct sample
 			"this machine has no counter for %s (most virtual machines "
 			"have none): use -e cpu, or see `tracectl events`",
 			name);
+	collector_bpf(collector)->rodata->counter_raises_nmi[samples->count] =
+		event->attr.type != PERF_TYPE_SOFTWARE;
 	struct counter_name *slot =
 		&collector_bpf(collector)->rodata->counter_names[samples->count++];
 	snprintf(slot->text, sizeof(slot->text), "%s", name);
@@ -84,7 +81,7 @@ static struct tracer_error *samples_prepare(struct collector *collector, void *s
 		const char *name = json_string_value(item);
 		if (!strcmp(name, "cpu") || source_has("counter", name))
 			TRY(add_event(collector, samples,
-				      strcmp(name, "cpu") ? name : cpu_counter()));
+				      strcmp(name, "cpu") ? name : CPU_COUNTER));
 	}
 	*active = samples->count;
 	return NULL;

@@ -1,6 +1,7 @@
 /* Context switches, wake-ups, and the stacks of waits. */
 #include "collector/sources/sched.h"
 
+#include "base/parse.h"
 #include "collector/collector.h"
 #include "tracer.skel.h"
 
@@ -15,7 +16,8 @@
 #define LOCK_RETRY (5 * MSEC)
 
 struct sched {
-	uint64_t next_pass; /* When to look for sleepers; 0 before the attach. */
+	uint64_t next_pass;	  /* When to look for sleepers; 0 before the attach. */
+	uint64_t missed_switches; /* Counted so far. */
 };
 
 bool sched_takes_wait_stacks(const struct recording *recording)
@@ -25,11 +27,29 @@ bool sched_takes_wait_stacks(const struct recording *recording)
 	       !recording_flag(recording, "no_stacks");
 }
 
+static struct tracer_error *switch_hooks_choose(struct collector *collector)
+{
+	struct tracer_bpf *bpf = collector_bpf(collector);
+	const char *drop = getenv("TRACER_DROP_HOOKS");
+	uint64_t one_in = 0;
+	struct tracer_error *err = drop ? parse_number(drop, &one_in) : NULL;
+	if (err)
+		return tracer_error_wrap(err, "TRACER_DROP_HOOKS");
+	bpf->rodata->hooks_drop_one_in = (uint32_t)one_in;
+	bool second_sight = !one_in && collector_has_tracepoint(collector, "sched_exit_tp");
+	bpf_program__set_autoload(second_sight ? bpf->progs.on_switched : bpf->progs.on_switch_tick,
+				  true);
+	bpf_program__set_autoload(bpf->progs.on_exiting_switch, false);
+	return NULL;
+}
+
 static struct tracer_error *sched_prepare(struct collector *collector, void *state, bool *active)
 {
 	struct tracer_bpf *bpf = collector_bpf(collector);
 	const struct recording *recording = collector_recording(collector);
-	*active = recording_wants(recording, "sched");
+	if (!(*active = recording_wants(recording, "sched")))
+		return NULL;
+	TRY(switch_hooks_choose(collector));
 	if (!sched_takes_wait_stacks(recording))
 		return NULL;
 
@@ -70,6 +90,12 @@ static struct tracer_error *sched_attached(struct collector *collector, void *st
 static struct tracer_error *sched_drain(struct collector *collector, void *state)
 {
 	struct sched *sched = state;
+	uint64_t missed = collector_bpf(collector)->bss->missed_switches;
+	if (missed > sched->missed_switches)
+		collector_lost(collector, "switch",
+			       "the kernel skipped a hook; its own accounts gave their times",
+			       missed - sched->missed_switches);
+	sched->missed_switches = missed;
 	if (sched->next_pass && now_ns() >= sched->next_pass &&
 	    collector_can_iterate(collector, collector_bpf(collector)->progs.describe_sleepers))
 		sleepers_describe(collector, sched, SLEEPERS_AGE,

@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 
 #include "collector/collector.h"
-#include "collector/kernel_types.h"
 #include "collector/perf_ring.h"
 #include "collector/sources/sched.h"
 #include "tracer.skel.h"
@@ -14,11 +13,6 @@ struct wait_end {
 	void **rings; /* By CPU. An event without one drops what is written, and wakes nobody. */
 };
 
-static bool has_tracepoint(const struct btf *kernel, const char *type_name)
-{
-	return btf__find_by_name_kind(kernel, type_name, BTF_KIND_TYPEDEF) > 0;
-}
-
 static struct tracer_error *wait_end_prepare(struct collector *collector, void *state, bool *active)
 {
 	struct tracer_bpf *bpf = collector_bpf(collector);
@@ -26,12 +20,10 @@ static struct tracer_error *wait_end_prepare(struct collector *collector, void *
 	if (!sched_takes_wait_stacks(recording) || recording_wants(recording, "syscalls") ||
 	    recording_wants(recording, "mmap"))
 		return NULL;
-	scoped(btf__free_pointee) struct btf *kernel = NULL;
-	TRY(kernel_types_load(&kernel));
 	/* A real-time kernel leaves such work to a thread, and raises no interrupt for it. */
-	bool interrupts = has_tracepoint(kernel, "btf_trace_irq_work_entry") &&
+	bool interrupts = collector_has_tracepoint(collector, "irq_work_entry") &&
 			  access("/sys/kernel/realtime", F_OK) < 0;
-	struct bpf_program *program = has_tracepoint(kernel, "btf_trace_sched_exit_tp")
+	struct bpf_program *program = collector_has_tracepoint(collector, "sched_exit_tp")
 					      ? bpf->progs.on_wait_scheduled
 				      : interrupts ? bpf->progs.on_wait_interrupt
 						   : bpf->progs.on_wait_exit;

@@ -80,9 +80,10 @@ static void span_wake(const struct wait_walk *walk, struct wait_span *span,
 		      const struct tracer_event *event)
 {
 	const struct event_wakeup *wakeup = &event->wakeup;
-	span->ender = wakeup->waker == WAKER_TASK    ? ENDER_TASK
-		      : wakeup->waker == WAKER_OTHER ? ENDER_OTHER
-						     : ENDER_INTERRUPT;
+	span->ender = wakeup->waker == WAKER_TASK      ? ENDER_TASK
+		      : wakeup->waker == WAKER_OTHER   ? ENDER_OTHER
+		      : wakeup->waker == WAKER_UNKNOWN ? ENDER_UNKNOWN
+						       : ENDER_INTERRUPT;
 	span->interrupt =
 		wakeup->interrupt <= INTERRUPT_DEVICE ? wakeup->interrupt : INTERRUPT_OTHER;
 	bytes_to_string(event_bytes(event, wakeup->waker_comm), span->waker_comm, COMM_SIZE);

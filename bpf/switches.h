@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What the hooks of switches and of wake-ups share. */
+#pragma once
+
+#include "wait_choice.h"
+
+/* For tests: the hooks ignore about one in this many events, as some kernels do; or 0. */
+extern const volatile __u32 hooks_drop_one_in;
+
+static __always_inline bool hook_is_dropped(void)
+{
+	return hooks_drop_one_in && !(bpf_get_prandom_u32() % hooks_drop_one_in);
+}
+
+/* The thread may be leaving another CPU at this moment. */
+static __always_inline void turn_note_wakeup(struct turn *turn)
+{
+	__u32 place = turn->place;
+	if (place == PLACE_ON_CPU)
+		place = __sync_val_compare_and_swap(&turn->place, PLACE_ON_CPU, PLACE_ON_CPU_WOKEN);
+	if (place == PLACE_ASLEEP)
+		turn->place = PLACE_RUNNABLE;
+}

@@ -1,0 +1,108 @@
+"""Every switch and wake-up is in the trace, and CPU time is whole, by the kernel's own counts."""
+
+import os
+import re
+from collections import Counter, defaultdict
+
+import pytest
+from support.harness import dump, need, needs_root, record, report, rows_by, run, workload
+from support.scripted import MS, Script
+
+RESTORED, WAKER_UNKNOWN, BLOCKED = 1, 3, 3
+SWITCH = re.compile(r"(\d+) +(\d+)\.(\d{9}): PERF_RECORD_SWITCH (IN|OUT)( preempt)?")
+
+
+def times_by_perf(data):
+    """For each thread, the time that followed each kind of switch."""
+    script = run("perf", "script", "-i", data, "--show-switch-events", "--ns", "-F", "tid,time")
+    times, last = defaultdict(Counter), {}
+    for tid, seconds, fraction, way, _ in SWITCH.findall(script.stdout):
+        time = int(seconds + fraction)
+        if tid in last:
+            times[int(tid)][last[tid][0]] += time - last[tid][1]
+        last[tid] = way, time
+    return times, {int(tid): time for tid, (_, time) in last.items()}
+
+
+def assert_no_step_is_missing(events):
+    """A thread goes out, is woken if it slept, and comes in. It may also be woken early."""
+    places = {}
+    for event in events:
+        place, kind = places.get(event["tid"]), event["kind"]
+        if kind == "switch_out":
+            assert place in (None, "on"), event
+            places[event["tid"]] = "asleep" if event["state"] == BLOCKED else "ready"
+        elif kind == "switch_in":
+            assert place in (None, "ready"), event
+            places[event["tid"]] = "on"
+        elif place == "asleep":
+            places[event["tid"]] = "ready"
+
+
+@needs_root
+@pytest.mark.parametrize("drop", [0, 4], ids=["as-they-come", "hooks-skipped"])
+def test_switches_and_times_agree_with_the_kernel_and_perf(trace, tmp_path, drop):
+    need("perf")
+    data = tmp_path / "perf.data"
+    perf = "perf", "record", "-q", "-N", "-B", "--no-bpf-event", "-e", "dummy", "--switch-events"
+    command = *perf, "-k", "monotonic", "-o", data, workload("turns"), "crowded"
+    env = {**os.environ, "TRACER_DROP_HOOKS": str(drop)}
+    tids = list(map(int, record(trace, "-e", "sched", "--", *command, env=env).stdout.split()))
+    events = dump(trace, "--kind", "switch_in,switch_out,wakeup")
+    assert_no_step_is_missing(event for event in events if event["tid"] in tids)
+
+    usage = {event["tid"]: event for event in dump(trace, "--kind", "usage") if event["last"]}
+    rows, (theirs, last_switch) = rows_by("tid", trace, "sched"), times_by_perf(data)
+    assert len(tids) == 3
+    for tid in tids:
+        row, counted = rows[tid], usage[tid]
+        assert row["switches"] == counted["voluntary_switches"] + counted["involuntary_switches"]
+        running = theirs[tid]["IN"] + counted["time_ns"] - last_switch[tid]
+        first = next(e for e in events if e["tid"] == tid and e["kind"] == "switch_in")
+        (born,) = dump(trace, "--kind", "fork", "--tid", tid)
+        off = theirs[tid]["OUT"] + first["time_ns"] - born["time_ns"]
+        assert row["running_ns"] == pytest.approx(running, rel=0.01)
+        assert row["runnable_ns"] + row["blocked_ns"] == pytest.approx(off, rel=0.01)
+
+    restored = sum(e["kind"] == "switch_in" and e["flags"] == RESTORED for e in events)
+    assert report(trace, "sched")["lost"] == restored
+    assert not drop or restored > 20
+    assert not drop or sum(e.get("waker") == WAKER_UNKNOWN for e in events) > 10
+
+
+@needs_root
+def test_a_wakeup_that_overtakes_the_switch_is_not_forgotten(trace):
+    """Skipped hooks leave a few wakers in 1,000 unknown, but none of these: they have no sleep."""
+    record(trace, "-e", "sched", "--", workload("turns"), "race")
+    events = dump(trace, "--kind", "switch_in,switch_out,wakeup")
+    assert_no_step_is_missing(events)
+    assert sum(event["kind"] == "wakeup" for event in events) >= 30000
+    recent = defaultdict(lambda: ("", ""))
+    for event in events:
+        if event.get("waker") == WAKER_UNKNOWN:
+            assert recent[event["tid"]] != ("wakeup", "switch_out"), event
+        recent[event["tid"]] = recent[event["tid"]][1], event["kind"]
+
+
+@needs_root
+@pytest.mark.parametrize("events", ["cpu", "sched"])
+@pytest.mark.parametrize("case", ["processes", "threads", "exec"])
+def test_cpu_time_is_the_kernels(trace, case, events):
+    theirs = int(record(trace, "-e", events, "--", workload("turns"), case).stdout)
+    ours = rows_by("name", trace, "stat")["cpu-time"]["value"]
+    # The kernel's figure has the launcher's time before the exec, and lacks the last exit.
+    assert ours == pytest.approx(theirs, rel=0.01, abs=5 * MS)
+
+
+def test_a_counter_that_shared_the_hardware_is_scaled_and_flagged(trace):
+    script = Script(events="cycles,instructions").thread("app")
+    script.samples(["a"], 10, event="cycles").samples(["a"], 30, event="instructions")
+    for name, running in ("cycles", 100), ("instructions", 400):
+        times = {"enabled_ns": 400 * MS, "running_ns": running * MS}
+        script.add("multiplexing", 500 * MS, tid=0, pid=0, event=name, **times)
+    answer = report(script.write(trace), "stat")
+    rows = {row["name"]: (row["value"], row["source"]) for row in answer["rows"]}
+    assert rows["cycles"] == (40 * MS, "scaled samples")
+    assert rows["instructions"] == (30 * MS, "samples")
+    (note,) = answer["notes"]
+    assert "cycles" in note and "25.0%" in note

@@ -1,0 +1,10 @@
+/* Kinds 84-99: the kernel's accounts, and causes outside the process. */
+#pragma once
+
+/* clang-format off */
+#define SYSTEM_EVENTS(X) \
+	/* CPU time of a thread beyond its last usage event. The thread is gone: the event's tid is 0. */ \
+	X(84, teardown, F(DELTA, thread) F(UINT, cpu_ns)) \
+	/* For how long a counter had the hardware, of how long, summed over the CPUs. */ \
+	X(85, multiplexing, F(STRING, event) F(UINT, enabled_ns) F(UINT, running_ns))
+/* clang-format on */
