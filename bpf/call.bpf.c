@@ -29,7 +29,7 @@ UPROBE(on_call_site)
 	struct target *target = target_current();
 	if (!target)
 		return 0;
-	__u64 now = bpf_ktime_get_ns(), cookie = bpf_get_attach_cookie(regs);
+	__u64 now = bpf_ktime_get_ns(), cookie = site_cookie(regs);
 	bool enters = cookie & SITE_ENTRY;
 	if (enters && call_stacks)
 		stack_capture_user(target, now);

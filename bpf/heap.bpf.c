@@ -150,7 +150,7 @@ UPROBE(heap_enter)
 {
 	struct target *target;
 	struct heap_thread *thread = heap_thread_get(&target);
-	__u64 like = bpf_get_attach_cookie(ctx), sp = regs_sp(ctx);
+	__u64 like = site_cookie(ctx), sp = regs_sp(ctx);
 	__u64 args[6];
 	regs_call_arguments(ctx, false, args);
 	__u64 first = args[0], second = args[1], third = args[2];

@@ -12,6 +12,25 @@
 #pragma once
 
 #include "kernel.h"
+#include "wire/probe_sites.h"
+
+struct site_cookie_map {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1); /* The collector sets it. */
+	__type(key, __u64);
+	__type(value, __u64);
+};
+
+extern struct site_cookie_map site_cookies SEC(".maps");
+
+/* What the plan says about the site that was hit. Not for return probes. */
+static __always_inline __u64 site_cookie(struct pt_regs *regs)
+{
+	__u64 key = site_key(bpf_get_attach_cookie(regs), regs_ip(regs));
+	const __u64 *cookie = bpf_map_lookup_elem(&site_cookies, &key);
+	return cookie ? *cookie : 0;
+}
 
 #define UPROBE(name)                                                 \
 	struct {                                                     \

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "server/server.h"
+#include "sys/uprobe_events.h"
 
 #define START_TIMEOUT (120 * SEC)
 
@@ -271,6 +272,8 @@ static int on_child_exit(sd_event_source *source, const siginfo_t *info, void *a
 						  info->si_status));
 	/* The collector is not reaped yet, so its number is still this group's. */
 	kill(-job->pid, SIGKILL);
+	if (info->si_code != CLD_EXITED)
+		uprobe_events_sweep();
 	job->pid = 0;
 	job->child = sd_event_source_unref(job->child);
 	job->deadline = sd_event_source_disable_unref(job->deadline);

@@ -8,12 +8,13 @@
 #include "base/vec.h"
 
 #define PROBE_PROGRAM_LIMIT 4
-#define PROBE_SITE_LIMIT 1000000 /* In one file. */
+#define PROBE_SITE_LIMIT 100000 /* In one file. */
 
 struct probe_site {
-	uint64_t offset;  /* In the file. */
-	uint64_t cookie;  /* What bpf_get_attach_cookie() gives there. */
-	uint64_t program; /* An index into probe_spec.programs. */
+	uint64_t offset;    /* In the file. */
+	uint64_t cookie;    /* What site_cookie() gives there. */
+	uint64_t program;   /* An index into probe_spec.programs. */
+	uint64_t semaphore; /* A USDT probe's, as an offset in the file; or 0. */
 };
 
 typedef VEC(struct probe_site) probe_plan;

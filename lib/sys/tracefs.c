@@ -5,14 +5,24 @@
 
 #include "base/util.h"
 
-struct tracer_error *tracefs_open_events(int *ret)
+struct tracer_error *tracefs_open(int *ret)
 {
 	scoped_fd context = fsopen("tracefs", FSOPEN_CLOEXEC);
 	if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
-		return tracer_error_create(errno,
-					   "tracepoints need root and a kernel with tracefs");
-	scoped_fd root = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
-	int events = root < 0 ? -1 : openat(root, "events", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		return tracer_error_create(
+			errno, "tracepoints and probes need root and a kernel with tracefs");
+	int root = fsmount(context, FSMOUNT_CLOEXEC, 0);
+	if (root < 0)
+		return tracer_error_create(errno, "mount tracefs");
+	*ret = root;
+	return NULL;
+}
+
+struct tracer_error *tracefs_open_events(int *ret)
+{
+	scoped_fd root = -1;
+	TRY(tracefs_open(&root));
+	int events = openat(root, "events", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (events < 0)
 		return tracer_error_create(errno, "open tracefs");
 	*ret = events;

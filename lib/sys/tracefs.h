@@ -3,5 +3,7 @@
 
 #include "base/error.h"
 
-/* Opens tracefs's "events" folder, in a mount of the caller's own that nobody else sees. */
+/* Opens tracefs, in a mount of the caller's own that nobody else sees. */
+struct tracer_error *tracefs_open(int *ret);
+/* The same for its "events" folder. */
 struct tracer_error *tracefs_open_events(int *ret);

@@ -219,6 +219,8 @@ static void *outlive(void *main_thread)
 {
 	pthread_join((pthread_t)main_thread, NULL);
 	handshake("alone");
+	in_child(555);
+	handshake("done");
 	return NULL;
 }
 

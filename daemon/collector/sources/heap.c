@@ -47,6 +47,14 @@ static struct tracer_error *heap_prepare(struct collector *collector, void *stat
 	return probes_create(collector, &spec, &heap->probes);
 }
 
+static struct tracer_error *heap_start(struct collector *collector, void *state)
+{
+	struct heap_source *heap = state;
+	if (heap->probes)
+		probes_start(heap->probes);
+	return NULL;
+}
+
 static void heap_observe(struct collector *collector, void *state, const struct tracer_event *event)
 {
 	struct heap_source *heap = state;
@@ -80,7 +88,7 @@ static struct tracer_error *heap_attached(struct collector *collector, void *sta
 	if (!heap->probes)
 		return NULL;
 	TRY(probes_settle(heap->probes));
-	if (!probes_count(heap->probes) && heap->earlier.count)
+	if (!probes_exist(heap->probes) && heap->earlier.count)
 		collector_warn(collector, NO_ALLOCATOR);
 	vec_for_each(&heap->earlier, pid)
 		prior_memory_send(collector, *pid);
@@ -96,7 +104,7 @@ static struct tracer_error *heap_drain(struct collector *collector, void *state)
 	if (heap->told_of_gap || !probes_came_late(heap->probes))
 		return NULL;
 	heap->told_of_gap = true;
-	collector_warn(collector, "a new process or library is probed some milliseconds after it "
+	collector_warn(collector, "a new program or library is probed some milliseconds after it "
 				  "appears, and what it allocates until then is not counted; "
 				  "a command that is run with the preload library has no such gap");
 	return NULL;
@@ -106,7 +114,7 @@ static struct tracer_error *heap_drain(struct collector *collector, void *state)
 static void heap_stop(struct collector *collector, void *state)
 {
 	const struct heap_source *heap = state;
-	if (heap->probes && !probes_count(heap->probes) && !heap->earlier.count)
+	if (heap->probes && !probes_exist(heap->probes) && !heap->earlier.count)
 		collector_warn(collector, NO_ALLOCATOR);
 }
 
@@ -121,6 +129,7 @@ static const struct source_ops heap_source = {
 	.name = "heap",
 	.state_size = sizeof(struct heap_source),
 	.prepare = heap_prepare,
+	.start = heap_start,
 	.observe = heap_observe,
 	.attached = heap_attached,
 	.drain = heap_drain,

@@ -94,11 +94,6 @@ def test_two_recordings_probe_one_function(trace, tmp_path, server):
         assert counts(rows_by("function", each, "calls")) == {"outer_sum": (100, 0)}
 
 
-def test_older_kernels_probes_give_the_same(trace, shapes):
-    env = {**os.environ, "TRACER_CLASSIC_UPROBES": "1"}
-    assert counts(traced(trace, "outer_sum", shapes, "plain", env=env)) == {"outer_sum": (100, 0)}
-
-
 def test_a_stripped_program_is_probed_by_its_debug_file(trace, shapes):
     run("objcopy", "--only-keep-debug", shapes, f"{shapes}.debug")
     run("objcopy", "--strip-all", f"--add-gnu-debuglink={shapes}.debug", shapes)
@@ -198,13 +193,12 @@ def test_a_bystander_of_the_same_program_meets_no_breakpoint(trace, shapes, serv
 
 
 @pytest.mark.parametrize("options", [[], ["--no-children"]])
-def test_a_later_bystander_is_slowed_only_with_a_warning(trace, shapes, server, options):
-    with recording(trace, "-p", server.pid, "--call", "outer_sum", *options) as client:
+def test_a_later_bystander_meets_none_either(trace, shapes, server, options):
+    with recording(trace, "-p", server.pid, "--call", "outer_sum", *options):
         with running(shapes, "serve") as bystander:
             bystander.stdout.readline()
             assert tell(bystander, "plain") == tell(server, "plain")
-            trapped = "[uprobes]" in open(f"/proc/{bystander.pid}/maps").read()
-    assert trapped == (f"other process that loads {shapes}" in client.messages) == (not options)
+            assert "[uprobes]" not in open(f"/proc/{bystander.pid}/maps").read()
     assert counts(rows_by("function", trace, "calls")) == {"outer_sum": (100, 0)}
 
 
@@ -308,7 +302,7 @@ def build_counter(path, padding):
     return path
 
 
-@pytest.mark.parametrize("where", ["*", "{program}"], ids=["by process", "file-wide"])
+@pytest.mark.parametrize("where", ["*", "{program}"], ids=["found", "named"])
 def test_a_program_that_is_overwritten_in_place_is_planned_again(trace, tmp_path, where):
     old, new = build_counter(tmp_path / "old", 0), build_counter(tmp_path / "new", 9)
     program = shutil.copy2(old, tmp_path / "program")

@@ -115,10 +115,6 @@ def test_attached_exact_equals_the_ledger_and_leaves_nothing(trace, allocator):
     attach_to_ledger(trace, allocator)
 
 
-def test_classic_uprobes_count_the_same(trace):
-    attach_to_ledger(trace, None, env={**os.environ, "TRACER_CLASSIC_UPROBES": "1"})
-
-
 def test_uprobes_follow_an_exec_in_a_child_into_another_allocator(trace, allocator):
     script = f"read go; {workload('heap_ledger')} 40 wait; true"
     with running(
@@ -130,15 +126,18 @@ def test_uprobes_follow_an_exec_in_a_child_into_another_allocator(trace, allocat
             wait_until(lambda: allocators_are_probed(child), "the child's probes")
             lines = [tell(sh), *iter(lambda: sh.stdout.readline().strip(), "done")]
     assert_equals_ledger(trace, lines)
-    assert GAP in client.messages and GAP in tracectl("report", "heap", "-i", trace).stderr
+    is_new = "LD_PRELOAD" in allocator
+    assert (GAP in client.messages) == is_new
+    assert (GAP in tracectl("report", "heap", "-i", trace).stderr) == is_new
 
 
-def test_uprobes_do_not_end_with_the_main_thread_in_silence(trace):
+def test_probes_outlast_the_main_thread(trace):
     with running(CASES, "orphan", "wait") as target:
         target.stdout.readline()
-        with recording(trace, *EXACT, "-p", target.pid) as client:
+        with recording(trace, *EXACT, "-p", target.pid):
             assert tell(target) == "alone"
-            assert "ended with its main thread" in client.stderr.readline()
+            assert tell(target) == "done"
+    assert totals(trace)["in_child"] == [1, 555, 1, 555]
 
 
 def test_a_failed_realloc_under_uprobes(trace):
