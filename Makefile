@@ -1,6 +1,7 @@
 # Everything is built under $(BUILD). mk/*.mk hold the rules of the parts that need their own.
 VERSION := 0.1.0
 BUILD ?= build
+ARCH := x86_64
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g -fstack-protector-strong -D_FORTIFY_SOURCE=2
 CLANG ?= clang

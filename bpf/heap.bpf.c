@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* Follows the heap by uprobes on the allocator's functions. */
+/* Follows the heap by uprobes on the allocator's functions, and answers the hooks' trap. */
 #include "stack.h"
 #include "uprobe.h"
 #include "wire/heap_probes.h"
 #include "wire/heap_records.h"
+#include "wire/hook_trap.h"
 
 struct heap_thread {
 	__u64 credit, last_block;
@@ -201,5 +202,30 @@ UPROBE(heap_new_return)
 		return 0;
 	thread->new_sp = 0;
 	block_allocate(ctx, target, thread, regs_result(ctx), thread->new_size, HEAP_TAKEN_AT_RET);
+	return 0;
+}
+
+UPROBE(heap_trap)
+{
+	struct target *target = target_even_if_paused(bpf_get_current_task_btf());
+	if (!target)
+		return 0;
+	__u64 args[6], now = bpf_ktime_get_ns();
+	regs_call_arguments(ctx, false, args);
+	struct ticket ticket;
+	struct heap_trap_record *record;
+	if ((__u32)args[0] == TRAP_STACK) {
+		stack_capture_user(target, now);
+		record = record_begin(&ticket, target, RAW_HEAP_TRAP, now, sizeof(*record));
+	} else {
+		/* Without its hello, none of the thread's records would count. */
+		record = process_record_begin(&ticket, target, RAW_HEAP_TRAP, now, sizeof(*record));
+	}
+	if (!record)
+		return 0;
+	record->op = (__u32)args[0];
+	record->argument = args[1];
+	record->frame = args[2];
+	record_commit(&ticket, record);
 	return 0;
 }

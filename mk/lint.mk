@@ -5,7 +5,7 @@ LINTERS := lint-format lint-layers lint-tidy lint-shell lint-python lint-man lin
 
 # The guest's kernel module needs a kernel's headers; its compiler checks it there.
 TIDY_FILES = $(filter-out tests/vm/%,$(filter %.c %.cc,$(LINT_FILES)))
-TIDY_FLAGS = -std=gnu11 $(INCLUDES) -Idaemon -Icli
+TIDY_FLAGS = -std=gnu11 $(INCLUDES) -Idaemon -Icli -Itarget/arch/$(ARCH)
 # By default the analyzer follows calls so far that one pass takes a quarter of an hour.
 TIDY_DEPTH := -Xclang -analyzer-config -Xclang mode=shallow,max-nodes=8000
 $(BUILD)/lint/bpf/%: TIDY_FLAGS = $(BPF_CFLAGS)

@@ -1,20 +1,20 @@
 # What runs inside traced programs.
 
 # libtracer-preload.so runs inside other people's programs: it needs only libc, is never built with
-# sanitizers, and stays mapped once loaded. It takes a private copy of libgcc's unwinder.
+# sanitizers, and stays mapped once loaded.
 PRELOAD := $(BUILD)/libtracer-preload.so
-PRELOAD_OBJECTS := $(call objects,$(call sources,target/preload))
+PRELOAD_OBJECTS := $(call objects,$(call sources,target/preload target/hooks))
 PRODUCTS += $(PRELOAD)
 INSTALL_LIBS += $(PRELOAD)
 
 # The hooks hand their own frame to the unwinder, so it must outlive the call.
 $(PRELOAD_OBJECTS): ALL_CFLAGS += -fvisibility=hidden -ftls-model=initial-exec -fno-plt \
-	-fno-optimize-sibling-calls -fno-builtin-malloc -fno-builtin-free -fno-lto
+	-fno-optimize-sibling-calls -fno-builtin-malloc -fno-builtin-free -fno-lto -Itarget/arch/$(ARCH)
 $(PRELOAD_OBJECTS) $(PRELOAD): override SANITIZE :=
 
 $(PRELOAD): $(PRELOAD_OBJECTS) target/preload/preload.map
 	$(call step,LD)
-	$(Q)$(CC) -shared $(ALL_LDFLAGS) -static-libgcc -Wl,-soname,$(@F),-z,now,-z,nodelete,-z,defs \
+	$(Q)$(CC) -shared $(ALL_LDFLAGS) -Wl,-soname,$(@F),-z,now,-z,nodelete,-z,defs \
 		-Wl,--version-script=target/preload/preload.map $(filter %.o,$^) -o $@
 
 # The Valgrind tool: a static program without libc that holds all it needs of Valgrind.

@@ -20,4 +20,5 @@ enum control_op {
 	CONTROL_FINISH, /* The process exits; the argument is the pid of the tracectl it started. */
 	/* The argument is the pid and tid that the thread's records in a user ring will claim. */
 	CONTROL_HELLO,
+	CONTROL_HEAP_HELLO, /* TRAP_HELLO, from under an emulator or a stepper. */
 };

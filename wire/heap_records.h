@@ -1,4 +1,5 @@
-/* What the preload library and BPF both send the writer about the heap, and how both sample it. */
+/* What the hooks in a program and BPF both send the writer about the heap, and how both sample it.
+ */
 #pragma once
 
 #include "wire/records.h"
@@ -7,10 +8,12 @@
 #define HEAP_BUSY_INTERVAL (64ULL << 10) /* Below this, a ring is large and read often. */
 #define HEAP_INTERVAL_LIMIT (1ULL << 40)
 #define HEAP_DEPTH_LIMIT 2048
-/* The library uses a stack's key for no longer than this, so that the writer can forget it. */
+/* A hook uses a stack's key for no longer than this, so that the writer can forget it. */
 #define HEAP_KEY_LIFE_NS (1ULL << 34)
 
-/* The path of the user ring, and the mean number of bytes between samples. */
+#define HEAP_PATIENCE_NS 5000000000ULL /* Of a command whose ring is full. */
+
+/* "INODE PATH" of the user ring, and the mean number of bytes between samples. */
 #define HEAP_RING_VARIABLE "TRACER_HEAP_RING"
 #define HEAP_INTERVAL_VARIABLE "TRACER_HEAP_INTERVAL"
 
@@ -21,9 +24,13 @@ enum {
 	RAW_HEAP_START,	 /* value is how much memory the process had. */
 	RAW_CONTROL,
 	RAW_MEMORY_SAMPLE,
+	RAW_HEAP_TRAP,
 };
 
-/* RAW_HEAP_FREE, whose value is the block's address, and RAW_HEAP_START. */
+/*
+ * RAW_HEAP_FREE, whose value is the block's address, and others. In the user ring, the tid of every
+ * record is the token that its thread gave to TRAP_HELLO.
+ */
 struct heap_record {
 	struct record header;
 	__u64 value;
@@ -42,7 +49,7 @@ struct heap_alloc_record {
 	struct record header;
 	__u64 addr, size;
 	/*
-	 * The library sends a hash, and the frames, innermost first, only when the process has not
+	 * A hook sends a hash, and the frames, innermost first, only when the process has not
 	 * sent them before. BPF captures the stack, and says here where.
 	 */
 	__u64 stack_key;
@@ -54,9 +61,17 @@ enum {
 	HEAP_TAKEN_AT_RET,
 };
 
-/* A frame is a return address, unless it has one of these. */
-#define HEAP_FRAME_INTERRUPTED (1ULL << 62) /* Where a signal arrived. */
-#define HEAP_FRAME_CUT (1ULL << 63)	    /* With an enum cut_reason. */
+/* A key with this bit is used for one allocation only. */
+#define HEAP_KEY_ONCE 2
+
+/* The arguments of a call of the trap. With TRAP_STACK, a stack was captured for it. */
+struct heap_trap_record {
+	struct record header;
+	__u64 op, argument, frame;
+};
+
+/* A frame is a return address, unless it has this and an enum cut_reason. */
+#define HEAP_FRAME_CUT (1ULL << 63)
 
 /* What BPF saw of a control call (wire/control_call.h). */
 struct control_record {
@@ -66,7 +81,7 @@ struct control_record {
 
 /*
  * Bytes until the next sample: exponentially distributed with the given mean, and at least 1. It is
- * -ln(uniform) in fixed point, since BPF has no floats and the library links no libm.
+ * -ln(uniform) in fixed point, since BPF has no floats and the hooks link no libm.
  */
 static inline __u64 heap_sample_distance(__u64 interval, __u32 random)
 {

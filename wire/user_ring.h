@@ -41,7 +41,8 @@ struct user_ring {
 	__u64 given_up; /* One more than the heartbeat at which a producer ran out of patience. */
 	__u64 lost;
 	__u32 reader_pid;
-	__u64 reader_namespace; /* The inode of its pid namespace, or 0. */
+	__u32 last_token; /* For producers that number themselves, in place of using their tid. */
+	__u8 trap[8];	  /* See wire/hook_trap.h. Zeros if the program cannot take a breakpoint. */
 	struct user_ring_shard shards[USER_RING_SHARD_LIMIT];
 };
 

@@ -1,7 +1,9 @@
 /* -e heap: gives a command the preload library and its ring, or else asks for uprobes. */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 
+#include "base/bytes.h"
 #include "control/sources.h"
 #include "record/plugin.h"
 #include "record/program.h"
@@ -14,7 +16,7 @@
 
 struct heap_plugin {
 	char *library; /* NULL with uprobes. */
-	char ring_path[48], interval[24];
+	char ring_path[72], interval[24];
 };
 
 static struct tracer_error *preload_prepare(struct record_session *session,
@@ -33,10 +35,18 @@ static struct tracer_error *preload_prepare(struct record_session *session,
 	};
 	scoped_fd ring = -1;
 	TRY(user_ring_create(shape, &ring));
+	/* An emulator or a stepper would take the breakpoint for the program's own. */
+	struct bytes code = bytes_of_string("\x90\xc3");
+	struct stat status;
+	if ((!events_include(json_object_get(session->options, "events"), "insn") &&
+	     pwrite(ring, code.data, code.size, offsetof(struct user_ring, trap)) < 0) ||
+	    fstat(ring, &status) < 0)
+		return tracer_error_create(errno, "set up the ring");
 	TRY(message_add_fd(&session->request, "heap_ring", ring));
 	/* Each process opens it through this one, so no descriptor has to survive in the command.
 	 */
-	snprintf(heap->ring_path, sizeof(heap->ring_path), "/proc/%u/fd/%d", procfs_self(),
+	snprintf(heap->ring_path, sizeof(heap->ring_path), "%ju /proc/%u/fd/%d",
+		 (uintmax_t)status.st_ino, procfs_self(),
 		 message_fd(&session->request, "heap_ring", 0));
 	snprintf(heap->interval, sizeof(heap->interval), "%" PRIu64, interval);
 	return NULL;

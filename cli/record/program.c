@@ -1,6 +1,7 @@
 #include "record/program.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sys/stat.h>
 
 #include "base/util.h"
@@ -18,6 +19,9 @@ static void symbols_inspect(const struct elf_file *file, struct program_facts *f
 		facts->calls_tracer_start |= !defined && !strcmp(name, "tracer_start");
 		/* AddressSanitizer refuses to run behind another library. */
 		facts->defeats_preload |= !strcmp(name, defined ? "malloc" : "__asan_init");
+		/* It calls mimalloc or tcmalloc by their own names. */
+		facts->defeats_preload |= !defined && (!fnmatch("mi_*alloc*", name, 0) ||
+						       !fnmatch("tc_*alloc*", name, 0));
 	}
 }
 

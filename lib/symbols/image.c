@@ -12,6 +12,7 @@
 #include "symbols/local_finder.h"
 #include "symbols/rules.h"
 #include "symbols/source_lines.h"
+#include "symbols/zstd_sections.h"
 
 struct image {
 	struct finder *finder; /* NULL if there is nowhere to look. */
@@ -19,6 +20,7 @@ struct image {
 	int fd;
 	struct stat status;
 	struct elf_file binary, debug, shared, mini;
+	struct elf_file unpacked, shared_unpacked;
 	char debug_path[PATH_MAX];
 	struct {
 		bool debug, symbols, fdes, go, dwarf, lines, cfi;
@@ -146,6 +148,8 @@ void image_close(struct image *image)
 	dwarf_cfi_end(image->cfi.eh_frame);
 	dwarf_end(image->dwarf);
 	dwarf_end(image->shared_dwarf);
+	elf_file_close(&image->unpacked);
+	elf_file_close(&image->shared_unpacked);
 	elf_file_close(&image->mini);
 	elf_file_close(&image->shared);
 	elf_file_close(&image->debug);
@@ -205,18 +209,24 @@ static const struct symtab *image_symtab(struct image *image)
 	return table;
 }
 
+static Dwarf *dwarf_open(const struct elf_file *file, struct elf_file *unpacked)
+{
+	zstd_sections_unpack(file, unpacked);
+	return dwarf_begin_elf(unpacked->elf ?: file->elf, DWARF_C_READ, NULL);
+}
+
 static Dwarf *image_dwarf(struct image *image)
 {
 	if (!first_use(&image->loaded.dwarf))
 		return image->dwarf;
 	const struct elf_file *file = image_debug_file(image) ?: &image->binary;
-	image->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+	image->dwarf = dwarf_open(file, &image->unpacked);
 	if (!image->dwarf || !image->finder)
 		return image->dwarf;
 	const char *path = image->debug.elf ? image->debug_path : image->object->path;
 	debug_file_find_shared(image->finder, image->object, file, path, &image->shared);
 	if (image->shared.elf)
-		image->shared_dwarf = dwarf_begin_elf(image->shared.elf, DWARF_C_READ, NULL);
+		image->shared_dwarf = dwarf_open(&image->shared, &image->shared_unpacked);
 	if (image->shared_dwarf)
 		dwarf_setalt(image->dwarf, image->shared_dwarf);
 	return image->dwarf;
@@ -229,7 +239,7 @@ static struct source_lines *image_lines(struct image *image)
 	/* Left without the shared file, libdw would open that path itself, and check no id. */
 	if (image->shared_dwarf ||
 	    !elf_file_section_bytes(image_debug_file(image), ".gnu_debugaltlink").size)
-		source_lines_init(&image->lines, image->dwarf);
+		source_lines_init(&image->lines, image->dwarf, image->finder, image->object);
 	return &image->lines;
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/buf.h"
 #include "base/util.h"
+#include "symbols/split_units.h"
 
 #define TREE_DEPTH_LIMIT 256
 
@@ -35,8 +36,11 @@ static bool ranges_add_die(struct ranges *ranges, struct source_unit *unit, Dwar
 	return ranges->all.count > before;
 }
 
-void source_lines_init(struct source_lines *lines, Dwarf *dwarf)
+void source_lines_init(struct source_lines *lines, Dwarf *dwarf, struct finder *finder,
+		       const struct object *object)
 {
+	lines->finder = finder;
+	lines->object = object;
 	Dwarf_Die die;
 	for (Dwarf_CU *at = NULL; !dwarf_get_units(dwarf, at, &at, NULL, NULL, &die, NULL);) {
 		scoped_free struct source_unit *unit = calloc(1, sizeof(*unit));
@@ -62,10 +66,12 @@ void source_lines_deinit(struct source_lines *lines)
 }
 
 /* Functions lie at any depth: in namespaces, in classes, and in other functions. */
-static void unit_index(struct source_unit *unit)
+static void unit_index(const struct source_lines *lines, struct source_unit *unit)
 {
-	Dwarf_Die path[TREE_DEPTH_LIMIT];
-	int depth = dwarf_child(&unit->die, &path[0]) ? -1 : 0;
+	Dwarf_Die path[TREE_DEPTH_LIMIT], root;
+	if (!split_unit_find(lines->finder, lines->object, &unit->die, &root))
+		root = unit->die;
+	int depth = dwarf_child(&root, &path[0]) ? -1 : 0;
 	while (depth >= 0 && vec_reserve(&unit->functions, unit->functions.count + 1)) {
 		Dwarf_Die *die = &path[depth];
 		int tag = dwarf_tag(die);
@@ -103,8 +109,6 @@ static bool scope_descend(Dwarf_Die *scope, uint64_t address)
 static uint32_t unit_functions_at(struct source_unit *unit, uint64_t address,
 				  Dwarf_Die chain[INLINE_DEPTH_LIMIT])
 {
-	if (!unit->indexed)
-		unit_index(unit);
 	const struct range *range = ranges_find(&unit->function_ranges, address);
 	if (!range)
 		return 0;
@@ -168,6 +172,8 @@ uint32_t source_lines_find(struct source_lines *lines, uint64_t address,
 	if (!range)
 		return 0;
 	struct source_unit *unit = lines->units.items[range->value];
+	if (!unit->indexed)
+		unit_index(lines, unit);
 	Dwarf_Die chain[INLINE_DEPTH_LIMIT];
 	uint32_t count = unit_functions_at(unit, address, chain);
 

@@ -4,7 +4,7 @@
 #include <elfutils/libdw.h>
 
 #include "base/intern.h"
-#include "format/object.h"
+#include "symbols/finder.h"
 #include "symbols/ranges.h"
 
 struct source_unit;
@@ -14,10 +14,13 @@ struct source_lines {
 	struct ranges unit_ranges;
 	VEC(struct source_unit *) units;
 	struct intern paths;
+	struct finder *finder; /* For split units; may be NULL. */
+	const struct object *object;
 };
 
-/* Borrows dwarf. Each unit's functions are read when an address first falls in it. */
-void source_lines_init(struct source_lines *lines, Dwarf *dwarf);
+/* Borrows all three. Each unit's functions are read when an address first falls in it. */
+void source_lines_init(struct source_lines *lines, Dwarf *dwarf, struct finder *finder,
+		       const struct object *object);
 void source_lines_deinit(struct source_lines *lines);
 
 /*

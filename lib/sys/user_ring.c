@@ -55,7 +55,6 @@ struct tracer_error *user_ring_reader_init(struct user_ring_reader *reader, int 
 	if (ring == MAP_FAILED)
 		return tracer_error_create(errno, "map the client's ring");
 	ring->reader_pid = (uint32_t)getpid();
-	ring->reader_namespace = stat("/proc/self/ns/pid", &status) ? 0 : status.st_ino;
 	*reader = (struct user_ring_reader){
 		.ring = ring,
 		.shape = header.shape,
@@ -72,6 +71,15 @@ void user_ring_reader_deinit(struct user_ring_reader *reader)
 	munmap(reader->ring, user_ring_size(&reader->shape));
 	free(reader->copy);
 	*reader = (struct user_ring_reader){ 0 };
+}
+
+void user_ring_unlock(struct user_ring_reader *reader, uint32_t owner)
+{
+	for (uint32_t i = 0; i < reader->shape.shard_count; i++) {
+		uint32_t expected = owner;
+		__atomic_compare_exchange_n(&reader->ring->shards[i].owner, &expected, 0, false,
+					    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+	}
 }
 
 /* The size of the record that it has copied, or 0 if there is no well-formed one. */

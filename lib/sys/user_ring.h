@@ -23,6 +23,9 @@ struct tracer_error *user_ring_reader_init(struct user_ring_reader *reader, int 
 /* Tells the producers that the recording is over. Accepts a zeroed reader. */
 void user_ring_reader_deinit(struct user_ring_reader *reader);
 
+/* Frees the shards that a producer which is gone has left locked. */
+void user_ring_unlock(struct user_ring_reader *reader, uint32_t owner);
+
 /*
  * Takes a private copy of a record, which lasts for the call. Its size is right; its kind, time,
  * ids and contents are whatever the program wrote. False leaves it, and its shard, for the next

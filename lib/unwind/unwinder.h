@@ -35,6 +35,11 @@ struct stack_snapshot {
 	enum cut_reason end_reason;
 };
 
+/* Makes it the snapshot of the caller of the function whose frame pointer this is. */
+bool snapshot_leave_frame(struct stack_snapshot *snapshot, uint64_t frame);
+/* The same for a function that is at its return instruction. */
+bool snapshot_return(struct stack_snapshot *snapshot);
+
 struct unwound_frame {
 	struct object *object; /* Borrowed; NULL as encoder_frame() takes it. */
 	struct frame_key key;

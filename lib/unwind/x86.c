@@ -131,3 +131,22 @@ enum step step_by_convention(struct walk *walk, struct code_reader *code)
 	walk->followed_frame_pointer = true;
 	return STEP_DONE;
 }
+
+bool snapshot_leave_frame(struct stack_snapshot *snapshot, uint64_t frame)
+{
+	struct walk walk;
+	walk_init(&walk, snapshot);
+	snapshot->registers[UNWIND_SP] = frame + 16;
+	snapshot->ip_is_return = true;
+	return walk_read(&walk, frame, &snapshot->registers[UNWIND_BP]) &&
+	       walk_read(&walk, frame + 8, &snapshot->registers[UNWIND_IP]);
+}
+
+bool snapshot_return(struct stack_snapshot *snapshot)
+{
+	struct walk walk;
+	walk_init(&walk, snapshot);
+	snapshot->registers[UNWIND_SP] += 8;
+	snapshot->ip_is_return = true;
+	return walk_read(&walk, walk.registers[UNWIND_SP], &snapshot->registers[UNWIND_IP]);
+}

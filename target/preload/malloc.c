@@ -1,4 +1,4 @@
-/* The C allocation functions, in front of whichever allocator comes next: glibc's or jemalloc. */
+/* The C allocation functions, in front of whichever allocator comes next. */
 #include <malloc.h>
 #include <string.h>
 
@@ -17,91 +17,93 @@ extern struct next first_next[] __asm__("__start_next_functions");
 extern struct next last_next[] __asm__("__stop_next_functions");
 
 /* Since glibc 2.34, dlsym() allocates only when it fails, which it does not for malloc itself. */
-void next_find(struct next *next)
+void *symbol_find(void *handle, const char *name)
 {
 	KEEP_ERRNO;
 	uint64_t credit = heap_thread.credit;
 	heap_thread.credit = UINT64_MAX; /* Its error message is not the program's. */
-	next->function = dlsym(RTLD_NEXT, next->name);
-	next->known = true;
-	while (!next->function && dlerror())
+	void *symbol = dlsym(handle, name);
+	while (!symbol && dlerror())
 		;
 	heap_thread.credit = credit;
+	return symbol;
 }
+
+void next_find(struct next *next)
+{
+	next->function = symbol_find(RTLD_NEXT, next->name);
+	next->known = true;
+}
+
+/* dlerror() calls these, and a look-up in its middle would free the message under it. */
+#define BASIC(name)                                         \
+	static inline __typeof__(&(name)) next_##name(void) \
+	{                                                   \
+		return NEXT(name);                          \
+	}
+BASIC(malloc)
+BASIC(calloc)
+BASIC(realloc)
+BASIC(free)
 
 /* Later, dlsym() could wait for the loader's lock, or wipe an error that the host has yet to read.
  */
-__attribute__((constructor)) static void nexts_find(void)
+__attribute__((constructor)) void nexts_find(void)
 {
+	next_free();
+	next_malloc();
+	next_calloc();
+	next_realloc();
 	for (struct next *next = first_next; next < last_next; next++)
 		next_get(next);
-}
-
-static inline __typeof__(&free) next_free(void)
-{
-	return NEXT(free);
 }
 
 EXPORT void *malloc(size_t size)
 {
 	next_free(); /* dlsym() frees its last message, so inside free would be too late. */
-	return HEAP_ALLOCATE(size, NEXT(malloc)(size));
+	return HOOK_ALLOCATE(size, next_malloc()(size));
 }
 
 EXPORT void free(void *block)
 {
-	HEAP_FREE(block, next_free()(block));
+	HOOK_FREE(block, next_free()(block));
 }
 
 EXPORT void *calloc(size_t count, size_t size)
 {
-	return HEAP_ALLOCATE(count * size, NEXT(calloc)(count, size));
-}
-
-static inline struct heap_resize resize_begin(const void *old)
-{
-	return heap_freeing(old) ? heap_resize_begin(old) : (struct heap_resize){ 0 };
-}
-
-static inline void *resize_end(struct heap_resize resize, void *block, size_t size)
-{
-	heap_thread.freeing = NULL;
-	if (resize.value)
-		heap_resize_end(resize, !block && size);
-	return block;
+	return HOOK_ALLOCATE(count * size, next_calloc()(count, size));
 }
 
 EXPORT void *realloc(void *old, size_t size)
 {
-	struct heap_resize resize = resize_begin(old);
-	return HEAP_ALLOCATE(size, resize_end(resize, NEXT(realloc)(old, size), size));
+	return HOOK_REALLOCATE(old, size, next_realloc()(old, size));
 }
 
 EXPORT void *memalign(size_t alignment, size_t size)
 {
-	return HEAP_ALLOCATE(size, NEXT(memalign)(alignment, size));
+	return HOOK_ALLOCATE(size, NEXT(memalign)(alignment, size));
 }
 
 EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
-	return HEAP_ALLOCATE(size, NEXT(aligned_alloc)(alignment, size));
+	return HOOK_ALLOCATE(size, NEXT(aligned_alloc)(alignment, size));
 }
 
 EXPORT int posix_memalign(void **ret, size_t alignment, size_t size)
 {
 	int errnum;
-	HEAP_ALLOCATE(size, (errnum = NEXT(posix_memalign)(ret, alignment, size)) ? NULL : *ret);
+	HOOK_ALLOCATE(size, (errnum = NEXT(posix_memalign)(ret, alignment, size)) ? NULL : *ret);
 	return errnum;
 }
 
 EXPORT void *valloc(size_t size)
 {
-	return HEAP_ALLOCATE(size, NEXT(valloc)(size));
+	return HOOK_ALLOCATE(size, NEXT(valloc)(size));
 }
 
 EXPORT void *pvalloc(size_t size)
 {
-	return HEAP_ALLOCATE(size, NEXT(pvalloc)(size));
+	return HOOK_ALLOCATE(size, NEXT(pvalloc)(size));
 }
 
 /* Programs test for the next four by weak reference, so each must also work without jemalloc. */
@@ -124,26 +126,25 @@ static void *rallocx_emulate(void *old, size_t size, int flags)
 
 EXPORT void *mallocx(size_t size, int flags)
 {
-	return HEAP_ALLOCATE(size, (NEXT(mallocx) ?: mallocx_emulate)(size, flags));
+	return HOOK_ALLOCATE(size, (NEXT(mallocx) ?: mallocx_emulate)(size, flags));
 }
 
 EXPORT void *rallocx(void *old, size_t size, int flags)
 {
 	__typeof__(&rallocx) next = NEXT(rallocx) ?: rallocx_emulate;
-	struct heap_resize resize = resize_begin(old);
-	return HEAP_ALLOCATE(size, resize_end(resize, next(old, size, flags), size));
+	return HOOK_REALLOCATE(old, size, next(old, size, flags));
 }
 
 EXPORT void dallocx(void *block, int flags)
 {
 	__typeof__(&dallocx) next = NEXT(dallocx);
-	HEAP_FREE(block, next ? next(block, flags) : free(block));
+	HOOK_FREE(block, next ? next(block, flags) : free(block));
 }
 
 EXPORT void sdallocx(void *block, size_t size, int flags)
 {
 	__typeof__(&sdallocx) next = NEXT(sdallocx);
-	HEAP_FREE(block, next ? next(block, size, flags) : free(block));
+	HOOK_FREE(block, next ? next(block, size, flags) : free(block));
 }
 
 EXPORT int dlclose(void *handle)

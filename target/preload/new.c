@@ -33,7 +33,7 @@ static void *new_emulate(size_t size, size_t alignment)
 	{                                                                                     \
 		new_fn *next = NEXT_NAMED(name, symbol);                                      \
 		if (likely(next))                                                             \
-			return HEAP_ALLOCATE(size, next(size, second, third));                \
+			return HOOK_ALLOCATE(size, next(size, second, third));                \
 		return new_emulate(size, (aligned) ? second : 0)                              \
 			       ?: new_fail(symbol, __builtin_return_address(0), size, second, \
 					   third);                                            \
@@ -44,7 +44,7 @@ static void *new_emulate(size_t size, size_t alignment)
 	void name(void *block, size_t second, size_t third)                        \
 	{                                                                          \
 		delete_fn *next = NEXT_NAMED(name, symbol);                        \
-		HEAP_FREE(block, next ? next(block, second, third) : free(block)); \
+		HOOK_FREE(block, next ? next(block, second, third) : free(block)); \
 	}
 
 #define NOTHROW "RKSt9nothrow_t"

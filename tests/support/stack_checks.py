@@ -54,11 +54,24 @@ def commonest(stacks):
     return [(count, stack[:14]) for stack, count in Counter(map(tuple, stacks)).most_common(4)]
 
 
-def assert_mostly(stacks, innermost, share=0.6):
-    """Most stacks start with exactly these frames, and those are whole."""
-    found = [stack for stack in stacks if stack[: len(innermost)] == innermost]
-    assert len(found) >= max(20, share * len(stacks)), commonest(stacks)
-    assert not any("[truncated]" in stack for stack in found), commonest(found)
+def without_interrupt(stack):
+    """What an interrupt that was running on top of it had interrupted."""
+    entries = [i for i, name in enumerate(stack) if name.startswith(("asm_", "el0t_64_irq"))]
+    return stack[entries[-1] + 1 :] if entries else stack
+
+
+def assert_mostly(stacks, innermost, share=0.95):
+    """Between start-up and exit, stacks start with exactly these frames, and are whole.
+
+    The rest of the share is for the workload's looks at the clock.
+    """
+    stacks = [without_interrupt(stack) for stack in stacks]
+    found = [i for i, stack in enumerate(stacks) if stack[: len(innermost)] == innermost]
+    assert len(found) >= 20, commonest(stacks)
+    during = stacks[found[0] : found[-1] + 1]
+    assert len(found) >= share * len(during), commonest(during)
+    assert len(during) > len(stacks) / 2, commonest(stacks)
+    assert not any("[truncated]" in stack for stack in during), commonest(during)
 
 
 def assert_callers(stacks, function, callers):

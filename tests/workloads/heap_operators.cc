@@ -1,6 +1,7 @@
 // Every form of new and delete, a hundred times; the last block of each is kept. Waits for a line.
 #include <cstdint>
 #include <cstdio>
+#include <dlfcn.h>
 #include <initializer_list>
 #include <new>
 
@@ -33,8 +34,11 @@ int main()
 	std::fflush(stdout);
 	std::getchar();
 	try {
-		sink = new char[too_much];
-		return 1;
+		// Debian's mimalloc is built as C, and aborts instead.
+		if (!dlsym(RTLD_DEFAULT, "mi_malloc")) {
+			sink = new char[too_much];
+			return 1;
+		}
 	} catch (const std::bad_alloc &) {
 	}
 	for (int i = 0; i < 100; i++)

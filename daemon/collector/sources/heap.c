@@ -1,4 +1,5 @@
 /* -e heap: attaches uprobes to allocators, or paces the reading of the preload library's ring. */
+#include "collector/probes/hook_trap.h"
 #include "collector/probes/probes.h"
 #include "shared/heap_request.h"
 #include "sys/procfs.h"
@@ -13,6 +14,7 @@
 
 struct heap_source {
 	struct probes *probes;
+	struct hook_trap trap;
 	VEC(uint32_t) earlier; /* Processes that were running before the attach. */
 	bool attached, told_of_gap;
 };
@@ -28,6 +30,7 @@ static struct tracer_error *heap_prepare(struct collector *collector, void *stat
 		/* A producer has no descriptor to wake anyone with. */
 		if (heap_request_interval(recording) < HEAP_BUSY_INTERVAL)
 			collector_hasten(collector, BUSY_ROUND_NS);
+		bpf_program__set_autoload(collector_bpf(collector)->progs.heap_trap, true);
 		return NULL;
 	}
 
@@ -86,7 +89,9 @@ static struct tracer_error *heap_attached(struct collector *collector, void *sta
 	struct heap_source *heap = state;
 	heap->attached = true;
 	if (!heap->probes)
-		return NULL;
+		return hook_trap_attach(&heap->trap, collector,
+					heap_request_ring(collector_recording(collector)),
+					bpf_program__fd(collector_bpf(collector)->progs.heap_trap));
 	TRY(probes_settle(heap->probes));
 	if (!probes_exist(heap->probes) && heap->earlier.count)
 		collector_warn(collector, NO_ALLOCATOR);
@@ -122,6 +127,7 @@ static void heap_deinit(struct collector *collector, void *state)
 {
 	struct heap_source *heap = state;
 	probes_destroy(heap->probes);
+	hook_trap_deinit(&heap->trap);
 	vec_deinit(&heap->earlier);
 }
 

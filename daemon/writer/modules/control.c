@@ -25,8 +25,9 @@ static void on_call(struct writer *writer, void *state, const struct record *rec
 		event.region.recording = call->op == CONTROL_START;
 		writer_emit(writer, &event);
 	} else if (call->op == CONTROL_HELLO) {
-		heap_hello(writer, record, call->argument);
 		insn_hello(writer, record, call->argument);
+	} else if (call->op == CONTROL_HEAP_HELLO) {
+		heap_hello(writer, record, (uint32_t)call->argument);
 	} else if (call->op == CONTROL_FINISH && call->argument &&
 		   call->argument == recording_number(writer_recording(writer), "client_pid")) {
 		control_stop(writer, state, "the program is exiting");

@@ -155,6 +155,28 @@ uint32_t stacks_of_caller(struct writer *writer, const struct record *record)
 	return user_stack(stacks_of(writer), writer, record->pid, &snapshot);
 }
 
+uint32_t stacks_at_return(struct writer *writer, const struct record *record)
+{
+	const struct stack_snapshot *captured = stacks_snapshot(writer, record);
+	if (!captured)
+		return 0;
+	struct stack_snapshot snapshot = *captured;
+	return snapshot_return(&snapshot)
+		       ? user_stack(stacks_of(writer), writer, record->pid, &snapshot)
+		       : 0;
+}
+
+uint32_t stacks_above_frame(struct writer *writer, const struct record *record, uint64_t frame)
+{
+	const struct stack_snapshot *captured = stacks_snapshot(writer, record);
+	if (!captured)
+		return 0;
+	struct stack_snapshot snapshot = *captured;
+	return snapshot_leave_frame(&snapshot, frame)
+		       ? user_stack(stacks_of(writer), writer, record->pid, &snapshot)
+		       : 0;
+}
+
 uint32_t stacks_frame(struct writer *writer, const struct process *process, uint64_t address,
 		      uint32_t flags)
 {

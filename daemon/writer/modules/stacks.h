@@ -19,6 +19,12 @@ const struct stack_snapshot *stacks_snapshot(struct writer *writer, const struct
 /* The user stack of that capture, where the instruction to name is the one that has just run. */
 uint32_t stacks_of_caller(struct writer *writer, const struct record *record);
 
+/* The same without the function that is about to return. */
+uint32_t stacks_at_return(struct writer *writer, const struct record *record);
+/* The same from the caller of the function whose frame pointer this is; 0 if that was not copied.
+ */
+uint32_t stacks_above_frame(struct writer *writer, const struct record *record, uint64_t frame);
+
 /* The code of the function that holds the address, and its start. It lasts until the next call. */
 bool stacks_function(struct writer *writer, const struct process *process, uint64_t address,
 		     uint64_t *start, struct bytes *code);

@@ -2,7 +2,9 @@
 
 #include <fnmatch.h>
 
-static const char *const allocators[] = { "operator new*", "malloc", "calloc", "realloc", NULL };
+static const char *const allocators[] = {
+	"operator new*", "malloc", "calloc", "realloc", "tc_new*", "mi_new*", NULL,
+};
 
 /* Some say "malloc" and mean it as a word, as in xmalloc, zmalloc_usable and sqlite3Malloc. */
 static const char *const wrappers[] = {

@@ -32,21 +32,24 @@ pytestmark = needs_root
 MIB = 1 << 20
 EXACT = ("-e", "heap", "--heap-interval", "1")
 LEDGER_KEYS = ("allocs", "bytes", "live_allocs", "live_bytes")
-JEMALLOC = Path("/usr/lib/x86_64-linux-gnu/libjemalloc.so.2")
+ALLOCATORS = dict(
+    jemalloc="libjemalloc.so.2", tcmalloc="libtcmalloc_minimal.so.4", mimalloc="libmimalloc.so.2"
+)
 CASES = workload("heap_cases")
 GAP = "what it allocates until then is not counted"
 
 
-@pytest.fixture(params=["glibc", "jemalloc"])
+@pytest.fixture(params=["glibc", *ALLOCATORS])
 def allocator(request):
     """An environment that selects it."""
     if request.param == "glibc":
         return dict(os.environ)
-    if not JEMALLOC.exists():
-        pytest.skip("libjemalloc2 is not installed")
+    found = list(Path("/usr/lib").glob(f"*-linux-gnu/{ALLOCATORS[request.param]}"))
+    if not found:
+        pytest.skip(f"{request.param} is not installed")
     if SANITIZER:
         pytest.skip("not under a sanitizer: it must come before a preloaded allocator")
-    return {**os.environ, "LD_PRELOAD": str(JEMALLOC)}
+    return {**os.environ, "LD_PRELOAD": str(found[0])}
 
 
 def totals(trace, *args):
@@ -91,7 +94,7 @@ def code_of(pid):
 def allocators_are_probed(pid):
     """Whether posix_memalign, whose probe comes with the last, starts with a breakpoint."""
     for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-        if re.search(r" 00000000 .*/lib(c|jemalloc)\.so", line):
+        if re.search(r" 00000000 .*/lib(c|\w+malloc\w*)\.so", line):
             symbols = run("nm", "-D", line.split()[-1]).stdout
             offset = int(re.search(r"(\w+) \w posix_memalign\b", symbols)[1], 16)
             with open(f"/proc/{pid}/mem", "rb") as memory:
@@ -284,6 +287,28 @@ def test_a_wrong_unwind_table_cuts_the_stack_and_spares_the_program(trace):
     record(trace, *EXACT, "--", CASES, "wrong-table")
     for site in ("in_fiber", "in_handler"):
         assert only_row(trace, site)["stack"][-1] == "[truncated]"
+
+
+@pytest.mark.parametrize("when", ["before the exec", "in main"])
+def test_a_seccomp_filter_that_kills_finds_no_reason_to(trace, when):
+    confined = workload("heap_confined")
+    command = [confined, "exec"] if when == "before the exec" else [confined]
+    assert run(*command).stdout == "done\n"
+    assert record(trace, *EXACT, "--", *command).stdout == "done\n"
+    found = totals(trace)
+    assert found["in_thread"] == found["in_child"] == [300000, 2400000, 0, 0]
+    assert found["deep_down"] == [1, 99, 1, 99]
+
+
+def test_a_library_that_binds_to_libc_first(trace, tmp_path, allocator):
+    library = tmp_path / "leaky.so"
+    source = """#include <stdlib.h>
+        void *volatile kept;
+        void leak(void) { for (int i = 0; i < 200; i++) free(malloc(5)), kept = malloc(77777); }"""
+    run("gcc", "-shared", "-fPIC", "-xc", "-", "-o", library, input=source)
+    script = f"import ctypes, os; ctypes.CDLL({str(library)!r}, os.RTLD_DEEPBIND).leak()"
+    record(trace, *EXACT, "--", sys.executable, "-S", "-c", script, env=allocator)
+    assert totals(trace)["leak"] == [400, 200 * 77782, 200, 200 * 77777]
 
 
 def test_deep_stacks_and_fibers(trace):

@@ -143,6 +143,24 @@ def test_system_debug_files_by_build_id(tmp_path):
     assert_callers(stacks, "leaf", ["main", "__libc_start_call_main"])
 
 
+def test_debug_sections_in_zstd(tmp_path):
+    program = build(tmp_path / "chain", "-g")
+    run("objcopy", "--compress-debug-sections=zstd", program)
+    assert "ZSTD" in run("readelf", "-t", program).stdout
+    assert_mostly(profile(tmp_path, program, 30), WITH_LINES)
+
+
+@pytest.mark.parametrize("compiler, version", [("gcc", 4), ("gcc", 5), ("clang", 5)])
+@pytest.mark.parametrize("moved", [False, True], ids=["where built", "beside the program"])
+def test_split_dwarf(tmp_path, compiler, version, moved):
+    (built := tmp_path / "built").mkdir()
+    build(built / "chain.o", f"-gdwarf-{version}", "-gsplit-dwarf", "-c", compiler=compiler)
+    run(compiler, built / "chain.o", "-o", program := tmp_path / "chain")
+    if moved:
+        shutil.move(built / "chain.dwo", tmp_path)
+    assert_mostly(profile(tmp_path, program, 30), WITH_LINES)
+
+
 def test_dwz(tmp_path):
     need("dwz")
     program, twin = build(tmp_path / "chain", "-g"), build(tmp_path / "twin", "-g", "-DLEAF=twin")

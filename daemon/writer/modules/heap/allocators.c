@@ -27,6 +27,21 @@ static const struct {
 	{ "free", HEAP_LIKE_FREE },
 	{ "dallocx", HEAP_LIKE_FREE },
 	{ "sdallocx", HEAP_LIKE_FREE },
+	{ "free_sized", HEAP_LIKE_FREE },
+	{ "free_aligned_sized", HEAP_LIKE_FREE },
+	/* tcmalloc's and mimalloc's own, where they are not other names of the above. */
+	{ "tc_free_sized", HEAP_LIKE_FREE },
+	{ "tc_malloc_skip_new_handler", HEAP_LIKE_MALLOC },
+	{ "mi_malloc", HEAP_LIKE_MALLOC },
+	{ "mi_malloc_small", HEAP_LIKE_MALLOC },
+	{ "mi_malloc_aligned", HEAP_LIKE_MALLOC },
+	{ "mi_zalloc", HEAP_LIKE_MALLOC },
+	{ "mi_zalloc_aligned", HEAP_LIKE_MALLOC },
+	{ "mi_calloc", HEAP_LIKE_CALLOC },
+	{ "mi_mallocn", HEAP_LIKE_CALLOC },
+	{ "mi_realloc", HEAP_LIKE_REALLOC },
+	{ "mi_realloc_aligned", HEAP_LIKE_REALLOC },
+	{ "mi_free", HEAP_LIKE_FREE },
 };
 
 struct allocator {
@@ -57,6 +72,20 @@ static void site_add(struct allocator *allocator, uint64_t address, enum heap_pr
 	allocator->failed |= !vec_push(allocator->plan, site);
 }
 
+/* Where a jump to this address ends up: past a PLT stub, if this file defines its function. */
+static uint64_t stub_follow(const struct allocator *allocator, uint64_t address)
+{
+	const struct symbol *stub = symtab_find(&allocator->symbols, address, false);
+	if (!stub || stub->kind != SYMBOL_STUB)
+		return address;
+	size_t size = strlen(stub->name) - strlen("@plt");
+	vec_for_each(&allocator->symbols.symbols, symbol)
+		if (symbol->kind == SYMBOL_FUNCTION && !strncmp(symbol->name, stub->name, size) &&
+		    !symbol->name[size])
+			return symbol->address;
+	return 0;
+}
+
 /* Probes each `ret` of the function that holds the address, and of those that it jumps to. */
 static void returns_add(struct allocator *allocator, uint64_t address, unsigned depth)
 {
@@ -75,7 +104,7 @@ static void returns_add(struct allocator *allocator, uint64_t address, unsigned 
 			site_add(allocator, at, HEAP_PROGRAM_NEW_RETURN, 0);
 		else if (insn.direct && insn.class != X86_CALL && depth &&
 			 (target < function->start || target >= function->end))
-			returns_add(allocator, target, depth - 1);
+			returns_add(allocator, stub_follow(allocator, target), depth - 1);
 	}
 }
 
@@ -123,17 +152,24 @@ static struct tracer_error *sites_find(int fd, probe_plan *plan)
 	if (!symtab_add_file(&allocator.symbols, &allocator.file))
 		return tracer_error_nomem();
 	/* libtracer-preload only passes calls on. */
-	if (!allocator_defines(&allocator, "malloc") ||
+	if (!(allocator_defines(&allocator, "malloc") ||
+	      allocator_defines(&allocator, "mi_malloc")) ||
 	    allocator_defines(&allocator, "tracer_mark"))
 		return NULL;
 	if (allocator.file.is_32bit)
 		return tracer_error_create(-ENOTSUP,
 					   "the heap of 32-bit programs cannot be followed");
 
-	/* libstdc++'s new and delete call malloc and free; jemalloc's do not. */
-	bool own_operators = allocator_defines(&allocator, "mallocx");
-	if (own_operators)
+	/* libstdc++'s new and delete call malloc and free; an allocator's own do not. */
+	bool own_operators = allocator_defines(&allocator, "mallocx") ||
+			     allocator_defines(&allocator, "tc_malloc") ||
+			     allocator_defines(&allocator, "mi_malloc");
+	if (own_operators) {
 		fde_ranges_read(&allocator.file, &allocator.functions);
+		if (!symtab_add_stubs(&allocator.symbols, &allocator.file) ||
+		    !symtab_finish(&allocator.symbols))
+			return tracer_error_nomem();
+	}
 	vec_for_each(&allocator.symbols.symbols, symbol)
 		if (symbol->kind == SYMBOL_FUNCTION)
 			symbol_add(&allocator, symbol, own_operators);

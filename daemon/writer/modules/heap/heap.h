@@ -3,8 +3,8 @@
 
 #include "writer/writer.h"
 
-/* The record's thread will call itself by these ids (pid << 32 | tid) in the heap's user ring. */
-void heap_hello(struct writer *writer, const struct record *record, uint64_t claimed);
+/* The record's thread will call itself by this token in the heap's user ring. */
+void heap_hello(struct writer *writer, const struct record *record, uint32_t token);
 
 /* Gives it the record's time and place. The caller sets all of the kind's fields: clearing the
  * largest kind's worth would be a tenth of an event's cost. */

@@ -90,7 +90,7 @@ static bool sites_carry(struct live_heap *heap, struct encoder *encoder)
 	bool done = true;
 	map_for_each(&heap->sites, old) {
 		struct live_site *site = old->pointer;
-		if (!site || !site->blocks) {
+		if (!site || !(site->blocks || site->pins)) {
 			free(site);
 			continue;
 		}
@@ -125,6 +125,8 @@ bool live_heap_checkpoint(struct live_heap *heap, struct writer *writer, uint32_
 	event.kind = EVENT_heap_live;
 	map_for_each(&heap->sites, entry) {
 		const struct live_site *site = entry->pointer;
+		if (!site->blocks)
+			continue;
 		event.heap_live = (struct event_heap_live){
 			.stack = site->stack,
 			.allocs = rounded(site->allocs),

@@ -6,6 +6,7 @@
 struct live_site {
 	uint32_t stack; /* In the present segment. */
 	uint64_t blocks;
+	uint32_t pins; /* It outlives checkpoints while it has these or blocks. */
 	double allocs, bytes;
 };
 

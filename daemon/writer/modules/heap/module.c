@@ -1,9 +1,11 @@
 /* Turns the heap's records, from BPF or from the preload library's ring, into events. */
 #include "writer/modules/heap/heap.h"
 
+#include "base/map_owned.h"
 #include "base/shortage.h"
 #include "shared/heap_request.h"
 #include "sys/user_ring.h"
+#include "wire/hook_trap.h"
 #include "writer/modules/heap/allocators.h"
 #include "writer/modules/heap/live_heap.h"
 #include "writer/modules/stacks.h"
@@ -11,7 +13,10 @@
 #define SENT_BYTES_LIMIT (256 * MIB) /* Of all the stacks that the library has sent. */
 #define UNFOLLOWED_WARNING_LIMIT 5
 
-/* A stack as the library sent it. It is looked up anew in each segment that uses it. */
+/*
+ * A stack as a hook sent it, which is looked up anew in each segment that uses it; or one that BPF
+ * captured, which has no frames and pins its site.
+ */
 struct sent_stack {
 	struct live_site *site;
 	uint64_t time;
@@ -32,9 +37,9 @@ struct heap {
 	uint64_t interval, sent_bytes, poll_time;
 	struct writer *writer;
 	struct map processes; /* By pid. */
-	/* A target in another pid namespace knows only its own ids. Both are pid << 32 | tid. */
-	struct map real_ids;
-	uint64_t last_claimed, last_real;
+	struct map tids,
+		tokens; /* Each by the other: a thread's records in the ring have a token. */
+	uint32_t last_claimed, last_tid;
 	struct heap_process *last_process;
 	unsigned warnings;
 	bool paused;
@@ -79,6 +84,14 @@ static struct heap_process *process_start(struct heap *heap, const struct record
 	return process;
 }
 
+static void stack_destroy(struct heap *heap, struct sent_stack *stack)
+{
+	heap->sent_bytes -= sizeof(*stack) + 8 * (size_t)stack->count;
+	if (!stack->count)
+		stack->site->pins--;
+	free(stack);
+}
+
 static void stacks_forget(struct heap *heap, struct heap_process *process, uint64_t before)
 {
 	struct map kept = { 0 };
@@ -92,8 +105,7 @@ static void stacks_forget(struct heap *heap, struct heap_process *process, uint6
 		}
 		if (stack->time >= before)
 			heap_fail(heap->writer);
-		heap->sent_bytes -= sizeof(*stack) + 8 * (size_t)stack->count;
-		free(stack);
+		stack_destroy(heap, stack);
 	}
 	map_deinit(&process->stacks);
 	process->stacks = kept;
@@ -109,21 +121,21 @@ static void process_destroy(struct heap *heap, struct heap_process *process)
 /* Puts the real ids in the header. NULL unless the thread is a target. */
 static struct heap_process *process_of(struct heap *heap, struct record *header)
 {
-	uint64_t claimed = (uint64_t)header->pid << 32 | header->tid;
+	uint32_t claimed = header->tid;
 	if (unlikely(claimed != heap->last_claimed || !heap->last_process)) {
-		struct map_entry *entry = map_find(&heap->real_ids, claimed);
-		uint64_t real = entry ? entry->value : claimed;
-		const struct task *task = model_task(writer_model(heap->writer), (uint32_t)real);
-		if (!task || task->pid != real >> 32)
+		const struct map_entry *entry = map_find(&heap->tids, claimed);
+		uint32_t tid = !heap->ring.ring ? claimed : entry ? (uint32_t)entry->value : 0;
+		const struct task *task = model_task(writer_model(heap->writer), tid);
+		if (!task)
 			return NULL;
 		header->pid = task->pid;
-		header->tid = task->tid;
-		heap->last_process = process_start(heap, header, 0);
+		header->tid = heap->last_tid = task->tid;
 		heap->last_claimed = claimed;
-		heap->last_real = real;
+		if (!(heap->last_process = process_start(heap, header, 0)))
+			return NULL;
 	}
-	header->pid = (uint32_t)(heap->last_real >> 32);
-	header->tid = (uint32_t)heap->last_real;
+	header->pid = heap->last_process->live.pid;
+	header->tid = heap->last_tid;
 	return heap->last_process;
 }
 
@@ -152,12 +164,11 @@ static uint32_t frames_encode_sent(struct writer *writer, uint32_t pid, const ui
 	if (recording_flag(writer_recording(writer), "no_stacks"))
 		count = 1;
 	while (process && count--) {
-		uint64_t frame = frames[count], address = frame & (HEAP_FRAME_INTERRUPTED - 1);
+		uint64_t frame = frames[count], address = frame & ~HEAP_FRAME_CUT;
 		struct frame_key cut = { address % CUT_REASON_COUNT, FRAME_TRUNCATED };
 		uint32_t id = frame & HEAP_FRAME_CUT
 				      ? encoder_frame(encoder, NULL, cut)
-				      : stacks_frame(writer, process, address,
-						     frame == address ? FRAME_RETURN : 0);
+				      : stacks_frame(writer, process, address, FRAME_RETURN);
 		stack = encoder_stack(encoder, stack, id);
 	}
 	return stack;
@@ -173,12 +184,34 @@ static struct live_site *site_of_sent(struct heap *heap, struct heap_process *pr
 	if (!stack)
 		return live_heap_site(live,
 				      frames_encode_sent(heap->writer, live->pid, &unknown, 1));
-	if (unlikely(!stack->site || stack->segment != live->segment)) {
+	if (unlikely(stack->count && (!stack->site || stack->segment != live->segment))) {
 		stack->site = live_heap_site(live, frames_encode_sent(heap->writer, live->pid,
 								      stack->frames, stack->count));
 		stack->segment = live->segment;
 	}
-	return stack->site;
+	struct live_site *site = stack->site;
+	if (unlikely(record->stack_key & HEAP_KEY_ONCE)) {
+		stack_destroy(heap, stack);
+		map_remove(&process->stacks, record->stack_key);
+	}
+	return site;
+}
+
+static void capture_keep(struct heap *heap, const struct heap_trap_record *trap)
+{
+	struct heap_process *process = process_start(heap, &trap->header, 0);
+	if (!process || map_find(&process->stacks, trap->argument) ||
+	    heap->sent_bytes >= SENT_BYTES_LIMIT)
+		return;
+	uint32_t id = stacks_above_frame(heap->writer, &trap->header, trap->frame);
+	struct live_site *site = id ? live_heap_site(&process->live, id) : NULL;
+	struct sent_stack *stack =
+		site ? map_get_zeroed(&process->stacks, trap->argument, sizeof(*stack)) : NULL;
+	if (!stack)
+		return;
+	*stack = (struct sent_stack){ .site = site, .time = trap->header.time };
+	site->pins++;
+	heap->sent_bytes += sizeof(*stack);
 }
 
 static struct live_site *site_of_captured(struct heap *heap, struct heap_process *process,
@@ -186,7 +219,7 @@ static struct live_site *site_of_captured(struct heap *heap, struct heap_process
 {
 	return live_heap_site(&process->live,
 			      record->stack_key == HEAP_TAKEN_AT_RET
-				      ? writer_stack(heap->writer, &record->header)
+				      ? stacks_at_return(heap->writer, &record->header)
 				      : stacks_of_caller(heap->writer, &record->header));
 }
 
@@ -230,19 +263,42 @@ static void on_start(struct writer *writer, void *state, const struct record *re
 	process_start(state, record, ((const struct heap_record *)record)->value);
 }
 
-void heap_hello(struct writer *writer, const struct record *record, uint64_t claimed)
+/* A thread that was killed in the middle of a record has left its shard locked. */
+static void token_retire(struct heap *heap, uint32_t tid)
+{
+	const struct map_entry *entry = map_find(&heap->tokens, tid);
+	heap->last_process = NULL;
+	if (!entry)
+		return;
+	user_ring_unlock(&heap->ring, (uint32_t)entry->value);
+	map_remove(&heap->tids, entry->value);
+	map_remove(&heap->tokens, tid);
+}
+
+void heap_hello(struct writer *writer, const struct record *record, uint32_t token)
 {
 	struct heap *heap = writer_module(writer, &heap_module);
 	if (!heap || !heap->ring.ring)
 		return;
-	uint64_t real = (uint64_t)record->pid << 32 | record->tid;
-	struct map_entry *entry = claimed == real ? NULL : map_insert(&heap->real_ids, claimed);
-	if (entry)
-		entry->value = real;
-	else
-		map_remove(&heap->real_ids, claimed);
-	heap->last_process = NULL;
+	token_retire(heap, record->tid);
+	struct map_entry *by_token = map_insert(&heap->tids, token);
+	struct map_entry *by_tid = map_insert(&heap->tokens, record->tid);
+	if (!by_token || !by_tid) {
+		heap_fail(writer);
+		return;
+	}
+	by_token->value = record->tid;
+	by_tid->value = token;
 	process_start(heap, record, 0);
+}
+
+static void on_trap(struct writer *writer, void *state, const struct record *record)
+{
+	const struct heap_trap_record *trap = (const void *)record;
+	if (trap->op == TRAP_HELLO)
+		heap_hello(writer, record, (uint32_t)trap->argument);
+	else if (trap->op == TRAP_STACK)
+		capture_keep(state, trap);
 }
 
 static void unfollowed_warn(struct heap *heap, const struct heap_process *process)
@@ -262,7 +318,7 @@ static bool on_process_event(struct writer *writer, void *state, struct tracer_e
 		heap->paused = !event->region.recording;
 		return true;
 	}
-	heap->last_process = NULL;
+	token_retire(heap, event->kind == EVENT_exec ? (uint32_t)event->exec.old_tid : event->tid);
 	struct heap_process *process = map_get(&heap->processes, event->pid);
 	/* The model counts a thread until the event after its last. */
 	if (event->kind != EVENT_exec && event->task && event->task->process->threads > 1)
@@ -364,6 +420,7 @@ static struct tracer_error *heap_init(struct writer *writer, void *state, bool *
 	writer_handle(writer, RAW_HEAP_FREE, on_free, heap);
 	writer_handle(writer, RAW_HEAP_RESIZE, on_resize, heap);
 	writer_handle(writer, RAW_HEAP_START, on_start, heap);
+	writer_handle(writer, RAW_HEAP_TRAP, on_trap, heap);
 	writer_observe(writer,
 		       KIND_BIT(EVENT_exec) | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_drop) |
 			       KIND_BIT(EVENT_region),
@@ -382,7 +439,8 @@ static void heap_deinit(struct writer *writer, void *state)
 	map_for_each(&heap->processes, entry)
 		process_destroy(heap, entry->pointer);
 	map_deinit(&heap->processes);
-	map_deinit(&heap->real_ids);
+	map_deinit(&heap->tids);
+	map_deinit(&heap->tokens);
 }
 
 static const struct module_ops heap_module = {

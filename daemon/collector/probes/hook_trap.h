@@ -1,0 +1,17 @@
+/* Keeps the uprobe on the trap of a user ring; see wire/hook_trap.h. */
+#pragma once
+
+#include "collector/collector.h"
+#include "collector/probes/site_groups.h"
+
+/* Starts zeroed. */
+struct hook_trap {
+	struct site_setup setup;
+	site_groups groups;
+	descriptors fds;
+};
+
+/* In attached: by then the writer has checked that the descriptor is a ring. */
+struct tracer_error *hook_trap_attach(struct hook_trap *trap, struct collector *collector,
+				      int ring_fd, int program_fd);
+void hook_trap_deinit(struct hook_trap *trap);

@@ -1,0 +1,150 @@
+/*
+ * What every hook does around the real allocator, in the preload library and in the agent. A block
+ * that is not sampled costs a subtraction when it is allocated and two loads when it is freed.
+ *
+ * No hook waits for a lock or makes a system call, so none can deadlock, change errno, or fall foul
+ * of a seccomp filter that the program installs later.
+ */
+#pragma once
+
+#include "target/hooks/host.h"
+#include "target/hooks/tables.h"
+#include "target/hooks/walk.h"
+#include "wire/hook_trap.h"
+#include "wire/user_ring.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Signal handlers can nest hooks. A thread at this depth counts its blocks as lost. */
+#define NESTING_LIMIT 4
+
+#define HEAP_SESSION_LIMIT 4 /* Recordings of one process's heap at a time. */
+
+/* One recording. */
+struct heap_session {
+	struct user_ring *ring;	      /* NULL while the session is not in use. */
+	struct user_ring_shape shape; /* A copy, which no other process can change. */
+	uint32_t generation;	      /* Tells it from earlier sessions in the same place. */
+	uint64_t interval;
+	uint64_t patience_ns; /* With a full ring and a silent reader. 0 never waits. */
+	trap_fn *trap;
+	bool trap_is_probed; /* Else it stands in for one. */
+};
+
+/* A thread's part in one session. */
+struct heap_producer {
+	uint64_t credit; /* Bytes until the next sample, or 0 if that has yet to be drawn. */
+	uint32_t generation, token, shard;
+};
+
+/* A zeroed one is a new thread's. */
+struct heap_thread {
+	uint64_t credit; /* Bytes until any session's next sample. 0 sends every call the slow way.
+			  */
+	/* One entry point may call another, as operator new does malloc; a block counts once. */
+	const void *allocated, *freeing;
+	bool in_python; /* Python's allocator is running, and its own hook will see the block. */
+	uint8_t nesting;
+	uint64_t granted; /* What credit began as. */
+	uint64_t identity, random, capture_clock;
+	struct heap_producer producers[HEAP_SESSION_LIMIT];
+	struct walk_hints hints;
+};
+
+struct heap {
+	bool every_block; /* A session has an interval of 1. */
+	uint32_t session_count, last_generation;
+	uint64_t unloads;
+	struct heap_session sessions[HEAP_SESSION_LIMIT];
+};
+
+extern struct heap heap;
+
+/* The preload library and the agent each define this. */
+struct heap_thread *heap_thread_self(void);
+
+/* Each needs the others not to run at the same time. A thread's credit must then be zeroed. */
+void heap_session_begin(size_t index, struct heap_session session);
+void heap_session_end(size_t index);
+/* Tells every recording of this thread, and so of its process. */
+void heap_introduce(struct heap_thread *thread);
+void heap_code_unloaded(void);
+
+/* A call in progress: frame is the hook's own __builtin_frame_address(0). */
+struct heap_call {
+	void *const *frame;
+	bool from_python; /* The thread holds the interpreter's lock. */
+};
+
+/* False if the block is left to an outer hook. */
+bool heap_send_alloc(struct heap_thread *thread, const void *block, size_t size,
+		     struct heap_call call);
+void heap_send_free(struct heap_thread *thread, const void *block);
+
+/* A realloc in progress. value is as in a heap_record, or 0 if the old block is not recorded. */
+struct heap_resize {
+	uint64_t value, began;
+};
+
+struct heap_resize heap_resize_prepare(struct heap_thread *thread, const void *block);
+void heap_resize_send(struct heap_thread *thread, struct heap_resize resize, bool failed);
+
+static inline size_t heap_hash(const void *block)
+{
+	return (uintptr_t)block * 0x9e3779b97f4a7c15ULL >> (64 - FILTER_BITS);
+}
+
+static inline void *heap_allocated(struct heap_thread *thread, void *block, size_t size,
+				   struct heap_call call)
+{
+	if (unlikely(!block) || block == thread->allocated)
+		return block;
+	if (likely(size < thread->credit))
+		thread->credit -= size;
+	else if (!heap_send_alloc(thread, block, size, call))
+		return block;
+	thread->allocated = block;
+	return block;
+}
+
+/* Whether the block may be a recorded one whose free no outer hook has seen. */
+static inline bool heap_freeing(struct heap_thread *thread, const void *block)
+{
+	uint8_t sampled = __atomic_load_n(&hook_tables.filter[heap_hash(block)], __ATOMIC_RELAXED);
+	bool wanted = unlikely(sampled | heap.every_block) && block && block != thread->freeing;
+	thread->freeing = block;
+	return wanted;
+}
+
+static inline struct heap_resize heap_resize_begin(struct heap_thread *thread, const void *old)
+{
+	return heap_freeing(thread, old) ? heap_resize_prepare(thread, old)
+					 : (struct heap_resize){ 0 };
+}
+
+static inline void *heap_resize_end(struct heap_thread *thread, struct heap_resize resize,
+				    void *block, size_t size)
+{
+	thread->freeing = NULL;
+	if (resize.value)
+		heap_resize_send(thread, resize, !block && size);
+	return block;
+}
+
+/* These are macros so that the frame is the hook's. `call` may throw in the preload library. */
+#define HEAP_ALLOCATE(thread, size, call)         \
+	((thread)->allocated = NULL,              \
+	 heap_allocated((thread), (call), (size), \
+			(struct heap_call){ __builtin_frame_address(0) }))
+
+#define HEAP_REALLOCATE(thread, old, size, call)                                           \
+	({                                                                                 \
+		struct heap_resize resize_ = heap_resize_begin((thread), (old));           \
+		HEAP_ALLOCATE(thread, size, heap_resize_end(thread, resize_, call, size)); \
+	})
+
+#define HEAP_FREE(thread, block, call)                                                          \
+	(heap_freeing((thread), (block)) ? heap_send_free((thread), (block)) : (void)0, (call), \
+	 (void)((thread)->freeing = NULL))
+
+#pragma GCC visibility pop

@@ -1,0 +1,136 @@
+#include "target/hooks/python.h"
+
+#include "target/hooks/heap.h"
+#include "wire/heap_records.h"
+
+/* PYMEM_DOMAIN_RAW is malloc's. */
+enum domain {
+	DOMAIN_MEM = 1,
+	DOMAIN_OBJECT,
+	DOMAIN_END,
+};
+
+#define DIRECT (-1)
+
+/* Offsets in PyThreadState, _PyCFrame and _PyInterpreterFrame. */
+static const struct frame_layout {
+	uint16_t version;
+	int16_t cframe, current_frame, previous, instruction;
+} layouts[] = {
+	{ 0x30b, 56, 8, 48, 56 },
+	{ 0x30c, 56, 0, 8, 56 },
+	{ 0x30d, DIRECT, 72, 8, 56 },
+	{ 0x30e, DIRECT, 72, 8, 56 },
+};
+
+struct python_api python_api;
+static const struct frame_layout *layout;
+static struct python_allocator nexts[DOMAIN_END];
+/* Also while another hook, such as tracemalloc's, stands in front and keeps ours from leaving. */
+static bool hooked[DOMAIN_END];
+
+static inline const char *field(const char *structure, int offset)
+{
+	return *(const char *const *)(structure + offset);
+}
+
+bool python_frames_hash(uint64_t *hash)
+{
+	const char *state = layout ? python_api.thread_state() : NULL;
+	if (state && layout->cframe != DIRECT)
+		state = field(state, layout->cframe);
+	if (!state)
+		return false;
+	/* A frame's instruction is inside its code object, and so stands for both. */
+	const char *frame = field(state, layout->current_frame);
+	for (int depth = 0; frame && depth < HEAP_DEPTH_LIMIT; depth++) {
+		*hash = hash_add(*hash, (uintptr_t)field(frame, layout->instruction));
+		frame = field(frame, layout->previous);
+	}
+	return true;
+}
+
+/* The malloc that serves a large block leaves it to this hook, which knows that it has the GIL. */
+#define PYTHON_CALL(thread, call)            \
+	({                                   \
+		(thread)->allocated = NULL;  \
+		(thread)->in_python = true;  \
+		void *block_ = (call);       \
+		(thread)->in_python = false; \
+		block_;                      \
+	})
+#define THIS_CALL ((struct heap_call){ __builtin_frame_address(0), true })
+
+#define DEFINE_HOOKS(name, domain)                                                             \
+	static void *name##_malloc(void *context, size_t size)                                 \
+	{                                                                                      \
+		struct heap_thread *thread = heap_thread_self();                               \
+		void *block = PYTHON_CALL(thread, nexts[domain].malloc(context, size));        \
+		return heap_allocated(thread, block, size, THIS_CALL);                         \
+	}                                                                                      \
+	static void *name##_calloc(void *context, size_t count, size_t size)                   \
+	{                                                                                      \
+		struct heap_thread *thread = heap_thread_self();                               \
+		void *block = PYTHON_CALL(thread, nexts[domain].calloc(context, count, size)); \
+		return heap_allocated(thread, block, (count) * (size), THIS_CALL);             \
+	}                                                                                      \
+	static void *name##_realloc(void *context, void *old, size_t size)                     \
+	{                                                                                      \
+		struct heap_thread *thread = heap_thread_self();                               \
+		struct heap_resize resize = heap_resize_begin(thread, old);                    \
+		void *block = PYTHON_CALL(thread, nexts[domain].realloc(context, old, size));  \
+		heap_resize_end(thread, resize, block, size ?: 1);                             \
+		return heap_allocated(thread, block, size, THIS_CALL);                         \
+	}                                                                                      \
+	static void name##_free(void *context, void *block)                                    \
+	{                                                                                      \
+		struct heap_thread *thread = heap_thread_self();                               \
+		HEAP_FREE(thread, block, nexts[domain].free(context, block));                  \
+	}
+
+DEFINE_HOOKS(mem, DOMAIN_MEM)
+DEFINE_HOOKS(object, DOMAIN_OBJECT)
+
+/*
+ * The context stays as it is, so the allocator is valid at every moment of being copied into place.
+ * The agent has no relocations, which rules out a static table of these.
+ */
+static void domain_hook(enum domain domain)
+{
+	struct python_allocator hooks;
+	python_api.get_allocator((int)domain, &nexts[domain]);
+	hooks.context = nexts[domain].context;
+	hooks.malloc = domain == DOMAIN_MEM ? mem_malloc : object_malloc;
+	hooks.calloc = domain == DOMAIN_MEM ? mem_calloc : object_calloc;
+	hooks.realloc = domain == DOMAIN_MEM ? mem_realloc : object_realloc;
+	hooks.free = domain == DOMAIN_MEM ? mem_free : object_free;
+	python_api.set_allocator((int)domain, &hooks);
+	hooked[domain] = true;
+}
+
+void python_hook(struct python_api api)
+{
+	if (!api.get_allocator || !api.set_allocator || !api.thread_state)
+		return;
+	python_api = api;
+	for (size_t i = 0; api.version && i < ARRAY_SIZE(layouts); i++)
+		if (*api.version >> 16 == layouts[i].version)
+			layout = &layouts[i];
+	for (enum domain domain = DOMAIN_MEM; domain < DOMAIN_END; domain++)
+		if (!hooked[domain])
+			domain_hook(domain);
+}
+
+void python_unhook(void)
+{
+	for (enum domain domain = DOMAIN_MEM; domain < DOMAIN_END; domain++) {
+		struct python_allocator present;
+		if (!hooked[domain])
+			continue;
+		python_api.get_allocator((int)domain, &present);
+		if (present.free != (domain == DOMAIN_MEM ? mem_free : object_free))
+			continue;
+		python_api.set_allocator((int)domain, &nexts[domain]);
+		hooked[domain] = false;
+	}
+}

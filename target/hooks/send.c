@@ -1,0 +1,210 @@
+#include "target/hooks/send.h"
+
+#include "target/hooks/python.h"
+#include "target_arch.h"
+
+/* A capture costs about 10 us, so at this pace they take 4% of a thread's time at most. */
+#define CAPTURE_SPACING_NS (250 * USEC)
+#define EXACT_SPACING_NS (25 * USEC) /* Where every block counts: what the writer keeps up with. \
+				      */
+#define CAPTURE_BURST 128
+#define PAUSES_PER_TRY 64
+
+void send_hello(const struct sender *sender)
+{
+	uint32_t token = 0;
+	while (!token)
+		token = __atomic_add_fetch(&sender->ring->last_token, 1, __ATOMIC_RELAXED);
+	sender->session->trap(TRAP_HELLO, token, NULL);
+	*sender->producer = (struct heap_producer){
+		.generation = sender->session->generation,
+		.token = token,
+		.shard = token % sender->session->shape.shard_count,
+	};
+}
+
+/* Room in a shard, locked. */
+struct slot {
+	struct record *record;
+	struct user_ring_shard *shard;
+};
+
+/* As user_ring_try(), but the writer frees the shards of the dead, which would take a syscall. */
+static inline struct slot slot_try(const struct sender *sender, uint32_t size)
+{
+	const struct user_ring_shape *shape = &sender->session->shape;
+	struct heap_producer *producer = sender->producer;
+	for (uint32_t tries = 0, index = producer->shard; tries < shape->shard_count; tries++) {
+		struct user_ring_shard *shard = &sender->ring->shards[index];
+		uint32_t nobody = 0;
+		if (unlikely(!__atomic_compare_exchange_n(&shard->owner, &nobody, producer->token,
+							  false, __ATOMIC_ACQUIRE,
+							  __ATOMIC_RELAXED))) {
+			producer->shard = index = (index + 1) % shape->shard_count;
+			continue;
+		}
+		uint64_t head = shard->head;
+		if (head + size - shard->known_tail > shape->shard_size)
+			shard->known_tail = __atomic_load_n(&shard->tail, __ATOMIC_ACQUIRE);
+		if (likely(head + size - shard->known_tail <= shape->shard_size))
+			return (struct slot){ (void *)((char *)sender->ring +
+						       user_ring_offset(shape, index, head)),
+					      shard };
+		__atomic_store_n(&shard->owner, 0, __ATOMIC_RELEASE);
+		break;
+	}
+	return (struct slot){ 0 };
+}
+
+static void spin(void)
+{
+	for (int i = 0; i < PAUSES_PER_TRY; i++)
+		spin_pause();
+}
+
+/* The kernel takes the breakpoint away when the recorder dies. */
+static bool recorder_lives(const struct sender *sender)
+{
+	const volatile uint8_t *code = (const void *)sender->session->trap;
+	return !sender->session->trap_is_probed || *code != sender->ring->trap[0];
+}
+
+/* Spins, since sleeping is a system call. After one thread has given up, no other waits. */
+static __attribute__((noinline)) struct slot slot_wait(const struct sender *sender, uint32_t size)
+{
+	struct user_ring *ring = sender->ring;
+	uint64_t patience = sender->session->patience_ns, last_beat = 0, heard = 0;
+	while (patience && !user_ring_closed(ring) && recorder_lives(sender)) {
+		uint64_t beat = __atomic_load_n(&ring->heartbeat, __ATOMIC_RELAXED);
+		uint64_t now = host_clock_ns(CLOCK_MONOTONIC);
+		if (__atomic_load_n(&ring->given_up, __ATOMIC_RELAXED) == beat + 1)
+			break;
+		heard = heard && beat == last_beat ? heard : now;
+		last_beat = beat;
+		if (now - heard > patience)
+			__atomic_store_n(&ring->given_up, beat + 1, __ATOMIC_RELAXED);
+		spin();
+		struct slot slot = slot_try(sender, size);
+		if (slot.record)
+			return slot;
+	}
+	__atomic_fetch_add(&ring->lost, 1, __ATOMIC_RELAXED);
+	return (struct slot){ 0 };
+}
+
+static inline struct slot slot_begin(const struct sender *sender, size_t size)
+{
+	struct slot slot = slot_try(sender, (uint32_t)size);
+	return likely(slot.record) ? slot : slot_wait(sender, (uint32_t)size);
+}
+
+static inline void slot_commit(const struct sender *sender, struct slot slot, unsigned kind,
+			       size_t size)
+{
+	unsigned cpu = RECORD_NO_CPU;
+	host.getcpu(&cpu, NULL, NULL);
+	*slot.record = (struct record){
+		.time = host_clock_ns(CLOCK_MONOTONIC),
+		.tid = sender->producer->token,
+		.kind = (uint16_t)kind,
+		.cpu = (uint16_t)cpu,
+		.size = (uint32_t)size,
+	};
+	__atomic_store_n(&slot.shard->head, slot.shard->head + size, __ATOMIC_RELEASE);
+	__atomic_store_n(&slot.shard->owner, 0, __ATOMIC_RELEASE);
+}
+
+void send_free(const struct sender *sender, struct heap_resize freed)
+{
+	size_t size = freed.began ? sizeof(struct heap_resize_record) : sizeof(struct heap_record);
+	struct slot slot = slot_begin(sender, size);
+	if (!slot.record)
+		return;
+	((struct heap_record *)slot.record)->value = freed.value;
+	if (freed.began)
+		((struct heap_resize_record *)slot.record)->began = freed.began;
+	slot_commit(sender, slot, freed.began ? RAW_HEAP_RESIZE : RAW_HEAP_FREE, size);
+}
+
+static inline uint64_t lasting_key(uint64_t hash)
+{
+	return (hash | 1) & ~(uint64_t)HEAP_KEY_ONCE;
+}
+
+static inline uint64_t *sent_slot(uint64_t key)
+{
+	return &hook_tables.sent_stacks[(key >> 32) % ARRAY_SIZE(hook_tables.sent_stacks)];
+}
+
+static inline bool key_is_sent(uint64_t key)
+{
+	return __atomic_load_n(sent_slot(key), __ATOMIC_ACQUIRE) == key;
+}
+
+/* A token bucket: capture_clock is when the thread's captures so far will have been paid for. */
+static bool capture_allowed(struct heap_thread *thread, bool waits)
+{
+	uint64_t now, spacing = waits ? EXACT_SPACING_NS : CAPTURE_SPACING_NS;
+	while ((now = host_clock_ns(CLOCK_MONOTONIC)) + CAPTURE_BURST * CAPTURE_SPACING_NS <
+	       thread->capture_clock) {
+		if (!waits)
+			return false;
+		spin();
+	}
+	thread->capture_clock = MAX(thread->capture_clock, now) + spacing;
+	return true;
+}
+
+/*
+ * The key for a stack that has more to it than the walk has found. BPF copies such a stack, with
+ * the frames of any runtime, for the writer to unwind. Beyond the thread's allowance of copies, the
+ * key is that of the walk.
+ */
+static __attribute__((noinline)) uint64_t
+key_of_capture(const struct sender *sender, const struct walk *walk, struct heap_call call)
+{
+	uint64_t key = walk->hash;
+	bool repeats = !walk->gave_up && call.from_python && python_frames_hash(&key);
+	key = repeats ? lasting_key(key) : hash_add(key, sender->thread->random++) | HEAP_KEY_ONCE;
+	if (repeats && key_is_sent(key))
+		return key;
+	if (!capture_allowed(sender->thread, repeats && sender->session->interval == 1))
+		return lasting_key(walk->hash);
+	sender->session->trap(TRAP_STACK, key, call.frame);
+	return key;
+}
+
+/* A stack that has been sent is only hashed. A new one is walked again, straight into the ring. */
+void send_alloc(const struct sender *sender, const void *block, size_t size, struct heap_call call)
+{
+	struct heap_thread *thread = sender->thread;
+	uint64_t era = host_clock_ns(CLOCK_MONOTONIC_COARSE) / HEAP_KEY_LIFE_NS;
+	uint64_t unloads = __atomic_load_n(&heap.unloads, __ATOMIC_RELAXED);
+	struct walk hashed = {
+		.limit = HEAP_DEPTH_LIMIT,
+		.hash = hash_add(thread->identity + sender->session->generation,
+				 era << 32 ^ unloads),
+	};
+	walk_stack(&hashed, &thread->hints, call.frame);
+	bool has_more =
+		hashed.gave_up || host.has_interpreter || call.from_python || python_runs_here();
+	uint64_t key = has_more ? key_of_capture(sender, &hashed, call) : lasting_key(hashed.hash);
+	bool known = key_is_sent(key);
+
+	struct walk copied = { .limit = MIN(hashed.count + 1, HEAP_DEPTH_LIMIT) };
+	struct heap_alloc_record *record;
+	struct slot slot = slot_begin(sender, sizeof(*record) + (known ? 0 : 8 * copied.limit));
+	if (!(record = (void *)slot.record))
+		return;
+	record->addr = (uintptr_t)block;
+	record->size = size;
+	record->stack_key = key;
+	/* After a capture too, which a full buffer may have lost. */
+	if (!known) {
+		copied.frames = record->frames;
+		walk_stack(&copied, &thread->hints, call.frame);
+	}
+	slot_commit(sender, slot, RAW_HEAP_ALLOC, sizeof(*record) + 8 * copied.count);
+	if (!known && !(key & HEAP_KEY_ONCE))
+		__atomic_store_n(sent_slot(key), key, __ATOMIC_RELEASE);
+}
