@@ -24,7 +24,8 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 # Tables of columns and options leave their trailing members zero.
 WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter -Wshadow -Wmissing-prototypes -Wvla \
 	-Wno-missing-field-initializers
-INCLUDES := -D_GNU_SOURCE -DTRACER_VERSION='"$(VERSION)"' -Ilib -Ilib/include -I. -I$(BUILD)/gen
+INCLUDES := -D_GNU_SOURCE -DTRACER_VERSION='"$(VERSION)"' -DTRACER_ARCH=$(ARCH) \
+	-Ilib -Ilib/include -Ilib/arch/$(ARCH)/native -I. -I$(BUILD)/gen
 ALL_CFLAGS = -std=gnu11 -fPIC -fno-semantic-interposition -ffunction-sections -pthread \
 	$(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) $(SANITIZE)
 ALL_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections -Wl,-z,relro,-z,now $(LDFLAGS) $(SANITIZE)
@@ -43,6 +44,8 @@ LIB_OBJECTS := $(call objects,$(call sources,lib))
 # Nothing refers to a rule, so the linker would not take it from the archive.
 CLI_OBJECTS := $(call objects,$(call sources,cli lib/analysis/findings/rules))
 DAEMON_OBJECTS := $(call objects,$(call sources,daemon))
+# Nothing but a registry names a runtime, so the archive would leave it out.
+RUNTIME_OBJECTS := $(call objects,$(call sources,lib/runtimes))
 
 include $(addprefix mk/,bpf.mk generated.mk target.mk install.mk test-programs.mk fuzz.mk checks.mk \
 	lint.mk)
@@ -64,7 +67,7 @@ $(BUILD)/libinternal.a: $(LIB_OBJECTS)
 	$(Q)rm -f $@ && $(AR) qcsT $@ $^
 
 $(BUILD)/tracectl: $(CLI_OBJECTS) $(BUILD)/libinternal.a
-$(BUILD)/tracerd: $(DAEMON_OBJECTS) $(BUILD)/libinternal.a
+$(BUILD)/tracerd: $(DAEMON_OBJECTS) $(RUNTIME_OBJECTS) $(BUILD)/libinternal.a
 $(BUILD)/tracectl $(BUILD)/tracerd:
 	$(call step,LD)
 	$(Q)$(CC) $(ALL_LDFLAGS) $^ $(LIBS) -o $@

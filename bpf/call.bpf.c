@@ -42,7 +42,7 @@ UPROBE(on_call_site)
 	record->cookie = cookie;
 	record->goroutine = 0;
 	record->sp = regs_sp(regs);
-	record->ax = regs_result(regs);
+	record->result = regs_result(regs);
 	record->flags = regs_flags(regs);
 	record->return_address = regs_return_address(regs);
 	if (cookie & SITE_GO)

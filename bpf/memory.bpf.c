@@ -19,7 +19,7 @@ int take_memory_sample(void *ctx)
 		return 0;
 	regs_by_encoding(task_regs(task), record->registers);
 	record->period = memory_period;
-	record->fs_base = task_thread_pointer(task);
+	record->thread_pointer = task_thread_pointer(task);
 	/* 32-bit code would be decoded wrongly, so it counts as unknown. */
 	record->ip = regs_are_64bit(task_regs(task)) ? regs_ip(task_regs(task)) : 0;
 	record_commit(&ticket, record);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Programs that run when a CPU-wide perf event fires, and keep only the targets'. */
-#include "stack.h"
+#include "runtime.h"
 
 /* All are indexed by the attachment's cookie. */
 const volatile struct counter_name counter_names[COUNTER_LIMIT] = { 0 };
@@ -17,8 +17,10 @@ int take_sample(struct overflow *ctx)
 	bool in_user = overflow_is_in_user(ctx);
 	__u64 index = bpf_get_attach_cookie(ctx) % COUNTER_LIMIT;
 	target->in_nmi = counter_raises_nmi[index];
+	target->sampled_in_kernel = !in_user;
 	stack_capture(ctx, target, now, in_user ? STACK_USER : STACK_KERNEL | STACK_USER);
-	target->in_nmi = false;
+	target->in_nmi = target->sampled_in_kernel = false;
+	__u64 goroutine = goroutine_id(target);
 
 	struct ticket ticket;
 	RECORD_OF(sample, char name[COUNTER_NAME_SIZE];) * record;
@@ -30,6 +32,7 @@ int take_sample(struct overflow *ctx)
 	record->event = (struct event_sample){
 		.event = SPAN_OF(record, name, size > 0 ? size - 1 : 0),
 		.period = ctx->period,
+		.goroutine = goroutine,
 	};
 	record_commit(&ticket, record);
 	return 0;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* The maps, variables and functions that the headers of this folder declare. */
 #include "cpu_state.h"
+#include "runtime.h"
 #include "uprobe.h"
 #include "waits.h"
 
@@ -12,6 +13,7 @@ struct ring_map cpu_rings SEC(".maps");
 struct ring_map process_ring SEC(".maps");
 struct doorbell_map doorbell SEC(".maps");
 struct cpu_state_map cpu_states SEC(".maps");
+struct runtime_plan_map runtime_plans SEC(".maps");
 struct site_cookie_map site_cookies SEC(".maps");
 struct target_map targets SEC(".maps");
 struct self_interrupt_map self_interrupts SEC(".maps");

@@ -57,9 +57,10 @@ static __always_inline void foreign_user_stack(struct target *target, struct tas
 {
 	struct ticket ticket;
 	struct raw_stack_regs *record =
-		record_begin(&ticket, target, RAW_STACK_REGS, time, sizeof(*record));
+		record_begin(&ticket, target, RAW_STACK_REGS, time, REGS_RECORD_SIZE);
 	if (!record)
 		return;
+	record->header.cpu = RECORD_NO_CPU; /* Taken from outside. */
 	stack_save_registers(record, task);
 	__u64 sp = regs_sp(task_regs(task));
 	/* A goroutine's bounds would be read from the collector's memory, so none is offered. */

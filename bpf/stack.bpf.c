@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Copies the current task's user stack, a page at a time and around holes. */
-#include "stack.h"
+#include "runtime.h"
+#include "wire/go_records.h"
 
 #define HOLE_SHARE 8	    /* Of a page, for the fault that finds it missing. */
 #define HOLE_TRUST_NS 32768 /* For each page: about forty times what probing it costs. */
 /* In a ucontext_t, which the kernel aligns to 16 under at most 16 KiB of vector registers. */
 #define CONTEXT_STACK_OFFSET 16
+#define COPIED_INSTRUCTION_LIMIT 16
 #define CONTEXT_ALIGNMENT 16
 #define CONTEXT_PLACES 1024
 #define CONTEXT_PLACES_IN_NMI 256 /* Enough for AVX-512. */
@@ -109,11 +111,16 @@ static long stack_copy_step(__u32 index, struct stack_loop *loop)
 /* A goroutine's g starts with the bounds of its stack. */
 __noinline __u64 goroutine_top(__u64 sp, __u64 goroutine)
 {
-	__u64 bounds[2];
+	__u64 bounds[2], self;
 	if (bpf_probe_read_user(bounds, sizeof(bounds), (void *)goroutine) || sp < bounds[0] ||
 	    bounds[1] - sp > STACK_SPAN_LIMIT)
 		return 0;
-	return bounds[1];
+	/* A goroutine holds its own address, and a g0 is the first field of its m. */
+	bpf_probe_read_user(&self, sizeof(self), &((struct go_g *)goroutine)->m);
+	bpf_probe_read_user(&self, sizeof(self), (void *)self);
+	if (self != goroutine)
+		bpf_probe_read_user(&self, sizeof(self), &((struct go_g *)goroutine)->self);
+	return self == goroutine ? bounds[1] : 0;
 }
 
 struct context_search {
@@ -156,6 +163,36 @@ __noinline int stack_copy_plan(struct stack_copy *copy, __u64 sp, __u64 goroutin
 	return 0;
 }
 
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct uprobe_task {
+	unsigned long vaddr, xol_vaddr;
+	struct uprobe *active_uprobe;
+};
+
+struct task_struct___probed {
+	struct uprobe_task *utask;
+};
+
+#pragma clang attribute pop
+
+/* While the kernel handles a uprobe, ip is past the breakpoint, or in a copy of the instruction. */
+static __always_inline void see_through_uprobe(struct raw_stack_regs *record,
+					       struct task_struct *task)
+{
+	struct task_struct___probed *probed = (void *)task;
+	struct uprobe_task *state = bpf_core_field_exists(probed->utask) ? probed->utask : NULL;
+	if (!state)
+		return;
+	__u64 ip = regs_ip(task_regs(task));
+	__u8 before = 0;
+	if (state->active_uprobe && ip - state->xol_vaddr < COPIED_INSTRUCTION_LIMIT)
+		record->saved[SAVED_IP_INDEX] = state->vaddr + (ip - state->xol_vaddr);
+	else if (BREAKPOINT_BEFORE_IP && !state->active_uprobe &&
+		 !bpf_probe_read_user(&before, 1, (void *)ip - 1) && before == BREAKPOINT_BEFORE_IP)
+		record->flags = STACK_FOLLOWS_BREAKPOINT;
+}
+
 __noinline int stack_capture_user(struct target *target, __u64 time)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -165,15 +202,21 @@ __noinline int stack_capture_user(struct target *target, __u64 time)
 		return true;
 	struct ticket ticket;
 	struct raw_stack_regs *record =
-		record_begin(&ticket, target, RAW_STACK_REGS, time, sizeof(*record));
+		record_begin(&ticket, target, RAW_STACK_REGS, time, REGS_RECORD_SIZE);
 	if (!record)
 		return false;
 	stack_save_registers(record, task);
+	if (target->sampled_in_kernel)
+		see_through_uprobe(record, task);
 	struct stack_loop loop = { { .tid = target->tid, .time = time }, target };
 	stack_copy_plan(&loop.copy, regs_sp(task_regs(task)), regs_goroutine(task_regs(task)),
 			target->in_nmi ? CONTEXT_PLACES_IN_NMI : CONTEXT_PLACES);
 	record->top = loop.copy.interrupted.sp ? loop.copy.interrupted.top : loop.copy.span.top;
 	record_commit(&ticket, record);
 	bpf_loop(2 * STACK_SPAN_LIMIT / PAGE_SIZE, stack_copy_step, &loop, 0);
+	if (!runtime_plans_exist || !runtime_capture(target, time, &loop.copy.span))
+		return true;
+	loop.copy.next = loop.copy.span.sp;
+	bpf_loop(STACK_SPAN_LIMIT / PAGE_SIZE, stack_copy_step, &loop, 0);
 	return true;
 }

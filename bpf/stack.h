@@ -6,11 +6,11 @@
 #include "wire/stack_limits.h"
 #include "wire/stack_records.h"
 
-#define RED_ZONE_SIZE 128
 #define BLIND_SHARE 16 /* Of the limit, for a stack whose top is unknown. */
 #define PF_FORKNOEXEC 0x00000040
 #define VFORK_REACH (64 << 10)
-#define GO_HEAP_HIGH_HALF 0xc0
+#define GO_HEAP_REACH (1ULL << 34)
+#define REGS_RECORD_SIZE (sizeof(struct raw_stack_regs) + SAVED_REGISTER_COUNT * sizeof(__u64))
 
 /* --stack-size; 0 takes only the registers. */
 extern const volatile __u32 stack_copy_limit;
@@ -52,17 +52,19 @@ static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp, __u64
 	/* But posix_spawn() borrows that thread's block, and runs on a small stack of its own. */
 	__u64 reach =
 		((struct task_struct___stack *)task)->vfork_done ? VFORK_REACH : STACK_SPAN_LIMIT;
-	if (on_threads_stack && block - sp <= reach && sp >> 32 != GO_HEAP_HIGH_HALF)
-		return block;
-	return goroutine_top(sp, goroutine);
+	if (!on_threads_stack || block - sp > reach)
+		return goroutine_top(sp, goroutine);
+	/* Go keeps its own threads' blocks in its heap, among the goroutines and their stacks. */
+	bool may_be_go = goroutine - sp + GO_HEAP_REACH <= 2 * GO_HEAP_REACH;
+	return (may_be_go ? goroutine_top(sp, goroutine) : 0) ?: block;
 }
 
 static __always_inline void stack_save_registers(struct raw_stack_regs *record,
 						 struct task_struct *task)
 {
-	bpf_probe_read_kernel(&record->header + 1, SAVED_REGISTER_COUNT * sizeof(__u64),
-			      task_regs(task));
-	record->fs_base = task_thread_pointer(task);
+	bpf_probe_read_kernel(record->saved, SAVED_REGISTER_COUNT * sizeof(__u64), task_regs(task));
+	record->thread_pointer = task_thread_pointer(task);
+	record->flags = 0;
 }
 
 /* False if the current task has a user stack and the ring has no room for its registers. */

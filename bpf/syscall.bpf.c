@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* One record for each syscall, written at its exit. */
 #include "files.h"
+#include "runtime.h"
 #include "syscall_copy.h"
 #include "waits.h"
 
@@ -47,7 +48,7 @@ static __always_inline void describe_call(struct raw_syscall *record, const stru
 	record->flags = flags;
 	record->path_size = record->detail_size = record->data_size = 0;
 	record->duration_ns = duration;
-	record->ret = record->file = record->new_file = 0;
+	record->ret = record->file = record->new_file = record->goroutine = 0;
 	__builtin_memcpy(record->args, target->syscall_args, sizeof(record->args));
 }
 
@@ -159,6 +160,8 @@ static __always_inline void emit_call(struct target *target, struct task_struct 
 	record->ret = ret;
 	record->file = file;
 	record->new_file = new_file;
+	if (go_plans_exist)
+		record->goroutine = goroutine_id(target);
 	if (copies && size) {
 		record->path_size = copies->path_size;
 		record->detail_size = copies->detail_size;

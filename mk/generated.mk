@@ -8,14 +8,16 @@ $(BUILD)/gen/seccomp_filter.inc: scripts/seccomp_filter.c
 	$(Q)$(CC) $(WARNINGS) -D_GNU_SOURCE -Ilib $< -lseccomp -o $(basename $@)
 	$(Q)$(basename $@) >$@
 
-# The numbers of both syscall tables, from the kernel's headers: a { number, "name" } row for each.
-GENERATED += $(BUILD)/gen/syscalls_64.inc $(BUILD)/gen/syscalls_32.inc
+# The syscall tables of every architecture, from libseccomp: a { number, "name" } row for each call.
+GENERATED += $(foreach abi,x86_64 x86,$(BUILD)/gen/syscalls_$(abi).inc)
 
-$(BUILD)/gen/syscalls_%.inc: mk/generated.mk
+$(BUILD)/gen/syscall_table: scripts/syscall_table.c
+	$(call step,CC)
+	$(Q)$(CC) $(WARNINGS) $< -lseccomp -o $@
+
+$(BUILD)/gen/syscalls_%.inc: $(BUILD)/gen/syscall_table
 	$(call step,GEN)
-	$(Q)echo '#include <asm/unistd_$*.h>' | $(CC) $(CPPFLAGS) -E -dM -x c - | \
-		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/{ \2, "\1" },/p' | sort -k2n > $@
-	$(Q)test -s $@
+	$(Q)$< $* >$@
 
 # Code for the protocol buffers that the exports write.
 PROTOS := $(notdir $(basename $(wildcard cli/exports/*.proto)))

@@ -12,8 +12,6 @@ enum site_role {
 	SITE_GO = 64,	 /* In Go code: its registers, and stacks that move. */
 };
 
-#define SITE_ALWAYS 16 /* In place of one of x86's sixteen conditions. */
-
 #define COOKIE_MAKE(function, condition, roles) \
 	((unsigned long long)(function) << 32 | (condition) << 8 | (roles))
 #define COOKIE_FUNCTION(cookie) ((unsigned)((cookie) >> 32))

@@ -13,6 +13,6 @@ struct raw_call {
 	struct record header;
 	__u64 cookie; /* See calls/cookie.h. */
 	__u64 goroutine, sp, return_address;
-	__u64 ax, flags;
+	__u64 result, flags;
 	__u64 args[6];
 };

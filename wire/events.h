@@ -12,6 +12,7 @@
 #include "wire/events/insn.h"
 #include "wire/events/process.h"
 #include "wire/events/pt.h"
+#include "wire/events/runtime.h"
 #include "wire/events/sample.h"
 #include "wire/events/sched.h"
 #include "wire/events/syscall.h"
@@ -23,6 +24,7 @@
 	SAMPLE_EVENTS(X) \
 	SYSCALL_EVENTS(X) \
 	SCHED_EVENTS(X) \
+	RUNTIME_EVENTS(X) \
 	SYSTEM_EVENTS(X) \
 	CALL_EVENTS(X) \
 	HEAP_EVENTS(X) \

@@ -25,14 +25,3 @@ enum {
 	/* The stepper has let go. Text follows if it left out what the user expects. */
 	RAW_INSN_DONE,
 };
-
-/* A system call without libc. Gives -errno for a failure. */
-static inline long raw_syscall(long number, long first, long second, long third, long fourth)
-{
-	register long r10 __asm__("r10") = fourth;
-	__asm__ volatile("syscall"
-			 : "+a"(number)
-			 : "D"(first), "S"(second), "d"(third), "r"(r10)
-			 : "rcx", "r11", "memory");
-	return number;
-}

@@ -10,5 +10,5 @@ struct memory_sample_record {
 	struct record header;
 	__u64 period;
 	__u64 registers[16]; /* In the order of enum x86_register. */
-	__u64 fs_base, ip;
+	__u64 thread_pointer, ip;
 };

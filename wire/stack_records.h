@@ -11,6 +11,7 @@ enum {
 	RAW_STACK_KERNEL = RAW_STACK_FIRST,
 	RAW_STACK_REGS,
 	RAW_STACK_MEMORY,
+	RAW_STACK_RUNTIME, /* A struct raw_runtime. */
 };
 
 #define KERNEL_STACK_DEPTH 127
@@ -21,13 +22,16 @@ struct raw_stack_kernel {
 	__u64 addresses[KERNEL_STACK_DEPTH];
 };
 
-/* The registers are in the order of the kernel's struct pt_regs. */
+enum stack_flag {
+	STACK_FOLLOWS_BREAKPOINT = 1,
+};
+
 struct raw_stack_regs {
 	struct record header;
-	__u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
-	__u64 orig_ax, ip, cs, flags, sp, ss;
-	__u64 fs_base;
+	__u64 thread_pointer;
 	__u64 top; /* Where the stack ends, or 0 if that is unknown. */
+	__u64 flags;
+	__u64 saved[]; /* The kernel's struct pt_regs. */
 };
 
 /* At most a page, as long as the record's size says. */

@@ -59,6 +59,7 @@ struct raw_syscall {
 	__u16 flags, path_size, detail_size, data_size;
 	__u64 duration_ns, ret, args[6];
 	__u64 file, new_file; /* The ids of earlier raw_file records, or 0. */
+	__u64 goroutine;
 	char bytes[];
 };
 

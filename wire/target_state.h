@@ -39,8 +39,9 @@ struct target {
 	__u8 born;	 /* Followed from its fork, not from the middle of its life. */
 	__u8 concealed;	 /* It was dropped, or is in an exec that may give it privileges. */
 	__u8 exited;
-	__u8 in_nmi;	       /* A hardware counter's sample is being taken: do little. */
-	__u64 reported_cpu_ns; /* In its usage and teardown events. */
+	__u8 sampled_in_kernel; /* Such a sample is being taken. */
+	__u8 in_nmi;		/* A hardware counter's sample is being taken: do little. */
+	__u64 reported_cpu_ns;	/* In its usage and teardown events. */
 	struct turn turn;
 
 	__u8 made_syscall; /* An entry or an exit has been seen. */

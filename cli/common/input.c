@@ -27,6 +27,7 @@ const struct option_spec filter_options[] = {
 	{ "cpu", 'C', OPTION_NUMBERS, "LIST", "only events on these CPUs" },
 	{ "from", 0, OPTION_STRING, "TIME", "start this far in; -2s counts from the end" },
 	{ "to", 0, OPTION_STRING, "TIME", "end this far in; -2s counts from the end" },
+	{ "native", 0, OPTION_FLAG, NULL, "show interpreters' own frames too" },
 	DEBUG_FILE_OPTIONS,
 	{ 0 },
 };
@@ -257,6 +258,8 @@ struct tracer_error *input_open(struct input *input, const json_t *options, cons
 	if (!input->losses)
 		return tracer_error_nomem();
 	reader_on_chunk(input->reader, input_on_chunk, input);
+	if (option_given(options, "native"))
+		reader_show_internal_frames(input->reader);
 	TRY(input_find_names(input));
 	return input_filter(input);
 }

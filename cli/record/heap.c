@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "base/bytes.h"
+#include "arch/arch.h"
 #include "control/sources.h"
 #include "record/plugin.h"
 #include "record/program.h"
@@ -36,7 +36,7 @@ static struct tracer_error *preload_prepare(struct record_session *session,
 	scoped_fd ring = -1;
 	TRY(user_ring_create(shape, &ring));
 	/* An emulator or a stepper would take the breakpoint for the program's own. */
-	struct bytes code = bytes_of_string("\x90\xc3");
+	struct bytes code = arch_native()->empty_function;
 	struct stat status;
 	if ((!events_include(json_object_get(session->options, "events"), "insn") &&
 	     pwrite(ring, code.data, code.size, offsetof(struct user_ring, trap)) < 0) ||

@@ -104,10 +104,11 @@ static const char *kind_label(unsigned kind)
 		unsigned first;
 		const char *label;
 	} ranges[] = {
-		{ RAW_INSN_FIRST, "insn" },   { RAW_PT_FIRST, "pt" },
-		{ RAW_HEAP_FIRST, "heap" },   { RAW_CALL_FIRST, "call" },
-		{ RAW_SCHED_FIRST, "sched" }, { RAW_SYSCALL_FIRST, "syscall" },
-		{ RAW_STACK_FIRST, NULL },    { RAW_TRACEPOINT, "tracepoint" },
+		{ RAW_REQUEST_FIRST, "request" }, { RAW_RUNTIME_FIRST, NULL },
+		{ RAW_INSN_FIRST, "insn" },	  { RAW_PT_FIRST, "pt" },
+		{ RAW_HEAP_FIRST, "heap" },	  { RAW_CALL_FIRST, "call" },
+		{ RAW_SCHED_FIRST, "sched" },	  { RAW_SYSCALL_FIRST, "syscall" },
+		{ RAW_STACK_FIRST, NULL },	  { RAW_TRACEPOINT, "tracepoint" },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(ranges); i++)
 		if (kind >= ranges[i].first)

@@ -65,6 +65,8 @@ uint64_t collector_start_time(const struct collector *collector);
 struct tracer_error *collector_channel(struct collector *collector, const char *name, int *ret);
 /* Makes rounds, the writer's too, come at least this often: for user rings. Call it in prepare. */
 void collector_hasten(struct collector *collector, uint64_t interval_ns);
+/* Has the writer see what has been queued at the end of this round. */
+void collector_publish_soon(struct collector *collector);
 /* Starts a round whenever fd, which stays the caller's, polls readable. */
 struct tracer_error *collector_watch(struct collector *collector, int fd);
 

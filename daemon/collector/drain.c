@@ -76,6 +76,11 @@ bool collector_emit(struct collector *collector, const struct tracer_event *even
 	return true;
 }
 
+void collector_publish_soon(struct collector *collector)
+{
+	collector->published_time = 0;
+}
+
 void collector_lost(struct collector *collector, const char *what, const char *cure, uint64_t count)
 {
 	vec_for_each(&collector->losses, loss) {

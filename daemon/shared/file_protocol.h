@@ -26,9 +26,9 @@ static inline const char *file_channel_name(enum file_channel channel)
 
 enum file_request {
 	FILE_OBJECT,
-	FILE_PATH,  /* A debug file, in the file system where the object was found. */
-	FILE_KEEP,  /* No reply. The object is still mapped. */
-	FILE_SWEEP, /* No reply. Closes what has not been mapped, kept or asked for lately. */
+	FILE_AT_PATH, /* A debug file, in the file system where the object was found. */
+	FILE_KEEP,    /* No reply. The object is still mapped. */
+	FILE_SWEEP,   /* No reply. Closes what has not been mapped, kept or asked for lately. */
 };
 
 struct file_reply {

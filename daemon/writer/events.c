@@ -30,18 +30,16 @@ void writer_screen(struct writer *writer, kind_set kinds, event_observer_fn *fn,
 	add_observer(writer, &writer->screens, (struct observer){ kinds, fn, state });
 }
 
-void writer_provide_stacks(struct writer *writer, stack_provider_fn *fn, void *state,
-			   struct namer *namer)
+void writer_set_stack_stage(struct writer *writer, struct stack_stage stage)
 {
-	writer->provide_stack = fn;
-	writer->stack_state = state;
-	writer->namer = namer;
+	writer->stacks = stage;
+	writer->merge.preview = stage.preview;
+	writer->merge.preview_arg = stage.state;
 }
 
 uint32_t writer_stack(struct writer *writer, const struct record *record)
 {
-	return writer->provide_stack ? writer->provide_stack(writer, writer->stack_state, record)
-				     : 0;
+	return writer->stacks.provide(writer, writer->stacks.state, record);
 }
 
 bool writer_convert(struct writer *writer, const struct record *record, struct tracer_event *ret)

@@ -43,7 +43,11 @@ static struct tracer_error *set_up(struct writer *writer)
 static void handle_until(struct writer *writer, uint64_t until)
 {
 	struct merge *merge = &writer->merge;
-	merge_until(merge, until, writer_take_record, writer);
+	uint64_t reached;
+	do {
+		reached = writer->stacks.look_ahead(writer, writer->stacks.state, merge, until);
+		merge_until(merge, reached, writer_take_record, writer);
+	} while (reached < until);
 	__atomic_store_n(&writer->queue->shared->tail, merge_release(merge), __ATOMIC_RELEASE);
 	__atomic_store_n(&writer->queue->shared->handled, until, __ATOMIC_RELEASE);
 	if (merge->failed)

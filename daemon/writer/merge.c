@@ -51,13 +51,16 @@ static void add_run(struct merge *merge, struct run run)
 }
 
 /* The end of the records from start whose times do not fall. */
-static const unsigned char *run_end(const unsigned char *start, const unsigned char *limit)
+static const unsigned char *run_end(struct merge *merge, const unsigned char *start,
+				    const unsigned char *limit)
 {
 	const unsigned char *end = start;
 	for (uint64_t time = 0; end < limit;) {
 		const struct record *record = (const void *)end;
 		if (!record->size || record->time < time || record->kind == QUEUE_RUN_KIND)
 			break;
+		if (record->kind == EVENT_mapping && merge->preview)
+			merge->preview(merge->preview_arg, record);
 		time = record->time;
 		end += record->size;
 	}
@@ -76,7 +79,7 @@ void merge_scan(struct merge *merge, const struct queue *queue, uint64_t head)
 			run.end = run.next + ((const struct queue_run *)first)->records_size;
 			size = first->size;
 		} else if (first->size) {
-			run.end = run_end(start, start + MIN(head - merge->scanned, size));
+			run.end = run_end(merge, start, start + MIN(head - merge->scanned, size));
 			size = (size_t)(run.end - start);
 		}
 		run.end_position = merge->scanned + (size_t)(run.end - start);

@@ -19,6 +19,9 @@ struct run {
 
 /* A zeroed one is empty. */
 struct merge {
+	/* Optional. Sees each mapping record as it is scanned, ahead of its turn. */
+	void (*preview)(void *arg, const struct record *record);
+	void *preview_arg;
 	VEC(struct run) heap;
 	uint64_t arrivals;
 	uint64_t scanned; /* The queue's position up to which records are in runs. */

@@ -57,6 +57,10 @@ static void describe_recording(struct writer *writer)
 	writer_set_info(writer, "host", system.nodename);
 	writer_set_info(writer, "kernel", system.release);
 	writer_set_info(writer, "machine", system.machine);
+	char page_size[24];
+	snprintf(page_size, sizeof(page_size), "%d", getpagesize());
+	writer_set_info(writer, "page_size", page_size);
+	writer->model.page_size = (uint64_t)getpagesize();
 	writer_set_info(writer, "version", TRACER_VERSION);
 
 	scoped(buf_deinit) struct buf events = { 0 };
@@ -91,7 +95,7 @@ struct tracer_error *output_open(struct writer *writer)
 	uint64_t batch =
 		MIN(writer->guard.limit / 4, writer->segment_size) / BYTES_PER_BATCHED_RECORD;
 	writer->batch_size = MIN(MAX(batch, LEAST_BATCH_SIZE), DEFAULT_BATCH_SIZE);
-	TRY(encoder_create(&writer->guard.sink, writer->namer, &writer->encoder));
+	TRY(encoder_create(&writer->guard.sink, writer->stacks.namer, &writer->encoder));
 
 	describe_recording(writer);
 	const char *key;

@@ -45,9 +45,7 @@ struct writer {
 		void *state;
 	} handlers[RECORD_KIND_LIMIT];
 	struct observers screens, observers;
-	stack_provider_fn *provide_stack;
-	void *stack_state;
-	struct namer *namer;
+	struct stack_stage stacks;
 
 	struct merge merge;
 	struct model model;

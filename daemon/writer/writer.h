@@ -7,6 +7,7 @@
 #include "shared/recording.h"
 #include "wire/records.h"
 
+struct merge;
 struct writer;
 
 /* One concern, in one file under daemon/writer/modules/. Every hook but init may be NULL. */
@@ -55,10 +56,19 @@ void writer_observe(struct writer *writer, kind_set kinds, event_observer_fn *fn
 /* The same before the model has: a dropped event changes nothing, and event->task is not set. */
 void writer_screen(struct writer *writer, kind_set kinds, event_observer_fn *fn, void *state);
 
-/* Who turns what stack_capture() wrote for a record into a stack's id, and who names frames. */
-typedef uint32_t stack_provider_fn(struct writer *writer, void *state, const struct record *record);
-void writer_provide_stacks(struct writer *writer, stack_provider_fn *fn, void *state,
-			   struct namer *namer);
+/* The stage that turns what stack_capture() wrote into the ids of stacks. */
+struct stack_stage {
+	void *state;
+	struct namer *namer;
+	uint32_t (*provide)(struct writer *writer, void *state, const struct record *record);
+	/* Sees each mapping record as it arrives, ahead of its turn. May be NULL. */
+	void (*preview)(void *state, const struct record *record);
+	/* May work on the records that wait. Gives the time, up to `until`, to handle them to. */
+	uint64_t (*look_ahead)(struct writer *writer, void *state, const struct merge *merge,
+			       uint64_t until);
+};
+
+void writer_set_stack_stage(struct writer *writer, struct stack_stage stage);
 
 /*
  * Sends the chunks elsewhere than to the "output" descriptor. finish runs after the last chunk of a

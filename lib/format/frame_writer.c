@@ -45,7 +45,7 @@ static void encode_frame(struct frame_writer *writer, const struct new_frame *fr
 	struct buf *out = &writer->frames.data;
 	size_t start = out->size;
 	buf_put_varint(out, frame->object_id);
-	buf_put_varint(out, frame->key.flags);
+	buf_put_varint(out, frame->key.flags | frame_flags_of_runtime(about->runtime));
 	buf_put_varint(out, frame->key.offset);
 	buf_put_varint(out, zigzag_encode(about->address - frame->key.offset));
 	buf_put_varint(out, about->function_address
@@ -64,6 +64,21 @@ static void encode_frame(struct frame_writer *writer, const struct new_frame *fr
 		buf_put_varint(out, name->line);
 	}
 	writer->frames.rows.items[row] = (struct row_span){ start, out->size - start };
+}
+
+/* A runtime's function brings its own name. Any other frame has none. */
+static void encode_undescribed(struct frame_writer *writer, const struct new_frame *frame,
+			       size_t row)
+{
+	struct source_name name = { frame->object ? frame->object->function : NULL };
+	struct frame_description about = { .names = &name, .name_count = !!name.function };
+	if (name.function && frame->key.flags & FRAME_SOURCE) {
+		name.file = frame->object->path;
+		name.line = (uint32_t)frame->key.offset;
+	}
+	if (name.function)
+		about.address = frame->key.offset;
+	encode_frame(writer, frame, row, &about);
 }
 
 static void frame_described(void *receiver, size_t index, const struct frame_description *about)
@@ -98,7 +113,7 @@ static struct tracer_error *ask_namer(struct frame_writer *writer, struct namer 
 		for (end = start; end < count && frames[order[end]].object == object; end++)
 			keys[end] = frames[order[end]].key;
 		struct batch batch = { writer, frames, order + start, end - start };
-		if (object)
+		if (object && !object->function)
 			namer->describe(namer, object, keys + start, batch.count, frame_described,
 					&batch);
 	}
@@ -124,7 +139,7 @@ struct tracer_error *frame_writer_add(struct frame_writer *writer, struct namer 
 			writer->object_count++;
 		}
 		if (!writer->frames.rows.items[i].size)
-			encode_frame(writer, &frames[i], i, &(struct frame_description){ 0 });
+			encode_undescribed(writer, &frames[i], i);
 	}
 	if (writer->failed || writer->names.data.failed || writer->objects.data.failed ||
 	    writer->frames.data.failed)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "wire/runtime_records.h"
 
 #define BUILD_ID_MAX_SIZE 32
 #define NAME_SIZE_LIMIT (128 * 1024) /* Longer names and paths are cut. */
@@ -22,11 +23,14 @@ struct object {
 	/* For whoever opens and parses the file; release runs with the last reference. */
 	void *user;
 	void (*release)(struct object *object);
+	/* If set, the object is this function of a runtime, and its path the source file. */
+	const char *function;
 	char path[];
 };
 
 /* NULL when memory runs out. */
 struct object *object_create(struct bytes path, struct bytes build_id);
+struct object *object_create_function(struct bytes name, struct bytes file);
 struct object *object_get(struct object *object);
 void object_put(struct object *object); /* Accepts NULL. */
 
@@ -36,7 +40,25 @@ enum frame_flag {
 	FRAME_DATA = 4,	     /* A variable, not code. */
 	FRAME_ADDRESS = 16,  /* Only towards a namer: the offset is the frame's recorded address. */
 	FRAME_TRUNCATED = 8, /* Stands for the missing callers; the offset is a cut_reason. */
+	FRAME_SOURCE = 32,   /* Not machine code: the offset is a line of the object. */
+	FRAME_INTERNAL = 64, /* An interpreter's own, which readers leave out unless asked. */
+	FRAME_RUNTIME_MASK = 0xf00,
 };
+
+#define FRAME_RUNTIME_SHIFT 8
+
+static inline uint32_t frame_flags_of_runtime(enum runtime_id runtime)
+{
+	return (uint32_t)runtime << FRAME_RUNTIME_SHIFT & FRAME_RUNTIME_MASK;
+}
+
+static inline enum runtime_id frame_flags_runtime(uint32_t flags)
+{
+	return (enum runtime_id)((flags & FRAME_RUNTIME_MASK) >> FRAME_RUNTIME_SHIFT);
+}
+
+/* "python"; "unknown" for one that a later version wrote. */
+const char *runtime_name(enum runtime_id runtime);
 
 enum cut_reason {
 	CUT_UNKNOWN,
@@ -47,6 +69,7 @@ enum cut_reason {
 	CUT_NO_OBJECT,	/* The file could not be opened or parsed. */
 	CUT_32BIT,
 	CUT_DAMAGED, /* The part of the trace that defined the stack is damaged. */
+	CUT_RUNTIME, /* A language runtime's frames could not be read. */
 	CUT_REASON_COUNT,
 };
 
@@ -67,6 +90,7 @@ struct frame_description {
 	struct bytes code;		 /* The instruction, unless FRAME_RETURN or FRAME_DATA. */
 	const struct source_name *names; /* Innermost inlined function first. */
 	uint32_t name_count;
+	enum runtime_id runtime; /* Of compiled code, such as Go's. */
 };
 
 /* Takes the description of keys[index], and copies it. */

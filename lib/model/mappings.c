@@ -1,6 +1,7 @@
 #include "model/mappings.h"
 
 #include <search.h>
+#include <sys/mman.h>
 
 #include "base/util.h"
 
@@ -56,6 +57,7 @@ static bool add_to_gap(struct process *process, const struct mapping *mapping)
 		return false;
 	}
 	object_get(copy->object);
+	process->code_revision += !!(copy->prot & PROT_EXEC);
 	return true;
 }
 
@@ -74,6 +76,7 @@ bool mappings_remove(struct process *process, uint64_t start, uint64_t end, uint
 		next = mapping->end;
 		if (mapping->since > until)
 			continue;
+		process->code_revision += !!(mapping->prot & PROT_EXEC);
 		if (mapping->start < start) {
 			struct mapping rest = *mapping;
 			mapping->end = start;
@@ -112,4 +115,5 @@ void mappings_clear(struct process *process)
 {
 	tdestroy(process->mappings, mapping_free);
 	process->mappings = NULL;
+	process->code_revision++;
 }

@@ -221,7 +221,7 @@ static bool apply_mmap(struct model *model, struct process *process,
 	process->revision = ++model->revision;
 	/* Another thread can map the freed range again before this call has returned. */
 	uint64_t began = event->time - MIN(call->duration_ns, event->time);
-	uint64_t end = call->addr + ALIGN_UP(call->size, MAPPING_PAGE_SIZE);
+	uint64_t end = call->addr + ALIGN_UP(call->size, model_page_size(model));
 	if (call->op == MMAP_OP_MUNMAP)
 		return mappings_remove(process, call->addr, end, began);
 
@@ -233,7 +233,7 @@ static bool apply_mmap(struct model *model, struct process *process,
 	moved.start = call->addr;
 	moved.end = end;
 	moved.since = event->time;
-	uint64_t old_end = call->old_addr + ALIGN_UP(call->old_size, MAPPING_PAGE_SIZE);
+	uint64_t old_end = call->old_addr + ALIGN_UP(call->old_size, model_page_size(model));
 	return (call->flags & MREMAP_DONTUNMAP ||
 		mappings_remove(process, call->old_addr, old_end, began)) &&
 	       mappings_insert(process, &moved);

@@ -1,6 +1,7 @@
 /* Tasks, processes and mappings as of the last event applied. Writer and reader each keep one. */
 #pragma once
 
+#include "arch/page.h"
 #include "base/error.h"
 #include "base/map.h"
 #include "base/vec.h"
@@ -8,7 +9,6 @@
 #include "format/object.h"
 
 #define COMM_SIZE 16
-#define MAPPING_PAGE_SIZE 4096
 
 struct mapping {
 	uint64_t start, end, offset;
@@ -20,10 +20,11 @@ struct mapping {
 /* One program in one process: an exec starts a new one. */
 struct process {
 	uint32_t pid, parent_pid, exec_count;
-	uint32_t index;	   /* Dense and never reused, to index arrays with. */
-	uint32_t threads;  /* Those still followed. */
-	uint64_t revision; /* Changes whenever the mappings do. */
-	char *argv;	   /* Each argument is followed by a NUL. */
+	uint32_t index;		/* Dense and never reused, to index arrays with. */
+	uint32_t threads;	/* Those still followed. */
+	uint64_t revision;	/* Changes whenever the mappings do. */
+	uint64_t code_revision; /* The same for the executable ones, within this process. */
+	char *argv;		/* Each argument is followed by a NUL. */
 	size_t argv_size;
 	void *mappings; /* Emptied at the event after the last exit. */
 };
@@ -52,6 +53,7 @@ struct model {
 	VEC(struct task *) all_tasks;
 	VEC(struct process *) all_processes;
 	bool ignores_mappings;
+	uint64_t page_size; /* Of the traced machine; 0 for the smallest. */
 	/* Called as a task is removed, while it has its process. model_apply() gives its error. */
 	task_end_fn *on_task_end;
 	void *task_end_arg;
@@ -79,6 +81,11 @@ void model_deinit(struct model *model);
 /* Updates the model and sets event->task, which is made up if nothing announced it. */
 struct tracer_error *model_apply(struct model *model, struct tracer_event *event);
 
+static inline uint64_t model_page_size(const struct model *model)
+{
+	return model->page_size ?: SMALLEST_PAGE_SIZE;
+}
+
 static inline struct task *model_task(const struct model *model, uint32_t tid)
 {
 	return map_get(&model->tasks, tid);
@@ -101,6 +108,9 @@ static inline bool event_ends_process(const struct tracer_event *event)
 const struct mapping *process_mapping(const struct process *process, uint64_t addr);
 /* The first mapping that ends above addr, or NULL: start at 0, go on from each one's end. */
 const struct mapping *process_next_mapping(const struct process *process, uint64_t addr);
+
+/* A new object for what a mapping event describes. NULL without memory. */
+struct object *object_of_mapping(const struct tracer_event *event);
 
 struct encoder;
 /* Adds the events from which a reader rebuilds this model, and frees objects nothing maps. */

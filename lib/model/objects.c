@@ -12,7 +12,7 @@ static int compare_objects(const void *left, const void *right)
 		       ?: strcmp(a->path, b->path);
 }
 
-struct object *objects_find(struct model *model, const struct tracer_event *event)
+struct object *object_of_mapping(const struct tracer_event *event)
 {
 	struct bytes path = event_bytes(event, event->mapping.path);
 	struct object *object = object_create(path.size ? path : bytes_of_string("[anon]"),
@@ -22,6 +22,14 @@ struct object *objects_find(struct model *model, const struct tracer_event *even
 	object->device = event->mapping.device;
 	object->inode = event->mapping.inode;
 	object->generation = event->mapping.generation;
+	return object;
+}
+
+struct object *objects_find(struct model *model, const struct tracer_event *event)
+{
+	struct object *object = object_of_mapping(event);
+	if (!object)
+		return NULL;
 	struct object **found = tsearch(object, &model->objects, compare_objects);
 	if (!found || *found != object)
 		object_put(object);

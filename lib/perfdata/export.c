@@ -224,7 +224,7 @@ static bool make_chain(struct exporter *exporter, const struct tracer_event *eve
 		node = reader_stack(exporter->reader, node.callers);
 		uint32_t flags = reader_frame(exporter->reader, node.frame)->flags;
 		uint64_t wanted = flags & FRAME_KERNEL ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
-		if (flags & FRAME_TRUNCATED)
+		if (flags & (FRAME_TRUNCATED | FRAME_SOURCE))
 			continue;
 		if ((context != wanted && !vec_push(&exporter->chain, context = wanted)) ||
 		    !add_address(exporter, event->task, node.frame))
@@ -334,6 +334,8 @@ struct tracer_error *perf_export(struct tracer_reader *reader, FILE *out)
 {
 	scoped(exporter_deinit) struct exporter exporter = { .reader = reader,
 							     .writer.cpu_count = 1 };
+	/* perf.data holds only addresses, so an interpreter's frames stand for what it runs. */
+	reader_show_internal_frames(reader);
 	TRY(events_for_each_unfiltered(reader, EXPORT_KINDS, survey, &exporter));
 	TRY(choose_events(&exporter));
 	TRY(reader_rewind(reader));

@@ -81,7 +81,8 @@ static struct tracer_error *start(struct importer *importer)
 	struct inspector_options options = { .on_problem = on_problem, .arg = importer };
 	TRY(inspector_create_local(&local, &options, &importer->names));
 	TRY(inspector_create_local(&local, &options, &importer->inspector));
-	TRY(unwinder_create(importer->inspector, &importer->unwinder));
+	TRY(code_map_create(importer->inspector, &importer->code));
+	TRY(unwinder_create(importer->code, &importer->unwinder));
 	TRY(encoder_create(&importer->sink.sink, inspector_namer(importer->names),
 			   &importer->encoder));
 	set_info(importer);
@@ -94,7 +95,7 @@ static struct tracer_error *next_segment(struct importer *importer)
 {
 	TRY(encoder_error(importer->encoder));
 	encoder_begin_segment(importer->encoder, importer->time);
-	unwinder_trim(importer->unwinder);
+	code_map_trim(importer->code);
 	TRY(model_checkpoint(&importer->model, importer->encoder, importer->time));
 	return import_pt_state(importer, EVENT_CHECKPOINT);
 }
@@ -221,6 +222,7 @@ static void importer_deinit(struct importer *importer)
 {
 	encoder_destroy(importer->encoder);
 	unwinder_destroy(importer->unwinder);
+	code_map_destroy(importer->code);
 	inspector_destroy(importer->inspector);
 	inspector_destroy(importer->names);
 	import_pt_deinit(&importer->pt);

@@ -1,5 +1,4 @@
 /* Samples: their stacks, and the memory accesses and faults that some of them stand for. */
-#include <asm/perf_regs.h>
 
 #include "format/data_source.h"
 #include "perfdata/importer.h"
@@ -12,7 +11,7 @@ static bool add_frame(struct importer *importer, const struct process *process, 
 		frame = (struct unwound_frame){ importer->kernel,
 						{ address, flags | FRAME_KERNEL } };
 	else if (process)
-		frame = unwinder_frame(importer->unwinder, process, address, flags);
+		frame = unwinder_frame(importer->code, process, address, flags);
 	return vec_push(&importer->frames, frame);
 }
 
@@ -37,28 +36,15 @@ static bool add_call_chain(struct importer *importer, const struct process *proc
 	return true;
 }
 
-static bool is_x86(const struct perf_meta *meta)
+static void read_registers(const struct arch *arch, const struct perf_sample *sample,
+			   struct stack_snapshot *snapshot)
 {
-	const char *machine = meta->strings[PERF_FEATURE_ARCH];
-	return !machine || strstr(machine, "86");
-}
-
-static void read_registers(const struct perf_sample *sample, struct stack_snapshot *snapshot)
-{
-	static const uint8_t perf_numbers[UNWIND_REGISTER_COUNT] = {
-		PERF_REG_X86_AX,  PERF_REG_X86_DX,  PERF_REG_X86_CX,  PERF_REG_X86_BX,
-		PERF_REG_X86_SI,  PERF_REG_X86_DI,  PERF_REG_X86_BP,  PERF_REG_X86_SP,
-		PERF_REG_X86_R8,  PERF_REG_X86_R9,  PERF_REG_X86_R10, PERF_REG_X86_R11,
-		PERF_REG_X86_R12, PERF_REG_X86_R13, PERF_REG_X86_R14, PERF_REG_X86_R15,
-		PERF_REG_X86_IP,
-	};
 	uint64_t values[64] = { 0 };
 	struct cursor cur = cursor_of(sample->registers);
 	for (uint64_t mask = sample->event->attr.sample_regs_user; mask; mask &= mask - 1)
 		values[__builtin_ctzll(mask)] = cursor_u64(&cur);
-	for (size_t i = 0; i < UNWIND_REGISTER_COUNT; i++)
-		snapshot->registers[i] = values[perf_numbers[i]];
-	snapshot->is_32bit = sample->register_abi == PERF_SAMPLE_REGS_ABI_32;
+	arch->read_perf_registers(values, sample->register_abi == PERF_SAMPLE_REGS_ABI_32,
+				  snapshot);
 }
 
 static uint32_t unwind(struct importer *importer, const struct process *process,
@@ -70,8 +56,9 @@ static uint32_t unwind(struct importer *importer, const struct process *process,
 		.piece_count = 1,
 		.end_reason = CUT_STACK_LIMIT,
 	};
-	read_registers(sample, &snapshot);
-	piece.address = snapshot.registers[UNWIND_SP];
+	read_registers(arch_by_name(importer->meta->strings[PERF_FEATURE_ARCH]), sample, &snapshot);
+	code_map_limit(importer->code);
+	piece.address = snapshot.registers[snapshot.abi->sp];
 	size_t count;
 	const struct unwound_frame *frames =
 		unwinder_walk(importer->unwinder, process, &snapshot, &count);
@@ -87,9 +74,9 @@ static struct tracer_error *make_stack(struct importer *importer, const struct p
 	if (mode > PERF_RECORD_MISC_USER)
 		process = NULL;
 	bool unwinds = process && sample->registers.size && sample->stack.size;
-	if (unwinds && !is_x86(importer->meta)) {
+	if (unwinds && !arch_by_name(importer->meta->strings[PERF_FEATURE_ARCH])) {
 		unwinds = false;
-		TRY(import_unused(importer, "stack copies from a machine that is not x86"));
+		TRY(import_unused(importer, "stack copies from an architecture that is not known"));
 	}
 	importer->frames.count = 0;
 	if (!add_call_chain(importer, process, sample->call_chain, kernel, !unwinds) ||

@@ -36,6 +36,7 @@ struct importer {
 	struct file_sink sink;
 	struct encoder *encoder; /* NULL until the first record is delivered. */
 	struct inspector *names, *inspector;
+	struct code_map *code;
 	struct unwinder *unwinder;
 	struct object *kernel;
 	struct model model;

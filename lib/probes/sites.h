@@ -37,6 +37,3 @@ struct tracer_error *call_sites_finish(struct call_sites *sites);
 /* Gives the entry of a function that is not chosen a role. */
 struct tracer_error *call_sites_mark(struct call_sites *sites, uint64_t address, unsigned role);
 void call_sites_deinit(struct call_sites *sites);
-
-/* Whether a jump with this COOKIE_CONDITION is taken under these flags. */
-bool call_site_taken(unsigned condition, uint64_t flags);

@@ -129,6 +129,18 @@ void reader_on_notice(struct tracer_reader *reader,
 	reader->notice_arg = arg;
 }
 
+uint64_t reader_page_size(const struct tracer_reader *reader)
+{
+	uint64_t size = strtoull(tracer_reader_info(reader, "page_size") ?: "", NULL, 10);
+	return size > SMALLEST_PAGE_SIZE && size <= MIB && powerof2(size) ? size
+									  : SMALLEST_PAGE_SIZE;
+}
+
+void reader_show_internal_frames(struct tracer_reader *reader)
+{
+	reader->dictionary.keeps_internal = true;
+}
+
 void reader_set_namer(struct tracer_reader *reader, struct namer *namer)
 {
 	reader->dictionary.namer = namer;

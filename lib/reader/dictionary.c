@@ -1,5 +1,7 @@
 #include "reader/dictionary.h"
 
+#include "format/late_names.h"
+
 #include "format/chunk.h"
 
 #define UNDEFINED_STACK UINT32_MAX
@@ -190,7 +192,7 @@ static void name_object(struct dictionary *dictionary, struct frame *frame, uint
 		snprintf(hex + 2 * i, 3, "%02x", build_id.data[i]);
 	frame->object = add_string(dictionary, path);
 	frame->build_id = add_string(dictionary, bytes_of_string(hex));
-	if (!dictionary->namer)
+	if (!dictionary->namer || frame->flags & FRAME_SOURCE)
 		return;
 
 	struct map_entry *entry =
@@ -205,6 +207,40 @@ static void name_object(struct dictionary *dictionary, struct frame *frame, uint
 		key = (struct frame_key){ frame->address, frame->flags | FRAME_ADDRESS };
 	dictionary->namer->describe(dictionary->namer, entry->pointer, &key, 1, frame_renamed,
 				    &(struct renaming){ dictionary, frame });
+}
+
+static uint64_t late_key(const struct frame *frame, uint64_t address)
+{
+	return hash_number(address) + ((uint64_t)frame->object << 32);
+}
+
+static void late_names_read(struct dictionary *dictionary, const struct frame *frame,
+			    const char *path)
+{
+	scoped(buf_deinit) struct buf names = { 0 };
+	dictionary->out_of_memory |= !map_insert(&dictionary->late_names, frame->object);
+	tracer_error_destroy(
+		dictionary->attachment(dictionary->reader, late_names_key(path), &names));
+	for (struct cursor cur = cursor_of(buf_bytes(&names)); cursor_left(&cur) && !cur.failed;) {
+		uint64_t key = late_key(frame, cursor_varint(&cur));
+		struct map_entry *entry = map_insert(&dictionary->late_names, key);
+		if (entry)
+			entry->value = add_string(dictionary, cursor_sized(&cur));
+	}
+}
+
+static void name_late(struct dictionary *dictionary, struct frame *frame)
+{
+	const char *path = (const char *)intern_get(&dictionary->strings, frame->object).data;
+	if (frame->names[0].function || strncmp(path, "/tmp/perf-", strlen("/tmp/perf-")) != 0)
+		return;
+	if (!map_find(&dictionary->late_names, frame->object))
+		late_names_read(dictionary, frame, path);
+	const struct map_entry *entry =
+		map_find(&dictionary->late_names,
+			 late_key(frame, frame->offset - !!(frame->flags & FRAME_RETURN)));
+	if (entry)
+		frame->names[0].function = (uint32_t)entry->value;
 }
 
 static uint32_t add_frame(struct dictionary *dictionary, struct frame *frame)
@@ -248,6 +284,7 @@ static uint32_t translate_frame(struct dictionary *dictionary, uint64_t local)
 		name->line = (uint32_t)cursor_varint(&cur);
 	}
 	name_object(dictionary, frame, object);
+	name_late(dictionary, frame);
 	return row->translation = add_frame(dictionary, frame);
 }
 
@@ -275,18 +312,26 @@ static uint32_t damaged_stack(struct dictionary *dictionary)
 	return add_stack(dictionary, 0, add_frame(dictionary, &buffer.frame));
 }
 
+static bool frame_is_hidden(const struct dictionary *dictionary, uint32_t id)
+{
+	const struct frame *frame = (const void *)intern_get(&dictionary->frames, id).data;
+	return id && frame->flags & FRAME_INTERNAL && !dictionary->keeps_internal;
+}
+
 uint32_t dictionary_stack(struct dictionary *dictionary, uint64_t local)
 {
 	struct local_stack *stacks = dictionary->local_stacks.items;
 	uint32_t stack = 0;
 	local = stack_row(dictionary, local);
-	for (dictionary->path.count = 0; local && !stack; local = stacks[local].callers) {
+	for (dictionary->path.count = 0; local; local = stacks[local].callers) {
 		if (local >= dictionary->local_stacks.count || !stacks[local].depth) {
 			stack = damaged_stack(dictionary);
 			break;
 		}
 		stack = stacks[local].translation;
-		if (!stack && !vec_push(&dictionary->path, (uint32_t)local)) {
+		if (stacks[local].translated)
+			break;
+		if (!vec_push(&dictionary->path, (uint32_t)local)) {
 			dictionary->out_of_memory = true;
 			return 0;
 		}
@@ -294,8 +339,11 @@ uint32_t dictionary_stack(struct dictionary *dictionary, uint64_t local)
 	while (dictionary->path.count) {
 		struct local_stack *entry =
 			&stacks[dictionary->path.items[--dictionary->path.count]];
-		stack = add_stack(dictionary, stack, translate_frame(dictionary, entry->frame));
+		uint32_t frame = translate_frame(dictionary, entry->frame);
+		if (!frame_is_hidden(dictionary, frame))
+			stack = add_stack(dictionary, stack, frame);
 		entry->translation = stack;
+		entry->translated = true;
 	}
 	return stack;
 }
@@ -328,4 +376,5 @@ void dictionary_deinit(struct dictionary *dictionary)
 	map_for_each(&dictionary->objects, entry)
 		object_put(entry->pointer);
 	map_deinit(&dictionary->objects);
+	map_deinit(&dictionary->late_names);
 }

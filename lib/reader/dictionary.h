@@ -26,8 +26,9 @@ struct definitions {
 struct local_stack {
 	uint32_t callers; /* A row, or UNDEFINED_STACK. */
 	uint32_t frame;
-	uint32_t depth; /* 0 if undefined. */
-	uint32_t translation;
+	uint32_t depth : 31; /* 0 if undefined. */
+	uint32_t translated : 1;
+	uint32_t translation; /* 0 if all of its frames are hidden. */
 };
 
 /* A zeroed one is empty. */
@@ -35,8 +36,15 @@ struct dictionary {
 	struct intern strings, frames;
 	struct pair_index stack_ids;
 	VEC(struct stack_node) stacks;
+	bool keeps_internal; /* Frames with FRAME_INTERNAL. */
 	struct namer *namer;
-	struct map objects; /* For the namer, by path and build id. */
+	/* Gets the attachment of format/late_names.h, if there is one. */
+	struct tracer_error *(*attachment)(struct tracer_reader *reader, uint64_t key,
+					   struct buf *out);
+	struct tracer_reader *reader;
+	struct map late_names; /* Strings, by a hash of the object and the address; and by the
+				  object. */
+	struct map objects;    /* For the namer, by path and build id. */
 
 	struct definitions local_strings, local_names, local_objects, local_frames;
 	struct id_rows local_stack_ids;

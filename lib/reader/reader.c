@@ -75,7 +75,10 @@ static struct tracer_error *read_chunk(struct tracer_reader *reader,
 
 	if (header->type == CHUNK_SEGMENT) {
 		TRY(read_info(reader, &cur));
+		reader->model.page_size = reader_page_size(reader);
 	} else if (header->type == CHUNK_FRAMES) {
+		reader->dictionary.attachment = reader_attachment;
+		reader->dictionary.reader = reader;
 		dictionary_read_frames(&reader->dictionary, &cur);
 	} else if (header->type == CHUNK_EVENTS) {
 		dictionary_read_strings_and_stacks(&reader->dictionary, &cur);

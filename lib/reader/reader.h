@@ -90,6 +90,9 @@ void tracer_reader_limit_threads(struct tracer_reader *reader, uint32_t count);
 /* For tests: uses as many threads as the limit allows, on any CPUs and for the smallest chunks. */
 void reader_force_threads(struct tracer_reader *reader);
 
+/* Of the traced machine. */
+uint64_t reader_page_size(const struct tracer_reader *reader);
+
 /* Whether -e had this name, so that a lack of such events means that none happened. */
 bool source_was_recorded(const struct tracer_reader *reader, const char *source);
 
@@ -110,6 +113,9 @@ void reader_on_chunk(struct tracer_reader *reader, void (*fn)(void *arg), void *
 /* Calls fn for each lost and note event that reading passes, whatever the filter. */
 void reader_on_notice(struct tracer_reader *reader,
 		      void (*fn)(void *arg, const struct tracer_event *event), void *arg);
+
+/* Keeps interpreters' own frames in stacks. Call it before the first event. */
+void reader_show_internal_frames(struct tracer_reader *reader);
 
 /* Asks namer about each frame when it is first used; names that it gives replace the file's. */
 void reader_set_namer(struct tracer_reader *reader, struct namer *namer);

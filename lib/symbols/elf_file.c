@@ -7,7 +7,6 @@
 #include "format/object.h"
 
 #define SEGMENT_LIMIT 1024
-#define LOAD_PAGE_SIZE 4096
 
 static struct tracer_error *elf_file_read_segments(struct elf_file *file)
 {
@@ -32,6 +31,7 @@ static struct tracer_error *elf_file_read_headers(struct elf_file *file)
 	if (!file->elf || elf_kind(file->elf) != ELF_K_ELF || !gelf_getehdr(file->elf, &header))
 		return tracer_error_create(-ENOEXEC, "it is not an ELF file");
 	file->entry = header.e_entry;
+	file->arch = arch_by_elf(header.e_machine);
 	file->is_32bit = header.e_ident[EI_CLASS] == ELFCLASS32;
 	file->contents.data = (unsigned char *)elf_rawfile(file->elf, &file->contents.size);
 	if (!file->contents.data)
@@ -114,7 +114,7 @@ uint64_t elf_file_base(const struct elf_file *file)
 {
 	if (!file->segments.count)
 		return 0;
-	return file->segments.items[0].address / LOAD_PAGE_SIZE * LOAD_PAGE_SIZE;
+	return file->segments.items[0].address / SMALLEST_PAGE_SIZE * SMALLEST_PAGE_SIZE;
 }
 
 struct bytes elf_file_bytes(const struct elf_file *file, uint64_t offset, uint64_t size)

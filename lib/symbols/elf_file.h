@@ -3,7 +3,7 @@
 
 #include <gelf.h>
 
-#include "base/bytes.h"
+#include "arch/arch.h"
 #include "base/error.h"
 #include "base/vec.h"
 
@@ -18,6 +18,7 @@ struct elf_file {
 	struct bytes contents;
 	struct bytes build_id; /* Empty if it has none. */
 	uint64_t entry;
+	const struct arch *arch; /* NULL if it is none that we know. */
 	bool is_32bit;
 	VEC(struct elf_segment) segments; /* The loadable ones. */
 	void *owned, *mapped;		  /* Released at the close. */

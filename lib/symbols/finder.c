@@ -72,6 +72,11 @@ bool path_is_anonymous(const char *path)
 	return !path[0];
 }
 
+bool path_is_jitdump(const char *path)
+{
+	return !fnmatch("*/jit-[0-9]*.dump", path, 0);
+}
+
 bool path_has_file(const char *path)
 {
 	if (path[0] == '/')

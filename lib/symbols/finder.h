@@ -43,6 +43,8 @@ bool object_is_perf_map(const struct object *object);
 struct object *perf_map_object(uint32_t pid);
 /* Whether a mapping's path stands for plain memory, where a JIT compiler would put its code. */
 bool path_is_anonymous(const char *path);
+/* A JIT compiler maps such a file only to say where it is. */
+bool path_is_jitdump(const char *path);
 /* Whether it is that of a file or a vDSO. */
 bool path_has_file(const char *path);
 

@@ -7,6 +7,9 @@
 #define INDEX_ROW_SIZE 8 /* Where the function starts in the text, and its record in the table. */
 #define HEADER_TEXT_OFFSET 24
 #define MODULE_TEXT_OFFSET 176
+#define MODULE_FUNCTION_DATA_OFFSET(has_start_line) ((has_start_line) ? 320 : 304)
+#define INLINE_INDEXES 2 /* Among a function's tables of values. */
+#define INLINE_TREE 3	 /* Among its data. */
 
 static struct cursor cursor_at(struct bytes bytes, uint64_t offset)
 {
@@ -48,7 +51,7 @@ static uint64_t pointer_at(const struct elf_file *file, uint64_t address)
 	GElf_Rela relocation;
 	for (int i = 0; data && gelf_getrela(data, i, &relocation); i++)
 		if (relocation.r_offset == address &&
-		    GELF_R_TYPE(relocation.r_info) == R_X86_64_RELATIVE)
+		    GELF_R_TYPE(relocation.r_info) == file->arch->relocations.relative)
 			return (uint64_t)relocation.r_addend;
 	return stored;
 }
@@ -67,6 +70,41 @@ static uint64_t text_address(const struct elf_file *file, uint64_t table)
 		       : 0;
 }
 
+/* The record that says where the parts of a program are. It begins with the table's address. */
+static uint64_t module_address(const struct elf_file *file, uint64_t table)
+{
+	GElf_Shdr header;
+	if (elf_file_section(file, ".go.module", &header))
+		return header.sh_addr;
+	if (!elf_file_section(file, ".noptrdata", &header))
+		return 0;
+	struct cursor data = cursor_of(elf_file_bytes(file, header.sh_offset, header.sh_size));
+	while (cursor_left(&data) >= sizeof(uint64_t))
+		if (cursor_u64(&data) == table)
+			return header.sh_addr + data.pos - sizeof(uint64_t);
+	Elf_Data *relocations =
+		elf_getdata(elf_file_section(file, ".rela.dyn", &(GElf_Shdr){ 0 }), NULL);
+	GElf_Rela relocation;
+	for (int i = 0; relocations && gelf_getrela(relocations, i, &relocation); i++)
+		if ((uint64_t)relocation.r_addend == table &&
+		    relocation.r_offset - header.sh_addr < header.sh_size)
+			return relocation.r_offset;
+	return 0;
+}
+
+static struct bytes function_data(const struct go_table *table, const struct elf_file *file,
+				  uint64_t address)
+{
+	uint64_t module = module_address(file, address), offset;
+	if (!module || pointer_at(file, module + MODULE_TEXT_OFFSET) != table->text ||
+	    !elf_file_offset(
+		    file,
+		    pointer_at(file, module + MODULE_FUNCTION_DATA_OFFSET(table->has_start_line)),
+		    &offset))
+		return bytes_of_string("");
+	return elf_file_bytes(file, offset, UINT32_MAX);
+}
+
 /* `all` is the rest of a section from this address on. */
 static bool table_read(struct go_table *table, const struct elf_file *file, struct bytes all,
 		       uint64_t address)
@@ -74,8 +112,11 @@ static bool table_read(struct go_table *table, const struct elf_file *file, stru
 	struct cursor header = cursor_of(all);
 	uint32_t magic = cursor_u32(&header);
 	/* Two bytes of padding, the least size of an instruction, and that of a pointer. */
-	if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || cursor_u32(&header) != 0x08010000)
+	uint32_t sizes = cursor_u32(&header);
+	if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) ||
+	    (sizes != 0x08010000 && sizes != 0x08040000))
 		return false;
+	table->quantum = (uint8_t)(sizes >> 16);
 	uint64_t count = cursor_u64(&header);
 	cursor_take(&header, 2 * sizeof(uint64_t));
 	table->has_start_line = magic == MAGIC_1_20;
@@ -88,12 +129,15 @@ static bool table_read(struct go_table *table, const struct elf_file *file, stru
 		return false;
 	table->text = text_address(file, address);
 	table->count = table->text ? count : 0;
+	table->inline_trees = function_data(table, file, address);
 	return true;
 }
 
 void go_table_init(struct go_table *table, const struct elf_file *file)
 {
 	GElf_Shdr header;
+	if (!file->arch)
+		return;
 	/* Before Go 1.26, a C linker merges a position-independent program's table into the last.
 	 */
 	if (!elf_file_section(file, ".gopclntab", &header) &&
@@ -124,10 +168,17 @@ struct go_function go_table_function(const struct go_table *table, uint64_t inde
 	function.frame_sizes = cursor_u32(&cur);
 	function.files = cursor_u32(&cur);
 	function.lines = cursor_u32(&cur);
-	cursor_u32(&cur);
+	uint64_t table_count = cursor_u32(&cur);
 	function.unit = cursor_u32(&cur);
 	cursor_take(&cur, table->has_start_line ? 5 : 1);
 	function.flags = cursor_u8(&cur);
+	uint64_t data_count = cursor_u16(&cur) >> 8;
+	struct bytes places = cursor_take(&cur, (table_count + data_count) * sizeof(uint32_t));
+	if (table_count > INLINE_INDEXES && data_count > INLINE_TREE) {
+		function.inline_indexes = number_at(places, INLINE_INDEXES * sizeof(uint32_t));
+		function.inline_tree =
+			number_at(places, (table_count + INLINE_TREE) * sizeof(uint32_t));
+	}
 	return function;
 }
 
@@ -157,7 +208,7 @@ static bool value_find(const struct go_table *table, uint32_t place, uint64_t st
 		if (cur.failed || (!change && *until != start))
 			return false;
 		*value += (uint32_t)zigzag_decode(change);
-		*until += cursor_varint(&cur);
+		*until += cursor_varint(&cur) * table->quantum;
 	}
 	return place && *value <= INT32_MAX;
 }
@@ -168,8 +219,8 @@ bool go_frame_size(const struct go_table *table, const struct go_function *funct
 	return value_find(table, function->frame_sizes, function->start, address, size, until);
 }
 
-void go_source(const struct go_table *table, const struct go_function *function, uint64_t address,
-	       struct source_name *name)
+static void line_find(const struct go_table *table, const struct go_function *function,
+		      uint64_t address, struct source_name *name)
 {
 	uint32_t file, line;
 	uint64_t until;
@@ -180,4 +231,33 @@ void go_source(const struct go_table *table, const struct go_function *function,
 		number_at(table->units, ((uint64_t)function->unit + file) * sizeof(offset));
 	name->file = string_at(table->files, offset);
 	name->line = line;
+}
+
+uint32_t go_source(const struct go_table *table, const struct go_function *function,
+		   uint64_t address, struct source_name names[INLINE_DEPTH_LIMIT])
+{
+	/* A call has the callee's name, and then where in the function to look for its own place.
+	 */
+	const uint64_t call_size = table->has_start_line ? 16 : 20;
+	const uint64_t name_place = table->has_start_line ? 4 : 12;
+	uint32_t count = 0, index;
+	uint64_t until;
+	while (count + 1 < INLINE_DEPTH_LIMIT &&
+	       value_find(table, function->inline_indexes, function->start, address, &index,
+			  &until)) {
+		struct cursor call =
+			cursor_at(table->inline_trees,
+				  function->inline_tree + index * call_size + name_place);
+		names[count] = (struct source_name){ string_at(table->names, cursor_u32(&call)) };
+		line_find(table, function, address, &names[count]);
+		address = function->start + cursor_u32(&call);
+		if (call.failed) {
+			names[count].function = function->name;
+			return count + 1;
+		}
+		count++;
+	}
+	names[count] = (struct source_name){ function->name };
+	line_find(table, function, address, &names[count]);
+	return count + 1;
 }

@@ -1,6 +1,6 @@
 /*
  * The table of functions that Go's runtime needs, and that stripping therefore leaves: names, lines
- * and frame sizes. Go 1.18 or later, for x86-64.
+ * and frame sizes. Go 1.18 or later.
  */
 #pragma once
 
@@ -11,6 +11,8 @@
 struct go_table {
 	uint64_t count, text;
 	bool has_start_line;
+	uint8_t quantum;	   /* The size of the smallest instruction. */
+	struct bytes inline_trees; /* And other data of functions. */
 	struct bytes names, units, files, values, functions;
 };
 
@@ -24,6 +26,7 @@ struct go_function {
 	const char *name; /* Never NULL. */
 	unsigned flags;
 	uint32_t frame_sizes, files, lines, unit; /* Places in the table. */
+	uint32_t inline_indexes, inline_tree;
 };
 
 /* Leaves the table empty if the file is not such a program. It borrows from the file. */
@@ -34,6 +37,6 @@ bool go_table_find(const struct go_table *table, uint64_t address, struct go_fun
 /* How far the stack pointer is below the return address, and up to which address that holds. */
 bool go_frame_size(const struct go_table *table, const struct go_function *function,
 		   uint64_t address, uint32_t *size, uint64_t *until);
-/* Sets the file and the line. */
-void go_source(const struct go_table *table, const struct go_function *function, uint64_t address,
-	       struct source_name *name);
+/* The functions at the address with their lines, the innermost inlined one first; and how many. */
+uint32_t go_source(const struct go_table *table, const struct go_function *function,
+		   uint64_t address, struct source_name names[INLINE_DEPTH_LIMIT]);

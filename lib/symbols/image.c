@@ -4,7 +4,6 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
-#include "arch/x86_64/x86.h"
 #include "base/shortage.h"
 #include "symbols/debug_files.h"
 #include "symbols/demangle.h"
@@ -184,7 +183,7 @@ const struct elf_file *image_debug_file(struct image *image)
 	return elf_file_has_debug(&image->binary, "info") ? &image->binary : NULL;
 }
 
-static const struct go_table *image_go(struct image *image)
+const struct go_table *image_go(struct image *image)
 {
 	if (first_use(&image->loaded.go))
 		go_table_init(&image->go, &image->binary);
@@ -323,10 +322,10 @@ static bool image_locate(struct image *image, struct frame_key key, uint64_t *ad
 static struct bytes instruction_at(const struct elf_file *binary, uint64_t address)
 {
 	uint64_t offset;
-	if (binary->is_32bit || !elf_file_offset(binary, address, &offset))
+	if (binary->is_32bit || !binary->arch || !elf_file_offset(binary, address, &offset))
 		return bytes_of_string("");
 	struct bytes code = elf_file_bytes(binary, offset, FRAME_CODE_MAX_SIZE);
-	code.size = x86_length(code);
+	code.size = binary->arch->instruction_size(code);
 	return code;
 }
 
@@ -342,17 +341,21 @@ bool image_describe(struct image *image, struct frame_key key, bool lines,
 	if (!data && !(key.flags & FRAME_RETURN))
 		frame.code = instruction_at(&image->binary, named);
 
-	if (lines && !data)
+	struct go_function function;
+	if (!data && go_table_find(image_go(image), named, &function)) {
+		frame.runtime = RUNTIME_GO;
+		frame.name_count = go_source(&image->go, &function, named, names);
+	} else if (lines && !data) {
 		frame.name_count = source_lines_find(image_lines(image), named, names);
-	if (!frame.name_count) {
-		struct go_function function;
-		names[frame.name_count++] = (struct source_name){ 0 };
-		if (!data && go_table_find(image_go(image), named, &function))
-			go_source(&image->go, &function, named, names);
 	}
+	if (!frame.name_count)
+		names[frame.name_count++] = (struct source_name){ 0 };
 	const struct symbol *symbol = image_symbol_at(image, named, data);
 	if (symbol) {
-		names[frame.name_count - 1].function = symbol->name;
+		/* Assembly has ".abi0" after its name in the symbol table, which stripping removes.
+		 */
+		if (frame.runtime != RUNTIME_GO)
+			names[frame.name_count - 1].function = symbol->name;
 		frame.function_address = symbol->address;
 	} else if (!data) {
 		image_function_at(image, named, &frame.function_address, &end);

@@ -28,6 +28,8 @@ DEFINE_GUARD(struct image, image_close)
 const struct elf_file *image_binary(const struct image *image);
 /* The file with the DWARF or full symbols: a separate one, the binary itself, or NULL. */
 const struct elf_file *image_debug_file(struct image *image);
+/* It has no functions unless the binary is Go's. */
+const struct go_table *image_go(struct image *image);
 /* Whether the binary was overwritten since it was opened. */
 bool image_is_stale(const struct image *image);
 

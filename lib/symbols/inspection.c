@@ -4,6 +4,7 @@
 
 #include "symbols/code_pack.h"
 #include "symbols/demangle.h"
+#include "symbols/exports.h"
 #include "symbols/image.h"
 #include "symbols/listing.h"
 
@@ -76,6 +77,7 @@ static void description_put(struct buf *out, const struct frame_description *fra
 		return;
 	buf_put_varint(out, frame->address);
 	buf_put_varint(out, frame->function_address);
+	buf_put_varint(out, frame->runtime);
 	buf_put_sized(out, frame->code);
 	for (uint32_t i = 0; i < frame->name_count; i++) {
 		sized_text_put(out, frame->names[i].function);
@@ -94,6 +96,7 @@ bool description_read(struct cursor *cur, struct source_name names[INLINE_DEPTH_
 	*ret = (struct frame_description){ .names = names, .name_count = (uint32_t)count };
 	ret->address = cursor_varint(cur);
 	ret->function_address = cursor_varint(cur);
+	ret->runtime = (enum runtime_id)(cursor_varint(cur) % RUNTIME_COUNT);
 	ret->code = cursor_sized(cur);
 	for (uint32_t i = 0; i < count; i++) {
 		names[i].function = sized_text_read(cur);
@@ -122,8 +125,8 @@ static struct tracer_error *inspected_load(struct inspected *file, struct finder
 		return image_open(finder, object, &file->image);
 	scoped_fd fd = finder->open_object(finder, object);
 	if (fd == -ENOENT && !kernel)
-		return tracer_error_create(fd, "there is no such file; a JIT compiler writes it "
-					       "when asked (node --perf-basic-prof)");
+		return tracer_error_create(
+			fd, "there is no such file; a JIT compiler writes it when asked");
 	if (fd < 0)
 		return finder_error(fd);
 	if (!kernel) {
@@ -300,6 +303,53 @@ static void serve_rules(const struct inspection *inspection, struct inspected *f
 	buf_printf(reply, "reading its unwind tables took too long");
 }
 
+static void serve_markers(const struct elf_file *binary, struct cursor *args, struct buf *reply)
+{
+	const char *markers[MARKER_LIMIT];
+	size_t count = 0;
+	while (count < MARKER_LIMIT && cursor_left(args) && !args->failed)
+		markers[count++] = sized_text_read(args) ?: ".";
+	/* Runtimes are read with the layouts of their 64-bit builds. */
+	buf_put_varint(reply, binary->is_32bit ? 0 : exports_find_markers(binary, markers, count));
+}
+
+static void export_put(void *reply, const char *name, uint64_t address, uint64_t size)
+{
+	buf_put_varint(reply, address);
+	buf_put_varint(reply, size);
+	sized_text_put(reply, name);
+}
+
+static void serve_bytes(const struct elf_file *binary, struct cursor *args, struct buf *reply)
+{
+	uint64_t address = cursor_varint(args), size = cursor_varint(args), offset;
+	if (!elf_file_offset(binary, address, &offset))
+		return;
+	struct bytes bytes = elf_file_bytes(binary, offset, MIN(size, REPLY_SIZE_GOAL));
+	buf_put(reply, bytes.data, bytes.size);
+}
+
+/* A mapping starts at a page, so it may start before its segment. */
+static void serve_code_offset(const struct elf_file *binary, struct cursor *args, struct buf *reply)
+{
+	uint64_t known = cursor_varint(args), distance = cursor_varint(args), bias = 0;
+	if (known && !exports_load_bias(binary, 0, 1, known + SMALLEST_PAGE_SIZE - 1, &bias))
+		return;
+	uint64_t address =
+		distance + (known ? 1 - SMALLEST_PAGE_SIZE - bias : elf_file_base(binary));
+	vec_for_each(&binary->segments, segment)
+		if (segment->executable && address + SMALLEST_PAGE_SIZE > segment->address &&
+		    address < segment->address + segment->file_size)
+			return buf_put_varint(reply, address - segment->address + segment->offset);
+}
+
+static void serve_load_bias(const struct elf_file *binary, struct cursor *args, struct buf *reply)
+{
+	uint64_t start = cursor_varint(args), size = cursor_varint(args), bias;
+	if (exports_load_bias(binary, start, size, cursor_varint(args), &bias))
+		buf_put_varint(reply, bias);
+}
+
 static void serve_image(struct image *image, uint64_t kind, struct cursor *args, struct buf *reply)
 {
 	struct bytes build_id = image_binary(image)->build_id;
@@ -311,6 +361,17 @@ static void serve_image(struct image *image, uint64_t kind, struct cursor *args,
 		serve_match(image, args, reply);
 	else if (kind == INSPECT_CODE)
 		image_pack_code(image, reply);
+	else if (kind == INSPECT_MARKERS)
+		serve_markers(image_binary(image), args, reply);
+	else if (kind == INSPECT_EXPORTS)
+		exports_match(image_binary(image), image_go(image), sized_text_read(args) ?: "",
+			      export_put, reply);
+	else if (kind == INSPECT_BYTES)
+		serve_bytes(image_binary(image), args, reply);
+	else if (kind == INSPECT_CODE_OFFSET)
+		serve_code_offset(image_binary(image), args, reply);
+	else if (kind == INSPECT_LOAD_BIAS)
+		serve_load_bias(image_binary(image), args, reply);
 }
 
 void inspection_serve(void *arg, struct bytes request, struct buf *reply)

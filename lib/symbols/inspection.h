@@ -21,7 +21,12 @@ enum inspection_request {
 			   */
 	/* Keys, each an offset and flags; gives a description for each of the first few, or all. */
 	INSPECT_SYMBOLS,
-	INSPECT_LINES, /* The same, with what DWARF adds. */
+	INSPECT_LINES,	     /* The same, with what DWARF adds. */
+	INSPECT_MARKERS,     /* Texts; gives a mask of those that the file has. */
+	INSPECT_EXPORTS,     /* A glob; gives the address, size and name of each symbol. */
+	INSPECT_BYTES,	     /* An address and a size; gives as many of the bytes as there are. */
+	INSPECT_CODE_OFFSET, /* A mapped offset and a distance; gives an offset, or nothing. */
+	INSPECT_LOAD_BIAS,   /* A mapping's start, size and offset; gives the bias, or nothing. */
 };
 
 struct inspected;

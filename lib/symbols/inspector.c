@@ -94,23 +94,102 @@ static bool inspector_call(struct inspector *inspector, const struct object *obj
 	*ret = cursor_of(buf_bytes(&inspector->reply));
 	if (cursor_varint(ret))
 		return true;
-	if (!inspector->options.only_debug_files)
+	/* These are asked of any file that is mapped, which may never have a frame. */
+	uint8_t kind = inspector->request.data[0];
+	if (!inspector->options.only_debug_files && kind != INSPECT_BUILD_ID &&
+	    kind != INSPECT_MARKERS && kind != INSPECT_CODE_OFFSET)
 		inspector_blame(inspector, object, TROUBLE_UNREADABLE,
 				cursor_take(ret, cursor_left(ret)));
 	return false;
 }
 
-static bool inspector_ask(struct inspector *inspector, enum inspection_request kind,
-			  const struct object *object, uint64_t offset, struct bytes *ret)
+static bool inspector_ask_numbers(struct inspector *inspector, enum inspection_request kind,
+				  const struct object *object, const uint64_t *numbers,
+				  size_t count, struct bytes *ret)
 {
 	inspector_choose(inspector, object);
 	inspector_begin(inspector, kind);
-	buf_put_varint(&inspector->request, offset);
+	for (size_t i = 0; i < count; i++)
+		buf_put_varint(&inspector->request, numbers[i]);
 	struct cursor reply;
 	if (!inspector_call(inspector, object, TROUBLE_FATAL, &reply))
 		return false;
 	*ret = cursor_take(&reply, cursor_left(&reply));
 	return true;
+}
+
+static bool inspector_ask(struct inspector *inspector, enum inspection_request kind,
+			  const struct object *object, uint64_t offset, struct bytes *ret)
+{
+	return inspector_ask_numbers(inspector, kind, object, &offset, 1, ret);
+}
+
+static bool inspector_ask_texts(struct inspector *inspector, enum inspection_request kind,
+				const struct object *object, const char *const *texts, size_t count,
+				struct cursor *ret)
+{
+	inspector_choose(inspector, object);
+	inspector_begin(inspector, kind);
+	for (size_t i = 0; i < count; i++)
+		sized_text_put(&inspector->request, texts[i]);
+	return inspector_call(inspector, object, TROUBLE_FATAL, ret);
+}
+
+bool inspector_markers(struct inspector *inspector, const struct object *object,
+		       const char *const *markers, size_t count, uint64_t *ret)
+{
+	struct cursor reply;
+	if (!inspector_ask_texts(inspector, INSPECT_MARKERS, object, markers, count, &reply))
+		return false;
+	*ret = cursor_varint(&reply);
+	return !reply.failed;
+}
+
+bool inspector_exports(struct inspector *inspector, const struct object *object, const char *glob,
+		       export_fn *fn, void *arg)
+{
+	struct cursor reply;
+	if (!inspector_ask_texts(inspector, INSPECT_EXPORTS, object, &glob, 1, &reply))
+		return false;
+	while (cursor_left(&reply) && !reply.failed) {
+		uint64_t address = cursor_varint(&reply), size = cursor_varint(&reply);
+		const char *name = sized_text_read(&reply);
+		if (name)
+			fn(arg, name, address, size);
+	}
+	return !reply.failed;
+}
+
+bool inspector_load_bias(struct inspector *inspector, const struct object *object, uint64_t start,
+			 uint64_t size, uint64_t offset, uint64_t *ret)
+{
+	struct bytes answer;
+	if (!inspector_ask_numbers(inspector, INSPECT_LOAD_BIAS, object,
+				   (uint64_t[]){ start, size, offset }, 3, &answer))
+		return false;
+	struct cursor cur = cursor_of(answer);
+	*ret = cursor_varint(&cur);
+	return !cur.failed;
+}
+
+bool inspector_code_offset(struct inspector *inspector, const struct object *object, uint64_t known,
+			   uint64_t distance, uint64_t *ret)
+{
+	struct bytes answer;
+	if (!inspector_ask_numbers(inspector, INSPECT_CODE_OFFSET, object,
+				   (uint64_t[]){ known, distance }, 2, &answer))
+		return false;
+	struct cursor cur = cursor_of(answer);
+	*ret = cursor_varint(&cur);
+	return !cur.failed;
+}
+
+bool inspector_bytes(struct inspector *inspector, const struct object *object, uint64_t address,
+		     size_t size, struct bytes *ret)
+{
+	return inspector_ask_numbers(inspector, INSPECT_BYTES, object,
+				     (uint64_t[]){ address, size }, 2, ret) &&
+	       ret->size == size;
 }
 
 bool inspector_rules(struct inspector *inspector, const struct object *object, uint64_t offset,
@@ -188,7 +267,8 @@ static void inspector_describe(struct namer *namer, struct object *object,
 			       frame_described_fn *described, void *receiver)
 {
 	struct inspector *inspector = (struct inspector *)namer;
-	if (!object || !object_has_file(object))
+	if (!object || !object_has_file(object) ||
+	    (inspector->options.skips_perf_maps && object_is_perf_map(object)))
 		return;
 	if (inspector->options.only_debug_files) {
 		inspector->in_vain |= !inspector->has_named;

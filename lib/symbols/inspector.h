@@ -6,6 +6,7 @@
 
 #include "base/buf.h"
 #include "base/util.h"
+#include "symbols/exports.h"
 #include "symbols/local_finder.h"
 #include "symbols/symtab.h"
 
@@ -20,6 +21,7 @@ struct inspector_options {
 	uint64_t wait_ns;      /* The same by the clock, for a stuck file system; 30 seconds. */
 	/* Name only what a debug file is found for, so that no recorded name gets worse. */
 	bool only_debug_files;
+	bool skips_perf_maps; /* Leave frames of generated code unnamed. */
 	/* Hears of each file that could not be read, once, as a line for the user. */
 	void (*on_problem)(void *arg, const char *text);
 	void *arg;
@@ -51,6 +53,21 @@ bool inspector_function(struct inspector *inspector, const struct object *object
 			uint64_t *start, struct bytes *code);
 /* Likewise all its code and symbols, as a pt_object's attachment holds them. */
 bool inspector_code(struct inspector *inspector, const struct object *object, struct bytes *ret);
+
+/* The file offset of the code that lies at a distance from where a known offset is mapped. */
+bool inspector_code_offset(struct inspector *inspector, const struct object *object, uint64_t known,
+			   uint64_t distance, uint64_t *ret);
+
+/* The functions of symbols/exports.h. fn must not use the inspector. */
+bool inspector_markers(struct inspector *inspector, const struct object *object,
+		       const char *const *markers, size_t count, uint64_t *ret);
+bool inspector_exports(struct inspector *inspector, const struct object *object, const char *glob,
+		       export_fn *fn, void *arg);
+bool inspector_load_bias(struct inspector *inspector, const struct object *object, uint64_t start,
+			 uint64_t size, uint64_t offset, uint64_t *ret);
+/* The file's bytes at an address as objdump numbers it, until the next call. All, or false. */
+bool inspector_bytes(struct inspector *inspector, const struct object *object, uint64_t address,
+		     size_t size, struct bytes *ret);
 
 struct symbol_match {
 	const char *name; /* Demangled. It lasts until the callback returns. */

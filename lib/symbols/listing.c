@@ -81,16 +81,24 @@ int listing_read_kallsyms(struct listing *listing, int fd)
 	return errnum;
 }
 
-/* "START SIZE name", both numbers in hexadecimal. */
-static void parse_perf_map_line(struct listing *listing, char *line)
+const char *perf_map_line(char *line, uint64_t *start, uint64_t *size)
 {
 	char *size_text, *name;
-	uint64_t start = strtoull(line, &size_text, 16), size = strtoull(size_text, &name, 16);
+	*start = strtoull(line, &size_text, 16);
+	*size = strtoull(size_text, &name, 16);
 	if (size_text == line || name == size_text || (*name != ' ' && *name != '\t'))
-		return;
+		return NULL;
 	name += strspn(name, " \t");
 	name[strcspn(name, "\r")] = 0;
-	listing_add(listing, start, size, name);
+	return *name ? name : NULL;
+}
+
+static void parse_perf_map_line(struct listing *listing, char *line)
+{
+	uint64_t start, size;
+	const char *name = perf_map_line(line, &start, &size);
+	if (name)
+		listing_add(listing, start, size, name);
 }
 
 int listing_read_perf_map(struct listing *listing, int fd)

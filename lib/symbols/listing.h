@@ -23,5 +23,8 @@ int listing_read_kallsyms(struct listing *listing, int fd);
 int listing_read_perf_map(struct listing *listing, int fd);
 void listing_deinit(struct listing *listing);
 
+/* Parses "START SIZE name", and gives the name, which stays in the line; or NULL. */
+const char *perf_map_line(char *line, uint64_t *start, uint64_t *size);
+
 /* The symbol that holds the address: of several, the one that was listed last. */
 bool listing_find(const struct listing *listing, uint64_t address, struct listed_symbol *ret);

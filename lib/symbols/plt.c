@@ -1,5 +1,5 @@
 /*
- * Names PLT stubs. Linkers lay them out differently, but on x86-64 each holds a jump through a GOT
+ * Names PLT stubs. Linkers lay them out differently, but each holds a jump through a GOT
  * slot, and the slot's relocation says where to.
  */
 #include "base/buf.h"
@@ -9,7 +9,6 @@
 
 #define STUB_SIZE 16
 #define SHORT_STUB_SIZE 8
-#define JUMP_SIZE 6 /* jmp *slot(%rip): ff 25, then 32 bits. */
 
 bool section_is_plt(const char *name)
 {
@@ -25,13 +24,15 @@ static bool slot_set(struct map *slots, uint64_t slot, const char *name)
 }
 
 /* What a relocation's slot will point to, or NULL. */
-static const char *relocation_target(Elf *elf, const GElf_Rela *relocation, size_t symbols_index,
-				     const struct map *resolvers)
+static const char *relocation_target(const struct elf_file *file, const GElf_Rela *relocation,
+				     size_t symbols_index, const struct map *resolvers)
 {
+	Elf *elf = file->elf;
 	uint64_t type = GELF_R_TYPE(relocation->r_info);
-	if (type == R_X86_64_IRELATIVE)
+	if (type == file->arch->relocations.indirect)
 		return map_get(resolvers, (uint64_t)relocation->r_addend);
-	if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT)
+	if (type != file->arch->relocations.jump_slot &&
+	    type != file->arch->relocations.global_data)
 		return NULL;
 	Elf_Scn *symbols = elf_getscn(elf, symbols_index);
 	GElf_Shdr header;
@@ -57,8 +58,7 @@ static bool slots_read(struct symtab *table, const struct elf_file *file, struct
 		Elf_Data *data = header.sh_type == SHT_RELA ? elf_getdata(at, NULL) : NULL;
 		GElf_Rela relocation;
 		for (int i = 0; data && gelf_getrela(data, i, &relocation); i++) {
-			name = relocation_target(file->elf, &relocation, header.sh_link,
-						 &resolvers);
+			name = relocation_target(file, &relocation, header.sh_link, &resolvers);
 			if (name && !slot_set(slots, relocation.r_offset, name))
 				return false;
 		}
@@ -83,15 +83,13 @@ static bool stub_add(struct symtab *table, uint64_t jump, uint64_t end, const ch
 	return id && vec_push(&table->symbols, stub);
 }
 
-static bool stubs_scan(struct symtab *table, struct bytes code, uint64_t address,
-		       const struct map *slots)
+static bool stubs_scan(struct symtab *table, const struct arch *arch, struct bytes code,
+		       uint64_t address, const struct map *slots)
 {
-	for (size_t i = 0; i + JUMP_SIZE <= code.size; i++) {
-		if (code.data[i] != 0xff || code.data[i + 1] != 0x25)
-			continue;
-		int32_t distance;
-		memcpy(&distance, code.data + i + 2, sizeof(distance));
-		const char *target = map_get(slots, address + i + JUMP_SIZE + (uint64_t)distance);
+	for (size_t i = 0; i < code.size; i++) {
+		uint64_t slot = arch->stub_slot((struct bytes){ code.data + i, code.size - i },
+						address + i);
+		const char *target = slot ? map_get(slots, slot) : NULL;
 		if (target && !stub_add(table, address + i, address + code.size, target))
 			return false;
 	}
@@ -101,7 +99,7 @@ static bool stubs_scan(struct symtab *table, struct bytes code, uint64_t address
 bool symtab_add_stubs(struct symtab *table, const struct elf_file *file)
 {
 	scoped(map_deinit) struct map slots = { 0 };
-	if (file->is_32bit)
+	if (file->is_32bit || !file->arch)
 		return true;
 	if (!slots_read(table, file, &slots))
 		return false;
@@ -110,7 +108,7 @@ bool symtab_add_stubs(struct symtab *table, const struct elf_file *file)
 	for (Elf_Scn *at = NULL; (at = elf_file_next_section(file, at, &header, &name));) {
 		struct bytes code = elf_file_bytes(file, header.sh_offset, header.sh_size);
 		if (header.sh_type == SHT_PROGBITS && section_is_plt(name) &&
-		    !stubs_scan(table, code, header.sh_addr, &slots))
+		    !stubs_scan(table, file->arch, code, header.sh_addr, &slots))
 			return false;
 	}
 	return true;

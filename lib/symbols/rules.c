@@ -12,12 +12,6 @@
 /* ld.so's entry has no table. It runs this far before it jumps to the program's. */
 #define ENTRY_CODE_SIZE 96
 
-enum {
-	X86_64_BP = 6,
-	X86_64_SP = 7,
-	X86_64_IP = 16,
-};
-
 static void put_byte(struct buf *out, unsigned value)
 {
 	buf_put(out, &(unsigned char){ (unsigned char)value }, 1);
@@ -39,7 +33,7 @@ static void put_expression(struct buf *out, const Dwarf_Op *ops, size_t count, b
 static void put_register(struct buf *out, uint64_t number, uint64_t addend)
 {
 	put_byte(out, VALUE_REGISTER);
-	put_byte(out, (unsigned)MIN(number, RULE_REGISTER_COUNT));
+	put_byte(out, (unsigned)MIN(number, REGISTER_LIMIT));
 	buf_put_varint(out, zigzag_encode(addend));
 }
 
@@ -74,10 +68,10 @@ static void rule_compile(Dwarf_Frame *frame, struct buf *out)
 	size_t count;
 	bool signal;
 	int pc = dwarf_frame_info(frame, NULL, NULL, &signal);
-	if (pc < 0 || pc >= RULE_REGISTER_COUNT ||
-	    dwarf_frame_register(frame, pc, room, &ops, &count) || !ops)
+	if (pc < 0 || pc >= REGISTER_LIMIT || dwarf_frame_register(frame, pc, room, &ops, &count))
 		return;
-	if (!count) {
+	/* Without operations it is undefined; or, with none at all, still in the link register. */
+	if (!count && ops) {
 		put_byte(out, RULE_OUTERMOST);
 		return;
 	}
@@ -106,19 +100,19 @@ static uint64_t table_rule(Dwarf_CFI *table, uint64_t address, struct buf *rule)
 	return end - address;
 }
 
-/* The scheduler and the collector run on a stack of the thread's own, entered through these. */
+/* A thread's own stack has no callers in these. The goroutine's has some in other switches. */
 static bool go_starts_stack(const struct go_function *function)
 {
-	static const char *const names[] = { "runtime.systemstack", "runtime.mcall",
-					     "runtime.morestack", "runtime.clone" };
+	static const char *const names[] = { "runtime.mcall", "runtime.clone" };
 	for (size_t i = 0; function->flags & GO_SWITCHES_STACK && i < ARRAY_SIZE(names); i++)
 		if (!strcmp(function->name, names[i]))
 			return true;
-	return function->flags & GO_OUTERMOST;
+	return function->flags & GO_OUTERMOST && strcmp(function->name, "runtime.sigtramp") != 0;
 }
 
 /* Before Go's .debug_frame, which knows neither the frame pointer nor where stacks are switched. */
-static uint64_t go_rule(const struct go_table *table, uint64_t address, struct buf *rule)
+static uint64_t go_rule(const struct arch *arch, const struct go_table *table, uint64_t address,
+			struct buf *rule)
 {
 	struct go_function function;
 	uint32_t size;
@@ -132,10 +126,12 @@ static uint64_t go_rule(const struct go_table *table, uint64_t address, struct b
 	    !go_frame_size(table, &function, address, &size, &until))
 		return function.end - address;
 	put_byte(rule, RULE_CALL);
-	put_register(rule, X86_64_SP, size + sizeof(uint64_t));
-	if (size)
-		put_saved_at(rule, X86_64_BP, -2 * sizeof(uint64_t));
-	put_saved_at(rule, X86_64_IP, -sizeof(uint64_t));
+	struct go_frame frame = arch->go_frame(size);
+	put_register(rule, arch->abi->sp, (uint64_t)frame.cfa);
+	if (frame.caller_fp)
+		put_saved_at(rule, arch->abi->fp, (uint64_t)frame.caller_fp);
+	if (frame.link)
+		put_saved_at(rule, arch->abi->link, (uint64_t)frame.link);
 	return MIN(until, function.end) - address;
 }
 
@@ -166,7 +162,7 @@ static uint64_t block_rule(const struct block *block, size_t position, struct bu
 		return 1;
 	}
 	uint64_t size = table_rule(block->tables->eh_frame, address, rule)
-				?: go_rule(block->tables->go, address, rule) ?: table_rule(block->tables->debug_frame, address, rule);
+				?: go_rule(block->file->arch, block->tables->go, address, rule) ?: table_rule(block->tables->debug_frame, address, rule);
 	if (!size && address - block->file->entry < ENTRY_CODE_SIZE)
 		put_byte(rule, RULE_OUTERMOST);
 	return size ?: 1;
@@ -174,10 +170,10 @@ static uint64_t block_rule(const struct block *block, size_t position, struct bu
 
 static void put_code(const struct elf_file *file, uint64_t offset, struct buf *out)
 {
-	unsigned char code[RULE_BLOCK_SIZE + 2 * RULE_CODE_MARGIN] = { 0 };
-	size_t missing = offset ? 0 : RULE_CODE_MARGIN;
+	unsigned char code[RULE_BLOCK_SIZE + 2 * CODE_MARGIN] = { 0 };
+	size_t missing = offset ? 0 : CODE_MARGIN;
 	struct bytes found =
-		elf_file_bytes(file, offset + missing - RULE_CODE_MARGIN, sizeof(code) - missing);
+		elf_file_bytes(file, offset + missing - CODE_MARGIN, sizeof(code) - missing);
 	memcpy(code + missing, found.data, found.size);
 	buf_put_sized(out, (struct bytes){ code, sizeof(code) });
 }

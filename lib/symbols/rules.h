@@ -2,7 +2,7 @@
  * Unwind rules in the form that the unwinder runs: libdw's reading of the tables, flattened so that
  * it can cross from the process that parses to the one that unwinds, and stay cached there.
  *
- * A block covers RULE_BLOCK_SIZE bytes of a file. It is the sized code, from RULE_CODE_MARGIN bytes
+ * A block covers RULE_BLOCK_SIZE bytes of a file. It is the sized code, from CODE_MARGIN bytes
  * before the block to as many after it, then rows: a varint count of bytes of code, a sized rule.
  *
  * A rule is empty where the tables say nothing. Otherwise it is an enum rule_kind and, for
@@ -14,12 +14,10 @@
 
 #include <elfutils/libdw.h>
 
-#include "base/buf.h"
+#include "arch/arch.h"
 #include "symbols/go_table.h"
 
 #define RULE_BLOCK_SIZE 1024
-#define RULE_CODE_MARGIN 8
-#define RULE_REGISTER_COUNT 17
 
 enum rule_kind {
 	RULE_CALL,

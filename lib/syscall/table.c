@@ -3,35 +3,23 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "base/bytes.h"
+#include "arch/arch.h"
 #include "base/util.h"
 #include "syscall/signatures.h"
 
-struct numbered {
-	uint32_t nr;
-	const char *name;
-};
-
-static const struct numbered native_calls[] = {
-#include "syscalls_64.inc"
-	/* Newer than Linux 6.1, and on x86-64 only. */
-	{ 335, "uretprobe" },
-	{ 336, "uprobe" },
-};
-
-static const struct numbered compat_calls[] = {
-#include "syscalls_32.inc"
-};
-
-/* Newer than Linux 6.1. Both tables give new calls the same numbers. */
-static const struct numbered recent_calls[] = {
-	{ 451, "cachestat" },	      { 452, "fchmodat2" },	   { 453, "map_shadow_stack" },
-	{ 454, "futex_wake" },	      { 455, "futex_wait" },	   { 456, "futex_requeue" },
-	{ 457, "statmount" },	      { 458, "listmount" },	   { 459, "lsm_get_self_attr" },
-	{ 460, "lsm_set_self_attr" }, { 461, "lsm_list_modules" }, { 462, "mseal" },
-	{ 463, "setxattrat" },	      { 464, "getxattrat" },	   { 465, "listxattrat" },
-	{ 466, "removexattrat" },     { 467, "open_tree_attr" },   { 468, "file_getattr" },
-	{ 469, "file_setattr" },      { 470, "listns" },	   { 471, "rseq_slice_yield" },
+/* Newer than Linux 6.1. All tables give new calls the same numbers. */
+static const struct numbered_syscall recent_calls[] = {
+	{ 451, "cachestat" },	      { 452, "fchmodat2" },
+	{ 453, "map_shadow_stack" },  { 454, "futex_wake" },
+	{ 455, "futex_wait" },	      { 456, "futex_requeue" },
+	{ 457, "statmount" },	      { 458, "listmount" },
+	{ 459, "lsm_get_self_attr" }, { 460, "lsm_set_self_attr" },
+	{ 461, "lsm_list_modules" },  { 462, "mseal" },
+	{ 463, "setxattrat" },	      { 464, "getxattrat" },
+	{ 465, "listxattrat" },	      { 466, "removexattrat" },
+	{ 467, "open_tree_attr" },    { 468, "file_getattr" },
+	{ 469, "file_setattr" },      { 470, "listns" },
+	{ 471, "rseq_slice_yield" },  { 0 },
 };
 
 /* The kernel's own codes for an interrupted call, which only a tracer sees. */
@@ -108,9 +96,9 @@ static void info_narrow(struct syscall_info *info)
 	}
 }
 
-static void table_name(const struct numbered *calls, size_t count, uint32_t base)
+static void table_name(const struct numbered_syscall *calls, uint32_t base)
 {
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; calls[i].name; i++)
 		if (calls[i].nr < SYSCALL_NR_32BIT)
 			table[base + calls[i].nr].name = calls[i].name;
 }
@@ -121,10 +109,13 @@ static void table_build(void)
 		.args = { ARG_HEX, ARG_HEX, ARG_HEX, ARG_HEX, ARG_HEX, ARG_HEX },
 	};
 	info_describe(&unknown_call, &opaque);
-	table_name(recent_calls, ARRAY_SIZE(recent_calls), 0);
-	table_name(recent_calls, ARRAY_SIZE(recent_calls), SYSCALL_NR_32BIT);
-	table_name(native_calls, ARRAY_SIZE(native_calls), 0);
-	table_name(compat_calls, ARRAY_SIZE(compat_calls), SYSCALL_NR_32BIT);
+	for (const struct arch *const *arch = architectures; *arch; arch++) {
+		uint32_t base = (*arch)->syscall_base;
+		table_name(recent_calls, base);
+		table_name(recent_calls, base + SYSCALL_NR_32BIT);
+		table_name((*arch)->syscalls, base);
+		table_name((*arch)->syscalls_32bit, base + SYSCALL_NR_32BIT);
+	}
 
 	struct named_signature sorted[SYSCALL_NR_LIMIT];
 	size_t count = signatures_sort(sorted);
@@ -135,7 +126,7 @@ static void table_build(void)
 		const struct named_signature *found =
 			bsearch(&key, sorted, count, sizeof(key), compare_names);
 		info_describe(&table[nr], found ? found->signature : &opaque);
-		if (nr >= SYSCALL_NR_32BIT)
+		if (nr & SYSCALL_NR_32BIT)
 			info_narrow(&table[nr]);
 	}
 }
@@ -164,7 +155,7 @@ const char *syscall_name(uint32_t nr, char buffer[static SYSCALL_NAME_SIZE])
 
 int syscall_number(const char *name, bool is_32bit)
 {
-	int base = is_32bit ? SYSCALL_NR_32BIT : 0;
+	int base = (int)arch_native()->syscall_base + (is_32bit ? SYSCALL_NR_32BIT : 0);
 	for (int nr = base; nr < base + SYSCALL_NR_32BIT; nr++) {
 		const struct syscall_info *info = syscall_info((uint32_t)nr);
 		if (info && !strcmp(info->name, name))

@@ -1,5 +1,5 @@
 /*
- * What is known of each system call. A number has SYSCALL_NR_32BIT added for the 32-bit entry.
+ * What is known of each system call. A number says which table it is of: see struct arch.
  * Any thread may call these.
  */
 #pragma once
@@ -9,7 +9,6 @@
 
 #include "wire/events/syscall.h"
 
-#define SYSCALL_NR_LIMIT (2 * SYSCALL_NR_32BIT)
 #define SYSCALL_ARG_LIMIT 6
 #define SYSCALL_NAME_SIZE 32
 
@@ -107,7 +106,7 @@ const struct syscall_info *syscall_info(uint32_t nr);
 const struct syscall_info *syscall_info_or_opaque(uint32_t nr);
 /* The call's name, or one like "syscall_999" made in the buffer. */
 const char *syscall_name(uint32_t nr, char buffer[static SYSCALL_NAME_SIZE]);
-/* The number of the call in that table, or -1. */
+/* The number of the call in that table of this machine's, or -1. */
 int syscall_number(const char *name, bool is_32bit);
 
 static inline bool syscall_has(uint32_t nr, unsigned traits)

@@ -70,14 +70,15 @@ static uint64_t combine(struct evaluation *state, unsigned operation)
 	}
 }
 
-static uint64_t register_value(struct evaluation *state, const struct walk *walk, uint64_t number)
+static uint64_t register_value(struct evaluation *state, const struct stack_walk *walk,
+			       uint64_t number)
 {
-	state->failed |= number > walk->machine.ip;
+	state->failed |= number > walk->abi.ip;
 	return state->failed ? 0 : walk->registers[number];
 }
 
 /* The value that the operation leaves on the stack. */
-static uint64_t operate(struct evaluation *state, struct walk *walk, unsigned operation,
+static uint64_t operate(struct evaluation *state, struct stack_walk *walk, unsigned operation,
 			uint64_t first, uint64_t second)
 {
 	uint64_t word = 0;
@@ -111,7 +112,8 @@ static uint64_t operate(struct evaluation *state, struct walk *walk, unsigned op
 	}
 }
 
-bool expression_evaluate(struct walk *walk, struct bytes operations, uint64_t cfa, uint64_t *ret)
+bool expression_evaluate(struct stack_walk *walk, struct bytes operations, uint64_t cfa,
+			 uint64_t *ret)
 {
 	struct evaluation state = { .depth = 0 };
 	struct cursor cur = cursor_of(operations);
@@ -126,7 +128,7 @@ bool expression_evaluate(struct walk *walk, struct bytes operations, uint64_t cf
 			push(&state, operate(&state, walk, operation, first, second));
 	}
 	*ret = pop(&state);
-	if (walk->machine.word_size == 4)
+	if (walk->abi.word_size == 4)
 		*ret = (uint32_t)*ret;
 	return !cur.failed && !state.failed;
 }

@@ -65,9 +65,9 @@ bool rule_cache_find(struct rule_cache *cache, struct object *object, uint64_t o
 	cached->used = true;
 	struct cursor cur = { .data = block->data, .size = block->size };
 	struct bytes code = cursor_sized(&cur);
-	if (code.size != RULE_BLOCK_SIZE + 2 * RULE_CODE_MARGIN)
+	if (code.size != RULE_BLOCK_SIZE + 2 * CODE_MARGIN)
 		return false;
-	ret->code = code.data + RULE_CODE_MARGIN + position;
+	ret->code = code.data + CODE_MARGIN + position;
 	for (uint64_t end = 0; end <= position && !cur.failed;) {
 		end += cursor_varint(&cur);
 		ret->rule = cursor_sized(&cur);

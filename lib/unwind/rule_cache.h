@@ -6,7 +6,7 @@
 
 struct code_rule {
 	struct bytes rule;	   /* Empty if the tables say nothing. */
-	const unsigned char *code; /* With RULE_CODE_MARGIN bytes on each side. */
+	const unsigned char *code; /* With CODE_MARGIN bytes on each side. */
 };
 
 struct rule_cache {

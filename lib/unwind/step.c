@@ -3,41 +3,9 @@
 #include "base/cursor.h"
 #include "symbols/rules.h"
 
-static bool piece_holds(const struct stack_piece *piece, uint64_t address)
-{
-	return address - piece->address < piece->bytes.size;
-}
-
-static bool walk_choose_piece(struct walk *walk, uint64_t address)
-{
-	if (piece_holds(&walk->piece, address))
-		return true;
-	for (size_t i = 0; i < walk->snapshot->piece_count; i++) {
-		if (piece_holds(&walk->snapshot->pieces[i], address)) {
-			walk->piece = walk->snapshot->pieces[i];
-			return true;
-		}
-	}
-	walk->missed = true;
-	walk->missed_address = address;
-	return false;
-}
-
-/* A byte at a time, since a word may lie across two pieces. */
-bool walk_read_slowly(struct walk *walk, uint64_t address, uint64_t *ret)
-{
-	uint64_t word = 0;
-	for (unsigned i = 0; i < walk->machine.word_size; i++, address++) {
-		if (!walk_choose_piece(walk, address))
-			return false;
-		word |= (uint64_t)walk->piece.bytes.data[address - walk->piece.address] << 8 * i;
-	}
-	*ret = word;
-	return true;
-}
-
 /* Consumes the value's operands even if it fails. */
-static inline bool value_read(struct walk *walk, struct cursor *rule, uint64_t cfa, uint64_t *ret)
+static inline bool value_read(struct stack_walk *walk, struct cursor *rule, uint64_t cfa,
+			      uint64_t *ret)
 {
 	unsigned kind = cursor_u8(rule);
 	if (likely(kind == VALUE_AT_CFA))
@@ -45,7 +13,7 @@ static inline bool value_read(struct walk *walk, struct cursor *rule, uint64_t c
 	if (likely(kind == VALUE_REGISTER)) {
 		unsigned number = cursor_u8(rule);
 		uint64_t addend = zigzag_decode(cursor_varint(rule));
-		if (number > walk->machine.ip)
+		if (number > walk->abi.ip)
 			return false;
 		*ret = walk->registers[number] + addend;
 		return true;
@@ -59,42 +27,68 @@ static inline bool value_read(struct walk *walk, struct cursor *rule, uint64_t c
 	return true;
 }
 
-enum step step_by_rule(struct walk *walk, struct bytes bytes, struct code_reader *code)
+enum step step_by_rule(struct stack_walk *walk, struct bytes bytes, struct code_reader *code)
 {
 	struct cursor rule = cursor_of(bytes);
-	struct machine machine = walk->machine;
+	struct abi abi = walk->abi;
 	unsigned kind = cursor_u8(&rule);
 	if (kind == RULE_OUTERMOST)
 		return STEP_OUTERMOST;
 	if (kind == RULE_STUB)
-		return step_from_stub(walk, code);
+		return abi.arch->step_from_stub(walk, code);
 
-	uint64_t cfa, caller[UNWIND_REGISTER_COUNT];
+	uint64_t cfa, caller[REGISTER_LIMIT];
 	if (!value_read(walk, &rule, 0, &cfa))
 		return STEP_FAILED;
 	memcpy(caller, walk->registers, sizeof(caller));
-	caller[machine.sp] = cfa;
-	bool found_ip = false;
+	caller[abi.sp] = cfa;
+	/* A link register holds the return address until the function makes a call. */
+	bool found_ip = abi.link != abi.ip && !walk->ip_is_return;
 	while (cursor_left(&rule) && !rule.failed) {
 		unsigned number = cursor_u8(&rule);
-		if (number > machine.ip)
+		if (number > abi.ip)
 			return STEP_FAILED;
 		/*
 		 * In an epilogue the rules still place a register in the slot that it was popped
 		 * from, which may not have been copied; the register then has the value already.
 		 */
-		if (value_read(walk, &rule, cfa, &caller[number]) && number == machine.ip)
+		if (value_read(walk, &rule, cfa, &caller[number]) && number == abi.link)
 			found_ip = true;
 	}
+	caller[abi.ip] = caller[abi.link] & abi.arch->address_mask;
 	if (!found_ip || rule.failed ||
-	    (caller[machine.sp] == walk->registers[machine.sp] &&
-	     caller[machine.ip] == walk->registers[machine.ip]))
+	    (caller[abi.sp] == walk->registers[abi.sp] &&
+	     caller[abi.ip] == walk->registers[abi.ip]))
 		return STEP_FAILED;
 	/* Thread and fiber libraries end a stack so. */
-	if (!caller[machine.ip])
+	if (!caller[abi.ip])
 		return STEP_OUTERMOST;
 	memcpy(walk->registers, caller, sizeof(caller));
 	walk->ip_is_return = kind != RULE_SIGNAL;
 	walk->followed_frame_pointer = false;
 	return STEP_DONE;
+}
+
+struct quick_rule quick_rule_of(struct bytes bytes, const struct abi *abi)
+{
+	struct cursor rule = cursor_of(bytes);
+	struct quick_rule quick = { .count = 1 }, none = { 0 };
+	if (!bytes.size || cursor_u8(&rule) != RULE_CALL || cursor_u8(&rule) != VALUE_REGISTER)
+		return none;
+	quick.cfa_register = cursor_u8(&rule);
+	int64_t cfa_offset = (int64_t)zigzag_decode(cursor_varint(&rule));
+	quick.cfa_offset = (int32_t)cfa_offset;
+	while (cursor_left(&rule) && !rule.failed) {
+		uint8_t number = cursor_u8(&rule), kind = cursor_u8(&rule);
+		int64_t offset = (int64_t)zigzag_decode(cursor_varint(&rule));
+		unsigned place = number == abi->link ? 0 : quick.count++;
+		if (kind != VALUE_AT_CFA || number > abi->ip || number == abi->sp ||
+		    offset != (int16_t)offset || place == QUICK_RULE_LIMIT)
+			return none;
+		quick.registers[place] = number;
+		quick.offsets[place] = (int16_t)offset;
+	}
+	bool whole = !rule.failed && quick.registers[0] == abi->link &&
+		     quick.cfa_register <= abi->ip && quick.cfa_offset == cfa_offset;
+	return whole ? quick : none;
 }

@@ -1,60 +1,41 @@
-/* From one frame's registers to its caller's. What is particular to x86 is behind this header. */
+/* From one frame's registers to its caller's, by a rule of symbols/rules.h. */
 #pragma once
 
-#include "unwind/unwinder.h"
+#include "arch/arch.h"
 
-/* Which DWARF numbers the registers with a role have, and the size of a word. */
-struct machine {
-	uint8_t word_size, sp, fp, ip;
+#define QUICK_RULE_LIMIT 8
+
+/* What nearly every rule is: a register plus a constant, and registers saved below that. */
+struct quick_rule {
+	int32_t cfa_offset;
+	uint8_t cfa_register;
+	uint8_t count; /* 0 if the rule is of another kind. The first is the return address. */
+	uint8_t registers[QUICK_RULE_LIMIT];
+	int16_t offsets[QUICK_RULE_LIMIT];
 };
 
-struct walk {
-	struct machine machine;
-	uint64_t registers[UNWIND_REGISTER_COUNT]; /* By the machine's numbers. */
-	bool ip_is_return;
-	bool followed_frame_pointer; /* In the last step. */
-	const struct stack_snapshot *snapshot;
-	struct stack_piece piece; /* The one that was read last. */
-	bool missed;		  /* A read found nothing, at missed_address. */
-	uint64_t missed_address;
-};
-
-enum step {
-	STEP_DONE,
-	STEP_OUTERMOST,
-	STEP_FAILED, /* The registers are as they were. */
-};
-
-/* What a step may ask about the process's code. */
-struct code_reader {
-	bool (*is_code)(struct code_reader *reader, uint64_t address);
-	/* The byte at the address, with RULE_CODE_MARGIN more on each side; or NULL. */
-	const unsigned char *(*bytes)(struct code_reader *reader, uint64_t address);
-};
-
-void walk_init(struct walk *walk, const struct stack_snapshot *snapshot);
-bool walk_read_slowly(struct walk *walk, uint64_t address, uint64_t *ret);
-
-/* Reads one word of the stack. */
-static inline bool walk_read(struct walk *walk, uint64_t address, uint64_t *ret)
+struct quick_rule quick_rule_of(struct bytes rule, const struct abi *abi);
+/* False, with nothing changed, where step_by_rule() must decide. */
+static inline bool step_quickly(struct stack_walk *walk, const struct quick_rule *rule)
 {
-	uint64_t offset = address - walk->piece.address;
-	size_t size = walk->piece.bytes.size;
-	if (unlikely(offset >= size || size - offset < 8 || walk->machine.word_size != 8))
-		return walk_read_slowly(walk, address, ret);
-	memcpy(ret, walk->piece.bytes.data + offset, 8);
+	uint64_t *registers = walk->registers, ip;
+	uint64_t cfa = registers[rule->cfa_register] + (uint64_t)(int64_t)rule->cfa_offset;
+	if (!rule->count || cfa <= registers[walk->abi.sp] ||
+	    !walk_read(walk, cfa + (uint64_t)(int64_t)rule->offsets[0], &ip) || !ip)
+		return false;
+	for (unsigned i = 1; i < rule->count; i++)
+		walk_read(walk, cfa + (uint64_t)(int64_t)rule->offsets[i],
+			  &registers[rule->registers[i]]);
+	registers[walk->abi.sp] = cfa;
+	registers[walk->abi.ip] = ip & walk->abi.arch->address_mask;
+	walk->ip_is_return = true;
+	walk->followed_frame_pointer = false;
 	return true;
 }
 
-/* Follows a rule that is not empty; see symbols/rules.h. */
-enum step step_by_rule(struct walk *walk, struct bytes rule, struct code_reader *code);
-/* For code without rules: by the frame pointer, or by the top of the stack before it is set up. */
-enum step step_by_convention(struct walk *walk, struct code_reader *code);
-/* For a PLT stub. */
-enum step step_from_stub(struct walk *walk, struct code_reader *code);
-
-/* Whether a call instruction may end with this byte, which has RULE_CODE_MARGIN before it. */
-bool may_end_call(const unsigned char *last);
+/* Follows a rule that is not empty. */
+enum step step_by_rule(struct stack_walk *walk, struct bytes rule, struct code_reader *code);
 
 /* Evaluates a DWARF expression, in the encoding of symbols/rules.h. */
-bool expression_evaluate(struct walk *walk, struct bytes operations, uint64_t cfa, uint64_t *ret);
+bool expression_evaluate(struct stack_walk *walk, struct bytes operations, uint64_t cfa,
+			 uint64_t *ret);

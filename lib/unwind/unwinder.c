@@ -1,62 +1,38 @@
 #include "unwind/unwinder.h"
 
-#include <sys/mman.h>
-
 #include "symbols/rules.h"
-#include "unwind/rule_cache.h"
 #include "unwind/step.h"
 
 #define SITE_COUNT 8192
-#define RULE_CACHE_SIZE_LIMIT (64 * MIB)
-/* Leaves room for the kernel's frames. */
-#define USER_DEPTH_LIMIT (STACK_DEPTH_LIMIT - 256)
 
-/* All that is known of one address of one process, for as long as its mappings stay the same. */
+/* All that is known of one address of one process, for as long as its code stays the same. */
 struct site {
 	uint64_t address, revision;
 	uint32_t process; /* Its index plus one. */
-	bool executable, unreadable, ends_call;
-	struct object *object;
-	uint64_t offset;
+	bool unreadable, ends_call;
+	struct quick_rule quick;
+	struct code_place place;
 	struct code_rule found;
 };
 
 struct unwinder {
 	struct code_reader reader; /* First, so that its functions can find the rest. */
+	/* The walk in progress, and what is known of its present frame. */
 	const struct process *process;
-	struct rule_cache rules;
-	struct map perf_maps; /* Objects, by the index of their process. */
+	struct stack_walk walk;
+	struct bytes rule;
+	struct quick_rule quick;
+	bool unreadable;
+	/* Nothing called the routine that a fiber returns to, whatever its table says. */
+	bool may_be_outermost;
+	bool cut;
+	enum cut_reason reason;
+
+	struct code_map *code;
+	uint64_t era; /* The map's, when the sites were found. */
 	struct site sites[SITE_COUNT];
 	struct unwound_frame frames[USER_DEPTH_LIMIT + 1];
 };
-
-static struct object *unwinder_perf_map(struct unwinder *unwinder, const struct process *process)
-{
-	struct map_entry *entry = map_insert(&unwinder->perf_maps, process->index);
-	if (!entry || entry->pointer)
-		return entry ? entry->pointer : NULL;
-	struct object *object = perf_map_object(process->pid);
-	if (object)
-		object->generation = process->index;
-	return entry->pointer = object;
-}
-
-static void site_locate(struct unwinder *unwinder, const struct process *process, uint64_t address,
-			struct site *site)
-{
-	const struct mapping *mapping = process_mapping(process, address);
-	*site = (struct site){ .address = address,
-			       .revision = process->revision,
-			       .offset = address };
-	if (!mapping)
-		return;
-	site->object = mapping->object;
-	site->executable = mapping->prot & PROT_EXEC;
-	if (path_has_file(mapping->object->path))
-		site->offset = address - mapping->start + mapping->offset;
-	else if (site->executable && path_is_anonymous(mapping->object->path))
-		site->object = unwinder_perf_map(unwinder, process);
-}
 
 static struct site *site_slot(struct unwinder *unwinder, uint64_t address)
 {
@@ -65,12 +41,16 @@ static struct site *site_slot(struct unwinder *unwinder, uint64_t address)
 
 static void site_fill(struct unwinder *unwinder, uint64_t address, struct site *site)
 {
-	site_locate(unwinder, unwinder->process, address, site);
-	if (site->executable && site->object && path_has_file(site->object->path) &&
-	    site->object != map_get(&unwinder->perf_maps, unwinder->process->index))
-		site->unreadable = !rule_cache_find(&unwinder->rules, site->object, site->offset,
-						    &site->found);
-	site->ends_call = site->found.code && may_end_call(site->found.code);
+	const struct abi *abi = &unwinder->walk.abi;
+	*site = (struct site){ address, unwinder->process->code_revision };
+	site->place = code_map_locate(unwinder->code, unwinder->process, address);
+	/* Other mappings change without a new revision. */
+	if (!site->place.executable)
+		site->place = (struct code_place){ .offset = address };
+	if (site->place.in_file)
+		site->unreadable = !code_map_rule(unwinder->code, &site->place, &site->found);
+	site->ends_call = site->found.code && abi->arch->may_end_call(site->found.code);
+	site->quick = quick_rule_of(site->found.rule, abi);
 	/* A failure is not remembered here, so that the cache of rules can try again. */
 	if (!site->unreadable)
 		site->process = unwinder->process->index + 1;
@@ -81,7 +61,7 @@ static inline const struct site *unwinder_site(struct unwinder *unwinder, uint64
 {
 	const struct process *process = unwinder->process;
 	struct site *site = site_slot(unwinder, address);
-	if (site->address != address || site->revision != process->revision ||
+	if (site->address != address || site->revision != process->code_revision ||
 	    site->process != process->index + 1)
 		site_fill(unwinder, address, site);
 	return site;
@@ -89,7 +69,7 @@ static inline const struct site *unwinder_site(struct unwinder *unwinder, uint64
 
 static bool reader_is_code(struct code_reader *reader, uint64_t address)
 {
-	return unwinder_site((struct unwinder *)reader, address)->executable;
+	return unwinder_site((struct unwinder *)reader, address)->place.executable;
 }
 
 static const unsigned char *reader_bytes(struct code_reader *reader, uint64_t address)
@@ -98,16 +78,16 @@ static const unsigned char *reader_bytes(struct code_reader *reader, uint64_t ad
 }
 
 /* A return address may lie just past its mapping, so the site is that of the byte before. */
-static struct unwound_frame site_frame(const struct site *site, bool is_return)
+static struct unwound_frame place_frame(const struct code_place *place, bool is_return)
 {
-	struct frame_key key = { site->offset + is_return, is_return ? FRAME_RETURN : 0 };
-	return (struct unwound_frame){ site->object, key };
+	struct frame_key key = { place->offset + is_return, is_return ? FRAME_RETURN : 0 };
+	return (struct unwound_frame){ place->object, key };
 }
 
-static enum cut_reason why_cut(const struct walk *walk, bool had_rule, bool unreadable)
+static enum cut_reason why_cut(const struct stack_walk *walk, bool had_rule, bool unreadable)
 {
 	const struct stack_snapshot *snapshot = walk->snapshot;
-	uint64_t end = 0, sp = walk->registers[walk->machine.sp];
+	uint64_t end = 0, sp = walk->registers[walk->abi.sp];
 	if (unreadable)
 		return CUT_NO_OBJECT;
 	for (size_t i = 0; i < snapshot->piece_count; i++)
@@ -124,10 +104,10 @@ static enum cut_reason why_cut(const struct walk *walk, bool had_rule, bool unre
  * The site of the walk's next frame. A return address that no call precedes was planted, by a
  * signal, a new fiber or a preempting runtime, and is itself the instruction to look at.
  */
-static inline const struct site *walk_site(struct unwinder *unwinder, struct walk *walk,
+static inline const struct site *walk_site(struct unwinder *unwinder, struct stack_walk *walk,
 					   bool innermost, bool *planted)
 {
-	uint64_t ip = walk->registers[walk->machine.ip];
+	uint64_t ip = walk->registers[walk->abi.ip];
 	const struct site *site = unwinder_site(unwinder, ip - walk->ip_is_return);
 	*planted = !innermost && walk->ip_is_return && site->found.code && !site->ends_call;
 	if (!*planted)
@@ -136,87 +116,136 @@ static inline const struct site *walk_site(struct unwinder *unwinder, struct wal
 	return unwinder_site(unwinder, ip);
 }
 
-/* Adds frames until the outermost, and is then true. */
-static bool unwinder_run(struct unwinder *unwinder, struct walk *walk, size_t *count,
-			 enum cut_reason *reason)
+/* Takes in the frame that the registers are of. False if no code is there. */
+static inline bool unwinder_arrive(struct unwinder *unwinder, bool innermost,
+				   struct walk_frame *ret)
 {
-	/* Nothing called the routine that a fiber returns to, whatever its table says. */
-	bool may_be_outermost = false;
-	*reason = CUT_NO_UNWIND_INFO;
-	for (*count = 0; *count < USER_DEPTH_LIMIT;) {
-		bool planted, by_table = !walk->followed_frame_pointer;
-		const struct site *site = walk_site(unwinder, walk, !*count, &planted);
-		if (*count && !site->executable)
-			return may_be_outermost;
-		struct bytes rule = site->found.rule;
-		bool unreadable = site->unreadable;
-		may_be_outermost = planted && by_table && rule.size && rule.data[0] == RULE_CALL;
-		unwinder->frames[(*count)++] = site_frame(site, walk->ip_is_return);
-		walk->missed = false;
-		enum step step = rule.size ? step_by_rule(walk, rule, &unwinder->reader)
-					   : step_by_convention(walk, &unwinder->reader);
-		if (step == STEP_FAILED)
-			*reason = why_cut(walk, rule.size, unreadable);
-		if (step != STEP_DONE)
-			return step == STEP_OUTERMOST;
+	struct stack_walk *walk = &unwinder->walk;
+	bool planted, by_table = !walk->followed_frame_pointer;
+	const struct site *site = walk_site(unwinder, walk, innermost, &planted);
+	if (!innermost && !site->place.executable) {
+		unwinder->cut = !unwinder->may_be_outermost;
+		unwinder->reason = CUT_NO_UNWIND_INFO;
+		return false;
 	}
-	*reason = CUT_DEPTH_LIMIT;
+	struct bytes rule = unwinder->rule = site->found.rule;
+	unwinder->quick = site->quick;
+	unwinder->unreadable = site->unreadable;
+	unwinder->may_be_outermost = planted && by_table && rule.size && rule.data[0] == RULE_CALL;
+	*ret = (struct walk_frame){
+		.ip = walk->registers[walk->abi.ip],
+		.sp = walk->registers[walk->abi.sp],
+		.fp = walk->registers[walk->abi.fp],
+		.interrupted = !walk->ip_is_return,
+		.in_file = site->place.in_file,
+		.has_rule = rule.size,
+		.frame = place_frame(&site->place, walk->ip_is_return),
+	};
+	return true;
+}
+
+void unwinder_begin(struct unwinder *unwinder, const struct process *process,
+		    const struct stack_snapshot *snapshot, struct walk_frame *ret)
+{
+	if (unwinder->era != code_map_era(unwinder->code)) {
+		unwinder->era = code_map_era(unwinder->code);
+		memset(unwinder->sites, 0, sizeof(unwinder->sites));
+	}
+	walk_init(&unwinder->walk, snapshot);
+	unwinder->process = process;
+	if (snapshot->follows_breakpoint && snapshot->abi->arch->undo_breakpoint)
+		snapshot->abi->arch->undo_breakpoint(&unwinder->walk, &unwinder->reader);
+	unwinder_arrive(unwinder, true, ret);
+}
+
+bool unwinder_step(struct unwinder *unwinder, struct walk_frame *ret)
+{
+	struct stack_walk *walk = &unwinder->walk;
+	struct bytes rule = unwinder->rule;
+	if (likely(step_quickly(walk, &unwinder->quick)))
+		return unwinder_arrive(unwinder, false, ret);
+	walk->missed = false;
+	enum step step = rule.size ? step_by_rule(walk, rule, &unwinder->reader)
+				   : walk->abi.arch->step_by_convention(walk, &unwinder->reader);
+	if (likely(step == STEP_DONE))
+		return unwinder_arrive(unwinder, false, ret);
+	unwinder->cut = step == STEP_FAILED;
+	if (unwinder->cut)
+		unwinder->reason = why_cut(walk, rule.size, unwinder->unreadable);
 	return false;
+}
+
+bool unwinder_was_cut(const struct unwinder *unwinder, enum cut_reason *ret)
+{
+	*ret = unwinder->reason;
+	return unwinder->cut;
+}
+
+bool unwinder_jump(struct unwinder *unwinder, struct walk_frame *frame)
+{
+	struct stack_walk *walk = &unwinder->walk;
+	walk->registers[walk->abi.ip] = frame->ip;
+	walk->registers[walk->abi.sp] = frame->sp;
+	walk->registers[walk->abi.fp] = frame->fp;
+	walk->ip_is_return = !frame->interrupted;
+	walk->followed_frame_pointer = false;
+	return unwinder_arrive(unwinder, false, frame);
+}
+
+bool unwinder_read(struct unwinder *unwinder, uint64_t address, uint64_t *ret)
+{
+	return walk_read(&unwinder->walk, address, ret);
+}
+
+bool unwinder_is_code(struct unwinder *unwinder, uint64_t address)
+{
+	return unwinder_site(unwinder, address)->place.executable;
+}
+
+uint64_t unwinder_register(const struct unwinder *unwinder, unsigned number)
+{
+	return number < REGISTER_LIMIT ? unwinder->walk.registers[number] : 0;
 }
 
 const struct unwound_frame *unwinder_walk(struct unwinder *unwinder, const struct process *process,
 					  const struct stack_snapshot *snapshot, size_t *count)
 {
-	if (unwinder->rules.size > RULE_CACHE_SIZE_LIMIT) {
-		rule_cache_trim(&unwinder->rules, true);
-		memset(unwinder->sites, 0, sizeof(unwinder->sites));
-	}
-	struct walk walk;
-	enum cut_reason reason;
-	walk_init(&walk, snapshot);
-	unwinder->process = process;
-	if (!unwinder_run(unwinder, &walk, count, &reason))
-		unwinder->frames[(*count)++] =
+	struct walk_frame present;
+	size_t depth = 0;
+	bool more = true;
+	for (unwinder_begin(unwinder, process, snapshot, &present);
+	     more && depth < USER_DEPTH_LIMIT; more = unwinder_step(unwinder, &present))
+		unwinder->frames[depth++] = present.frame;
+	enum cut_reason reason = CUT_DEPTH_LIMIT;
+	if (more || unwinder_was_cut(unwinder, &reason))
+		unwinder->frames[depth++] =
 			(struct unwound_frame){ .key = { reason, FRAME_TRUNCATED } };
+	*count = depth;
 	return unwinder->frames;
 }
 
-struct unwound_frame unwinder_frame(struct unwinder *unwinder, const struct process *process,
+struct unwound_frame unwinder_frame(struct code_map *code, const struct process *process,
 				    uint64_t address, uint32_t flags)
 {
 	bool is_return = flags & FRAME_RETURN;
-	struct site site;
-	site_locate(unwinder, process, address - is_return, &site);
-	return site_frame(&site, is_return);
+	struct code_place place = code_map_locate(code, process, address - is_return);
+	return place_frame(&place, is_return);
 }
 
-void unwinder_trim(struct unwinder *unwinder)
-{
-	memset(unwinder->sites, 0, sizeof(unwinder->sites));
-	rule_cache_trim(&unwinder->rules, false);
-	map_for_each(&unwinder->perf_maps, entry)
-		object_put(entry->pointer);
-	map_deinit(&unwinder->perf_maps);
-	unwinder->perf_maps = (struct map){ 0 };
-}
-
-struct tracer_error *unwinder_create(struct inspector *inspector, struct unwinder **ret)
+struct tracer_error *unwinder_create(struct code_map *code, struct unwinder **ret)
 {
 	struct unwinder *unwinder = calloc(1, sizeof(*unwinder));
 	if (!unwinder)
 		return tracer_error_nomem();
 	unwinder->reader = (struct code_reader){ reader_is_code, reader_bytes };
-	unwinder->rules.inspector = inspector;
+	unwinder->code = code;
+	unwinder->era = code_map_era(code);
 	*ret = unwinder;
 	return NULL;
 }
 
 void unwinder_destroy(struct unwinder *unwinder)
 {
-	if (!unwinder)
-		return;
-	rule_cache_trim(&unwinder->rules, true);
-	unwinder_trim(unwinder);
 	free(unwinder);
 }
 

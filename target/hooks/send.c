@@ -5,8 +5,9 @@
 
 /* A capture costs about 10 us, so at this pace they take 4% of a thread's time at most. */
 #define CAPTURE_SPACING_NS (250 * USEC)
-#define EXACT_SPACING_NS (25 * USEC) /* Where every block counts: what the writer keeps up with. \
-				      */
+#define EXACT_SPACING_NS                                                        \
+	(25 * USEC) /* Where every block counts: what the writer keeps up with. \
+		     */
 #define CAPTURE_BURST 128
 #define PAUSES_PER_TRY 64
 
@@ -29,7 +30,7 @@ struct slot {
 	struct user_ring_shard *shard;
 };
 
-/* As user_ring_try(), but the writer frees the shards of the dead, which would take a syscall. */
+/* The writer frees the shards that dead threads have left locked. */
 static inline struct slot slot_try(const struct sender *sender, uint32_t size)
 {
 	const struct user_ring_shape *shape = &sender->session->shape;

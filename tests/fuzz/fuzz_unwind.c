@@ -5,6 +5,7 @@
  */
 #include <sys/mman.h>
 
+#include "arch/x86_64/parts.h"
 #include "fuzz.h"
 #include "unwind/unwinder.h"
 
@@ -32,12 +33,14 @@ static const struct process *process_create(struct model *model)
 static struct unwinder *unwinder_emptied(void)
 {
 	static struct inspector *inspector;
+	static struct code_map *code;
 	static struct unwinder *unwinder;
 	if (!unwinder) {
 		fuzz_must(inspector_create(&(struct inspector_options){ 0 }, &inspector));
-		fuzz_must(unwinder_create(inspector, &unwinder));
+		fuzz_must(code_map_create(inspector, &code));
+		fuzz_must(unwinder_create(code, &unwinder));
 	}
-	unwinder_trim(unwinder);
+	code_map_trim(code);
 	return unwinder;
 }
 
@@ -57,13 +60,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct cursor input = { .data = data, .size = size };
 	unsigned flags = cursor_u8(&input);
 	struct stack_piece pieces[2];
-	struct stack_snapshot snapshot = { .is_32bit = flags & 1,
+	struct stack_snapshot snapshot = { .abi = flags & 1 ? &abi_i386 : &abi_x86_64,
+					   .follows_breakpoint = flags & 8,
 					   .ip_is_return = flags & 2,
 					   .pieces = pieces,
 					   .piece_count = ARRAY_SIZE(pieces),
 					   .end_reason =
 						   flags & 4 ? CUT_STACK_LIMIT : CUT_UNKNOWN };
-	cursor_read(&input, sizeof(snapshot.registers), snapshot.registers);
+	cursor_read(&input, (DWARF_IP + 1) * sizeof(uint64_t), snapshot.registers);
 	for (size_t i = 0; i < ARRAY_SIZE(pieces); i++) {
 		pieces[i].address = cursor_u64(&input);
 		pieces[i].bytes = fuzz_copy(fuzz_take(&input));

@@ -9,6 +9,10 @@
 /* Where a signal's ucontext_t has the stack pointer of the code that it interrupted. */
 #define SIGNAL_CONTEXT_SP_OFFSET 160
 #define SAVED_REGISTER_COUNT 21
+#define SAVED_IP_INDEX 16
+/* The byte that a uprobe's trap leaves just before ip; 0 if it leaves ip alone. */
+#define BREAKPOINT_BEFORE_IP 0xcc
+#define RED_ZONE_SIZE 128
 
 #define TS_COMPAT 2
 #define USER_CS_64BIT 0x33

@@ -1,5 +1,5 @@
 /* From one CPU's ring and AUX area into the queue. */
-#include <x86intrin.h>
+#include "bare.h"
 
 #include "base/cursor.h"
 #include "collector/pt/capture.h"
@@ -33,7 +33,7 @@ static size_t send_piece(struct pt_buffer *buffer, struct bytes bytes)
 		.kind = EVENT_pt_data,
 		.cpu = buffer->cpu,
 		.heap = bytes.data,
-		.pt_data = { buffer->sent, buffer->next_flags, __rdtsc(), field_span(0, size) },
+		.pt_data = { buffer->sent, buffer->next_flags, trace_clock(), field_span(0, size) },
 	};
 	if (!collector_emit(buffer->capture->collector, &event, false))
 		return 0;

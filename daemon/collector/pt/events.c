@@ -1,8 +1,8 @@
 /* Opens and controls the perf events of one CPU. They keep perf's own clock, as PT requires. */
+#include "bare.h"
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
-#include <x86intrin.h>
 
 #include "collector/pt/capture.h"
 #include "insn/pt/events.h"
@@ -239,7 +239,7 @@ struct tracer_error *pt_clock_update(struct pt_buffer *buffer)
 	struct pt_capture *capture = buffer->capture;
 	uint64_t best = UINT64_MAX;
 	for (int i = 0; i < CLOCK_READINGS; i++) {
-		uint64_t before = __rdtsc(), now = now_ns(), span = __rdtsc() - before;
+		uint64_t before = trace_clock(), now = now_ns(), span = trace_clock() - before;
 		if (span < best)
 			capture->clock_offset = now - pt_clock_time(&perf, before + span / 2);
 		best = MIN(best, span);

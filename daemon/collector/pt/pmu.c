@@ -1,10 +1,10 @@
 #include "collector/pt/pmu.h"
 
-#include <cpuid.h>
 #include <fcntl.h>
 
 #include "base/io.h"
 #include "base/util.h"
+#include "pt_processor.h"
 
 #define PMU_DIRECTORY "/sys/bus/event_source/devices/intel_pt"
 /* An MTC packet every 8 crystal ticks, and a PSB every 16 KiB: a few percent of the stream. */
@@ -72,20 +72,6 @@ static void config_choose(struct pt_pmu *pmu, int dir, bool dense_sync)
 	if (number_read(dir, "caps/psb_cyc", 16) && psb_periods)
 		term_set(pmu, dir, "format/psb_period", PT_CONFIG_PSB_PERIOD,
 			 period_choose(psb_periods, dense_sync ? 0 : USUAL_PERIOD));
-}
-
-/* The decoder works around the errata of each model. */
-static void cpu_identify(struct event_pt_config *facts)
-{
-	unsigned version, unused;
-	__cpuid(1, version, unused, unused, unused);
-	facts->stepping = version & 0xf;
-	facts->model = version >> 4 & 0xf;
-	facts->family = version >> 8 & 0xf;
-	if (facts->family == 6 || facts->family == 15)
-		facts->model |= version >> 12 & 0xf0;
-	if (facts->family == 15)
-		facts->family += version >> 20 & 0xff;
 }
 
 struct tracer_error *pt_pmu_discover(bool dense_sync, struct pt_pmu *ret)

@@ -1,17 +1,12 @@
 /* --aux-sample: turns perf's sample into a pt_sample, a captured stack and a sample. */
-#include <asm/perf_regs.h>
-
 #include "base/cursor.h"
 #include "collector/pt/capture.h"
-#include "wire/stack_records.h"
+#include "pt_processor.h"
 
 #define STACK_PAGE_SIZE (4 * KIB)
 #define STACK_COPY_SIZE (32 * KIB)
 /* What a record's 16-bit size leaves for the trace and the stack, beside the other fields. */
 #define SAMPLE_ROOM (60 * KIB)
-
-/* Every register but ds, es, fs and gs, which a 64-bit kernel refuses. */
-#define SAMPLED_REGISTERS (((1ULL << PERF_REG_X86_64_MAX) - 1) & ~(0xfULL << PERF_REG_X86_DS))
 
 struct parsed_sample {
 	struct tracer_event event;
@@ -91,19 +86,14 @@ static bool user_stack_send(struct collector *collector, const struct parsed_sam
 	if (!sample->registers.size)
 		return true;
 	struct raw_stack_regs *to =
-		part_reserve(collector, &sample->event, RAW_STACK_REGS, sizeof(*to));
+		part_reserve(collector, &sample->event, RAW_STACK_REGS,
+			     sizeof(*to) + SAVED_REGISTER_COUNT * sizeof(*to->saved));
 	if (!to)
 		return false;
-	__u64 *in_perfs_order[] = { &to->ax,  &to->bx,	&to->cx,  &to->dx,  &to->si,
-				    &to->di,  &to->bp,	&to->sp,  &to->ip,  &to->flags,
-				    &to->cs,  &to->ss,	&to->r8,  &to->r9,  &to->r10,
-				    &to->r11, &to->r12, &to->r13, &to->r14, &to->r15 };
-	struct cursor registers = cursor_of(sample->registers);
-	for (size_t i = 0; i < ARRAY_SIZE(in_perfs_order); i++)
-		*in_perfs_order[i] = cursor_u64(&registers);
+	uint64_t sp = sampled_registers_read(sample->registers, to->saved);
 
 	struct cursor stack = cursor_of(sample->stack);
-	for (uint64_t address = to->sp; cursor_left(&stack) >= sizeof(uint64_t);) {
+	for (uint64_t address = sp; cursor_left(&stack) >= sizeof(uint64_t);) {
 		size_t size = MIN(cursor_left(&stack), STACK_PAGE_SIZE) & ~(sizeof(uint64_t) - 1);
 		struct raw_stack_memory *memory = part_reserve(
 			collector, &sample->event, RAW_STACK_MEMORY, sizeof(*memory) + size);

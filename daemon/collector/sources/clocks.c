@@ -1,6 +1,6 @@
 /* The other clocks, once a second, so that a trace's times can be told in any of them. */
+#include "bare.h"
 #include <fcntl.h>
-#include <x86intrin.h>
 
 #include "base/io.h"
 #include "collector/collector.h"
@@ -35,7 +35,7 @@ static struct tracer_error *clocks_drain(struct collector *collector, void *stat
 		.time = now,
 		.kind = EVENT_clock,
 		.cpu = TRACER_NO_CPU,
-		.clock = { .real_ns = clock_ns(CLOCK_REALTIME), .tsc = __rdtsc() },
+		.clock = { .real_ns = clock_ns(CLOCK_REALTIME), .tsc = trace_clock() },
 	};
 	if (collector_emit(collector, &event, false))
 		*next = now + SEC;

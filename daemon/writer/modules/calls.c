@@ -1,6 +1,7 @@
 /* --call in the writer: says where the probes go, and turns their hits into events. */
 #include <poll.h>
 
+#include "arch/arch.h"
 #include "base/shortage.h"
 #include "probes/nesting.h"
 #include "shared/probe_plan.h"
@@ -149,11 +150,11 @@ static void hit_handle(struct writer *writer, void *state, const struct record *
 		.time = header->time,
 		.sp = record->sp,
 		.return_address = record->return_address,
-		.result = record->ax,
+		.result = record->result,
 		.function = COOKIE_FUNCTION(record->cookie),
 		.roles = COOKIE_ROLES(record->cookie),
 	};
-	if (!call_site_taken(COOKIE_CONDITION(record->cookie), record->flags))
+	if (!arch_native()->condition_holds(COOKIE_CONDITION(record->cookie), record->flags))
 		hit.roles &= SITE_ENTRY;
 	struct caller *caller = caller_get(calls, record);
 	calls->caller = caller;

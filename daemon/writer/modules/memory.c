@@ -66,10 +66,8 @@ static void on_timer_sample(struct writer *writer, void *state, const struct rec
 		return;
 	struct previous previous = previous_get(memory, writer, process, sample->ip);
 	struct x86_access found[X86_ACCESS_LIMIT];
-	struct x86_registers registers = { 0 };
-	memcpy(registers.value, sample->registers, sizeof(sample->registers));
-	registers.value[X86_FS_BASE] = sample->fs_base;
-	registers.value[X86_RIP] = sample->ip;
+	struct x86_registers registers;
+	uint64_t sp = sampled_registers(sample, &registers);
 	uint32_t obstacle;
 	size_t count = previous_accesses(&previous, &registers, found, &obstacle);
 	if (!count) {
@@ -80,7 +78,7 @@ static void on_timer_sample(struct writer *writer, void *state, const struct rec
 		access_emit(writer, record, process, none, sample->ip);
 	}
 	for (size_t i = 0; i < count; i++) {
-		const struct mapping *stack = process_mapping(process, sample->registers[X86_RSP]);
+		const struct mapping *stack = process_mapping(process, sp);
 		struct event_access access = {
 			.flags = MEMORY_BY_TIME | (found[i].write ? MEMORY_WRITE : MEMORY_READ) |
 				 (i ? MEMORY_SAME_SAMPLE : 0),

@@ -1,31 +1,32 @@
 /* Unwinds captured stacks, and gives the encoder its namer. */
 #include "writer/modules/stacks.h"
 
+#include <sys/mman.h>
+
+#include "shared/record.h"
+#include "shared/runtime_protocol.h"
 #include "shared/sandbox.h"
-#include "writer/stacks/captures.h"
+#include "writer/sinks/ring.h"
 #include "writer/stacks/identities.h"
 #include "writer/stacks/kernel_redactor.h"
 #include "writer/stacks/problems.h"
-
-struct encoded_frame {
-	struct unwound_frame frame;
-	uint32_t stack;
-};
+#include "writer/stacks/stack_ids.h"
+#include "writer/stacks/tasks.h"
+#include "writer/stacks/walks.h"
 
 struct stacks {
 	/* Two, so that reading a large debug file for the encoder never holds up a walk. */
 	struct inspector *rules, *names;
 	struct remote_finder rule_files, name_files;
-	struct unwinder *unwinder;
+	struct walks walks;
+	bool wants_tasks;
 	struct captures captures;
 	struct identities identities;
 	struct problems problems;
 	struct object *kernel;
 	bool redacted, leaf_only;
 	struct kernel_redactor redactor;
-	struct map known; /* The ids of this segment's user stacks, by frames_hash(). */
-	/* The last user stack, outermost first. The next one mostly starts the same. */
-	VEC(struct encoded_frame) last;
+	struct stack_ids ids;
 };
 
 static const struct module_ops stacks_module;
@@ -41,71 +42,34 @@ static uint32_t stack_cut(struct encoder *encoder, enum cut_reason reason)
 	return frames_encode(encoder, 0, &mark, 1);
 }
 
-static bool frames_equal(const struct unwound_frame *a, const struct unwound_frame *b)
+static uint32_t leaf_stack(struct stacks *stacks, struct encoder *encoder,
+			   const struct process *process, const struct capture *capture,
+			   const struct record *record)
 {
-	return a->key.offset == b->key.offset && a->object == b->object &&
-	       a->key.flags == b->key.flags;
+	struct stack_snapshot snapshot;
+	stack_start_fn *start = stacks->walks.starts[record->kind % RECORD_KIND_LIMIT];
+	capture_read(capture, &snapshot, &(struct runtime_capture){ 0 });
+	if (start && !start(record, &snapshot))
+		return 0;
+	struct unwound_frame leaf =
+		unwinder_frame(stacks->walks.code, process, snapshot.registers[snapshot.abi->ip],
+			       snapshot.ip_is_return ? FRAME_RETURN : 0);
+	return frames_encode(encoder, 0, &leaf, 1);
 }
 
-static uint32_t encode_new(struct stacks *stacks, struct encoder *encoder,
-			   const struct unwound_frame *frames, size_t count)
-{
-	if (!vec_reserve(&stacks->last, count))
-		return frames_encode(encoder, 0, frames, count);
-	struct encoded_frame *last = stacks->last.items;
-	size_t depth = 0, shared = MIN(count, stacks->last.count);
-	while (depth < shared && frames_equal(&last[depth].frame, &frames[count - 1 - depth]))
-		depth++;
-	uint32_t stack = depth ? last[depth - 1].stack : 0;
-	for (; depth < count; depth++) {
-		stack = frames_encode(encoder, stack, &frames[count - 1 - depth], 1);
-		last[depth] = (struct encoded_frame){ frames[count - 1 - depth], stack };
-	}
-	stacks->last.count = count;
-	return stack;
-}
-
-/* The encoder keeps a segment's objects, so their addresses stand for them. */
-static uint64_t frames_hash(const struct unwound_frame *frames, size_t count)
-{
-	uint64_t hash = count;
-	for (size_t i = 0; i < count; i++) {
-		uint64_t object = hash_number((uintptr_t)frames[i].object + frames[i].key.flags);
-		hash = hash_number(hash ^ hash_number(object + frames[i].key.offset));
-	}
-	return hash;
-}
-
-/* One look-up for a stack that was seen before; the encoder takes two for each frame. */
-static uint32_t encode_user(struct stacks *stacks, struct encoder *encoder,
-			    const struct unwound_frame *frames, size_t count)
-{
-	struct map_entry *entry = map_insert(&stacks->known, frames_hash(frames, count));
-	if (entry && entry->value)
-		return (uint32_t)entry->value;
-	uint32_t stack = encode_new(stacks, encoder, frames, count);
-	if (entry)
-		entry->value = stack;
-	return stack;
-}
-
-static uint32_t user_stack(struct stacks *stacks, struct writer *writer, uint32_t pid,
-			   const struct stack_snapshot *snapshot)
+static uint32_t user_stack(struct stacks *stacks, struct writer *writer,
+			   const struct capture *capture, const struct record *record)
 {
 	struct encoder *encoder = writer_encoder(writer);
-	const struct process *process = model_process(writer_model(writer), pid);
+	const struct model *model = writer_model(writer);
+	const struct process *process = model_process(model, record->pid);
 	if (!process)
 		return stack_cut(encoder, CUT_NO_OBJECT);
-	if (stacks->leaf_only) {
-		struct unwound_frame leaf =
-			unwinder_frame(stacks->unwinder, process, snapshot->registers[UNWIND_IP],
-				       snapshot->ip_is_return ? FRAME_RETURN : 0);
-		return frames_encode(encoder, 0, &leaf, 1);
-	}
-	size_t count;
-	const struct unwound_frame *frames =
-		unwinder_walk(stacks->unwinder, process, snapshot, &count);
-	return encode_user(stacks, encoder, frames, count);
+	if (stacks->leaf_only)
+		return leaf_stack(stacks, encoder, process, capture, record);
+	struct walked walked = walks_frames(&stacks->walks, model, process, capture, record);
+	return walked.count ? stack_ids_get(&stacks->ids, encoder, &walked)
+			    : stack_cut(encoder, CUT_UNREADABLE);
 }
 
 static uint32_t kernel_stack(struct stacks *stacks, struct encoder *encoder, uint32_t callers,
@@ -133,71 +97,29 @@ static uint32_t stacks_provide(struct writer *writer, void *state, const struct 
 		return is_sample ? stack_cut(encoder, CUT_UNREADABLE) : 0;
 	if (stacks->leaf_only && is_sample && capture->kernel_count)
 		return kernel_stack(stacks, encoder, 0, capture->kernel, 1, true);
-	uint32_t user =
-		capture->has_user ? user_stack(stacks, writer, record->pid, &capture->user) : 0;
+	uint32_t user = capture->user ? user_stack(stacks, writer, capture, record) : 0;
 	return kernel_stack(stacks, encoder, user, capture->kernel, capture->kernel_count,
 			    is_sample);
 }
 
-const struct stack_snapshot *stacks_snapshot(struct writer *writer, const struct record *record)
+static uint64_t stacks_look_ahead(struct writer *writer, void *state, const struct merge *merge,
+				  uint64_t until)
 {
-	const struct capture *capture = captures_find(&stacks_of(writer)->captures, record);
-	return capture && capture->has_user ? &capture->user : NULL;
+	struct stacks *stacks = state;
+	return walks_look_ahead(&stacks->walks, writer_model(writer), merge, until);
 }
 
-uint32_t stacks_of_caller(struct writer *writer, const struct record *record)
+void stacks_set_start(struct writer *writer, unsigned kind, stack_start_fn *start)
 {
-	const struct stack_snapshot *captured = stacks_snapshot(writer, record);
-	if (!captured)
-		return 0;
-	struct stack_snapshot snapshot = *captured;
-	snapshot.ip_is_return = true;
-	return user_stack(stacks_of(writer), writer, record->pid, &snapshot);
-}
-
-uint32_t stacks_at_return(struct writer *writer, const struct record *record)
-{
-	const struct stack_snapshot *captured = stacks_snapshot(writer, record);
-	if (!captured)
-		return 0;
-	struct stack_snapshot snapshot = *captured;
-	return snapshot_return(&snapshot)
-		       ? user_stack(stacks_of(writer), writer, record->pid, &snapshot)
-		       : 0;
-}
-
-uint32_t stacks_above_frame(struct writer *writer, const struct record *record, uint64_t frame)
-{
-	const struct stack_snapshot *captured = stacks_snapshot(writer, record);
-	if (!captured)
-		return 0;
-	struct stack_snapshot snapshot = *captured;
-	return snapshot_leave_frame(&snapshot, frame)
-		       ? user_stack(stacks_of(writer), writer, record->pid, &snapshot)
-		       : 0;
+	stacks_of(writer)->walks.starts[kind] = start;
 }
 
 uint32_t stacks_frame(struct writer *writer, const struct process *process, uint64_t address,
 		      uint32_t flags)
 {
 	struct unwound_frame frame =
-		unwinder_frame(stacks_of(writer)->unwinder, process, address, flags);
+		unwinder_frame(stacks_of(writer)->walks.code, process, address, flags);
 	return encoder_frame(writer_encoder(writer), frame.object, frame.key);
-}
-
-uint32_t stacks_of_returns(struct writer *writer, const struct process *process,
-			   const uint64_t *addresses, size_t count, bool cut)
-{
-	struct encoder *encoder = writer_encoder(writer);
-	struct unwinder *unwinder = stacks_of(writer)->unwinder;
-	uint32_t stack =
-		cut || count >= STACK_DEPTH_LIMIT ? stack_cut(encoder, CUT_DEPTH_LIMIT) : 0;
-	for (count = MIN(count, STACK_DEPTH_LIMIT - 1); count--;) {
-		struct unwound_frame frame =
-			unwinder_frame(unwinder, process, addresses[count], FRAME_RETURN);
-		stack = frames_encode(encoder, stack, &frame, 1);
-	}
-	return stack;
 }
 
 uint32_t stacks_of_data(struct writer *writer, const struct process *process, uint64_t address)
@@ -235,6 +157,29 @@ static bool screen_mapping(struct writer *writer, void *state, struct tracer_eve
 	return true;
 }
 
+static void preview_mapping(void *state, const struct record *record)
+{
+	struct stacks *stacks = state;
+	struct tracer_event event;
+	if (!record_to_event(record, &event) || !(event.mapping.prot & PROT_EXEC))
+		return;
+	identities_complete(&stacks->identities, &event);
+	runtimes_preview(&stacks->walks.runtimes, &event);
+}
+
+static bool observe_mapping(struct writer *writer, void *state, struct tracer_event *event)
+{
+	if (event->task && event->mapping.prot & PROT_EXEC)
+		runtimes_notice(&((struct stacks *)state)->walks.runtimes, writer_model(writer),
+				event);
+	return true;
+}
+
+static void handle_note(struct writer *writer, void *state, const struct record *record)
+{
+	runtimes_note(&((struct stacks *)state)->walks.runtimes, writer_model(writer), record);
+}
+
 static struct tracer_error *inspector_start(struct stacks *stacks, struct writer *writer,
 					    enum file_channel channel, struct remote_finder *files,
 					    struct inspector **ret)
@@ -246,6 +191,7 @@ static struct tracer_error *inspector_start(struct stacks *stacks, struct writer
 		/* Records pile up while a walk waits, but not while a name does. */
 		.cpu_limit_ns = channel == FILES_FOR_RULES ? 5 * SEC : 0,
 		.confine = sandbox_close_parser,
+		.skips_perf_maps = !stacks->leaf_only,
 		.on_problem = problems_add,
 		.arg = &stacks->problems,
 	};
@@ -264,17 +210,28 @@ static struct tracer_error *stacks_init(struct writer *writer, void *state, bool
 		return tracer_error_nomem();
 	TRY(inspector_start(stacks, writer, FILES_FOR_RULES, &stacks->rule_files, &stacks->rules));
 	TRY(inspector_start(stacks, writer, FILES_FOR_NAMES, &stacks->name_files, &stacks->names));
-	TRY(unwinder_create(stacks->rules, &stacks->unwinder));
+	TRY(walks_init(&stacks->walks, stacks->rules));
+	remote_host_init(&stacks->walks.runtimes.remote, stacks->rules, &stacks->problems,
+			 &stacks->identities.files, writer_channel(writer, RUNTIME_CHANNEL));
 	stacks->identities.inspector = stacks->rules;
 	remote_finder_init(&stacks->identities.files,
 			   writer_channel(writer, file_channel_name(FILES_FOR_WRITER)));
 	kernel_redactor_init(&stacks->redactor, inspector_namer(stacks->names));
 
-	for (unsigned kind = RAW_STACK_KERNEL; kind <= RAW_STACK_MEMORY; kind++)
+	for (unsigned kind = RAW_STACK_KERNEL; kind <= RAW_STACK_RUNTIME; kind++)
 		writer_handle(writer, kind, handle_capture, stacks);
 	writer_screen(writer, KIND_BIT(EVENT_mapping), screen_mapping, stacks);
-	writer_provide_stacks(writer, stacks_provide, stacks,
-			      stacks->redacted ? &stacks->redactor.namer : stacks->redactor.inner);
+	writer_handle(writer, RAW_RUNTIME_NOTE, handle_note, stacks);
+	if (!stacks->leaf_only)
+		writer_observe(writer, KIND_BIT(EVENT_mapping), observe_mapping, stacks);
+	struct stack_stage stage = {
+		.state = stacks,
+		.namer = stacks->redacted ? &stacks->redactor.namer : stacks->redactor.inner,
+		.provide = stacks_provide,
+		.preview = stacks->leaf_only ? NULL : preview_mapping,
+		.look_ahead = stacks_look_ahead,
+	};
+	writer_set_stack_stage(writer, stage);
 	return NULL;
 }
 
@@ -282,6 +239,12 @@ static void stacks_poll(struct writer *writer, void *state)
 {
 	struct stacks *stacks = state;
 	captures_clear(&stacks->captures);
+	walks_poll(&stacks->walks, writer_model(writer));
+	if (stacks->wants_tasks && writer_time(writer))
+		tasks_list_all(writer, &stacks->walks.runtimes,
+			       walk_pool_own_walker(&stacks->walks.pool)->stack,
+			       writer_time(writer));
+	stacks->wants_tasks = false;
 	problems_tell(&stacks->problems, writer);
 	identities_sweep(&stacks->identities, writer_model(writer));
 }
@@ -289,23 +252,28 @@ static void stacks_poll(struct writer *writer, void *state)
 static void stacks_checkpoint(struct writer *writer, void *state, uint64_t time)
 {
 	struct stacks *stacks = state;
-	stacks->last.count = 0;
-	map_deinit(&stacks->known);
-	unwinder_trim(stacks->unwinder);
+	stack_ids_deinit(&stacks->ids);
+	code_map_trim(stacks->walks.code);
 }
 
 /* The last frames are named now, so that what goes wrong with them still gets into the trace. */
 static void stacks_finish(struct writer *writer, void *state, uint64_t time)
 {
+	struct stacks *stacks = state;
+	if (!stacks->leaf_only)
+		tasks_list_all(writer, &stacks->walks.runtimes,
+			       walk_pool_own_walker(&stacks->walks.pool)->stack, time);
+	runtimes_detach_all(&stacks->walks.runtimes);
+	late_names_attach(&stacks->walks.runtimes.remote.late_names, writer_encoder(writer));
 	encoder_flush(writer_encoder(writer), time);
 	tracer_error_destroy(encoder_sync(writer_encoder(writer)));
-	problems_tell(&((struct stacks *)state)->problems, writer);
+	problems_tell(&stacks->problems, writer);
 }
 
 static void stacks_deinit(struct writer *writer, void *state)
 {
 	struct stacks *stacks = state;
-	unwinder_destroy(stacks->unwinder);
+	walks_deinit(&stacks->walks);
 	inspector_destroy(stacks->rules);
 	inspector_destroy(stacks->names);
 	captures_deinit(&stacks->captures);
@@ -313,8 +281,7 @@ static void stacks_deinit(struct writer *writer, void *state)
 	intern_deinit(&stacks->problems.texts);
 	kernel_redactor_deinit(&stacks->redactor);
 	object_put(stacks->kernel);
-	vec_deinit(&stacks->last);
-	map_deinit(&stacks->known);
+	stack_ids_deinit(&stacks->ids);
 }
 
 static const struct module_ops stacks_module = {
@@ -327,3 +294,17 @@ static const struct module_ops stacks_module = {
 	.deinit = stacks_deinit,
 };
 REGISTER(modules, stacks_module);
+
+/* A trigger asks in the middle of an event, so the list waits for the poll, before the ring's. */
+static void snapshot_request(struct writer *writer)
+{
+	stacks_of(writer)->wants_tasks = !stacks_of(writer)->leaf_only;
+}
+
+static bool snapshot_ready(struct writer *writer)
+{
+	return true;
+}
+
+static const struct ring_feeder tasks_feeder = { snapshot_request, snapshot_ready };
+REGISTER(ring_feeders, tasks_feeder);

@@ -62,6 +62,7 @@ static void take_syscall(struct writer *writer, void *state, const struct record
 		args[4],
 		args[5],
 		.flags = record->flags,
+		.goroutine = record->goroutine,
 		.path = field_span(0, record->path_size),
 		.detail = record->detail_size ? field_span(record->path_size, record->detail_size)
 					      : 0,

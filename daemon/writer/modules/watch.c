@@ -28,10 +28,16 @@ static void on_hit(struct writer *writer, void *state, const struct record *reco
 		event.watch.value &= UINT64_MAX >> (64 - 8 * watch->size);
 		event.watch.name =
 			encoder_string(writer_encoder(writer), bytes_of_string(watch->name));
-		event.watch.stack = stacks_of_caller(writer, record);
+		event.watch.stack = writer_stack(writer, record);
 		writer_emit(writer, &event);
 		return;
 	}
+}
+
+/* The instruction to name is the one that has just run. */
+static bool start_at_writer(const struct record *record, struct stack_snapshot *snapshot)
+{
+	return snapshot->ip_is_return = true;
 }
 
 static struct tracer_error *watch_init(struct writer *writer, void *state, bool *active)
@@ -39,8 +45,10 @@ static struct tracer_error *watch_init(struct writer *writer, void *state, bool 
 	struct watches *watches = state;
 	TRY(watches_parse(writer_recording(writer), watches));
 	*active = watches->count > 0;
-	if (*active)
-		writer_handle(writer, EVENT_watch, on_hit, state);
+	if (!*active)
+		return NULL;
+	writer_handle(writer, EVENT_watch, on_hit, state);
+	stacks_set_start(writer, EVENT_watch, start_at_writer);
 	return NULL;
 }
 

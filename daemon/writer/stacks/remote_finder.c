@@ -20,22 +20,27 @@ static bool remote_send(struct remote_finder *remote, uint64_t serial, enum file
 	       packet_send(remote->channel, request.data, request.size, -1);
 }
 
-static int remote_ask(struct remote_finder *remote, enum file_request kind,
-		      const struct object *object, const char *path)
+int remote_reply_await(int channel, uint64_t serial)
 {
 	/* Replies may still come for a request that timed out, or a worker that died. */
-	uint64_t serial = now_ns();
-	if (!remote_send(remote, serial, kind, object, path))
-		return -EPIPE;
-	while (socket_wait(remote->channel, serial + REPLY_WAIT_NS)) {
+	while (socket_wait(channel, serial + REPLY_WAIT_NS)) {
 		struct file_reply reply;
 		scoped_fd fd = -1;
-		if (packet_receive(remote->channel, &reply, sizeof(reply), &fd) != sizeof(reply))
+		if (packet_receive(channel, &reply, sizeof(reply), &fd) != sizeof(reply))
 			return -EPIPE;
 		if (reply.serial == serial)
 			return fd >= 0 ? take_fd(fd) : -(int)(reply.error ?: EMFILE);
 	}
 	return -ETIMEDOUT;
+}
+
+static int remote_ask(struct remote_finder *remote, enum file_request kind,
+		      const struct object *object, const char *path)
+{
+	uint64_t serial = now_ns();
+	return remote_send(remote, serial, kind, object, path)
+		       ? remote_reply_await(remote->channel, serial)
+		       : -EPIPE;
 }
 
 int remote_finder_open(struct remote_finder *remote, const struct object *object)
@@ -55,7 +60,7 @@ static int remote_open_object(struct finder *finder, const struct object *object
 
 static int remote_open_path(struct finder *finder, const struct object *object, const char *path)
 {
-	return remote_ask((struct remote_finder *)finder, FILE_PATH, object, path);
+	return remote_ask((struct remote_finder *)finder, FILE_AT_PATH, object, path);
 }
 
 void remote_finder_tell(struct remote_finder *remote, enum file_request kind,

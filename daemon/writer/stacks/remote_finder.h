@@ -19,6 +19,9 @@ int remote_finder_open(struct remote_finder *remote, const struct object *object
 void remote_finder_tell(struct remote_finder *remote, enum file_request kind,
 			const struct object *object);
 
+/* The descriptor that the struct file_reply with this serial, a time, brings; or -errno. */
+int remote_reply_await(int channel, uint64_t serial);
+
 /* What stands in the generation of an object that has no build id from the kernel. */
 static inline uint64_t file_generation(const struct stat *status)
 {

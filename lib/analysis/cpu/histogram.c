@@ -1,6 +1,6 @@
 /* The samples of one function, by instruction. */
 #include "analysis/cpu/profile.h"
-#include "arch/x86_64/x86.h"
+#include "arch/arch.h"
 #include "insn/addresses.h"
 #include "insn/decode.h"
 #include "insn/exact/decoder.h"
@@ -109,9 +109,10 @@ static struct tracer_error *executions_read(struct tracer_reader *reader,
 static void instruction_add_row(const struct tracer_reader *reader, const struct frame *frame,
 				uint64_t count, uint64_t weight, struct rows *rows)
 {
-	char text[X86_TEXT_SIZE];
-	bool decoded =
-		x86_format((struct bytes){ frame->code, frame->code_size }, frame->address, text);
+	char text[INSTRUCTION_TEXT_SIZE];
+	const struct arch *arch = arch_by_name(tracer_reader_info(reader, "machine"));
+	bool decoded = arch && arch->format((struct bytes){ frame->code, frame->code_size },
+					    frame->address, text);
 	const struct frame_name *name = &frame->names[0];
 	rows_add(rows, cell_real(0), cell_number(count), cell_number(weight),
 		 cell_number(frame->address ?: frame->offset), cell_text(decoded ? text : NULL),
@@ -175,7 +176,7 @@ static struct tracer_error *pt_add_row(void *arg, const struct insn *insn, uint6
 	suggestion_offer(&histogram->wanted, name);
 	if (!histogram_takes(histogram, name_match(name, histogram->wanted.typed), times))
 		return NULL;
-	char text[X86_TEXT_SIZE];
+	char text[INSTRUCTION_TEXT_SIZE];
 	struct insn in_file = *insn;
 	in_file.ip = insn->address;
 	insn_format(&in_file, text);

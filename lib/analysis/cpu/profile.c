@@ -14,6 +14,7 @@ static const char *const cut_reasons[CUT_REASON_COUNT] = {
 	[CUT_NO_OBJECT] = "a file could not be opened or parsed",
 	[CUT_32BIT] = "32-bit code is not unwound",
 	[CUT_DAMAGED] = "the trace is damaged",
+	[CUT_RUNTIME] = "a language runtime's frames could not be read",
 };
 
 void profile_describe(const struct tracer_reader *reader, const struct sample_set *samples,

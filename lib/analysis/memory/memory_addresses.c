@@ -1,7 +1,6 @@
 /* The memory analyses that group by address: pages, cache lines and the working set. */
 #include "analysis/memory/memory.h"
 
-#define BASE_PAGE_SIZE 4096
 #define LINE_SIZE 64
 #define WRITER_LIMIT 8
 
@@ -28,6 +27,7 @@ struct unit {
 struct units {
 	struct intern keys;
 	VEC(struct unit) all;
+	uint64_t page_size;
 };
 
 static void units_deinit(struct units *units)
@@ -74,7 +74,8 @@ static struct cell unit_data(const struct unit *unit, struct buf *text)
 
 static struct tracer_error *page_add(void *arg, const struct memory_access *access)
 {
-	return unit_count(arg, access, BASE_PAGE_SIZE) ? NULL : tracer_error_nomem();
+	return unit_count(arg, access, ((struct units *)arg)->page_size) ? NULL
+									 : tracer_error_nomem();
 }
 
 struct tracer_error *memory_by_page(struct tracer_reader *reader, struct rows *rows)
@@ -90,7 +91,7 @@ struct tracer_error *memory_by_page(struct tracer_reader *reader, struct rows *r
 		{ "data", "Data", CELL_TEXT },
 		{ 0 },
 	};
-	scoped(units_deinit) struct units pages = { 0 };
+	scoped(units_deinit) struct units pages = { .page_size = reader_page_size(reader) };
 	scoped(buf_deinit) struct buf text = { 0 };
 	scoped_memory_walk walk = { .on_access = page_add, .arg = &pages };
 	TRY(memory_walk_run(&walk, reader));
@@ -192,7 +193,7 @@ static struct tracer_error *working_set_add(void *arg, const struct memory_acces
 {
 	struct working_set *set = arg;
 	size_t index = (MAX(access->time, set->from) - set->from) / set->step;
-	struct unit *page = unit_count(&set->pages, access, BASE_PAGE_SIZE);
+	struct unit *page = unit_count(&set->pages, access, set->pages.page_size);
 	if (!page || !vec_ensure(&set->parts, index + 1))
 		return tracer_error_nomem();
 	struct part *part = &set->parts.items[index];
@@ -212,6 +213,7 @@ struct tracer_error *memory_by_time(struct tracer_reader *reader, size_t points,
 	};
 	uint64_t from = reader_from_ns(reader), to = MAX(reader_to_ns(reader), from), total = 0;
 	scoped(working_set_deinit) struct working_set set = {
+		.pages.page_size = reader_page_size(reader),
 		.from = from,
 		.step = (to - from) / points + 1,
 	};
@@ -219,10 +221,10 @@ struct tracer_error *memory_by_time(struct tracer_reader *reader, size_t points,
 	TRY(memory_walk_run(&walk, reader));
 	rows_init(rows, columns);
 	vec_for_each(&set.parts, part) {
-		total += part->new_pages * BASE_PAGE_SIZE;
+		total += part->new_pages * set.pages.page_size;
 		rows_add(rows, cell_number(from + (uint64_t)(part - set.parts.items) * set.step),
 			 cell_number(part->accesses), cell_number(part->pages),
-			 cell_number(part->pages * BASE_PAGE_SIZE), cell_number(total));
+			 cell_number(part->pages * set.pages.page_size), cell_number(total));
 	}
 	memory_explain(&walk, rows);
 	if (walk.samples)

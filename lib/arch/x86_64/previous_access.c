@@ -96,3 +96,12 @@ size_t previous_accesses(const struct previous *previous, const struct x86_regis
 	*obstacle = MEMORY_NO_OPERAND;
 	return insn->repeated && !before.value[X86_RCX] ? 0 : x86_accesses(insn, &before, ret);
 }
+
+uint64_t sampled_registers(const struct memory_sample_record *sample, struct x86_registers *ret)
+{
+	*ret = (struct x86_registers){ 0 };
+	memcpy(ret->value, sample->registers, sizeof(sample->registers));
+	ret->value[X86_FS_BASE] = sample->thread_pointer;
+	ret->value[X86_RIP] = sample->ip;
+	return ret->value[X86_RSP];
+}

@@ -5,8 +5,12 @@
 #pragma once
 
 #include "arch/x86_64/x86.h"
+#include "wire/memory_records.h"
 
 #define LEAD_IN_SIZE 64
+
+/* The registers of a timer's sample. Gives the stack pointer. */
+uint64_t sampled_registers(const struct memory_sample_record *sample, struct x86_registers *ret);
 
 /* What the code alone says. It holds for every sample at one address. */
 struct previous {

@@ -103,6 +103,9 @@ size_t x86_length(struct bytes code);
 /* Its text in Intel syntax, were it at address. "(bad)" and false if there is none. */
 bool x86_format(struct bytes code, uint64_t address, char text[X86_TEXT_SIZE]);
 
+/* Whether a jump is taken, by the low four bits of its opcode. */
+bool x86_condition_holds(unsigned condition, uint64_t flags);
+
 static inline uint64_t x86_target(const struct x86_insn *insn, uint64_t address)
 {
 	return address + insn->length + (uint64_t)insn->relative_target;

@@ -197,14 +197,12 @@ static bool pairs_read(struct exact_decoder *decoder, const struct exact_block *
 		start = memcpy(decoder->last_changes, start, cursor_left(changes));
 
 	const unsigned char *next = start;
-	__m128i *pairs = (__m128i *)block->pairs;
+	vector *pairs = (vector *)block->pairs;
 	bool native = shuffles->native;
 	for (size_t i = 0; i < masks.size; i++) {
 		unsigned mask = masks.data[i];
-		__m128i change =
-			lanes_shuffle(shuffles, native, mask, _mm_loadu_si128((const void *)next));
+		pairs[i] += lanes_shuffle(shuffles, native, mask, *(const vector *)next);
 		next += shuffles->sizes[mask];
-		_mm_storeu_si128(&pairs[i], _mm_add_epi16(_mm_loadu_si128(&pairs[i]), change));
 	}
 	cursor_take(changes, (size_t)(next - start));
 	return !decoder->masks.failed && !changes->failed;

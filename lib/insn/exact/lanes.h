@@ -4,23 +4,19 @@
  */
 #pragma once
 
-#include <cpuid.h>
-#include <emmintrin.h>
-#include <stdbool.h>
+#include "vector.h"
 
 #define LANES_ZERO 0x80 /* In a shuffle: this byte becomes 0. */
 
 struct lane_shuffles {
 	unsigned char by_mask[256][16];
 	unsigned char sizes[256]; /* Of each mask's lanes, in bytes. */
-	bool native;		  /* The processor has pshufb. */
+	bool native;		  /* The processor can shuffle. */
 };
 
 static inline void lane_shuffles_init(struct lane_shuffles *shuffles, bool to_front)
 {
-	unsigned unused, features = 0;
-	__get_cpuid(1, &unused, &unused, &features, &unused);
-	shuffles->native = features & bit_SSSE3;
+	shuffles->native = vector_can_shuffle();
 	for (unsigned mask = 0; mask < 256; mask++) {
 		unsigned char *shuffle = shuffles->by_mask[mask], size = 0;
 		for (unsigned char byte = 0; byte < 16; byte++) {
@@ -34,20 +30,16 @@ static inline void lane_shuffles_init(struct lane_shuffles *shuffles, bool to_fr
 	}
 }
 
-/* native is apart so that it can be a constant. The assembly spares callers a need for SSSE3. */
-static inline __m128i lanes_shuffle(const struct lane_shuffles *shuffles, bool native,
-				    unsigned mask, __m128i lanes)
+/* native is apart so that it can be a constant. */
+static inline vector lanes_shuffle(const struct lane_shuffles *shuffles, bool native, unsigned mask,
+				   vector lanes)
 {
 	const unsigned char *shuffle = shuffles->by_mask[mask];
-	if (__builtin_expect(native, 1)) {
-		__asm__("pshufb %1, %0"
-			: "+x"(lanes)
-			: "x"(_mm_loadu_si128((const void *)shuffle)));
-		return lanes;
-	}
+	if (__builtin_expect(native, 1))
+		return vector_shuffle(lanes, *(const vector *)shuffle);
 	unsigned char from[16], to[16];
-	_mm_storeu_si128((void *)from, lanes);
+	*(vector *)from = lanes;
 	for (unsigned i = 0; i < 16; i++)
 		to[i] = shuffle[i] == LANES_ZERO ? 0 : from[shuffle[i]];
-	return _mm_loadu_si128((const void *)to);
+	return *(const vector *)to;
 }

@@ -221,17 +221,14 @@ steps_pack_with(struct packer *packer, const uint64_t *step, const uint64_t *end
 		__builtin_memcpy(steps, &block->index, sizeof(block->index));
 		steps += sizeof(block->index);
 
-		__m128i moved = _mm_setzero_si128(), *last = (__m128i *)block->last;
+		vector moved = { 0 }, *last = (vector *)block->last;
 		for (size_t left = block->pair_count; left; left--, last++) {
-			__m128i now = _mm_loadu_si128((const __m128i *)step);
-			__m128i before = _mm_loadu_si128(last);
-			_mm_storeu_si128(last, now);
+			vector now = *(const vector *)step, before = *last;
+			*last = now;
 			moved |= now ^ before;
-			__m128i same = _mm_cmpeq_epi16(now, before);
-			unsigned mask = (uint8_t)~_mm_movemask_epi8(_mm_packs_epi16(same, same));
-			_mm_storeu_si128((__m128i *)changes,
-					 lanes_shuffle(&packer->shuffles, native, mask,
-						       _mm_sub_epi16(now, before)));
+			unsigned mask = vector_differences(now, before);
+			*(vector *)changes =
+				lanes_shuffle(&packer->shuffles, native, mask, now - before);
 			changes += packer->shuffles.sizes[mask];
 			*masks++ = (unsigned char)mask;
 			step += 2;
@@ -239,7 +236,9 @@ steps_pack_with(struct packer *packer, const uint64_t *step, const uint64_t *end
 			 * loads. */
 			__asm__("" : "+r"(step), "+r"(masks));
 		}
-		if (__builtin_expect(!!((uint64_t)_mm_cvtsi128_si64(moved) & page_bits), 0))
+		if (__builtin_expect(
+			    !!(((uint64_t __attribute__((vector_size(16))))moved)[0] & page_bits),
+			    0))
 			pages_add(packer, block, block->last,
 				  (uint64_t)(masks - packer->streams[PACK_MASKS]) -
 					  block->pair_count);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "insn/exact/lanes.h"
+#include "insn/exact/ring_producer.h"
 #include "insn/exact/shape.h"
 #include "wire/insn_records.h"
 

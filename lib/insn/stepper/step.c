@@ -1,11 +1,8 @@
 #include "insn/stepper/step.h"
 
-#include <asm/processor-flags.h>
 #include <fcntl.h>
 
 #include "base/util.h"
-
-#define SYSCALL_LENGTH 2
 
 void step_deinit(struct step *step)
 {
@@ -61,8 +58,8 @@ static void accesses_find(struct step *step, const struct thread *thread)
 	struct x86_registers registers;
 	struct x86_vectors vectors;
 	struct x86_access accesses[X86_ACCESS_LIMIT];
-	thread_registers(thread, &registers);
-	if (step->insn.needs_vectors && thread_vectors(thread, &vectors))
+	tracee_for_decoder(&thread->regs, &registers);
+	if (step->insn.needs_vectors && tracee_vectors(thread->tid, &vectors))
 		registers.vectors = &vectors;
 	size_t count = x86_accesses(&step->insn, &registers, accesses);
 	for (size_t i = 0; i < count; i++) {
@@ -77,7 +74,8 @@ static void accesses_find(struct step *step, const struct thread *thread)
 
 void step_begin(struct step *step, const struct thread *thread)
 {
-	uint64_t ip = thread->regs.rip - (thread_restarts_syscall(thread) ? SYSCALL_LENGTH : 0);
+	uint64_t ip = tracee_ip(&thread->regs) -
+		      (thread_restarts_syscall(thread) ? SYSCALL_INSTRUCTION_SIZE : 0);
 	unsigned char code[X86_MAX_LENGTH];
 	/* Read each time, since code can change. */
 	ssize_t size = pread(step->memory_fd, code, sizeof(code), (off_t)ip);
@@ -88,16 +86,6 @@ void step_begin(struct step *step, const struct thread *thread)
 	shape_add_insn(&step->shape, ip, (struct bytes){ code, step->insn.length });
 	accesses_find(step, thread);
 	values_read(step, 0);
-}
-
-/* By the low four bits of a conditional jump's opcode. */
-static bool condition_holds(unsigned condition, uint64_t flags)
-{
-	bool carry = flags & X86_EFLAGS_CF, zero = flags & X86_EFLAGS_ZF;
-	bool sign = flags & X86_EFLAGS_SF, overflow = flags & X86_EFLAGS_OF;
-	bool parity = flags & X86_EFLAGS_PF, less = sign != overflow;
-	bool even[] = { overflow, carry, zero, carry || zero, sign, parity, less, less || zero };
-	return even[condition >> 1 & 7] != (condition & 1);
 }
 
 /* A fifth of all instructions. Only a page that has just run is sure not to fault. */
@@ -112,14 +100,13 @@ bool step_jump(struct step *step, struct thread *thread)
 	const uint8_t *code = insn->code;
 	bool taken = true;
 	if (code[0] >> 4 == 7)
-		taken = condition_holds(code[0], thread->regs.eflags);
+		taken = x86_condition_holds(code[0] & 0xf, tracee_flags(&thread->regs));
 	else if (code[0] == 0x0f && code[1] >> 4 == 8)
-		taken = condition_holds(code[1], thread->regs.eflags);
+		taken = x86_condition_holds(code[1] & 0xf, tracee_flags(&thread->regs));
 	else if (code[0] != 0xe9 && code[0] != 0xeb)
 		return false;
-	thread->regs.rip = taken ? x86_target(&step->insn, insn->ip) : next;
-	return !thread_request(thread, PTRACE_POKEUSER, offsetof(struct user, regs.rip),
-			       thread->regs.rip);
+	tracee_ip(&thread->regs) = taken ? x86_target(&step->insn, insn->ip) : next;
+	return tracee_set_ip(thread->tid, tracee_ip(&thread->regs));
 }
 
 /* A later popf would turn the trap flag on for good, and the program would die of it. */

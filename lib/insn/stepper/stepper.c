@@ -13,7 +13,6 @@
 #define TURN_STEPS 500
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 #define HANDLER_STACK_GUESS (64 * KIB)
-#define CODE_SEGMENT_64 0x33
 
 void stepper_leave(struct stepper *stepper, const char *notice)
 {
@@ -64,7 +63,7 @@ static void thread_queue(struct stepper *stepper, struct thread *thread)
 static void thread_dispatch(struct stepper *stepper, struct thread *thread)
 {
 	const struct stepper_entries *entries = &stepper->options.entries;
-	if (thread->regs.cs != CODE_SEGMENT_64)
+	if (!tracee_is_64bit(&thread->regs))
 		return thread_abandon(stepper, thread, "32-bit code was not stepped");
 	if (stepper->leaving)
 		return thread_detach(stepper, thread);
@@ -152,9 +151,10 @@ static void turn_advance(struct stepper *stepper)
 
 static void regions_follow(struct thread *thread)
 {
-	if (thread->regs.rdx == (CONTROL_MAGIC | CONTROL_START))
+	if (tracee_argument(&thread->regs, 2) == (CONTROL_MAGIC | CONTROL_START))
 		thread->starts++;
-	else if (thread->regs.rdx == (CONTROL_MAGIC | CONTROL_STOP) && --thread->starts <= 0)
+	else if (tracee_argument(&thread->regs, 2) == (CONTROL_MAGIC | CONTROL_STOP) &&
+		 --thread->starts <= 0)
 		thread->entry_sp = 0;
 }
 
@@ -162,14 +162,14 @@ static void on_syscall(struct stepper *stepper, struct thread *thread)
 {
 	if (thread->state == THREAD_IN_SYSCALL) {
 		packer_forget_frames(&stepper->packer);
-		if (stepper->options.regions && thread->regs.orig_rax == SYS_prctl)
+		if (stepper->options.regions && tracee_syscall(&thread->regs) == SYS_prctl)
 			regions_follow(thread);
 		thread_hide_interruption(thread);
 		return thread_dispatch(stepper, thread);
 	}
 	commit(stepper, thread);
 	packer_flush(&stepper->packer);
-	if (thread->regs.orig_rax == SYS_rt_sigreturn) {
+	if (tracee_syscall(&thread->regs) == SYS_rt_sigreturn) {
 		thread->start = RUN_AFTER_SIGNAL;
 		thread->handler_depth -= thread->handler_depth > 0;
 	}
@@ -187,9 +187,11 @@ static bool left_function(const struct stepper *stepper, const struct thread *th
 {
 	const struct x86_insn *insn = &stepper->step.insn;
 	bool far = insn->class == X86_RETURN || (insn->class == X86_JUMP && !insn->direct);
-	bool on_handler_stack = thread->handler_depth && thread->handler_sp > thread->entry_sp &&
-				thread->handler_sp + 8 - thread->regs.rsp < HANDLER_STACK_GUESS;
-	return thread->entry_sp && far && thread->regs.rsp > thread->entry_sp && !on_handler_stack;
+	bool on_handler_stack =
+		thread->handler_depth && thread->handler_sp > thread->entry_sp &&
+		thread->handler_sp + 8 - tracee_sp(&thread->regs) < HANDLER_STACK_GUESS;
+	return thread->entry_sp && far && tracee_sp(&thread->regs) > thread->entry_sp &&
+	       !on_handler_stack;
 }
 
 static void on_signal(struct stepper *stepper, struct thread *thread, int signal)
@@ -204,14 +206,14 @@ static void on_signal(struct stepper *stepper, struct thread *thread, int signal
 		if (left_function(stepper, thread))
 			thread->entry_sp = 0;
 	} else if (info.si_code == TRAP_HWBKPT && thread->armed) {
-		thread->entry_sp = stepper->options.regions ? UINT64_MAX : thread->regs.rsp;
+		thread->entry_sp = stepper->options.regions ? UINT64_MAX : tracee_sp(&thread->regs);
 		thread->handler_depth = 0;
 		thread->start = RUN_AFTER_GAP;
 		thread_arm(thread, NULL);
 	} else if (info.si_code == SIGTRAP && thread->state == THREAD_STEPPING) {
 		/* ptrace's own notice that a handler was entered. */
 		if (!thread->handler_depth++)
-			thread->handler_sp = thread->regs.rsp;
+			thread->handler_sp = tracee_sp(&thread->regs);
 	} else {
 		/* The program's int3 has run. Any other signal came before the instruction. */
 		if (info.si_code == SI_KERNEL)

@@ -3,11 +3,10 @@
 
 #include <sched.h>
 #include <sys/ptrace.h>
-#include <sys/user.h>
 
-#include "arch/x86_64/x86.h"
 #include "insn/exact/shape.h"
 #include "insn/stepper/stepper.h"
+#include "tracee.h"
 
 enum thread_state {
 	THREAD_FREE,	 /* At full speed, or in a group stop. */
@@ -19,18 +18,18 @@ enum thread_state {
 struct thread {
 	uint32_t pid, tid;
 	enum thread_state state;
-	struct user_regs_struct regs; /* As of its last stop. */
-	int signal;		      /* To deliver when it resumes. */
-	enum run_start start;	      /* Of its next instruction. */
-	uint64_t entry_sp;	      /* At the entry to --within's function; 0 outside it. */
-	long starts;		      /* tracer_start() calls less tracer_stop() calls. */
-	unsigned handler_depth;	      /* Of the signal handlers entered since. */
-	uint64_t handler_sp;	      /* At the entry to the outermost. */
-	uint64_t stepped_page; /* Where its last instruction was, if that was stepped; else 0. */
-	bool armed;	       /* Its breakpoints are on. */
-	bool group_stop_due;   /* It was let out of one to collect a trap of ours. */
-	bool listening;	       /* It is in one now. */
-	bool held;	       /* The watchdog has sent it SIGSTOP. */
+	tracee_registers regs;	/* As of its last stop. */
+	int signal;		/* To deliver when it resumes. */
+	enum run_start start;	/* Of its next instruction. */
+	uint64_t entry_sp;	/* At the entry to --within's function; 0 outside it. */
+	long starts;		/* tracer_start() calls less tracer_stop() calls. */
+	unsigned handler_depth; /* Of the signal handlers entered since. */
+	uint64_t handler_sp;	/* At the entry to the outermost. */
+	uint64_t stepped_page;	/* Where its last instruction was, if that was stepped; else 0. */
+	bool armed;		/* Its breakpoints are on. */
+	bool group_stop_due;	/* It was let out of one to collect a trap of ours. */
+	bool listening;		/* It is in one now. */
+	bool held;		/* The watchdog has sent it SIGSTOP. */
 
 	bool borrowed;
 	bool blocks_trap;
@@ -61,6 +60,3 @@ void thread_hide_interruption(struct thread *thread);
 bool thread_execs_privileged(const struct thread *thread, int memory_fd);
 bool thread_has_trap_pending(const struct thread *thread);
 bool thread_handles_signal(const struct thread *thread, int signal);
-
-void thread_registers(const struct thread *thread, struct x86_registers *ret);
-bool thread_vectors(const struct thread *thread, struct x86_vectors *ret);

@@ -5,7 +5,7 @@
 #include "reader/reader.h"
 #include "tests/unit/unit.h"
 
-#define PAGE ((uint64_t)MAPPING_PAGE_SIZE)
+#define PAGE ((uint64_t)SMALLEST_PAGE_SIZE)
 #define scoped_model scoped(model_deinit) struct model
 
 #define EVENT(name, at, process, thread_id, ...)                        \

@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include "base/util.h"
+#include "insn/exact/ring_producer.h"
 #include "sys/user_ring.h"
 #include "tests/unit/unit.h"
 

@@ -153,11 +153,11 @@ START_TEST(lanes_move_alike_without_ssse3)
 	struct lane_shuffles pack, unpack;
 	lane_shuffles_init(&pack, true);
 	lane_shuffles_init(&unpack, false);
-	__m128i lanes = _mm_setr_epi16(0x101, 0x202, 0x303, 0x404, 0x505, 0x606, 0x707, 0x808);
+	vector lanes = { 0x101, 0x202, 0x303, 0x404, 0x505, 0x606, 0x707, 0x808 };
 	const uint16_t packed[8] = { 0x202, 0x505, 0x808 };
 	const uint16_t unpacked[8] = { 0, 0x202, 0, 0, 0x505, 0, 0, 0x808 };
 	for (int native = 0; native <= pack.native; native++) {
-		__m128i moved = lanes_shuffle(&pack, native, 0x92, lanes);
+		vector moved = lanes_shuffle(&pack, native, 0x92, lanes);
 		ck_assert_mem_eq(&moved, packed, sizeof(packed));
 		moved = lanes_shuffle(&unpack, native, 0x92, moved);
 		ck_assert_mem_eq(&moved, unpacked, sizeof(unpacked));

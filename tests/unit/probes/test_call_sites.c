@@ -1,4 +1,5 @@
 /* Where probes go, in code that is assembled by hand. */
+#include "arch/arch.h"
 #include "base/util.h"
 #include "probes/sites.h"
 #include "tests/unit/unit.h"
@@ -70,8 +71,9 @@ START_TEST(conditions_agree_with_the_cpu)
 				 CONDITION("s"), CONDITION("p"), CONDITION("l"), CONDITION("le") };
 		uint64_t flags = (uint64_t)(holds[1] | holds[5] << 2 | holds[2] << 6 |
 					    holds[4] << 7 | holds[0] << 11);
-		for (unsigned code = 0; code < SITE_ALWAYS; code++)
-			ck_assert(call_site_taken(code, flags) == (holds[code / 2] ^ (code & 1)));
+		for (unsigned code = 0; code < CONDITION_ALWAYS; code++)
+			ck_assert(arch_native()->condition_holds(code, flags) ==
+				  (holds[code / 2] ^ (code & 1)));
 	}
 }
 END_TEST

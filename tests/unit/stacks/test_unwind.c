@@ -4,8 +4,10 @@
 #include <sys/mman.h>
 #include <sys/uio.h>
 
+#include "arch/x86_64/parts.h"
 #include "tests/unit/unit.h"
 #include "unwind/step.h"
+#include "unwind/unwinder.h"
 
 #define STEP_LIMIT 4000
 #define STACK_COPY_SIZE (16 * KIB)
@@ -38,7 +40,7 @@ static void on_step(int signal, siginfo_t *info, void *context)
 	struct stop *stop = &stops[stop_count++];
 	for (size_t i = 0; i < ARRAY_SIZE(order); i++)
 		stop->snapshot.registers[i] = (uint64_t)registers[order[i]];
-	uint64_t sp = stop->snapshot.registers[UNWIND_SP];
+	uint64_t sp = stop->snapshot.registers[arch_native()->abi->sp];
 	size_t size = MIN((uintptr_t)__libc_stack_end - sp, STACK_COPY_SIZE);
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
 	process_vm_readv(getpid(), &(struct iovec){ stop->stack, size }, 1,
@@ -46,6 +48,7 @@ static void on_step(int signal, siginfo_t *info, void *context)
 	stop->piece = (struct stack_piece){ sp, { stop->stack, size } };
 	stop->snapshot.pieces = &stop->piece;
 	stop->snapshot.piece_count = 1;
+	stop->snapshot.abi = &abi_x86_64;
 }
 
 /* A function with a frame pointer, and a leaf without one. No table covers either. */
@@ -75,6 +78,7 @@ __attribute__((noinline)) static void step_through_calls(void)
 struct self {
 	struct model model;
 	struct inspector *inspector;
+	struct code_map *code;
 	struct unwinder *unwinder;
 	const struct process *process;
 };
@@ -83,7 +87,8 @@ static void self_init(struct self *self)
 {
 	ck_assert_ok(inspector_create_local(&(struct local_options){ .same_boot = true },
 					    &(struct inspector_options){ 0 }, &self->inspector));
-	ck_assert_ok(unwinder_create(self->inspector, &self->unwinder));
+	ck_assert_ok(code_map_create(self->inspector, &self->code));
+	ck_assert_ok(unwinder_create(self->code, &self->unwinder));
 	scoped_file *maps = fopen("/proc/self/maps", "re");
 	for (char line[4096]; fgets(line, sizeof(line), maps);) {
 		struct tracer_event event = { .kind = EVENT_mapping, .pid = 1, .tid = 1 };
@@ -102,6 +107,7 @@ static void self_init(struct self *self)
 static void self_deinit(struct self *self)
 {
 	unwinder_destroy(self->unwinder);
+	code_map_destroy(self->code);
 	inspector_destroy(self->inspector);
 	model_deinit(&self->model);
 	free(take_ptr(stops));
@@ -113,7 +119,7 @@ static bool ends_with_callers(struct self *self, const struct unwound_frame *fra
 	/* Sanitizers put a frame of their own under backtrace(). */
 	for (int i = 1; i <= caller_count - 2; i++) {
 		struct unwound_frame expected =
-			unwinder_frame(self->unwinder, self->process,
+			unwinder_frame(self->code, self->process,
 				       (uintptr_t)callers[caller_count - i], FRAME_RETURN);
 		if ((size_t)i > count || frames[count - (size_t)i].object != expected.object ||
 		    frames[count - (size_t)i].key.offset != expected.key.offset)
@@ -182,9 +188,9 @@ START_TEST(scrambled_stacks_end)
 		size_t size = stop->piece.bytes.size / sizeof(*words), count;
 		for (int n = 0; n < 20; n++)
 			words[unit_random(&seed) % size] = words[unit_random(&seed) % size];
-		stop->snapshot.registers[unit_random(&seed) % UNWIND_REGISTER_COUNT] =
+		stop->snapshot.registers[unit_random(&seed) % REGISTER_LIMIT] =
 			words[unit_random(&seed) % size];
-		stop->snapshot.is_32bit = i % 16 == 0;
+		stop->snapshot.abi = i % 16 ? &abi_x86_64 : &abi_i386;
 		unwinder_walk(self.unwinder, self.process, &stop->snapshot, &count);
 		ck_assert(count >= 1 && count <= STACK_DEPTH_LIMIT);
 	}
@@ -202,7 +208,7 @@ START_TEST(a_random_rule_that_fails_changes_nothing)
 {
 	uint64_t seed = 2, stack[64] = { 0 };
 	struct stack_piece piece = { 0, { (unsigned char *)stack, sizeof(stack) } };
-	struct stack_snapshot snapshot = { .pieces = &piece, .piece_count = 1 };
+	struct stack_snapshot snapshot = { .abi = &abi_x86_64, .pieces = &piece, .piece_count = 1 };
 	struct code_reader code = { .is_code = anything_is_code };
 	for (int i = 0; i < 100000; i++) {
 		unsigned char rule[24];
@@ -210,7 +216,7 @@ START_TEST(a_random_rule_that_fails_changes_nothing)
 			rule[n] = (unsigned char)(unit_random(&seed) % (n < 2	? 4
 									: n % 3 ? 20
 										: 256));
-		struct walk walk;
+		struct stack_walk walk;
 		walk_init(&walk, &snapshot);
 		if (step_by_rule(&walk, (struct bytes){ rule, sizeof(rule) }, &code) ==
 			    STEP_FAILED &&

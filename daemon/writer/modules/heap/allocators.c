@@ -2,7 +2,6 @@
 
 #include <fnmatch.h>
 
-#include "arch/x86_64/x86.h"
 #include "base/util.h"
 #include "symbols/fde_ranges.h"
 #include "symbols/symtab.h"
@@ -93,18 +92,17 @@ static void returns_add(struct allocator *allocator, uint64_t address, unsigned 
 	uint64_t offset;
 	if (!function || !elf_file_offset(&allocator->file, function->start, &offset))
 		return;
-	struct x86_insn insn;
-	for (uint64_t at = function->start; at < function->end; at += insn.length) {
-		if (!x86_decode(elf_file_bytes(&allocator->file, offset + (at - function->start),
-					       function->end - at),
-				&insn))
+	struct instruction insn;
+	for (uint64_t at = function->start; at < function->end; at += insn.size) {
+		struct bytes code = elf_file_bytes(
+			&allocator->file, offset + (at - function->start), function->end - at);
+		if (!arch_native()->decode(code, at, &insn))
 			return;
-		uint64_t target = x86_target(&insn, at);
-		if (insn.class == X86_RETURN)
+		if (insn.kind == INSTRUCTION_RETURN)
 			site_add(allocator, at, HEAP_PROGRAM_NEW_RETURN, 0);
-		else if (insn.direct && insn.class != X86_CALL && depth &&
-			 (target < function->start || target >= function->end))
-			returns_add(allocator, stub_follow(allocator, target), depth - 1);
+		else if (insn.target && depth &&
+			 (insn.target < function->start || insn.target >= function->end))
+			returns_add(allocator, stub_follow(allocator, insn.target), depth - 1);
 	}
 }
 

@@ -203,7 +203,7 @@ static void capture_keep(struct heap *heap, const struct heap_trap_record *trap)
 	if (!process || map_find(&process->stacks, trap->argument) ||
 	    heap->sent_bytes >= SENT_BYTES_LIMIT)
 		return;
-	uint32_t id = stacks_above_frame(heap->writer, &trap->header, trap->frame);
+	uint32_t id = writer_stack(heap->writer, &trap->header);
 	struct live_site *site = id ? live_heap_site(&process->live, id) : NULL;
 	struct sent_stack *stack =
 		site ? map_get_zeroed(&process->stacks, trap->argument, sizeof(*stack)) : NULL;
@@ -214,13 +214,14 @@ static void capture_keep(struct heap *heap, const struct heap_trap_record *trap)
 	heap->sent_bytes += sizeof(*stack);
 }
 
-static struct live_site *site_of_captured(struct heap *heap, struct heap_process *process,
-					  const struct heap_alloc_record *record)
+static bool start_at_allocators_caller(const struct record *record, struct stack_snapshot *snapshot)
 {
-	return live_heap_site(&process->live,
-			      record->stack_key == HEAP_TAKEN_AT_RET
-				      ? stacks_at_return(heap->writer, &record->header)
-				      : stacks_of_caller(heap->writer, &record->header));
+	if (record->kind == RAW_HEAP_TRAP)
+		return snapshot_leave_frame(snapshot,
+					    ((const struct heap_trap_record *)record)->frame);
+	if (((const struct heap_alloc_record *)record)->stack_key == HEAP_TAKEN_AT_RET)
+		return snapshot_return(snapshot);
+	return snapshot->ip_is_return = true;
 }
 
 static void on_alloc(struct writer *writer, void *state, const struct record *record)
@@ -232,8 +233,9 @@ static void on_alloc(struct writer *writer, void *state, const struct record *re
 	if (!process)
 		return;
 	/* While paused too: the record may be the only one that has these frames. */
-	struct live_site *site = heap->ring.ring ? site_of_sent(heap, process, alloc)
-						 : site_of_captured(heap, process, alloc);
+	struct live_site *site =
+		heap->ring.ring ? site_of_sent(heap, process, alloc)
+				: live_heap_site(&process->live, writer_stack(writer, record));
 	if (!site ||
 	    (!heap->paused && !live_heap_alloc(&process->live, writer, &header,
 					       alloc->addr & ~HEAP_TEMPORARY, alloc->size, site)))
@@ -421,6 +423,8 @@ static struct tracer_error *heap_init(struct writer *writer, void *state, bool *
 	writer_handle(writer, RAW_HEAP_RESIZE, on_resize, heap);
 	writer_handle(writer, RAW_HEAP_START, on_start, heap);
 	writer_handle(writer, RAW_HEAP_TRAP, on_trap, heap);
+	stacks_set_start(writer, RAW_HEAP_ALLOC, start_at_allocators_caller);
+	stacks_set_start(writer, RAW_HEAP_TRAP, start_at_allocators_caller);
 	writer_observe(writer,
 		       KIND_BIT(EVENT_exec) | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_drop) |
 			       KIND_BIT(EVENT_region),

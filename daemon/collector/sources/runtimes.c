@@ -1,0 +1,190 @@
+/*
+ * Serves shared/runtime_protocol.h. A thread of its own does, since the writer waits for the answer
+ * and the draining thread may be waiting for the writer.
+ */
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/map.h"
+#include "collector/collector.h"
+#include "collector/files/pool.h"
+#include "shared/descriptors.h"
+#include "shared/file_protocol.h"
+#include "shared/runtime_protocol.h"
+#include "shared/sandbox.h"
+#include "symbols/packet.h"
+#include "tracer.skel.h"
+
+enum standing {
+	NO_TARGET,
+	TARGET,
+	READABLE, /* The writer has been given its memory. */
+};
+
+/* Its thread is never joined, so it lasts as long as the process. */
+static struct runtime_server {
+	int channel;
+	struct credentials client;
+	bool restricted;
+	pthread_mutex_t lock;	/* Guards the rest. */
+	struct tracer_bpf *bpf; /* NULL once the recording is over. */
+	struct map processes;	/* enum standing, by pid. */
+} server = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+static enum standing standing_of(uint32_t pid)
+{
+	pthread_mutex_lock(&server.lock);
+	const struct map_entry *entry = map_find(&server.processes, pid);
+	enum standing standing = entry ? (enum standing)entry->value : NO_TARGET;
+	pthread_mutex_unlock(&server.lock);
+	return standing;
+}
+
+static void reply_send(const struct runtime_request *request, int errnum, int fd)
+{
+	struct file_reply reply = { request->serial, errnum };
+	packet_send(server.channel, &reply, sizeof(reply), fd);
+}
+
+static int thread_memory_open(uint32_t pid, uint32_t tid)
+{
+	char path[64];
+	snprintf(path, sizeof(path), "/proc/%u/task/%u/mem", pid, tid);
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+/* Opening the file is the kernel's own check of the attach right. Gives 0 or an errno. */
+static int memory_send(const struct runtime_request *request)
+{
+	scoped_fd fd = thread_memory_open(request->pid, request->tid);
+	if (fd < 0)
+		fd = thread_memory_open(request->pid, request->pid);
+	if (fd < 0)
+		return errno == ENOENT ? ESRCH : errno == EPERM ? EACCES : errno;
+	reply_send(request, 0, fd);
+	return 0;
+}
+
+static int memory_send_as_client(const struct runtime_request *request)
+{
+	pid_t helper = fork();
+	if (helper < 0)
+		return errno;
+	if (!helper) {
+		close_fds_except(&(int){ server.channel }, 1);
+		_exit(sandbox_drop_privileges(&server.client) ? EACCES : memory_send(request));
+	}
+	int status;
+	if (TEMP_FAILURE_RETRY(waitpid(helper, &status, 0)) < 0)
+		return errno;
+	return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+}
+
+static void serve_memory(const struct runtime_request *request)
+{
+	int errnum = ESRCH;
+	if (standing_of(request->pid) != NO_TARGET)
+		errnum = server.restricted ? memory_send_as_client(request) : memory_send(request);
+	if (errnum) {
+		reply_send(request, errnum, -1);
+		return;
+	}
+	pthread_mutex_lock(&server.lock);
+	struct map_entry *entry = map_find(&server.processes, request->pid);
+	if (entry)
+		entry->value = READABLE;
+	pthread_mutex_unlock(&server.lock);
+}
+
+static void serve_plan(const struct runtime_request *request)
+{
+	pthread_mutex_lock(&server.lock);
+	const struct map_entry *entry = map_find(&server.processes, request->pid);
+	if (server.bpf && entry && entry->value == READABLE &&
+	    !bpf_map_update_elem(bpf_map__fd(server.bpf->maps.runtime_plans), &request->pid,
+				 &request->plan, BPF_ANY)) {
+		server.bpf->bss->runtime_plans_exist = true;
+		server.bpf->bss->go_plans_exist |= request->plan.runtime == RUNTIME_GO;
+	}
+	pthread_mutex_unlock(&server.lock);
+}
+
+static void *server_listen(void *arg)
+{
+	struct runtime_request request;
+	while (TEMP_FAILURE_RETRY(read(server.channel, &request, sizeof(request))) ==
+	       sizeof(request)) {
+		if (request.kind == RUNTIME_OPEN_MEMORY)
+			serve_memory(&request);
+		else if (request.kind == RUNTIME_SET_PLAN)
+			serve_plan(&request);
+	}
+	shutdown(server.channel, SHUT_RDWR);
+	return NULL;
+}
+
+static struct tracer_error *runtimes_prepare(struct collector *collector, void *state, bool *active)
+{
+	const struct recording *recording = collector_recording(collector);
+	*active = true;
+	server.restricted = recording->restricted;
+	server.client =
+		(struct credentials){ .uid = recording->client.uid, .gid = recording->client.gid };
+	return collector_channel(collector, RUNTIME_CHANNEL, &server.channel);
+}
+
+static struct tracer_error *runtimes_start(struct collector *collector, void *state)
+{
+	server.bpf = collector_bpf(collector);
+	int failure = thread_start(server_listen, NULL);
+	return failure ? tracer_error_create(failure, "start the thread that serves runtimes")
+		       : NULL;
+}
+
+static void process_forget(uint32_t pid)
+{
+	map_remove(&server.processes, pid);
+	if (server.bpf->bss->runtime_plans_exist)
+		bpf_map_delete_elem(bpf_map__fd(server.bpf->maps.runtime_plans), &pid);
+}
+
+static void runtimes_observe(struct collector *collector, void *state,
+			     const struct tracer_event *event)
+{
+	if (event->kind == EVENT_mapping) {
+		/* It may be a runtime's, whose plan must be in place before a short script ends. */
+		if (event->mapping.prot & PROT_EXEC && !collector_recording(collector)->all &&
+		    event_bytes(event, event->mapping.path).data[0] == '/')
+			collector_publish_soon(collector);
+		return;
+	}
+	bool lives = collector_is_target(collector, event->pid, UINT64_MAX);
+	pthread_mutex_lock(&server.lock);
+	if (!lives || event->kind == EVENT_exec)
+		process_forget(event->pid);
+	struct map_entry *entry = lives ? map_insert(&server.processes, event->pid) : NULL;
+	if (entry && entry->value == NO_TARGET)
+		entry->value = TARGET;
+	pthread_mutex_unlock(&server.lock);
+}
+
+static void runtimes_deinit(struct collector *collector, void *state)
+{
+	pthread_mutex_lock(&server.lock);
+	server.bpf = NULL;
+	map_deinit(&server.processes);
+	server.processes = (struct map){ 0 };
+	pthread_mutex_unlock(&server.lock);
+}
+
+static const struct source_ops runtimes_source = {
+	.name = "runtimes",
+	.prepare = runtimes_prepare,
+	.start = runtimes_start,
+	.observe = runtimes_observe,
+	.deinit = runtimes_deinit,
+};
+REGISTER(sources, runtimes_source);

@@ -1,0 +1,28 @@
+/*
+ * How the writer gets at a target's memory, and tells BPF what to copy from it. A request is one
+ * packet. The collector trusts nothing in it.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "wire/runtime_records.h"
+
+#define RUNTIME_CHANNEL "runtimes"
+
+enum runtime_request_kind {
+	/*
+	 * The reply is a struct file_reply with a read-only /proc/PID/mem. Its error is EACCES if
+	 * the client may not attach to the process, and ESRCH if that has gone or is no target.
+	 */
+	RUNTIME_OPEN_MEMORY,
+	RUNTIME_SET_PLAN, /* No reply. Only for a process whose memory was given. */
+};
+
+struct runtime_request {
+	uint64_t serial;
+	uint32_t kind;
+	uint32_t pid, tid; /* The main thread may have exited, so a live one is named. */
+	uint32_t unused;
+	struct runtime_plan plan;
+};

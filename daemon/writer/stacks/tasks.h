@@ -1,0 +1,7 @@
+/* Lists the goroutines, coroutines and the like of every target, as `tasks` events. */
+#pragma once
+
+#include "writer/stacks/runtimes.h"
+
+void tasks_list_all(struct writer *writer, struct runtimes *runtimes, struct runtime_stack *stack,
+		    uint64_t time);

@@ -1,0 +1,148 @@
+/* How x86 code uses the stack where no table says. */
+#include "arch/x86_64/parts.h"
+
+#define PUSH_AX 0x50
+#define PUSH_BP 0x55
+#define INT3 0xcc
+#define RET 0xc3
+#define CALL 0xe8
+#define CALL_SIZE 5
+#define STUB_WORD_LIMIT 3
+/* How far into a function that sets up no frame an address may plausibly be. */
+#define FRAMELESS_SIZE_LIMIT 4096
+
+bool x86_may_end_call(const unsigned char *last)
+{
+	/* An indirect call is 0xff, a byte with 2 in its middle three bits, and up to five more. */
+	for (int size = 2; size <= 7; size++)
+		if (last[1 - size] == 0xff && (last[2 - size] >> 3 & 7) == 2)
+			return true;
+	return last[1 - CALL_SIZE] == CALL;
+}
+
+/* Returns to the address in the slot, if it is one of code. */
+static bool return_through(struct stack_walk *walk, uint64_t slot, struct code_reader *code)
+{
+	uint64_t address;
+	if (!walk_read(walk, slot, &address) || !code->is_code(code, address - 1))
+		return false;
+	walk->registers[walk->abi.ip] = address;
+	walk->registers[walk->abi.sp] = slot + walk->abi.word_size;
+	walk->ip_is_return = true;
+	walk->followed_frame_pointer = false;
+	return true;
+}
+
+/* What a stub pushes, an index and a pointer to the link map, is never an address of code. */
+enum step x86_step_from_stub(struct stack_walk *walk, struct code_reader *code)
+{
+	uint64_t slot = walk->registers[walk->abi.sp];
+	for (int i = 0; i < STUB_WORD_LIMIT; i++, slot += walk->abi.word_size)
+		if (return_through(walk, slot, code))
+			return STEP_DONE;
+	return STEP_FAILED;
+}
+
+static bool sets_frame_pointer(const unsigned char *code)
+{
+	return !memcmp(code, "\x48\x89\xe5", 3) || !memcmp(code, "\x89\xe5", 2);
+}
+
+/* Whether the word on top of the stack follows a direct call to the function that is running. */
+static bool top_is_own_return(struct stack_walk *walk, struct code_reader *code)
+{
+	uint64_t address;
+	if (!walk_read(walk, walk->registers[walk->abi.sp], &address))
+		return false;
+	const unsigned char *last = code->bytes(code, address - 1);
+	if (!last || last[1 - CALL_SIZE] != CALL)
+		return false;
+	int32_t distance;
+	memcpy(&distance, last + 2 - CALL_SIZE, sizeof(distance));
+	uint64_t function = address + (uint64_t)distance;
+	if (walk->registers[walk->abi.ip] - function >= FRAMELESS_SIZE_LIMIT)
+		return false;
+	/* Under a function that has set up a frame, the word is a leftover of some earlier call. */
+	const unsigned char *entry = code->bytes(code, function);
+	return entry && !(entry[0] == PUSH_BP && sets_frame_pointer(entry + 1));
+}
+
+/*
+ * The frame pointer is still the caller's at a function's entry and exit, and all through a leaf
+ * that needs no frame. Following it there would leave the caller out.
+ */
+static bool step_without_frame(struct stack_walk *walk, struct code_reader *code)
+{
+	uint64_t sp = walk->registers[walk->abi.sp], top;
+	const unsigned char *at = code->bytes(code, walk->registers[walk->abi.ip]);
+	if (at && !memcmp(at, "\xf3\x0f\x1e\xfa", 4)) /* endbr64 */
+		at += 4;
+	if ((at && (at[0] == RET || (at[0] == PUSH_BP && sets_frame_pointer(at + 1)))) ||
+	    top_is_own_return(walk, code))
+		return return_through(walk, sp, code);
+	/* Between pushing the frame pointer and setting it. */
+	return walk_read(walk, sp, &top) && top == walk->registers[walk->abi.fp] &&
+	       (!at || sets_frame_pointer(at)) &&
+	       return_through(walk, sp + walk->abi.word_size, code);
+}
+
+/* glibc's table stops short of clone's system call, after which the result tells two threads apart.
+ */
+static bool is_newborn_thread(struct stack_walk *walk, struct code_reader *code)
+{
+	const unsigned char *at = code->bytes(code, walk->registers[walk->abi.ip]);
+	/* syscall; test %rax, %rax */
+	return at && !walk->registers[DWARF_AX] && !memcmp(at - 2, "\x0f\x05\x48\x85\xc0", 5);
+}
+
+enum step x86_step_by_convention(struct stack_walk *walk, struct code_reader *code)
+{
+	struct abi abi = walk->abi;
+	if (!walk->ip_is_return && is_newborn_thread(walk, code))
+		return STEP_OUTERMOST;
+	if (!walk->ip_is_return && step_without_frame(walk, code))
+		return STEP_DONE;
+	uint64_t fp = walk->registers[abi.fp], caller_fp;
+	/* A chain of frames ends with zero; in other code, zero is any value. */
+	if (!fp)
+		return walk->followed_frame_pointer ? STEP_OUTERMOST : STEP_FAILED;
+	if (fp < walk->registers[abi.sp] || fp % abi.word_size ||
+	    !walk_read(walk, fp, &caller_fp) || !return_through(walk, fp + abi.word_size, code))
+		return STEP_FAILED;
+	walk->registers[abi.fp] = caller_fp;
+	walk->followed_frame_pointer = true;
+	return STEP_DONE;
+}
+
+/* Whether the word on top of the stack follows a direct call to this address. */
+static bool was_called_directly(struct stack_walk *walk, struct code_reader *code,
+				uint64_t function)
+{
+	uint64_t address;
+	int32_t distance;
+	const unsigned char *last = walk_read(walk, walk->registers[walk->abi.sp], &address)
+					    ? code->bytes(code, address - 1)
+					    : NULL;
+	if (!last || last[1 - CALL_SIZE] != CALL)
+		return false;
+	memcpy(&distance, last + 2 - CALL_SIZE, sizeof(distance));
+	return address + (uint64_t)distance == function;
+}
+
+/*
+ * int3 leaves ip one byte on until the kernel has found the uprobe. The same ip is right after a
+ * push of one byte that the kernel has emulated, or at the entry of the next function.
+ */
+void x86_undo_breakpoint(struct stack_walk *walk, struct code_reader *code)
+{
+	static const uint8_t pushed[] = { DWARF_AX, DWARF_CX, DWARF_DX, DWARF_BX,
+					  DWARF_SP, DWARF_BP, DWARF_SI, DWARF_DI };
+	uint64_t ip = walk->registers[walk->abi.ip], top;
+	const unsigned char *probed = code->bytes(code, ip - 1);
+	if (!probed || *probed == INT3 || walk->abi.word_size != 8 ||
+	    was_called_directly(walk, code, ip))
+		return;
+	if ((*probed & ~7) != PUSH_AX || !walk_read(walk, walk->registers[walk->abi.sp], &top) ||
+	    top != walk->registers[pushed[*probed & 7]])
+		walk->registers[walk->abi.ip]--;
+}

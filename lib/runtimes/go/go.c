@@ -1,0 +1,182 @@
+/* Follows a stack from a thread's own to its goroutine's, and through calls to and from C. */
+#include "runtimes/go/go.h"
+
+#define OLDEST_MINOR 18
+#define NEWEST_MINOR 26
+#define BUILD_INFO_VERSION 32 /* Where the section has the version's length, and then its text. */
+#define SWITCH_CODE_SIZE 256
+#define GO_CALLBACK_FRAME_SIZE 32
+#define SAME_STACK_REACH (64 * KIB)
+
+/* The newest first. */
+static const struct go_layout layouts[] = {
+	{ 25, .g_id = 152, .g_syscall_sp = 104, .m_current = 184 },
+	{ 23, .g_id = 160, .g_syscall_sp = 112, .m_current = 192 },
+	{ OLDEST_MINOR, .g_id = 152, .g_syscall_sp = 112, .m_current = 192 },
+};
+
+static const char *const switch_names[GO_SWITCH_COUNT] = {
+	[GO_SYSTEMSTACK] = "runtime.systemstack", [GO_SWITCH_MARK] = "runtime.systemstack_switch",
+	[GO_MORESTACK] = "runtime.morestack",	  [GO_CALL_C] = "runtime.asmcgocall",
+	[GO_CALLBACK] = "runtime.cgocallback",	  [GO_SCHEDULE] = "runtime.schedule",
+	[GO_SIGNAL] = "runtime.sigtramp",
+};
+
+/* The words of a walk's scratch. */
+enum {
+	PASSED_SCHEDULER, /* The thread may have taken up another goroutine since. */
+	RESUME_IP,	  /* Where the goroutine's stack goes on, behind the frames of C. */
+	RESUME_SP,
+	SYSTEM_SP, /* Where g0 was left for the next callback out. */
+};
+
+/* A wrapper for the other calling convention may have the same name, and comes later. */
+static void function_note(void *arg, const struct runtime_symbol *symbol)
+{
+	struct go *go = arg;
+	go->plan.has_callbacks |= symbol->name[0] == '_';
+	for (size_t i = 0; i < GO_SWITCH_COUNT; i++) {
+		if (!strcmp(symbol->name, switch_names[i]) && !go->switches[i].start) {
+			go->switches[i].start = symbol->address;
+			go->switches[i].size = symbol->size;
+		}
+	}
+}
+
+static unsigned minor_version(struct runtime_process *process)
+{
+	char text[32] = "";
+	uint64_t info = runtime_symbol(process, ".go.buildinfo", NULL);
+	runtime_read_file(process, info + BUILD_INFO_VERSION + 1, text, sizeof(text) - 1);
+	const char *version = strstr(text, "go1.");
+	return version ? (unsigned)strtoul(version + strlen("go1."), NULL, 10) : 0;
+}
+
+static enum runtime_attach go_attach(struct runtime_process *process, void *state)
+{
+	struct go *go = state;
+	unsigned minor = minor_version(process);
+	if (minor < OLDEST_MINOR || minor > NEWEST_MINOR) {
+		runtime_warn(process,
+			     "%s is not of Go 1.%d to 1.%d: no goroutines, and stacks are cut "
+			     "where they leave a goroutine's",
+			     runtime_path(process), OLDEST_MINOR, NEWEST_MINOR);
+		return RUNTIME_REFUSED;
+	}
+	for (go->layout = layouts; go->layout->first_minor > minor;)
+		go->layout++;
+	runtime_symbols(
+		process,
+		"@(runtime.@(systemstack?(_switch)|morestack|asmcgocall|cgocallback|schedule|"
+		"sigtramp)|_cgoexp_*)",
+		function_note, go);
+	unsigned char code[SWITCH_CODE_SIZE];
+	if (!runtime_read_file(process, go->switches[GO_SYSTEMSTACK].start, code, sizeof(code)) ||
+	    !arch_native()->go_tls_offset((struct bytes){ code, sizeof(code) },
+					  (int64_t *)&go->plan.tls_offset)) {
+		runtime_warn(process, "%s keeps its goroutines where they cannot be found",
+			     runtime_path(process));
+		return RUNTIME_REFUSED;
+	}
+	go->plan.g_id = go->layout->g_id;
+	go->plan.m_current = go->layout->m_current;
+	runtime_set_plan(process, &go->plan, sizeof(go->plan));
+	return RUNTIME_ATTACHED;
+}
+
+static enum go_switch switch_at(const struct go *go, uint64_t ip)
+{
+	size_t i = 0;
+	while (i < GO_SWITCH_COUNT && ip - go->switches[i].start >= go->switches[i].size)
+		i++;
+	return i;
+}
+
+static enum runtime_step resume_at(struct native_frame *frame, struct runtime_stack *stack,
+				   uint64_t ip, uint64_t sp)
+{
+	runtime_stack_keep(stack, 0, 0);
+	*frame = (struct native_frame){ .ip = ip, .sp = sp };
+	return sp ? RUNTIME_STEP_DONE : RUNTIME_STEP_FAILED;
+}
+
+/* It has a frame of one size on each stack. On g0, that begins with the sp of the callback before.
+ */
+static enum runtime_step step_callback(const struct go_part *part, struct native_frame *frame,
+				       struct runtime_stack *stack)
+{
+	uint64_t *scratch = runtime_stack_scratch(stack), ip;
+	uint64_t system_sp = scratch[SYSTEM_SP] ?: part->system_sp;
+	struct go_frame shape = arch_native()->go_frame(GO_CALLBACK_FRAME_SIZE);
+	uint64_t link = (uint64_t)(shape.cfa + shape.link);
+	if (frame->sp - part->stack_low >= part->stack_high - part->stack_low ||
+	    !runtime_stack_word(stack, frame->sp + link, &scratch[RESUME_IP]))
+		return RUNTIME_STEP_NATIVE;
+	scratch[RESUME_SP] = frame->sp + (uint64_t)shape.cfa;
+	if (system_sp && runtime_stack_word(stack, system_sp + link, &ip) &&
+	    runtime_stack_word(stack, system_sp, &scratch[SYSTEM_SP]))
+		return resume_at(frame, stack, ip, system_sp + (uint64_t)shape.cfa);
+	resume_at(frame, stack, scratch[RESUME_IP], scratch[RESUME_SP]);
+	runtime_stack_cut(stack, CUT_RUNTIME);
+	return RUNTIME_STEP_DONE;
+}
+
+/* Such a function calls the vDSO on g0, and leaves the frame pointer on the goroutine's stack. */
+static enum runtime_step step_without_rule(struct native_frame *frame, struct runtime_stack *stack)
+{
+	struct native_frame caller = { .sp = frame->fp + 2 * WORD_SIZE };
+	if (frame->fp - frame->sp < SAME_STACK_REACH ||
+	    !runtime_stack_word(stack, frame->fp, &caller.fp) ||
+	    !runtime_stack_word(stack, frame->fp + WORD_SIZE, &caller.ip))
+		return RUNTIME_STEP_NATIVE;
+	runtime_stack_keep(stack, 0, 0);
+	*frame = caller;
+	return RUNTIME_STEP_DONE;
+}
+
+static enum runtime_step go_step(struct runtime_process *process, void *state,
+				 const struct runtime_capture *capture, struct native_frame *frame,
+				 struct runtime_stack *stack)
+{
+	if (!frame->in_runtime)
+		return RUNTIME_STEP_NATIVE;
+	enum go_switch kind = switch_at(state, frame->ip - !frame->interrupted);
+	uint64_t *scratch = runtime_stack_scratch(stack);
+	scratch[PASSED_SCHEDULER] |= kind == GO_SCHEDULE;
+	if (kind == GO_SWITCH_MARK)
+		return RUNTIME_STEP_HIDDEN;
+	if (frame->has_rule || kind == GO_SCHEDULE)
+		return RUNTIME_STEP_NATIVE;
+	if (kind == GO_SWITCH_COUNT)
+		return step_without_rule(frame, stack);
+	struct go_part part = { 0 };
+	bool known = capture->part_count && capture->parts[0].size >= sizeof(part);
+	if (known)
+		memcpy(&part, capture->parts[0].data, sizeof(part));
+	if (kind == GO_CALLBACK)
+		return step_callback(&part, frame, stack);
+	uint64_t size = part.stack_high - part.stack_low;
+	bool stays = frame->sp - part.stack_low < size ||
+		     (kind == GO_CALL_C && frame->fp - part.stack_low >= size &&
+		      frame->fp - frame->sp < SAME_STACK_REACH);
+	if (stays && kind != GO_SIGNAL)
+		return RUNTIME_STEP_NATIVE;
+	if (kind == GO_CALL_C && scratch[RESUME_SP])
+		return resume_at(frame, stack, scratch[RESUME_IP], scratch[RESUME_SP]);
+	if (kind != GO_SIGNAL && (scratch[PASSED_SCHEDULER] || (known && !size))) {
+		runtime_stack_keep(stack, 0, 0);
+		return RUNTIME_STEP_OUTERMOST;
+	}
+	return resume_at(frame, stack, part.pc, kind == GO_SIGNAL ? 0 : part.sp);
+}
+
+static const struct runtime_ops go_runtime = {
+	.id = RUNTIME_GO,
+	.marker = ".go.buildinfo",
+	.state_size = sizeof(struct go),
+	.concurrent = true,
+	.attach = go_attach,
+	.step = go_step,
+	.list_tasks = go_list_tasks,
+};
+REGISTER(runtimes, go_runtime);

@@ -1,0 +1,83 @@
+/* Java frames in a HotSpot virtual machine. Nothing is asked of it: its memory is only read. */
+#include "runtimes/hotspot/hotspot.h"
+
+#define OLDEST_VERSION 11 /* Apart from 8. */
+#define NEWEST_VERSION 25
+#define JDK8_MAJOR_VERSION 25 /* The machine had numbers of its own then. */
+#define POOL_SIZE_LIMIT (32 * MIB)
+
+static enum runtime_attach hotspot_attach(struct runtime_process *process, void *state)
+{
+	struct hotspot *vm = state;
+	struct hotspot_layout *layout = &vm->layout;
+	vm->process = process;
+	if (!layout->call_stub_return || layout->call_stub_return == FIELD_ABSENT)
+		hotspot_layout_read(process, layout);
+	/* The stub that calls Java is among the first code that the machine generates. */
+	vm->call_stub_return = peek64(process, layout->call_stub_return);
+	if (!vm->call_stub_return) {
+		vm->waited = true;
+		return RUNTIME_NOT_YET;
+	}
+	/* The tables may have been half made when they were read. */
+	if (hotspot_layout_lack(layout) || vm->waited)
+		hotspot_layout_read(process, layout);
+
+	vm->version = peek32(process, layout->major_version);
+	if (vm->version == JDK8_MAJOR_VERSION && layout->single_heap != FIELD_ABSENT)
+		vm->version = 8;
+	if (vm->version != 8 && (vm->version < OLDEST_VERSION || vm->version > NEWEST_VERSION)) {
+		runtime_warn(process,
+			     "HotSpot %u is not known (8 and %d to %d are): no Java frames",
+			     vm->version, OLDEST_VERSION, NEWEST_VERSION);
+		return RUNTIME_REFUSED;
+	}
+	const char *lack = hotspot_layout_lack(layout);
+	if (lack) {
+		runtime_warn(process,
+			     "this build of HotSpot %u does not describe %s: no Java frames",
+			     vm->version, lack);
+		return RUNTIME_REFUSED;
+	}
+	return code_heaps_read(vm) ? RUNTIME_ATTACHED : RUNTIME_NOT_YET;
+}
+
+static void hotspot_forget(struct runtime_process *process, void *state)
+{
+	struct hotspot *vm = state;
+	pool_deinit(&vm->pool);
+	map_deinit(&vm->blobs);
+	map_deinit(&vm->sites);
+	map_deinit(&vm->methods);
+}
+
+static void hotspot_detach(struct runtime_process *process, void *state)
+{
+	struct hotspot *vm = state;
+	hotspot_forget(process, state);
+	buf_deinit(&vm->table);
+	buf_deinit(&vm->name);
+}
+
+static enum runtime_step step(struct runtime_process *process, void *state,
+			      const struct runtime_capture *capture, struct native_frame *frame,
+			      struct runtime_stack *stack)
+{
+	struct hotspot *vm = state;
+	if (vm->pool.size > POOL_SIZE_LIMIT)
+		hotspot_forget(process, state);
+	vm->time = capture->time;
+	return hotspot_step(vm, frame, stack);
+}
+
+static const struct runtime_ops hotspot_runtime = {
+	.id = RUNTIME_JVM,
+	.marker = "gHotSpotVMStructs",
+	.state_size = sizeof(struct hotspot),
+	.omits_frame_pointers = true,
+	.attach = hotspot_attach,
+	.detach = hotspot_detach,
+	.forget = hotspot_forget,
+	.step = step,
+};
+REGISTER(runtimes, hotspot_runtime);

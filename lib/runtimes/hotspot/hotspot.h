@@ -1,0 +1,112 @@
+/*
+ * One HotSpot virtual machine. Its code and classes are read when a stack first shows them, which
+ * is after the stack was taken. They may be freed and their addresses used again, so each thing
+ * read has the time when it was last seen to be there, and a later stack has it checked again.
+ */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/map.h"
+#include "runtimes/hotspot/layout.h"
+
+#define CODE_HEAP_LIMIT 8
+
+struct code_heap {
+	uint64_t start, end, segment_map;
+	unsigned segment_shift;
+};
+
+enum blob_kind {
+	BLOB_STUB,
+	BLOB_ADAPTER, /* Between the conventions of interpreted and of compiled code. */
+	BLOB_INTERPRETER,
+	BLOB_COMPILED,
+};
+
+/* A piece of the code cache. */
+struct blob {
+	uint64_t address, end;
+	uint64_t identity, seen;
+	enum blob_kind kind;
+	uint32_t frame_size;
+	bool freed;    /* Nothing more can be read of it, but what was read still holds. */
+	bool replaced; /* Other code has taken its place. */
+	struct runtime_function *stub;
+	/* Of a compiled method. */
+	uint64_t method, code, stubs, pcs, scopes, metadata;
+	uint32_t pcs_size, original_pc_offset;
+};
+
+/* A method at a line. */
+struct scope {
+	struct runtime_function *function;
+	uint32_t line;
+};
+
+/* An address in the code cache. */
+struct code_site {
+	struct blob *blob;
+	struct frame_exit exit;
+	bool has_exit;
+	bool is_described; /* The compiler recorded this very address: the frame is complete. */
+	bool follows_call;
+	uint16_t scope_count;
+	struct scope scopes[]; /* The innermost inlined method first. */
+};
+
+struct java_method {
+	uint64_t identity, seen;
+	struct runtime_function *function;
+	uint64_t bytecode;
+	uint16_t bytecode_size;
+	bool permanent; /* Its class is never unloaded. */
+	uint32_t line_count;
+	struct line_start {
+		uint16_t index, line;
+	} lines[];
+};
+
+struct hotspot {
+	struct runtime_process *process;
+	struct hotspot_layout layout;
+	unsigned version; /* 8, 11, 17 ... */
+	bool waited;	  /* It was still starting when it was first looked at. */
+	uint64_t call_stub_return;
+	struct code_heap heaps[CODE_HEAP_LIMIT];
+	size_t heap_count;
+
+	uint64_t time;	  /* Of the stack that is being walked. */
+	struct pool pool; /* Holds every blob, site and method until all are forgotten. */
+	struct map blobs, sites, methods; /* By address. */
+	struct buf table, name;		  /* Scratch. */
+};
+
+/* code_cache.c */
+
+/* False while the machine has yet to make them. */
+bool code_heaps_read(struct hotspot *vm);
+const struct code_heap *code_heap_of(const struct hotspot *vm, uint64_t address);
+/* The code that held the address at vm->time, or NULL. */
+struct blob *blob_find(struct hotspot *vm, uint64_t address);
+/* Whether the blob, which held the address earlier, still stands for it at vm->time. */
+bool blob_still_holds(struct hotspot *vm, struct blob *blob, uint64_t address);
+
+/* sites.c */
+
+/* NULL if no code that can be read is there. */
+struct code_site *site_find(struct hotspot *vm, uint64_t address);
+const struct frame_exit *site_exit(struct hotspot *vm, struct code_site *site, uint64_t address);
+
+/* methods.c */
+
+/* NULL if there is no Method at the address. */
+const struct java_method *method_find(struct hotspot *vm, uint64_t address);
+/* The line of a bytecode index; 0 if the class has none. */
+uint32_t method_line(const struct java_method *method, uint32_t index);
+/* A number of HotSpot's compressed streams. */
+uint32_t compressed_read(const struct hotspot *vm, struct cursor *cur);
+
+/* frames.c */
+
+enum runtime_step hotspot_step(struct hotspot *vm, struct native_frame *frame,
+			       struct runtime_stack *stack);
