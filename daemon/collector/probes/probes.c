@@ -1,5 +1,6 @@
 #include "collector/probes/probes.h"
 
+#include <limits.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
@@ -65,6 +66,12 @@ static struct tracer_error *file_bind(struct probes *probes, int fd, uint32_t pi
 	return err;
 }
 
+static void path_note(struct probes *probes, const char *path)
+{
+	if (intern_count(&probes->paths) < PATH_COUNT_LIMIT)
+		intern_add(&probes->paths, path, strlen(path));
+}
+
 static struct tracer_error *mapping_probe(struct probes *probes, const struct job *job)
 {
 	scoped_fd fd = mapping_open(job->event.pid, &job->event.mapping);
@@ -75,8 +82,7 @@ static struct tracer_error *mapping_probe(struct probes *probes, const struct jo
 		probes->bindings.made += !intern_find(&probes->paths, job->path, strlen(job->path));
 		return NULL;
 	}
-	if (intern_count(&probes->paths) < PATH_COUNT_LIMIT)
-		intern_add(&probes->paths, job->path, strlen(job->path));
+	path_note(probes, job->path);
 	return file_bind(probes, fd, job->event.pid);
 }
 
@@ -185,6 +191,11 @@ struct tracer_error *probes_settle(struct probes *probes)
 	worker_wait(&probes->attacher);
 	int fd;
 	for (size_t i = 0; (fd = message_fd(&recording->request, probes->spec.name, i)) >= 0; i++) {
+		/* A short command may be gone before its mappings are looked at. */
+		char link[32], path[PATH_MAX] = "";
+		snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+		if (readlink(link, path, sizeof(path) - 1) > 0)
+			path_note(probes, path);
 		vec_for_each(&recording->pids, pid)
 			probes_fail(probes, file_bind(probes, fd, *pid));
 		vec_for_each(&recording->descendants, pid)
