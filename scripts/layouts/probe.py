@@ -1,4 +1,4 @@
-"""Has the compiler or the debugger work out offsets, and prints them as a C table."""
+"""Has the compiler work out offsets, and prints them as a C table."""
 
 import subprocess
 import tempfile
@@ -26,15 +26,9 @@ def from_headers(preamble: str, flags: list[str], fields: Fields) -> Values:
         return dict(zip(fields, map(int, output_of(program).split()), strict=True))
 
 
-def from_debug_info(library: Path, fields: Fields) -> Values:
-    commands = [f'-ex=printf "%ld\\n", (long)({value})' for value in fields.values()]
-    numbers = output_of("gdb", "-batch", "-nx", *commands, library).split()
-    return dict(zip(fields, map(int, numbers), strict=True))
-
-
 def print_table(language: str, rows: list[Values]) -> None:
     lines = [
-        f"/* Made by scripts/layouts/{language}.py, which `make check-runtimes` runs. Do not edit. */",
+        f"/* Made by scripts/layouts/{language}.py. Do not edit. */",
         f'#include "runtimes/{language}/layout.h"',
         "",
         "// clang-format off",

@@ -12,6 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "stack_burn.h"
+
 #define ALLOW(name)                                            \
 	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), \
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
@@ -61,16 +63,16 @@ static void confine(void)
 }
 
 /* Enough to fill a shard of the ring. */
-#define CHURN(name)                                   \
-	static __attribute__((noipa)) void name(void) \
-	{                                             \
-		for (int i = 0; i < 300000; i++)      \
-			free(sink = malloc(8));       \
+#define CHURN(name)                              \
+	static KEPT void name(void)              \
+	{                                        \
+		for (int i = 0; i < 300000; i++) \
+			free(sink = malloc(8));  \
 	}
 CHURN(in_thread)
 CHURN(in_child)
 
-static __attribute__((noipa)) void deep_down(int depth)
+static KEPT void deep_down(int depth)
 {
 	volatile char room[8192] = { 0 };
 	if (depth)

@@ -210,7 +210,8 @@ def test_a_cxx_runtime_that_is_loaded_privately(trace):
         "assert new(123457)"
     )
     record(trace, *EXACT, "--", sys.executable, "-S", "-c", script)
-    (row,) = [row for row in report(trace, "heap")["rows"] if row["max_size"] == 123457]
+    rows = report(trace, "heap", "--native")["rows"]
+    (row,) = [row for row in rows if row["max_size"] == 123457]
     assert row["live_allocs"] == 1 and "Py_BytesMain" in row["stack"]
 
 

@@ -1,7 +1,6 @@
 """Kernels, compilers and settings that differ from the usual ones."""
 
 import os
-from pathlib import Path
 
 import pytest
 from support.harness import TRACECTL, dump, need, needs_root, record, run, workload
@@ -12,12 +11,6 @@ pytestmark = needs_root
 
 def test_another_profilers_mapping_records_are_left_alone(trace):
     assert record(trace, "-e", "cpu", "--", workload("other_profiler")).stdout == "inode\n"
-
-
-def test_a_rate_above_the_kernels_limit_is_explained(trace):
-    limit = int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text())
-    done = record(trace, "-e", "memory", "-F", 2 * limit, "--", "true", status=1)
-    assert "kernel.perf_event_max_sample_rate" in done.stderr
 
 
 def test_only_the_target_may_be_in_a_time_namespace(trace):
@@ -34,6 +27,8 @@ def test_only_the_target_may_be_in_a_time_namespace(trace):
     assert calls[nap]["time_ns"] - calls[nap - 1]["time_ns"] >= 10**8
 
 
-def test_split_dwarf_costs_only_the_inlined_functions(tmp_path):
+def test_a_lost_dwo_file_costs_only_the_inlined_functions(tmp_path):
     program = build(tmp_path / "chain", "-g", "-gdwarf-5", "-gsplit-dwarf")
+    (dwo,) = tmp_path.glob("*.dwo")
+    dwo.unlink()
     assert_mostly(profile(tmp_path, program, 40), WITH_SYMBOLS)

@@ -133,9 +133,10 @@ def test_a_users_calls_and_triggers_leave_a_stranger_alone(machine):
     assert not has_kernel_address(snapshot)
 
 
-def test_a_user_is_told_that_a_child_ran_before_its_probes(machine):
+def test_a_users_child_is_born_with_its_probes(machine):
     done = machine.ctl(ALICE, "record", "--call", "outer_sum", "--", "./call_shapes", "family")
-    assert "not counted" in done.stderr
+    assert "not counted" not in done.stderr
+    assert rows_by("function", machine.trace, "calls")["outer_sum"]["calls"] == 300
 
 
 @pytest.mark.parametrize("owner, debug_owner", [(0, 0), (ALICE, ALICE), (0, ALICE)])

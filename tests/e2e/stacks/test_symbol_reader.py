@@ -5,7 +5,17 @@ import os
 import signal
 from pathlib import Path
 
-from support.harness import needs_root, recording, report, run, running, tell, wait_until, workload
+from support.harness import (
+    dump,
+    needs_root,
+    recording,
+    report,
+    run,
+    running,
+    tell,
+    wait_until,
+    workload,
+)
 from support.stack_checks import SAMPLING, WITH_LINES, WITH_SYMBOLS, assert_mostly, build, stacks_in
 
 pytestmark = needs_root
@@ -60,7 +70,7 @@ def in_two_acts(trace, first, second):
         yield client
         assert tell(client) == "done"
         tell(client)
-    assert_mostly(stacks_in(trace), WITH_LINES, share=0.1)
+    assert_mostly(stacks_in(trace, "--comm", "stack_chain"), WITH_LINES)
     assert report(trace, "flat")["complete"]
 
 
@@ -72,9 +82,9 @@ def test_a_debug_file_truncated_under_its_reader(tmp_path, trace):
         # One reader is for unwinding, and one for names.
         wait_until(lambda: len(readers_of(client, debug)) == 2, "the readers")
         os.truncate(debug, 0)
-    stacks = stacks_in(trace)
-    assert not any("tiny" in stack for stack in stacks)
-    assert_mostly(stacks, ["[unknown]", "[unknown]", "main"], share=0.1)
+    assert not any("tiny" in stack for stack in stacks_in(trace))
+    second = [e["pid"] for e in dump(trace, "--kind", "exec", "--comm", "shapes")][-1]
+    assert_mostly(stacks_in(trace, "--pid", second), ["[unknown]", "[unknown]", "main"], share=0.1)
 
 
 def test_dwarf_that_takes_minutes_to_read(tmp_path, trace):
@@ -88,7 +98,7 @@ def test_dwarf_that_takes_minutes_to_read(tmp_path, trace):
         # What its timer would send after ten seconds.
         os.kill(stuck[0], signal.SIGPROF)
     assert f"no source lines for {program}" in client.messages
-    assert_mostly(stacks_in(trace), ["tangled", *WITH_SYMBOLS[1:]], share=0.1)
+    assert_mostly(stacks_in(trace, "--comm", "chain"), ["tangled", *WITH_SYMBOLS[1:]])
 
 
 # An allocator with 300,000 operators, which waits for a byte.

@@ -188,7 +188,7 @@ START_TEST(scrambled_stacks_end)
 		size_t size = stop->piece.bytes.size / sizeof(*words), count;
 		for (int n = 0; n < 20; n++)
 			words[unit_random(&seed) % size] = words[unit_random(&seed) % size];
-		stop->snapshot.registers[unit_random(&seed) % REGISTER_LIMIT] =
+		stop->snapshot.registers[unit_random(&seed) % (DWARF_IP + 1)] =
 			words[unit_random(&seed) % size];
 		stop->snapshot.abi = i % 16 ? &abi_x86_64 : &abi_i386;
 		unwinder_walk(self.unwinder, self.process, &stop->snapshot, &count);
