@@ -63,7 +63,7 @@ __noinline int ancestry_is_wanted(__u64 leader)
 	for (int i = 0; i < ANCESTOR_LIMIT && task; i++) {
 		__u32 pid = pid_number((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
 		__u32 *listed = bpf_map_lookup_elem(&wanted, &pid);
-		if (listed && *listed & (WANTED_PROCESS | WANTED_NOT))
+		if (listed && *listed & (WANTED_PROCESS | WANTED_NEVER))
 			return *listed & WANTED_PROCESS;
 		if (!pid || settings.no_children || settings.from_exec)
 			break;

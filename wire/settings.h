@@ -29,7 +29,6 @@ struct settings {
 enum {
 	WANTED_PROCESS = 1,
 	WANTED_THREAD = 2,
-	WANTED_NOT = 4,	  /* A process below a target that is left out, with those below it. */
 	WANTED_NEVER = 4, /* Below a target, but the client may not see it, or is it. */
 };
 

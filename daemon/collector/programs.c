@@ -119,7 +119,7 @@ struct tracer_error *programs_load(struct collector *collector)
 	TRY(want(collector, recording->tids.items, recording->tids.count, WANTED_THREAD));
 	TRY(want(collector, recording->descendants.items, recording->descendants.count,
 		 WANTED_PROCESS));
-	TRY(want(collector, recording->excluded.items, recording->excluded.count, WANTED_NOT));
+	TRY(want(collector, recording->excluded.items, recording->excluded.count, WANTED_NEVER));
 
 	struct bpf_program *program;
 	bpf_object__for_each_program(program, bpf->obj)

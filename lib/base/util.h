@@ -71,11 +71,16 @@ static inline void free_pointee(void *p)
 
 DEFINE_GUARD(FILE, fclose)
 
+static inline uint64_t nanoseconds_of(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * SEC + (uint64_t)time.tv_nsec;
+}
+
 static inline uint64_t clock_ns(clockid_t clock)
 {
 	struct timespec now;
 	clock_gettime(clock, &now);
-	return (uint64_t)now.tv_sec * SEC + (uint64_t)now.tv_nsec;
+	return nanoseconds_of(now);
 }
 
 /* The clock of every event. */

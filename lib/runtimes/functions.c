@@ -56,6 +56,5 @@ void function_table_clear(struct function_table *table)
 		object_put(*object);
 	vec_deinit(&table->objects);
 	intern_deinit(&table->keys);
-	table->keys = (struct intern){ 0 };
 	table->size = 0;
 }

@@ -16,20 +16,25 @@ bool peek_bytes(struct runtime_process *process, uint64_t address, uint64_t size
 	return true;
 }
 
-void utf16_put(struct buf *out, uint16_t unit, uint16_t *pending)
+void utf8_put(struct buf *out, uint32_t point)
 {
 	static const unsigned char leads[] = { 0, 0xc0, 0xe0, 0xf0 };
+	unsigned more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+	unsigned char bytes[4] = { (unsigned char)(leads[more] | point >> 6 * more) };
+	for (unsigned i = 1; i <= more; i++)
+		bytes[i] = 0x80 | (point >> 6 * (more - i) & 0x3f);
+	buf_put(out, bytes, more + 1);
+}
+
+void utf16_put(struct buf *out, uint16_t unit, uint16_t *pending)
+{
 	uint32_t point = unit, high = *pending;
 	*pending = unit >> 10 == 0xd800 >> 10 ? unit : 0;
 	if (*pending)
 		return;
 	if (unit >> 10 == 0xdc00 >> 10)
 		point = high ? 0x10000 + ((high & 0x3ff) << 10 | (unit & 0x3ff)) : 0xfffd;
-	unsigned more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-	unsigned char bytes[4] = { (unsigned char)(leads[more] | point >> 6 * more) };
-	for (unsigned i = 1; i <= more; i++)
-		bytes[i] = 0x80 | (point >> 6 * (more - i) & 0x3f);
-	buf_put(out, bytes, more + 1);
+	utf8_put(out, point);
 }
 
 void *pool_allocate(struct pool *pool, size_t size)

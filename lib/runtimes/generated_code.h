@@ -32,6 +32,7 @@ static inline uint64_t field_get(struct bytes copy, uint64_t offset, size_t size
 /* Replaces what the buffer holds with a copy of the process's memory, of at most `limit` bytes. */
 bool peek_bytes(struct runtime_process *process, uint64_t address, uint64_t size, uint64_t limit,
 		struct buf *ret);
+void utf8_put(struct buf *out, uint32_t point);
 /* Appends a UTF-16 code unit as UTF-8. Two halves of a surrogate pair become one character. */
 void utf16_put(struct buf *out, uint16_t unit, uint16_t *pending);
 

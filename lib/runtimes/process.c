@@ -90,11 +90,6 @@ const char *runtime_path(const struct runtime_process *process)
 	return process->object->path;
 }
 
-uint64_t runtime_load_bias(const struct runtime_process *process)
-{
-	return process->bias;
-}
-
 bool runtime_read(struct runtime_process *process, uint64_t address, void *ret, size_t size)
 {
 	return address <= INT64_MAX &&

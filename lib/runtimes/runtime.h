@@ -123,8 +123,6 @@ REGISTRY_DECLARE(runtimes, struct runtime_ops);
 uint32_t runtime_pid(const struct runtime_process *process);
 /* The path of the object with the marker. */
 const char *runtime_path(const struct runtime_process *process);
-/* What to add to that file's addresses. */
-uint64_t runtime_load_bias(const struct runtime_process *process);
 /* One system call. False unless all was read, as when the process has gone. */
 bool runtime_read(struct runtime_process *process, uint64_t address, void *ret, size_t size);
 /* A C string, cut to fit. */

@@ -160,28 +160,29 @@ bool inspector_exports(struct inspector *inspector, const struct object *object,
 	return !reply.failed;
 }
 
+static bool number_of(struct bytes answer, uint64_t *ret)
+{
+	struct cursor cur = cursor_of(answer);
+	*ret = cursor_varint(&cur);
+	return !cur.failed;
+}
+
 bool inspector_load_bias(struct inspector *inspector, const struct object *object, uint64_t start,
 			 uint64_t size, uint64_t offset, uint64_t *ret)
 {
 	struct bytes answer;
-	if (!inspector_ask_numbers(inspector, INSPECT_LOAD_BIAS, object,
-				   (uint64_t[]){ start, size, offset }, 3, &answer))
-		return false;
-	struct cursor cur = cursor_of(answer);
-	*ret = cursor_varint(&cur);
-	return !cur.failed;
+	return inspector_ask_numbers(inspector, INSPECT_LOAD_BIAS, object,
+				     (uint64_t[]){ start, size, offset }, 3, &answer) &&
+	       number_of(answer, ret);
 }
 
 bool inspector_code_offset(struct inspector *inspector, const struct object *object, uint64_t known,
 			   uint64_t distance, uint64_t *ret)
 {
 	struct bytes answer;
-	if (!inspector_ask_numbers(inspector, INSPECT_CODE_OFFSET, object,
-				   (uint64_t[]){ known, distance }, 2, &answer))
-		return false;
-	struct cursor cur = cursor_of(answer);
-	*ret = cursor_varint(&cur);
-	return !cur.failed;
+	return inspector_ask_numbers(inspector, INSPECT_CODE_OFFSET, object,
+				     (uint64_t[]){ known, distance }, 2, &answer) &&
+	       number_of(answer, ret);
 }
 
 bool inspector_bytes(struct inspector *inspector, const struct object *object, uint64_t address,

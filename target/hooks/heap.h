@@ -1,6 +1,6 @@
 /*
- * What every hook does around the real allocator, in the preload library and in the agent. A block
- * that is not sampled costs a subtraction when it is allocated and two loads when it is freed.
+ * What every hook does around the real allocator. A block that is not sampled costs a subtraction
+ * when it is allocated and two loads when it is freed.
  *
  * No hook waits for a lock or makes a system call, so none can deadlock, change errno, or fall foul
  * of a seccomp filter that the program installs later.
@@ -18,55 +18,41 @@
 /* Signal handlers can nest hooks. A thread at this depth counts its blocks as lost. */
 #define NESTING_LIMIT 4
 
-#define HEAP_SESSION_LIMIT 4 /* Recordings of one process's heap at a time. */
-
-/* One recording. */
+/* The recording. */
 struct heap_session {
-	struct user_ring *ring;	      /* NULL while the session is not in use. */
+	struct user_ring *ring;	      /* NULL without one. */
 	struct user_ring_shape shape; /* A copy, which no other process can change. */
-	uint32_t generation;	      /* Tells it from earlier sessions in the same place. */
 	uint64_t interval;
-	uint64_t patience_ns; /* With a full ring and a silent reader. 0 never waits. */
 	trap_fn *trap;
 	bool trap_is_probed; /* Else it stands in for one. */
 };
 
-/* A thread's part in one session. */
-struct heap_producer {
-	uint64_t credit; /* Bytes until the next sample, or 0 if that has yet to be drawn. */
-	uint32_t generation, token, shard;
-};
-
 /* A zeroed one is a new thread's. */
 struct heap_thread {
-	uint64_t credit; /* Bytes until any session's next sample. 0 sends every call the slow way.
-			  */
+	uint64_t credit; /* Bytes until the next sample. 0 sends every call the slow way. */
 	/* One entry point may call another, as operator new does malloc; a block counts once. */
 	const void *allocated, *freeing;
 	bool in_python; /* Python's allocator is running, and its own hook will see the block. */
 	uint8_t nesting;
-	uint64_t granted; /* What credit began as. */
+	uint32_t token, shard;
 	uint64_t identity, random, capture_clock;
-	struct heap_producer producers[HEAP_SESSION_LIMIT];
 	struct walk_hints hints;
 };
 
 struct heap {
-	bool every_block; /* A session has an interval of 1. */
-	uint32_t session_count, last_generation;
+	bool every_block; /* The interval is 1. */
 	uint64_t unloads;
-	struct heap_session sessions[HEAP_SESSION_LIMIT];
+	struct heap_session session;
 };
 
 extern struct heap heap;
 
-/* The preload library and the agent each define this. */
+/* The preload library defines this. */
 struct heap_thread *heap_thread_self(void);
 
-/* Each needs the others not to run at the same time. A thread's credit must then be zeroed. */
-void heap_session_begin(size_t index, struct heap_session session);
-void heap_session_end(size_t index);
-/* Tells every recording of this thread, and so of its process. */
+/* Before there is a second thread. The first one's credit must then be zeroed. */
+void heap_session_begin(struct heap_session session);
+/* Tells the recording of this thread, and so of its process. */
 void heap_introduce(struct heap_thread *thread);
 void heap_code_unloaded(void);
 

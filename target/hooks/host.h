@@ -1,6 +1,6 @@
 /*
- * What the hooks need of the program that they run in. The preload library takes it from libc; the
- * agent is told by the injector. None of these functions takes a lock or makes a system call.
+ * What the hooks need of the program that they run in. None of these functions takes a lock or
+ * makes a system call.
  */
 #pragma once
 
@@ -29,7 +29,7 @@ static inline uint64_t host_clock_ns(clockid_t clock)
 {
 	struct timespec now;
 	host.clock_gettime(clock, &now);
-	return (uint64_t)now.tv_sec * SEC + (uint64_t)now.tv_nsec;
+	return nanoseconds_of(now);
 }
 
 #pragma GCC visibility pop

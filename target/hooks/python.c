@@ -26,8 +26,6 @@ static const struct frame_layout {
 struct python_api python_api;
 static const struct frame_layout *layout;
 static struct python_allocator nexts[DOMAIN_END];
-/* Also while another hook, such as tracemalloc's, stands in front and keeps ours from leaving. */
-static bool hooked[DOMAIN_END];
 
 static inline const char *field(const char *structure, int offset)
 {
@@ -91,10 +89,7 @@ bool python_frames_hash(uint64_t *hash)
 DEFINE_HOOKS(mem, DOMAIN_MEM)
 DEFINE_HOOKS(object, DOMAIN_OBJECT)
 
-/*
- * The context stays as it is, so the allocator is valid at every moment of being copied into place.
- * The agent has no relocations, which rules out a static table of these.
- */
+/* The context stays as it is, so the allocator is valid at every moment of being copied. */
 static void domain_hook(enum domain domain)
 {
 	struct python_allocator hooks;
@@ -105,7 +100,6 @@ static void domain_hook(enum domain domain)
 	hooks.realloc = domain == DOMAIN_MEM ? mem_realloc : object_realloc;
 	hooks.free = domain == DOMAIN_MEM ? mem_free : object_free;
 	python_api.set_allocator((int)domain, &hooks);
-	hooked[domain] = true;
 }
 
 void python_hook(struct python_api api)
@@ -117,20 +111,5 @@ void python_hook(struct python_api api)
 		if (*api.version >> 16 == layouts[i].version)
 			layout = &layouts[i];
 	for (enum domain domain = DOMAIN_MEM; domain < DOMAIN_END; domain++)
-		if (!hooked[domain])
-			domain_hook(domain);
-}
-
-void python_unhook(void)
-{
-	for (enum domain domain = DOMAIN_MEM; domain < DOMAIN_END; domain++) {
-		struct python_allocator present;
-		if (!hooked[domain])
-			continue;
-		python_api.get_allocator((int)domain, &present);
-		if (present.free != (domain == DOMAIN_MEM ? mem_free : object_free))
-			continue;
-		python_api.set_allocator((int)domain, &nexts[domain]);
-		hooked[domain] = false;
-	}
+		domain_hook(domain);
 }

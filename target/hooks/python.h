@@ -28,9 +28,8 @@ struct python_api {
 
 extern struct python_api python_api;
 
-/* Other threads may be allocating. Does nothing unless the program has those functions. */
+/* Call it once. Does nothing unless the program has those functions. */
 void python_hook(struct python_api api);
-void python_unhook(void);
 
 /* Mixes the running Python frames into the hash; false if their layout is unknown. Needs the GIL.
  */

@@ -5,23 +5,19 @@
 
 /* A capture costs about 10 us, so at this pace they take 4% of a thread's time at most. */
 #define CAPTURE_SPACING_NS (250 * USEC)
-#define EXACT_SPACING_NS                                                        \
-	(25 * USEC) /* Where every block counts: what the writer keeps up with. \
-		     */
+/* Where every block counts: what the writer keeps up with. */
+#define EXACT_SPACING_NS (25 * USEC)
 #define CAPTURE_BURST 128
 #define PAUSES_PER_TRY 64
 
-void send_hello(const struct sender *sender)
+void send_hello(struct heap_thread *thread)
 {
 	uint32_t token = 0;
 	while (!token)
-		token = __atomic_add_fetch(&sender->ring->last_token, 1, __ATOMIC_RELAXED);
-	sender->session->trap(TRAP_HELLO, token, NULL);
-	*sender->producer = (struct heap_producer){
-		.generation = sender->session->generation,
-		.token = token,
-		.shard = token % sender->session->shape.shard_count,
-	};
+		token = __atomic_add_fetch(&heap.session.ring->last_token, 1, __ATOMIC_RELAXED);
+	heap.session.trap(TRAP_HELLO, token, NULL);
+	thread->token = token;
+	thread->shard = token % heap.session.shape.shard_count;
 }
 
 /* Room in a shard, locked. */
@@ -31,24 +27,23 @@ struct slot {
 };
 
 /* The writer frees the shards that dead threads have left locked. */
-static inline struct slot slot_try(const struct sender *sender, uint32_t size)
+static inline struct slot slot_try(struct heap_thread *thread, uint32_t size)
 {
-	const struct user_ring_shape *shape = &sender->session->shape;
-	struct heap_producer *producer = sender->producer;
-	for (uint32_t tries = 0, index = producer->shard; tries < shape->shard_count; tries++) {
-		struct user_ring_shard *shard = &sender->ring->shards[index];
+	const struct user_ring_shape *shape = &heap.session.shape;
+	for (uint32_t tries = 0, index = thread->shard; tries < shape->shard_count; tries++) {
+		struct user_ring_shard *shard = &heap.session.ring->shards[index];
 		uint32_t nobody = 0;
-		if (unlikely(!__atomic_compare_exchange_n(&shard->owner, &nobody, producer->token,
+		if (unlikely(!__atomic_compare_exchange_n(&shard->owner, &nobody, thread->token,
 							  false, __ATOMIC_ACQUIRE,
 							  __ATOMIC_RELAXED))) {
-			producer->shard = index = (index + 1) % shape->shard_count;
+			thread->shard = index = (index + 1) % shape->shard_count;
 			continue;
 		}
 		uint64_t head = shard->head;
 		if (head + size - shard->known_tail > shape->shard_size)
 			shard->known_tail = __atomic_load_n(&shard->tail, __ATOMIC_ACQUIRE);
 		if (likely(head + size - shard->known_tail <= shape->shard_size))
-			return (struct slot){ (void *)((char *)sender->ring +
+			return (struct slot){ (void *)((char *)heap.session.ring +
 						       user_ring_offset(shape, index, head)),
 					      shard };
 		__atomic_store_n(&shard->owner, 0, __ATOMIC_RELEASE);
@@ -64,28 +59,28 @@ static void spin(void)
 }
 
 /* The kernel takes the breakpoint away when the recorder dies. */
-static bool recorder_lives(const struct sender *sender)
+static bool recorder_lives(void)
 {
-	const volatile uint8_t *code = (const void *)sender->session->trap;
-	return !sender->session->trap_is_probed || *code != sender->ring->trap[0];
+	const volatile uint8_t *code = (const void *)heap.session.trap;
+	return !heap.session.trap_is_probed || *code != heap.session.ring->trap[0];
 }
 
 /* Spins, since sleeping is a system call. After one thread has given up, no other waits. */
-static __attribute__((noinline)) struct slot slot_wait(const struct sender *sender, uint32_t size)
+static __attribute__((noinline)) struct slot slot_wait(struct heap_thread *thread, uint32_t size)
 {
-	struct user_ring *ring = sender->ring;
-	uint64_t patience = sender->session->patience_ns, last_beat = 0, heard = 0;
-	while (patience && !user_ring_closed(ring) && recorder_lives(sender)) {
+	struct user_ring *ring = heap.session.ring;
+	uint64_t last_beat = 0, heard = 0;
+	while (!user_ring_closed(ring) && recorder_lives()) {
 		uint64_t beat = __atomic_load_n(&ring->heartbeat, __ATOMIC_RELAXED);
 		uint64_t now = host_clock_ns(CLOCK_MONOTONIC);
 		if (__atomic_load_n(&ring->given_up, __ATOMIC_RELAXED) == beat + 1)
 			break;
 		heard = heard && beat == last_beat ? heard : now;
 		last_beat = beat;
-		if (now - heard > patience)
+		if (now - heard > HEAP_PATIENCE_NS)
 			__atomic_store_n(&ring->given_up, beat + 1, __ATOMIC_RELAXED);
 		spin();
-		struct slot slot = slot_try(sender, size);
+		struct slot slot = slot_try(thread, size);
 		if (slot.record)
 			return slot;
 	}
@@ -93,20 +88,20 @@ static __attribute__((noinline)) struct slot slot_wait(const struct sender *send
 	return (struct slot){ 0 };
 }
 
-static inline struct slot slot_begin(const struct sender *sender, size_t size)
+static inline struct slot slot_begin(struct heap_thread *thread, size_t size)
 {
-	struct slot slot = slot_try(sender, (uint32_t)size);
-	return likely(slot.record) ? slot : slot_wait(sender, (uint32_t)size);
+	struct slot slot = slot_try(thread, (uint32_t)size);
+	return likely(slot.record) ? slot : slot_wait(thread, (uint32_t)size);
 }
 
-static inline void slot_commit(const struct sender *sender, struct slot slot, unsigned kind,
+static inline void slot_commit(struct heap_thread *thread, struct slot slot, unsigned kind,
 			       size_t size)
 {
 	unsigned cpu = RECORD_NO_CPU;
 	host.getcpu(&cpu, NULL, NULL);
 	*slot.record = (struct record){
 		.time = host_clock_ns(CLOCK_MONOTONIC),
-		.tid = sender->producer->token,
+		.tid = thread->token,
 		.kind = (uint16_t)kind,
 		.cpu = (uint16_t)cpu,
 		.size = (uint32_t)size,
@@ -115,16 +110,16 @@ static inline void slot_commit(const struct sender *sender, struct slot slot, un
 	__atomic_store_n(&slot.shard->owner, 0, __ATOMIC_RELEASE);
 }
 
-void send_free(const struct sender *sender, struct heap_resize freed)
+void send_free(struct heap_thread *thread, struct heap_resize freed)
 {
 	size_t size = freed.began ? sizeof(struct heap_resize_record) : sizeof(struct heap_record);
-	struct slot slot = slot_begin(sender, size);
+	struct slot slot = slot_begin(thread, size);
 	if (!slot.record)
 		return;
 	((struct heap_record *)slot.record)->value = freed.value;
 	if (freed.began)
 		((struct heap_resize_record *)slot.record)->began = freed.began;
-	slot_commit(sender, slot, freed.began ? RAW_HEAP_RESIZE : RAW_HEAP_FREE, size);
+	slot_commit(thread, slot, freed.began ? RAW_HEAP_RESIZE : RAW_HEAP_FREE, size);
 }
 
 static inline uint64_t lasting_key(uint64_t hash)
@@ -162,39 +157,37 @@ static bool capture_allowed(struct heap_thread *thread, bool waits)
  * key is that of the walk.
  */
 static __attribute__((noinline)) uint64_t
-key_of_capture(const struct sender *sender, const struct walk *walk, struct heap_call call)
+key_of_capture(struct heap_thread *thread, const struct walk *walk, struct heap_call call)
 {
 	uint64_t key = walk->hash;
 	bool repeats = !walk->gave_up && call.from_python && python_frames_hash(&key);
-	key = repeats ? lasting_key(key) : hash_add(key, sender->thread->random++) | HEAP_KEY_ONCE;
+	key = repeats ? lasting_key(key) : hash_add(key, thread->random++) | HEAP_KEY_ONCE;
 	if (repeats && key_is_sent(key))
 		return key;
-	if (!capture_allowed(sender->thread, repeats && sender->session->interval == 1))
+	if (!capture_allowed(thread, repeats && heap.every_block))
 		return lasting_key(walk->hash);
-	sender->session->trap(TRAP_STACK, key, call.frame);
+	heap.session.trap(TRAP_STACK, key, call.frame);
 	return key;
 }
 
 /* A stack that has been sent is only hashed. A new one is walked again, straight into the ring. */
-void send_alloc(const struct sender *sender, const void *block, size_t size, struct heap_call call)
+void send_alloc(struct heap_thread *thread, const void *block, size_t size, struct heap_call call)
 {
-	struct heap_thread *thread = sender->thread;
 	uint64_t era = host_clock_ns(CLOCK_MONOTONIC_COARSE) / HEAP_KEY_LIFE_NS;
 	uint64_t unloads = __atomic_load_n(&heap.unloads, __ATOMIC_RELAXED);
 	struct walk hashed = {
 		.limit = HEAP_DEPTH_LIMIT,
-		.hash = hash_add(thread->identity + sender->session->generation,
-				 era << 32 ^ unloads),
+		.hash = hash_add(thread->identity, era << 32 ^ unloads),
 	};
 	walk_stack(&hashed, &thread->hints, call.frame);
 	bool has_more =
 		hashed.gave_up || host.has_interpreter || call.from_python || python_runs_here();
-	uint64_t key = has_more ? key_of_capture(sender, &hashed, call) : lasting_key(hashed.hash);
+	uint64_t key = has_more ? key_of_capture(thread, &hashed, call) : lasting_key(hashed.hash);
 	bool known = key_is_sent(key);
 
 	struct walk copied = { .limit = MIN(hashed.count + 1, HEAP_DEPTH_LIMIT) };
 	struct heap_alloc_record *record;
-	struct slot slot = slot_begin(sender, sizeof(*record) + (known ? 0 : 8 * copied.limit));
+	struct slot slot = slot_begin(thread, sizeof(*record) + (known ? 0 : 8 * copied.limit));
 	if (!(record = (void *)slot.record))
 		return;
 	record->addr = (uintptr_t)block;
@@ -205,7 +198,7 @@ void send_alloc(const struct sender *sender, const void *block, size_t size, str
 		copied.frames = record->frames;
 		walk_stack(&copied, &thread->hints, call.frame);
 	}
-	slot_commit(sender, slot, RAW_HEAP_ALLOC, sizeof(*record) + 8 * copied.count);
+	slot_commit(thread, slot, RAW_HEAP_ALLOC, sizeof(*record) + 8 * copied.count);
 	if (!known && !(key & HEAP_KEY_ONCE))
 		__atomic_store_n(sent_slot(key), key, __ATOMIC_RELEASE);
 }

@@ -1,7 +1,4 @@
-/*
- * The hooks' large tables. Zeroed ones are empty, and they share their pages with nothing else, so
- * the injector gives the memory back when no recording is left.
- */
+/* The hooks' large tables. Zeroed ones are empty. */
 #pragma once
 
 #include <stdint.h>

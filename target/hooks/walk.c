@@ -5,6 +5,7 @@
  */
 #include "target/hooks/walk.h"
 
+#include "arch/page.h"
 #include "format/object.h"
 #include "target/hooks/eh_frame.h"
 #include "target/hooks/host.h"
@@ -99,11 +100,11 @@ void walk_forget(void)
  */
 void walk_hints_init(struct walk_hints *hints)
 {
-	uintptr_t block = thread_pointer(), page_end = ALIGN_UP(block + 1, SMALLEST_PAGE);
+	uintptr_t block = thread_pointer(), page_end = ALIGN_UP(block + 1, SMALLEST_PAGE_SIZE);
 	hints->stack_bottom = 0;
 	for (const uintptr_t *word = (const void *)block; (uintptr_t)(word + 2) <= page_end; word++)
-		if (word[0] && word[0] < block && word[0] % SMALLEST_PAGE == 0 &&
-		    word[0] + word[1] - page_end <= SMALLEST_PAGE) {
+		if (word[0] && word[0] < block && word[0] % SMALLEST_PAGE_SIZE == 0 &&
+		    word[0] + word[1] - page_end <= SMALLEST_PAGE_SIZE) {
 			hints->stack_bottom = word[0];
 			return;
 		}
@@ -116,7 +117,7 @@ static inline uintptr_t readable_end(const struct walk_hints *hints, uintptr_t s
 		return host.main_stack_top;
 	if (hints->stack_bottom && sp > hints->stack_bottom && sp < thread_pointer())
 		return thread_pointer();
-	return ALIGN_UP(sp, SMALLEST_PAGE);
+	return ALIGN_UP(sp, SMALLEST_PAGE_SIZE);
 }
 
 /* False once the walk is full. */

@@ -101,7 +101,7 @@ void heap_connect(void)
 		return;
 	const char *ring = secure_getenv(HEAP_RING_VARIABLE);
 	const char *interval = secure_getenv(HEAP_INTERVAL_VARIABLE);
-	struct heap_session session = { .patience_ns = HEAP_PATIENCE_NS };
+	struct heap_session session = { 0 };
 	if (!ring || !interval || !session_map(ring, &session))
 		return;
 	session.interval = strtoull(interval, NULL, 10);
@@ -119,7 +119,7 @@ void heap_connect(void)
 		madvise(host.identity, sizeof(*host.identity), MADV_WIPEONFORK);
 		madvise(session.ring, user_ring_size(&session.shape), MADV_DONTDUMP);
 	}
-	heap_session_begin(0, session);
+	heap_session_begin(session);
 	heap_thread.credit = 0;
 }
 
@@ -141,7 +141,7 @@ __attribute__((constructor)) static void heap_load(void)
 	KEEP_ERRNO;
 	UNSEEN_SCOPE;
 	heap_introduce(this_thread());
-	if (!heap.session_count)
+	if (!heap.session.ring)
 		return;
 	pthread_atfork(NULL, NULL, child_begin);
 	libc_exports_redirect();

@@ -15,9 +15,8 @@
 
 /* Added to nr for a call through the 32-bit entry, which has a table of its own. */
 #define SYSCALL_NR_32BIT 1024
-/* Added on arm64. Numbers from the limit on are in no table. */
-#define SYSCALL_NR_ARM64 (2 * SYSCALL_NR_32BIT)
-#define SYSCALL_NR_LIMIT (4 * SYSCALL_NR_32BIT)
+/* Numbers from this on are in no table. */
+#define SYSCALL_NR_LIMIT (2 * SYSCALL_NR_32BIT)
 
 enum syscall_flag {
 	SYSCALL_BEGAN_EARLIER = 1, /* Before the attach, from which duration_ns counts. */

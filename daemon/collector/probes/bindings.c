@@ -204,7 +204,7 @@ struct tracer_error *bindings_review(struct bindings *bindings)
 	bool abandoned = !file->users && !fstat(file->fd, &status) && !status.st_nlink;
 	map_for_each(&bindings->processes, entry)
 		if (process_release(entry->pointer, file) && !abandoned)
-			pids.items[pids.count++] = (uint32_t)entry->key;
+			(void)vec_push(&pids, (uint32_t)entry->key);
 	scoped_fd fd = take_fd(file->fd);
 	probed_files_forget(bindings->files, file);
 	if (pids.count)

@@ -9,11 +9,6 @@
 
 #define SITELESS_LIMIT 1024
 
-static uint64_t nanoseconds_of(struct timespec time)
-{
-	return (uint64_t)time.tv_sec * SEC + (uint64_t)time.tv_nsec;
-}
-
 /* Without st_ctim, which a rename or a removal sets too. */
 static uint64_t file_key(const struct stat *status)
 {

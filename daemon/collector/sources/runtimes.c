@@ -176,7 +176,6 @@ static void runtimes_deinit(struct collector *collector, void *state)
 	pthread_mutex_lock(&server.lock);
 	server.bpf = NULL;
 	map_deinit(&server.processes);
-	server.processes = (struct map){ 0 };
 	pthread_mutex_unlock(&server.lock);
 }
 

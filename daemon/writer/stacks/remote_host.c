@@ -68,7 +68,6 @@ void remote_host_init(struct remote_host *remote, struct inspector *inspector,
 static void examined_forget(struct remote_host *remote)
 {
 	intern_deinit(&remote->examined);
-	remote->examined = (struct intern){ 0 };
 	vec_deinit(&remote->markers);
 }
 

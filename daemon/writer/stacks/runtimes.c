@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "base/map_owned.h"
 #include "base/shortage.h"
 
 #define RETRY_NS (5 * MSEC)
@@ -128,14 +129,11 @@ struct process_runtimes *runtimes_of(struct runtimes *runtimes, const struct mod
 		retry(known);
 		return known;
 	}
-	known = shortage_if_null(calloc(1, sizeof(*known)));
-	struct map_entry *entry = known ? map_insert(&runtimes->processes, process->index) : NULL;
-	if (!entry) {
-		free(known);
+	known = shortage_if_null(
+		map_get_zeroed(&runtimes->processes, process->index, sizeof(*known)));
+	if (!known)
 		return NULL;
-	}
 	known->pid = process->pid;
-	entry->pointer = known;
 	for (const struct mapping *mapping = process_next_mapping(process, 0); mapping;
 	     mapping = process_next_mapping(process, mapping->end))
 		examine(runtimes, model, process, tid, mapping);

@@ -27,20 +27,20 @@ struct tracer_error *tasks_by_stack(struct tracer_reader *reader, struct rows *r
 		struct task_group group = { event->time, event->pid, (uint32_t)listed->runtime,
 					    (uint32_t)listed->state, (uint32_t)listed->stack };
 		uint32_t id = intern_add(&groups, &group, sizeof(group));
-		if (!id || !vec_ensure(&counts, id + 1))
+		if (!id || !vec_ensure(&counts, id))
 			return tracer_error_nomem();
-		counts.items[id] += listed->count;
+		counts.items[id - 1] += listed->count;
 		last = event->time;
 	}
 
 	rows_init(rows, columns);
 	uint64_t total = 0;
-	for (uint32_t id = 1; id < counts.count; id++) {
-		const struct task_group *group = (const void *)intern_get(&groups, id).data;
+	for (uint32_t i = 0; i < counts.count; i++) {
+		const struct task_group *group = (const void *)intern_get(&groups, i + 1).data;
 		if (group->time != last)
 			continue;
-		total += counts.items[id];
-		rows_add(rows, cell_number(counts.items[id]), cell_number(group->pid),
+		total += counts.items[i];
+		rows_add(rows, cell_number(counts.items[i]), cell_number(group->pid),
 			 cell_text(reader_string(reader, group->runtime)),
 			 cell_text(reader_string(reader, group->state)), cell_number(group->stack));
 	}

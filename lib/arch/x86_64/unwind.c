@@ -48,19 +48,25 @@ static bool sets_frame_pointer(const unsigned char *code)
 	return !memcmp(code, "\x48\x89\xe5", 3) || !memcmp(code, "\x89\xe5", 2);
 }
 
-/* Whether the word on top of the stack follows a direct call to the function that is running. */
-static bool top_is_own_return(struct stack_walk *walk, struct code_reader *code)
+/* The target of the direct call that the word on top of the stack follows, or 0. */
+static uint64_t directly_called(struct stack_walk *walk, struct code_reader *code)
 {
 	uint64_t address;
 	if (!walk_read(walk, walk->registers[walk->abi.sp], &address))
-		return false;
+		return 0;
 	const unsigned char *last = code->bytes(code, address - 1);
 	if (!last || last[1 - CALL_SIZE] != CALL)
-		return false;
+		return 0;
 	int32_t distance;
 	memcpy(&distance, last + 2 - CALL_SIZE, sizeof(distance));
-	uint64_t function = address + (uint64_t)distance;
-	if (walk->registers[walk->abi.ip] - function >= FRAMELESS_SIZE_LIMIT)
+	return address + (uint64_t)distance;
+}
+
+/* Whether that call was to the function that is running. */
+static bool top_is_own_return(struct stack_walk *walk, struct code_reader *code)
+{
+	uint64_t function = directly_called(walk, code);
+	if (!function || walk->registers[walk->abi.ip] - function >= FRAMELESS_SIZE_LIMIT)
 		return false;
 	/* Under a function that has set up a frame, the word is a leftover of some earlier call. */
 	const unsigned char *entry = code->bytes(code, function);
@@ -114,21 +120,6 @@ enum step x86_step_by_convention(struct stack_walk *walk, struct code_reader *co
 	return STEP_DONE;
 }
 
-/* Whether the word on top of the stack follows a direct call to this address. */
-static bool was_called_directly(struct stack_walk *walk, struct code_reader *code,
-				uint64_t function)
-{
-	uint64_t address;
-	int32_t distance;
-	const unsigned char *last = walk_read(walk, walk->registers[walk->abi.sp], &address)
-					    ? code->bytes(code, address - 1)
-					    : NULL;
-	if (!last || last[1 - CALL_SIZE] != CALL)
-		return false;
-	memcpy(&distance, last + 2 - CALL_SIZE, sizeof(distance));
-	return address + (uint64_t)distance == function;
-}
-
 /*
  * int3 leaves ip one byte on until the kernel has found the uprobe. The same ip is right after a
  * push of one byte that the kernel has emulated, or at the entry of the next function.
@@ -140,7 +131,7 @@ void x86_undo_breakpoint(struct stack_walk *walk, struct code_reader *code)
 	uint64_t ip = walk->registers[walk->abi.ip], top;
 	const unsigned char *probed = code->bytes(code, ip - 1);
 	if (!probed || *probed == INT3 || walk->abi.word_size != 8 ||
-	    was_called_directly(walk, code, ip))
+	    directly_called(walk, code) == ip)
 		return;
 	if ((*probed & ~7) != PUSH_AX || !walk_read(walk, walk->registers[walk->abi.sp], &top) ||
 	    top != walk->registers[pushed[*probed & 7]])

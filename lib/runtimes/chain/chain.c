@@ -58,7 +58,7 @@ static bool still_sleeps(struct runtime_process *process, const struct stack_sna
 		const struct stack_piece *piece = &snapshot->pieces[i];
 		size_t size = MIN(left, piece->bytes.size);
 		if (!runtime_read(process, piece->address, now, size) ||
-		    memcmp(now, piece->bytes.data, size))
+		    memcmp(now, piece->bytes.data, size) != 0)
 			return false;
 		left -= size;
 	}

@@ -1,6 +1,7 @@
 #include "runtimes/chain/codes.h"
 
 #include "base/cursor.h"
+#include "base/map_owned.h"
 #include "base/util.h"
 #include "wire/chain.h"
 
@@ -68,17 +69,9 @@ static void code_destroy(struct chain_code *code)
 
 static struct chain_code *code_of(struct chain_codes *codes, uint64_t key)
 {
-	struct chain_code *code = map_get(&codes->by_key, key);
-	if (!code) {
-		code = calloc(1, sizeof(*code));
-		struct map_entry *entry = code ? map_insert(&codes->by_key, key) : NULL;
-		if (!entry) {
-			free(code);
-			return NULL;
-		}
-		entry->pointer = code;
-	}
-	code->round = codes->round;
+	struct chain_code *code = map_get_zeroed(&codes->by_key, key, sizeof(*code));
+	if (code)
+		code->round = codes->round;
 	return code;
 }
 

@@ -51,9 +51,9 @@ const struct code_heap *code_heap_of(const struct hotspot *vm, uint64_t address)
 static uint64_t block_find(struct hotspot *vm, const struct code_heap *heap, uint64_t address)
 {
 	unsigned char window[SEGMENT_WINDOW];
-	uint64_t segment = (address - heap->start) >> heap->segment_shift, first = UINT64_MAX;
+	uint64_t segment = (address - heap->start) >> heap->segment_shift, first = 0;
 	for (unsigned hops = 0; hops < SEGMENT_HOP_LIMIT; hops++) {
-		if (segment < first) {
+		if (!hops || segment < first) {
 			first = segment - MIN(segment, sizeof(window) - 1);
 			if (!runtime_read(vm->process, heap->segment_map + first, window,
 					  segment - first + 1))
@@ -127,7 +127,7 @@ static bool blob_parse(struct hotspot *vm, struct bytes header, struct blob *blo
 	uint64_t words = field_get(header, layout->blob_frame_size, 4);
 	blob->frame_size = words < FRAME_WORD_LIMIT ? (uint32_t)words * WORD_SIZE : 0;
 	blob->end = blob->address + field_get(header, layout->blob_size, 4);
-	if (strcmp(name, "nmethod") && strcmp(name, "native nmethod")) {
+	if (strcmp(name, "nmethod") != 0 && strcmp(name, "native nmethod") != 0) {
 		blob->kind = !strcmp(name, "Interpreter") ? BLOB_INTERPRETER
 			     : strstr(name, "adapters")	  ? BLOB_ADAPTER
 							  : BLOB_STUB;

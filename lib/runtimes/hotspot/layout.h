@@ -39,7 +39,6 @@
 	X(nmethod_original_pc, true, "nmethod::_orig_pc_offset")                       \
 	X(nmethod_metadata, false, "nmethod::_metadata_offset")                        \
 	X(nmethod_immutable_data, false, "nmethod::_immutable_data")                   \
-	X(nmethod_immutable_size, false, "nmethod::_immutable_data_size")              \
 	X(nmethod_scopes_offset, false, "nmethod::_scopes_data_offset")                \
 	X(nmethod_scopes_begin, false, "CompiledMethod::_scopes_data_begin")           \
 	X(nmethod_pcs_offset, true, "nmethod::_scopes_pcs_offset")                     \
@@ -61,9 +60,7 @@
 	X(class_source_index, false, "InstanceKlass::_source_file_name_index")         \
 	X(class_name, true, "Klass::_name")                                            \
 	X(symbol_length, true, "Symbol::_length")                                      \
-	X(symbol_body, true, "Symbol::_body")                                          \
-	X(counters_start, false, "PerfMemory::_start")                                 \
-	X(counters_top, false, "PerfMemory::_top")
+	X(symbol_body, true, "Symbol::_body")
 
 struct hotspot_layout {
 #define AS_MEMBER(member, needed, ...) uint64_t member;

@@ -10,8 +10,7 @@
 /* When the file was last written, on the recording's clock. */
 static uint64_t write_time(const struct stat *status, uint64_t now)
 {
-	uint64_t written =
-		(uint64_t)status->st_mtim.tv_sec * SEC + (uint64_t)status->st_mtim.tv_nsec;
+	uint64_t written = nanoseconds_of(status->st_mtim);
 	uint64_t real = clock_ns(CLOCK_REALTIME);
 	return now - MIN(now, real - MIN(real, written));
 }

@@ -1,6 +1,7 @@
 /* Reads strings and code objects. */
 #include "base/cursor.h"
 #include "base/util.h"
+#include "runtimes/generated_code.h"
 #include "runtimes/python/lines.h"
 #include "runtimes/python/python.h"
 
@@ -8,14 +9,11 @@
 
 static void put_character(struct buf *to, uint32_t point)
 {
-	unsigned char bytes[4];
 	/* Python keeps a path's bytes that are not UTF-8 as these surrogates. */
-	bool is_byte = point < 0x80 || (point >= 0xdc80 && point <= 0xdcff);
-	size_t size = is_byte ? 1 : point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
-	for (size_t i = size - 1; i; i--, point >>= 6)
-		bytes[i] = 0x80 | (point & 0x3f);
-	bytes[0] = (unsigned char)(is_byte ? point : 0xff00 >> size | point);
-	buf_put(to, bytes, size);
+	if (point >= 0xdc80 && point <= 0xdcff)
+		buf_put(to, &(uint8_t){ (uint8_t)point }, 1);
+	else
+		utf8_put(to, point);
 }
 
 bool python_read_string(const struct python_layout *layout, const struct chain_memory *memory,

@@ -24,7 +24,7 @@ static bool apply_published(struct runtime_process *process, uint64_t runtime, u
 {
 	uint64_t table[PUBLISHED_WORDS];
 	if (!runtime_read_file(process, runtime, table, sizeof(table)) ||
-	    memcmp(table, "xdebugpy", 8))
+	    memcmp(table, "xdebugpy", 8) != 0)
 		return false;
 #define PUBLISHED(name) table[layout->published.name / 8]
 #define CONFIRM(name) right &= PUBLISHED(name) == (uint64_t)layout->name;

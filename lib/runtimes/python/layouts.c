@@ -1,4 +1,4 @@
-/* Made by scripts/layouts/python.py, which `make check-runtimes` runs. Do not edit. */
+/* Made by scripts/layouts/python.py. Do not edit. */
 #include "runtimes/python/layout.h"
 
 // clang-format off

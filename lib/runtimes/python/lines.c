@@ -29,7 +29,7 @@ static bool decode_310(struct cursor *cur, int64_t line, chain_lines *lines)
 {
 	for (uint64_t offset = 0; cursor_left(cur) >= 2;) {
 		uint8_t size = cursor_u8(cur);
-		int change = (int8_t)cursor_u8(cur);
+		int8_t change = (int8_t)cursor_u8(cur);
 		line += change == NO_LINE_310 ? 0 : change;
 		if (size && !chain_lines_add(lines, offset / 2 + python_offset_bias(10),
 					     change == NO_LINE_310 ? 0 : line))

@@ -3,9 +3,6 @@
 
 #include <stdint.h>
 
-/* All of an aligned run of this size is readable, or none of it. */
-#define SMALLEST_PAGE 4096UL
-
 /* As .eh_frame numbers them. */
 #define DWARF_FRAME_POINTER 6
 #define DWARF_STACK_POINTER 7

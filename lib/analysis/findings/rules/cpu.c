@@ -154,18 +154,18 @@ static bool functions_weigh(const struct tracer_reader *reader, const struct map
 static uint64_t function_choose(const struct diagnosis *diagnosis, const struct cost *cost,
 				const struct function_times *times)
 {
-	const struct map_entry *top = NULL;
+	struct map_entry top = { 0 };
 	map_for_each(&times->self, entry)
-		if (!top || entry->value > top->value)
-			top = entry;
-	if (percent_of(top->value, cost->total_ns) >= SELF_PERCENT)
-		return top->key;
+		if (!top.used || entry->value > top.value)
+			top = *entry;
+	if (percent_of(top.value, cost->total_ns) >= SELF_PERCENT)
+		return top.key;
 	code_for_each(diagnosis->reader, cost_stack(diagnosis, cost),
 		      code) if (code_origin(diagnosis->reader, code) == CODE_PROGRAM &&
 				percent_of(map_find(&times->cumulative, code_identity(code))->value,
 					   cost->total_ns) >=
 					CUMULATIVE_PERCENT) return code_identity(code);
-	return top->key;
+	return top.key;
 }
 
 static struct tracer_error *usage_report(struct diagnosis *diagnosis, const struct cost *cost,
