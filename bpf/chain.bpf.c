@@ -140,9 +140,11 @@ __noinline int chain_step(struct walk *walk, struct target *target, struct runti
 	case CHAIN_LOAD: {
 		__u64 size = now.y * sizeof(__u64);
 		barrier_var(size);
+		/* The kernel refuses the last address without the fault that NULL would cost. */
+		__u64 base = WORD(walk, now.x);
 		if (size <= CHAIN_WINDOW_LIMIT * sizeof(__u64))
 			bpf_probe_read_user(&WORD(walk, now.to), size,
-					    (void *)WORD(walk, now.x) + now.value);
+					    (void *)(base ? base + now.value : ~0ULL));
 		return true;
 	}
 	case CHAIN_RECALL:
@@ -192,6 +194,7 @@ __noinline int chain_capture(struct target *target, struct runtime_plan *plan, _
 	walk->machine.words[CHAIN_THREAD_POINTER] = task_thread_pointer(task);
 	walk->machine.words[CHAIN_STACK_POINTER] = regs_sp(task_regs(task));
 	walk->machine.words[CHAIN_FRAME_POINTER] = regs_frame_pointer(task_regs(task));
+	walk->machine.words[CHAIN_PHP_INSTRUCTION] = regs_php_instruction(task_regs(task));
 	walk->machine.words[CHAIN_PID] = target->pid;
 	walk->runtime = plan->runtime;
 	struct walk_loop loop = { walk, target, plan };

@@ -26,6 +26,7 @@ enum chain_word {
 	CHAIN_PID,
 	CHAIN_STACK_POINTER,
 	CHAIN_FRAME_POINTER,
+	CHAIN_PHP_INSTRUCTION, /* The register that PHP may keep that in. */
 	CHAIN_FIRST_FREE_WORD,
 };
 

@@ -34,6 +34,7 @@ struct arch {
 	const struct numbered_syscall *syscalls, *syscalls_32bit;
 
 	const struct abi *abi; /* Of 64-bit programs. */
+	int tls_direction;     /* -1 if a thread's variables lie below its thread pointer, else 1. */
 	uint64_t address_mask; /* Takes a signature off a return address. */
 	/* These set abi and registers: from the kernel's struct pt_regs, or by perf's numbers. */
 	void (*read_kernel_registers)(const __u64 *saved, struct stack_snapshot *ret);

@@ -53,6 +53,8 @@ struct overflow {
 #define regs_result(regs) ((regs)->ax)
 /* In Go code, the runtime's g. */
 #define regs_goroutine(regs) ((regs)->r14)
+/* In PHP's interpreter, the instruction that it runs. */
+#define regs_php_instruction(regs) ((regs)->r15)
 /* Negative unless the task entered the kernel by a system call. */
 #define regs_syscall_id(regs) ((long)(regs)->orig_ax)
 

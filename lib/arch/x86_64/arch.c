@@ -62,6 +62,7 @@ const struct arch arch_x86_64 = {
 	.syscalls = syscalls,
 	.syscalls_32bit = syscalls_32bit,
 	.abi = &abi_x86_64,
+	.tls_direction = -1,
 	.address_mask = UINT64_MAX,
 	.read_kernel_registers = read_kernel_registers,
 	.read_perf_registers = read_perf_registers,

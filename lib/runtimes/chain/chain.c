@@ -18,7 +18,8 @@ enum runtime_attach chain_start(struct runtime_process *process, struct chain *c
 	}
 	const char *file = basename(runtime_path(process));
 	file += strncmp(file, "lib", 3) ? 0 : 3;
-	chain->embedded = strncmp(file, name, strlen(name)) != 0;
+	/* Without its loop, nothing would tell the interpreter's frames from the program's. */
+	chain->embedded = chain->loop.size && strncmp(file, name, strlen(name)) != 0;
 	runtime_set_plan(process, chain->program.instructions,
 			 chain->program.count * sizeof(struct chain_instruction));
 	return RUNTIME_ATTACHED;
@@ -46,7 +47,11 @@ void chain_note(struct runtime_process *process, void *state, struct bytes paylo
 
 void chain_poll(struct runtime_process *process, void *state)
 {
-	chain_codes_expire(&((struct chain *)state)->codes, now_ns());
+	struct chain *chain = state;
+	uint64_t round = chain->codes.round;
+	chain_codes_expire(&chain->codes, now_ns());
+	if (round != chain->codes.round)
+		map_deinit(&chain->memo);
 }
 
 /* A thread that has run since its capture has left traces at the end of its stack. */
@@ -71,7 +76,8 @@ static bool gather_rows(struct runtime_process *process, struct chain *chain,
 {
 	chain->rows.count = 0;
 	if (capture->asleep && !capture->part_count) {
-		chain_run(&chain->program, process, capture, &chain->memo, &chain->rows);
+		chain_run(&chain->program, process, capture, &chain->memo, &chain->codes,
+			  &chain->rows);
 		return still_sleeps(process, capture->snapshot);
 	}
 	for (size_t i = 0; i < capture->part_count; i++) {
@@ -99,9 +105,9 @@ static bool add_frame(struct runtime_process *process, struct chain *chain,
 	if (!code)
 		return false;
 	uint64_t offset = row->position - code->base;
-	if (offset >= code->size)
+	if (offset >= code->size && !code->may_lack_position)
 		return false;
-	struct chain_frame frame = { code->function, chain_code_line(code, offset) };
+	struct chain_frame frame = { code->function, offset < code->size ? chain_code_line(code, offset) : 0 };
 	return offset < code->first_shown || vec_push(&chain->frames, frame);
 }
 
@@ -170,6 +176,8 @@ bool chain_merge(struct runtime_process *process, void *state,
 		 size_t count, struct runtime_stack *stack)
 {
 	struct chain *chain = state;
+	if (chain->only_main_thread && capture->tid != runtime_pid(process))
+		return false;
 	if (!gather_rows(process, chain, capture) || !chain->rows.count || !count)
 		return false;
 	struct thread_state thread = read_rows(process, chain, capture);

@@ -19,6 +19,7 @@ struct chain {
 	struct chain_loop loop;
 	/* Where waiters for the global lock sleep, from the address in CHAIN_ROW_LOCK. */
 	uint32_t lock_size;
+	bool only_main_thread; /* Its frames are in a global variable, which every thread would find. */
 	bool embedded; /* Its object has a program's own code too, whose frames must show. */
 
 	struct map memo;

@@ -36,6 +36,18 @@ bool chain_read(const struct chain_memory *memory, uint64_t address, void *ret, 
 	return true;
 }
 
+uint64_t chain_copy_address(const struct chain_memory *memory, uint64_t size)
+{
+	for (struct cursor cur = cursor_of(memory->copies); cursor_left(&cur) && !cur.failed;) {
+		struct chain_copy copy;
+		cursor_read(&cur, sizeof(copy), &copy);
+		if (copy.size == size)
+			return copy.address;
+		cursor_take(&cur, copy.size);
+	}
+	return 0;
+}
+
 uint64_t chain_read_word(const struct chain_memory *memory, uint64_t address)
 {
 	uint64_t word;

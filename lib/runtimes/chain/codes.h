@@ -28,6 +28,7 @@ struct chain_code {
 	uint64_t first_shown; /* The runtime's own traceback leaves out a frame before this offset.
 			       */
 	bool position_is_line;
+	bool may_lack_position; /* A JIT compiler does not keep it up to date. */
 
 	struct runtime_function *function;
 	struct buf copies; /* Each a struct chain_copy, until the code is described. */
@@ -42,6 +43,8 @@ struct chain_memory {
 };
 
 bool chain_read(const struct chain_memory *memory, uint64_t address, void *ret, size_t size);
+/* The address of the first copy of this size, or 0. */
+uint64_t chain_copy_address(const struct chain_memory *memory, uint64_t size);
 /* 0 if it cannot be read. */
 uint64_t chain_read_word(const struct chain_memory *memory, uint64_t address);
 uint32_t chain_read_u32(const struct chain_memory *memory, uint64_t address);

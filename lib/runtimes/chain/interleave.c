@@ -61,6 +61,21 @@ static void place_by_order(struct chain_loop *loop, const struct walk *walk,
 	}
 }
 
+/* With no loop to go by, a group ends where the interpreter has called a library that called back. */
+static void place_by_runs(const struct walk *walk, struct chain_group *groups, size_t count)
+{
+	size_t owner = next_in_runtime(walk, 0);
+	for (size_t i = 0; i < count; i++) {
+		groups[i].owner = owner;
+		size_t end = owner;
+		while (end < walk->count && walk->frames[end].in_runtime)
+			end++;
+		end = next_in_runtime(walk, end);
+		if (end < walk->count && walk->frames[end].in_runtime)
+			owner = end;
+	}
+}
+
 static void place_by_address(const struct walk *walk, struct chain_group *groups, size_t count)
 {
 	size_t owner = 0;
@@ -86,6 +101,8 @@ void chain_interleave(struct chain_loop *loop, const struct native_frame *frames
 	struct walk walk = { frames, frame_count - cut, cut };
 	if (group_count && groups[0].address)
 		place_by_address(&walk, groups, group_count);
+	else if (!loop->size)
+		place_by_runs(&walk, groups, group_count);
 	else
 		place_by_order(loop, &walk, groups, group_count);
 }

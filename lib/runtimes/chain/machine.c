@@ -11,8 +11,16 @@ static void remember(struct map *memo, uint64_t key, uint64_t value)
 		entry->value = value;
 }
 
+static void copy(struct runtime_process *process, struct chain_codes *codes, struct chain_copy header)
+{
+	scoped(buf_deinit) struct buf payload = { 0 };
+	buf_put(&payload, &header, sizeof(header));
+	if (chain_read_into(&(struct chain_memory){ process }, header.address, header.size, &payload))
+		chain_codes_note(codes, buf_bytes(&payload));
+}
+
 static bool step(struct chain_machine *machine, struct chain_instruction now,
-		 struct runtime_process *process, struct map *memo, chain_rows *rows)
+		 struct runtime_process *process, struct map *memo, struct chain_codes *codes, chain_rows *rows)
 {
 	__u64 *words = machine->words;
 	switch (now.op) {
@@ -31,6 +39,7 @@ static bool step(struct chain_machine *machine, struct chain_instruction now,
 		remember(memo, words[now.x], words[now.y]);
 		return true;
 	case CHAIN_COPY:
+		copy(process, codes, (struct chain_copy){ words[now.to], words[now.x], words[now.y] + now.value });
 		return true;
 	case CHAIN_EMIT: {
 		struct chain_row row = { now.value,
@@ -43,7 +52,7 @@ static bool step(struct chain_machine *machine, struct chain_instruction now,
 }
 
 void chain_run(const struct chain_program *program, struct runtime_process *process,
-	       const struct runtime_capture *capture, struct map *memo, chain_rows *rows)
+	       const struct runtime_capture *capture, struct map *memo, struct chain_codes *codes, chain_rows *rows)
 {
 	struct chain_machine machine = { 0 };
 	machine.words[CHAIN_THREAD_POINTER] = capture->thread_pointer;
@@ -53,6 +62,6 @@ void chain_run(const struct chain_program *program, struct runtime_process *proc
 		capture->snapshot->registers[capture->snapshot->abi->fp];
 	machine.words[CHAIN_PID] = runtime_pid(process);
 	for (unsigned steps = 0; steps < CHAIN_STEP_LIMIT && machine.next < program->count; steps++)
-		if (!step(&machine, program->instructions[machine.next++], process, memo, rows))
+		if (!step(&machine, program->instructions[machine.next++], process, memo, codes, rows))
 			return;
 }

@@ -4,7 +4,7 @@
  * half gone, and stubs that follow no rule; there the code is read ahead. No caller is believed
  * unless it is at a return address and its own frame is in order.
  */
-#include "arch/x86_64/jit_registers.h"
+#include "jit_registers.h"
 #include "runtimes/hotspot/hotspot.h"
 
 /* In an interpreted frame, in words below the frame pointer. */

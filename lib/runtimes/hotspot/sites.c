@@ -1,5 +1,5 @@
 /* Which methods, inlined ones included, an address of compiled code belongs to. */
-#include "arch/x86_64/jit_registers.h"
+#include "jit_registers.h"
 #include "runtimes/hotspot/hotspot.h"
 
 #define SCOPE_LIMIT 128
