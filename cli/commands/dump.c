@@ -7,6 +7,7 @@
 
 static const struct option_spec dump_options[] = {
 	{ "json", 0, OPTION_FLAG, .help = "print one JSON object a line" },
+	{ "frames", 0, OPTION_FLAG, .help = "the same, with each frame's file, line and runtime" },
 	{ "kind", 'k', OPTION_LIST, "LIST", "only these kinds, such as syscall,sample" },
 	{ "limit", 'n', OPTION_NUMBER, "N", "stop after N events" },
 	{ 0 },
@@ -147,7 +148,9 @@ static struct tracer_error *dump_input(struct input *input, const json_t *names)
 	dumper.dump = (struct dump){
 		.reader = input->reader,
 		.options = input->options,
-		.json = option_given(input->options, "json"),
+		.json = option_given(input->options, "json") ||
+			option_given(input->options, "frames"),
+		.frames = option_given(input->options, "frames"),
 		.lines_left = option_number(input->options, "limit", 0) ?: UINT64_MAX,
 	};
 	TRY(dumper_start(&dumper, names));

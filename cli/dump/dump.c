@@ -1,6 +1,7 @@
 /* The lines of `dump`, in text and in JSON. */
 #include "dump/dump.h"
 
+#include "analysis/code.h"
 #include "print/cell.h"
 #include "print/json.h"
 #include "text/safe.h"
@@ -118,9 +119,31 @@ static void dump_stack_text(struct dump *dump, const char *key, uint32_t stack)
 	stack_put_lines(&dump->below, dump->reader, stack, SIZE_MAX, SIZE_MAX);
 }
 
+static void dump_stack_frames(struct dump *dump, const char *key, uint32_t stack)
+{
+	const struct tracer_reader *reader = dump->reader;
+	struct buf *out = &dump->line;
+	json_put_open(out, key, "[");
+	code_for_each(reader, stack, code)
+	{
+		const struct frame_name *name = &code.frame->names[code.name_index];
+		json_put_open(out, NULL, "{");
+		json_put_string(out, "function", code_function(reader, code));
+		json_put_string(out, "runtime",
+				runtime_name(frame_flags_runtime(code.frame->flags)));
+		json_put_string(out, "object", reader_string(reader, code.frame->object));
+		json_put_string(out, "file", name->file ? reader_string(reader, name->file) : NULL);
+		json_put_cell(out, NULL, "line", CELL_ID, cell_number_if(name->line, name->line));
+		text_put(out, "}");
+	}
+	text_put(out, "]");
+}
+
 void dump_cell(struct dump *dump, const char *key, enum cell_type type, struct cell cell)
 {
-	if (dump->json) {
+	if (dump->frames && type == CELL_STACK && !cell.null) {
+		dump_stack_frames(dump, key, (uint32_t)cell.number);
+	} else if (dump->json) {
 		json_put_cell(&dump->line, dump->reader, key, type, cell);
 	} else if (cell.null) {
 		return;

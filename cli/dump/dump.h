@@ -8,7 +8,8 @@ struct dump {
 	struct tracer_reader *reader;
 	const json_t *options;
 	bool json;
-	bool done; /* --limit is reached or stdout is closed: further lines are dropped. */
+	bool frames; /* In JSON, a stack's frames are objects, not names. */
+	bool done;   /* --limit is reached or stdout is closed: further lines are dropped. */
 	/* The line so far. Without json, a printer may append to it with text/safe.h. */
 	struct buf line;
 	/* Private. */

@@ -44,6 +44,7 @@ static uint32_t label_of_frame(struct call_tree *tree, const struct tracer_reade
 	} else {
 		ok &= string_keep(tree, reader_function(reader, frame, name_index),
 				  &label.function);
+		label.flags |= frame->flags & FRAME_RUNTIME_MASK;
 		label.unnamed = !name->function && !(frame->flags & FRAME_TRUNCATED);
 		label.address =
 			label.unnamed && tree->kind != LABEL_NAME ? frame->function_address : 0;

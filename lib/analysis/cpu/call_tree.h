@@ -22,7 +22,7 @@ struct label {
 	uint32_t function, object, file; /* For call_tree_string(); 0 where they do not count. */
 	uint32_t line;
 	uint64_t address; /* Of a function without a name. */
-	uint32_t flags;	  /* FRAME_KERNEL, FRAME_TRUNCATED */
+	uint32_t flags;	  /* FRAME_KERNEL, FRAME_TRUNCATED, FRAME_RUNTIME_MASK */
 	uint32_t unnamed;
 };
 

@@ -9,6 +9,8 @@ static const struct column code_columns[] = {
 	{ NULL, "Cumul", CELL_PERCENT },
 	{ NULL, "Function", CELL_TEXT },
 	{ "function", NULL, CELL_TEXT },
+	{ NULL, "Runtime", CELL_TEXT },
+	{ "runtime", NULL, CELL_TEXT },
 	{ "object", "Object", CELL_PATH },
 	{ "self", NULL, CELL_COUNT },
 	{ "cumul", NULL, CELL_COUNT },
@@ -34,17 +36,27 @@ static const struct column task_columns[] = {
 	{ 0 },
 };
 
+static bool has_runtimes(const struct call_tree *tree)
+{
+	for (uint32_t id = 1; id <= intern_count(&tree->labels); id++)
+		if (call_tree_label(tree, id)->flags & FRAME_RUNTIME_MASK)
+			return true;
+	return false;
+}
+
 static void label_add_row(const struct call_tree *tree, uint32_t id, struct label_weight weight,
-			  struct rows *rows)
+			  bool shows_runtime, struct rows *rows)
 {
 	const struct label *label = call_tree_label(tree, id);
 	scoped(buf_deinit) struct buf title = { 0 };
 	bool has_function = tree->kind != LABEL_OBJECT;
 	uint64_t total = call_tree_total(tree);
 	const char *object = call_tree_string(tree, label->object);
+	const char *runtime = has_function ? runtime_name(frame_flags_runtime(label->flags)) : NULL;
 	rows_add(rows, cell_percent(weight.self, total), cell_percent(weight.cumul, total),
 		 cell_text(has_function ? call_tree_title(tree, id, &title) : NULL),
 		 cell_text(has_function ? call_tree_function(tree, id) : NULL),
+		 cell_text(shows_runtime ? runtime : NULL), cell_text(runtime),
 		 cell_text(*object ? object : "[unknown]"), cell_number(weight.self_count),
 		 cell_number(weight.cumul_count), cell_number(weight.self),
 		 cell_number(weight.cumul), cell_number_if(label->address, label->address),
@@ -77,11 +89,12 @@ static struct tracer_error *flat_by_code(struct tracer_reader *reader, enum labe
 	scoped_free struct label_weight *weights = call_tree_weigh_labels(&tree);
 	if (!weights)
 		return tracer_error_nomem();
+	bool shows_runtime = has_runtimes(&tree);
 	for (uint32_t id = 1; id <= intern_count(&tree.labels); id++) {
 		const struct label *label = call_tree_label(&tree, id);
 		bool stands_for_callers = (label->flags & FRAME_TRUNCATED) && !weights[id].self;
 		if (!stands_for_callers && !(options->strip_unknown && label->unnamed))
-			label_add_row(&tree, id, weights[id], rows);
+			label_add_row(&tree, id, weights[id], shows_runtime, rows);
 	}
 	hooks_describe(&tree, weights, rows);
 	rows_sort(rows, "address");
