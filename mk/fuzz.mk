@@ -30,7 +30,7 @@ $(FUZZER)options: $$(FUZZ_CLI_OBJECTS) $(call daemon_part,server/config%)
 $(FUZZER)options: FUZZ_WRAPPED := getgrnam
 $(FUZZER)messages: $(filter-out %/daemon/main.o %/closer.o,$(DAEMON_OBJECTS))
 $(FUZZER)messages: FUZZ_WRAPPED := job_launch fork kill sd_event_add_child
-$(FUZZER)rings: $(filter-out %/writer/launch.o,$(call daemon_part,writer/% shared/%))
+$(FUZZER)rings: $(filter-out %/writer/launch.o %/writer/confine.o,$(call daemon_part,writer/% shared/%))
 
 $(BUILD)/tests/fuzz/subject: tests/fuzz/subject.c
 	$(call step,CC)

@@ -42,7 +42,8 @@ def layer_of(path: Path) -> Path | None:
 
 def headers_of(path: Path) -> Iterator[Path]:
     """The project's headers that the file includes, as the compiler finds them."""
-    roots = (path.parent, Path("lib"), Path("lib/include"), Path("."), Path(path.parts[0]))
+    roots = [path.parent, Path("lib"), Path("lib/include"), Path("."), Path(path.parts[0])]
+    roots += (*Path("lib/arch").glob("*/native"), *Path(path.parts[0], "arch").glob("*"))
     for name in re.findall(r'^#include "(.+)"', path.read_text(), re.MULTILINE):
         yield from [root / name for root in roots if (root / name).exists()][:1]
 

@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 
 #include "collector/loader.h"
 #include "collector/state.h"
@@ -119,47 +118,4 @@ void collector_deinit(struct collector *collector)
 	queue_deinit(&collector->queue);
 	close_if_open(&collector->writer_fd);
 	close_if_open(&collector->epoll_fd);
-}
-
-const struct recording *collector_recording(const struct collector *collector)
-{
-	return collector->recording;
-}
-
-uint64_t collector_start_time(const struct collector *collector)
-{
-	return collector->start_time;
-}
-
-struct tracer_error *collector_channel(struct collector *collector, const char *name, int *ret)
-{
-	int ends[2];
-	if (!vec_reserve(&collector->channels, collector->channels.count + 1))
-		return tracer_error_nomem();
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-		return tracer_error_create(errno, "create the %s channel", name);
-	collector->channels.items[collector->channels.count++] = (struct channel){ name, ends[1] };
-	*ret = ends[0];
-	return NULL;
-}
-
-void collector_hasten(struct collector *collector, uint64_t interval_ns)
-{
-	collector->round_interval = MIN(collector->round_interval, MAX(interval_ns, MSEC));
-}
-
-bool collector_drain(struct collector *collector)
-{
-	bool emptied = false;
-	/* What fails now fails again in the last round, which reports it. */
-	tracer_error_destroy(drain_round(collector, true, &emptied));
-	return emptied;
-}
-
-struct tracer_error *collector_watch(struct collector *collector, int fd)
-{
-	struct epoll_event event = { .events = EPOLLIN, .data.fd = fd };
-	if (epoll_ctl(collector->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
-		return tracer_error_create(errno, "watch a descriptor");
-	return NULL;
 }

@@ -112,6 +112,9 @@ void targets_forget_dead(struct collector *collector, uint64_t now);
 bool targets_remain(const struct collector *collector);
 void targets_deinit(struct collector *collector);
 
+/* send.c. Makes events of what collector_lost() has counted. False if there is no room. */
+bool send_losses(struct collector *collector);
+
 /* drain.c */
 /* One round. *emptied says whether every ring is now empty. */
 struct tracer_error *drain_round(struct collector *collector, bool urgent, bool *emptied);

@@ -51,7 +51,7 @@ static struct tracer_error *job_tidy(struct job *job)
 	return job_prune(job, &store);
 }
 
-void declared_on_message(struct job *job, const struct message *message)
+static void declared_on_message(struct job *job, const struct message *message)
 {
 	if (job_option(job, "ring") || job->state != JOB_RECORDING)
 		return;
@@ -97,28 +97,6 @@ static struct tracer_error *job_start(struct job *job, struct recording *recordi
 	return job_launch(job, recording, getpid());
 }
 
-/* last_failure is the outcome of the attempt before, which need not be logged twice. */
-static void declared_start(struct server *server, const char *name, json_t *declaration,
-			   const json_t *last_failure)
-{
-	json_auto_t *options = json_copy(declaration);
-	struct job *job = job_create(server, name, geteuid(), options);
-	if (!job) {
-		server_log_error(tracer_error_nomem());
-		return;
-	}
-	job->declaration = json_incref(declaration);
-	struct recording recording = { .options = options, .client = { geteuid(), getegid() } };
-	struct tracer_error *err = describe(job, options) ?: job_start(job, &recording);
-	message_deinit(&recording.request);
-	if (!err)
-		return;
-	const char *before = json_string_value(json_object_get(last_failure, "message")) ?: "";
-	if (strcmp(before, tracer_error_message(err)) != 0)
-		server_log(LOG_WARNING, "recording %s waits: %s", name, tracer_error_message(err));
-	job_fail(job, err);
-}
-
 static int on_retry(sd_event_source *source, uint64_t usec, void *server)
 {
 	declared_reconcile(server);
@@ -142,13 +120,37 @@ static bool is_current(const struct job *job)
 			  json_object_get(job->server->config.recordings, job->name));
 }
 
-void declared_on_end(struct job *job)
+static void declared_on_end(struct job *job)
 {
 	if (job->pid)
 		server_log_error(job_tidy(job));
 	uint64_t delay = job->pid && job->state == JOB_FAILED ? RETRY_LATER : RETRY_SOON;
 	job->retry_time = now_ns() + (is_current(job) ? delay : 0);
 	schedule_retry(job->server);
+}
+
+/* last_failure is the outcome of the attempt before, which need not be logged twice. */
+static void declared_start(struct server *server, const char *name, json_t *declaration,
+			   const json_t *last_failure)
+{
+	json_auto_t *options = json_copy(declaration);
+	struct job *job = job_create(server, name, geteuid(), options);
+	if (!job) {
+		server_log_error(tracer_error_nomem());
+		return;
+	}
+	job->declaration = json_incref(declaration);
+	job->on_message = declared_on_message;
+	job->on_end = declared_on_end;
+	struct recording recording = { .options = options, .client = { geteuid(), getegid() } };
+	struct tracer_error *err = describe(job, options) ?: job_start(job, &recording);
+	message_deinit(&recording.request);
+	if (!err)
+		return;
+	const char *before = json_string_value(json_object_get(last_failure, "message")) ?: "";
+	if (strcmp(before, tracer_error_message(err)) != 0)
+		server_log(LOG_WARNING, "recording %s waits: %s", name, tracer_error_message(err));
+	job_fail(job, err);
 }
 
 static void start_if_due(struct server *server, const char *name, json_t *declaration)

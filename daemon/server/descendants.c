@@ -101,7 +101,7 @@ struct tracer_error *descendants_find(struct recording *recording, pid_t client)
 	}
 	if (!refused)
 		return NULL;
-	return launch_warn(recording,
-			   "%zu child process%s left out for lack of permission; use sudo", refused,
-			   refused > 1 ? "es are" : " is");
+	return recording_warn(recording,
+			      "%zu child process%s left out for lack of permission; use sudo",
+			      refused, refused > 1 ? "es are" : " is");
 }

@@ -113,8 +113,8 @@ static void job_end(struct job *job, enum job_state state, json_t *outcome)
 	}
 
 	/* First, so that a ring has its name in the store by the time that `stop` returns. */
-	if (job->declaration)
-		declared_on_end(job);
+	if (job->on_end)
+		job->on_end(job);
 
 	/* A ring's contents, and a failure, stay listed until someone has taken note of them. */
 	bool keep = job->trace_fd >= 0 || state == JOB_FAILED;
@@ -232,8 +232,8 @@ static void job_handle(struct job *job, const struct message *message)
 		job_on_started(job);
 	else if (message_is(message, "progress"))
 		job_on_progress(job, message);
-	if (job->declaration)
-		declared_on_message(job, message);
+	if (job->on_message)
+		job->on_message(job, message);
 	job_relay(job, message);
 }
 
@@ -294,7 +294,6 @@ static struct tracer_error *job_watch(struct job *job, pid_t pid)
 		return tracer_error_create(-result, "watch the collector");
 	}
 	job->pid = pid;
-	memory_schedule_audit(job);
 	server_set_timer(job->server, &job->deadline, START_TIMEOUT, on_deadline, job);
 	return NULL;
 }

@@ -1,6 +1,5 @@
 /* The first steps of a recording's process: shed the supervisor, then find and check targets. */
 #include <signal.h>
-#include <stdarg.h>
 
 #include "server/server.h"
 #include "shared/access.h"
@@ -54,16 +53,6 @@ static struct tracer_error *thread_resolve(int pidfd, uint32_t tid, pid_t client
 	return tracer_error_create(-ESRCH, "thread %u has ended; `ps -eL` lists threads", tid);
 }
 
-struct tracer_error *launch_warn(const struct recording *recording, const char *fmt, ...)
-{
-	char text[256];
-	va_list args;
-	va_start(args, fmt);
-	vsnprintf(text, sizeof(text), fmt, args);
-	va_end(args);
-	return message_post(recording->control_fd, "warning", json_pack("{ss}", "text", text));
-}
-
 static struct tracer_error *resolve_target(struct recording *recording, pid_t client, bool thread,
 					   size_t index)
 {
@@ -96,8 +85,8 @@ static struct tracer_error *resolve_targets(struct recording *recording, pid_t c
 		tracer_error_destroy(err);
 	}
 	if (ended)
-		TRY(launch_warn(recording, "%zu of the targets ended before the recording began",
-				ended));
+		TRY(recording_warn(recording, "%zu of the targets ended before the recording began",
+				   ended));
 	TRY(access_check_targets(recording));
 	return descendants_find(recording, client);
 }

@@ -87,7 +87,9 @@ static struct tracer_error *start_job(struct job *job, struct recording *recordi
 			return tracer_error_create(errno, "create the ring's file");
 		TRY(message_add_fd(&recording->request, "output", job->trace_fd));
 	}
-	return job_launch(job, recording, client);
+	TRY(job_launch(job, recording, client));
+	memory_schedule_audit(job);
+	return NULL;
 }
 
 static struct tracer_error *admit_recording(struct connection *connection,

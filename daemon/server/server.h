@@ -82,7 +82,9 @@ struct job {
 
 	/* Of a recording that tracer.conf declares. */
 	json_t *declaration; /* NULL for any other. */
-	bool paused;	     /* By `tracectl stop`, until the next reload. */
+	void (*on_message)(struct job *job, const struct message *message);
+	void (*on_end)(struct job *job);
+	bool paused; /* By `tracectl stop`, until the next reload. */
 	uint64_t retry_time, prune_at_bytes;
 };
 
@@ -93,6 +95,8 @@ struct job {
 
 /* server.c */
 struct tracer_error *server_run(struct server *server);
+
+/* loop.c */
 /* Ends the loop if the daemon is stopping, or private, and nothing is left to wait for. */
 void server_check_idle(struct server *server);
 /* Replaces *timer with one that fires once, after delay nanoseconds. */
@@ -106,9 +110,10 @@ void server_log_error(struct tracer_error *err);
 struct tracer_error *listener_open(struct server *server);
 void listener_close(struct server *server);
 
-/* connection.c */
-/* Consumes fd. A client that is refused is told why. */
+/* accept.c. Consumes fd. A client that is refused is told why. */
 void connection_accept(struct server *server, int fd);
+
+/* connection.c. None of these ends the connection's job. */
 void connection_destroy(struct connection *connection);
 void connection_attach(struct connection *connection, struct job *job, enum role role);
 /* Sends a message that a client which is not reading can do without. */
@@ -172,9 +177,6 @@ static inline bool job_counts(const struct job *job)
 
 /* launch.c. Turns a fresh child into the recording's collector. */
 _Noreturn void launch_collector(struct recording *recording, pid_t client_pid);
-/* Warns the client before there is a collector. */
-struct tracer_error *launch_warn(const struct recording *recording, const char *fmt, ...)
-	__attribute__((format(printf, 2, 3)));
 
 /* descendants.c. Fills in the recording's descendants and excluded. */
 struct tracer_error *descendants_find(struct recording *recording, pid_t client_pid);
@@ -182,5 +184,3 @@ struct tracer_error *descendants_find(struct recording *recording, pid_t client_
 /* declared.c */
 /* Stops and starts recordings until they are those of the configuration. */
 void declared_reconcile(struct server *server);
-void declared_on_message(struct job *job, const struct message *message);
-void declared_on_end(struct job *job);

@@ -1,5 +1,7 @@
 #include "shared/recording.h"
 
+#include <stdarg.h>
+
 uint64_t recording_number(const struct recording *recording, const char *key)
 {
 	return record_option_number(recording->options, key);
@@ -24,4 +26,14 @@ const struct source_spec *recording_source(const struct recording *recording, si
 {
 	const json_t *event = json_array_get(json_object_get(recording->options, "events"), index);
 	return event ? source_find(json_string_value(event)) : NULL;
+}
+
+struct tracer_error *recording_warn(const struct recording *recording, const char *fmt, ...)
+{
+	char text[256];
+	va_list args;
+	va_start(args, fmt);
+	vsnprintf(text, sizeof(text), fmt, args);
+	va_end(args);
+	return message_post(recording->control_fd, "warning", json_pack("{ss}", "text", text));
 }

@@ -56,3 +56,7 @@ const struct source_spec *recording_source(const struct recording *recording, si
 	for (size_t spec##_index = 0, spec##_once = 1; spec##_once; spec##_once = 0) \
 		for (const struct source_spec *spec;                                 \
 		     (spec = recording_source(recording, spec##_index++));)
+
+/* Warns the client before there is a collector. */
+struct tracer_error *recording_warn(const struct recording *recording, const char *fmt, ...)
+	__attribute__((format(printf, 2, 3)));

@@ -1,32 +1,11 @@
 #include "writer/launch.h"
 
-#include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include "shared/sandbox.h"
 #include "writer/handover.h"
 #include "writer/state.h"
-
-#define ORPHAN_SECONDS 3
-
-/* Ends a writer that outlives its collector, stuck on an output that nobody reads. */
-static void *outlive_briefly(void *socket)
-{
-	struct pollfd hangup = { .fd = *(int *)socket };
-	while (poll(&hangup, 1, -1) < 0)
-		;
-	sleep(ORPHAN_SECONDS);
-	_exit(EXIT_FAILURE);
-}
-
-struct tracer_error *writer_confine(struct writer *writer)
-{
-	TRY(sandbox_close());
-	pthread_t thread;
-	int errnum = pthread_create(&thread, NULL, outlive_briefly, &writer->socket);
-	return errnum ? tracer_error_create(errnum, "start the writer's watchdog") : NULL;
-}
 
 int writer_process_main(int socket, int handover_fd)
 {

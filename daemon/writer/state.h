@@ -32,6 +32,11 @@ struct size_guard {
 	bool reached;
 };
 
+enum {
+	WATCHED_SOCKET,
+	WATCHED_DOORBELL
+};
+
 struct writer {
 	struct recording *recording;
 	struct queue *queue;
@@ -70,7 +75,7 @@ struct writer {
 	vec_for_each(&(writer)->modules, module) \
 		if (module->active)
 
-/* launch.c: closes the sandbox. */
+/* confine.c: closes the sandbox. */
 struct tracer_error *writer_confine(struct writer *writer);
 
 /* main.c: runs in the child, with the privileges gone. Returns its exit status. */

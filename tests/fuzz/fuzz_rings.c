@@ -34,7 +34,7 @@ static struct cursor input;
 static struct user_ring *rings[2];
 static int collector_socket;
 
-/* In place of writer/launch.c: the fuzzer must go on opening files. */
+/* In place of writer/confine.c: the fuzzer must go on opening files. */
 struct tracer_error *writer_confine(struct writer *writer)
 {
 	return NULL;
