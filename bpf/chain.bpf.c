@@ -7,8 +7,7 @@
 #define MEMO_SETS 4096
 #define MEMO_WAYS 4
 #define ROWS_IN_PART 32
-#define COPY_PIECE \
-	4096 /* It divides every page size, so a piece is readable whole or not at all. */
+#define COPY_PIECE PAGE_SIZE /* So a piece is readable whole or not at all. */
 
 /*
  * Threads share these with no lock. What a torn entry gives is checked by the program, or is the

@@ -128,9 +128,7 @@ static __always_inline void collector_wake(void)
 
 static __always_inline void record_commit(const struct ticket *ticket, void *record)
 {
-	/* x86 keeps stores in order, so only the compiler needs holding back. */
-	barrier();
-	((volatile __u64 *)record)[-1] = ticket->commit;
+	store_release((__u64 *)record - 1, ticket->commit);
 	if (ticket->wake)
 		collector_wake();
 }

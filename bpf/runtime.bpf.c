@@ -2,8 +2,6 @@
 /* Finds a process's plan, and hands the capture to that runtime's part. */
 #include "runtime.h"
 
-__u32 runtime_plans_exist = 0, go_plans_exist = 0;
-
 /* A fork has its parent's addresses, so it need not wait for the writer to hear of it. */
 static __always_inline struct runtime_plan *runtime_plan_inherit(struct target *target)
 {

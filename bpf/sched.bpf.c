@@ -2,8 +2,6 @@
 /* Wake-ups, and who made them. */
 #include "switches.h"
 
-const volatile __u64 wait_threshold_ns = 0;
-
 /* Loopback packets are received in a softirq that the sender's own syscall runs. */
 static __always_inline bool is_sender(const struct cpu_state *cpu, struct task_struct *waker)
 {

@@ -19,6 +19,9 @@ struct target_map targets SEC(".maps");
 struct self_interrupt_map self_interrupts SEC(".maps");
 
 const volatile struct settings settings = { 0 };
+const volatile __u32 stack_copy_limit = STACK_COPY_DEFAULT;
+const volatile __u64 wait_threshold_ns = 0;
+__u32 runtime_plans_exist = 0, go_plans_exist = 0;
 __u64 ring_secret = 0;
 __u64 lost_records[RECORD_KIND_LIMIT] = { 0 };
 __u64 target_bits[TID_LIMIT / 64] = { 0 };

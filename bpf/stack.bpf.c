@@ -12,7 +12,6 @@
 #define CONTEXT_PLACES 1024
 #define CONTEXT_PLACES_IN_NMI 256 /* Enough for AVX-512. */
 
-const volatile __u32 stack_copy_limit = STACK_COPY_DEFAULT;
 struct stack_hole stack_holes[STACK_HOLE_COUNT] = { 0 };
 
 struct stack_copy {

@@ -1,8 +1,8 @@
 # make lint checks every file, or those in LINT_FILES.
 LINT_FILES ?= $(shell find . \( -name .git -o -name node_modules -o -name __pycache__ \
 	-o -path ./build -o -path ./$(BUILD) \) -prune -o -type f -printf '%P\n')
-LINTERS := lint-format lint-layers lint-cycles lint-tidy lint-shell lint-python lint-man \
-	lint-web
+LINTERS := lint-format lint-layers lint-cycles lint-arch lint-tidy lint-shell lint-python \
+	lint-man lint-web
 
 # The guest's kernel module needs a kernel's headers; its compiler checks it there.
 TIDY_FILES = $(filter-out tests/vm/%,$(filter %.c %.cc,$(LINT_FILES)))
@@ -31,6 +31,9 @@ lint-format:
 
 lint-layers:
 	$(Q)scripts/check_layers.py
+
+lint-arch:
+	$(Q)scripts/check_arch.py
 
 lint-cycles: $(BUILD)/tracectl $(BUILD)/tracerd $(PRELOAD) $(TOOL)
 	$(Q)scripts/check_cycles.py '$(LIB_OBJECTS) $(CLI_OBJECTS)' '$(LIB_OBJECTS) $(DAEMON_OBJECTS)' \

@@ -25,7 +25,7 @@ TOOL_OBJECTS := $(patsubst %.c,$(BUILD)/obj/tool/%.o,$(call sources,target/valgr
 TOOL_INCLUDES = -isystem $(call valgrind_setting,includedir) -DVGA_amd64=1 -DVGO_linux=1 \
 	-DVGP_amd64_linux=1 -DVGPV_amd64_linux_vanilla=1
 TOOL_CFLAGS = -std=gnu11 -O2 -g -fno-pie -fno-stack-protector -fno-strict-aliasing -fno-builtin \
-	-U_FORTIFY_SOURCE $(WARNINGS) $(INCLUDES) $(TOOL_INCLUDES)
+	-U_FORTIFY_SOURCE $(WARNINGS) $(INCLUDES) -Itarget/arch/$(ARCH) $(TOOL_INCLUDES)
 # See target/valgrind/wrappers.c.
 TOOL_WRAPPED := vgPlain_di_notify_mmap vgModuleLocal_read_debuginfo_dwarf3 vgPlain_getenv \
 	do_minimal_initial_iropt_BB

@@ -9,6 +9,6 @@
 struct memory_sample_record {
 	struct record header;
 	__u64 period;
-	__u64 registers[16]; /* In the order of enum x86_register. */
+	__u64 registers[16]; /* As instructions number them. */
 	__u64 thread_pointer, ip;
 };

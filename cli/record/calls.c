@@ -11,10 +11,9 @@
 #include "common/spawn.h"
 #include "probes/pattern.h"
 #include "probes/trigger.h"
+#include "programs.h"
 #include "record/call_symbols.h"
 #include "symbols/finder.h"
-
-#define LOADER "/lib64/ld-linux-x86-64.so.2"
 
 static struct tracer_error *file_offer(struct record_session *session, const char *path)
 {
@@ -36,9 +35,9 @@ static FILE *libraries_list(const char *program)
 	if (output < 0 || !realpath(program, path))
 		return NULL;
 	pid_t pid;
-	char *argv[] = { LOADER, "--list", path, NULL };
-	int failed =
-		spawn_with_streams(LOADER, argv, (int[]){ STREAM_KEPT, output, STREAM_NULL }, &pid);
+	char *argv[] = { DYNAMIC_LOADER, "--list", path, NULL };
+	int failed = spawn_with_streams(DYNAMIC_LOADER, argv,
+					(int[]){ STREAM_KEPT, output, STREAM_NULL }, &pid);
 	if (failed || waitpid(pid, NULL, 0) < 0 || lseek(output, 0, SEEK_SET) < 0)
 		return NULL;
 	FILE *list = fdopen(output, "r");

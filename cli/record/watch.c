@@ -4,12 +4,11 @@
 #include <sys/personality.h>
 
 #include "base/parse.h"
+#include "programs.h"
 #include "record/plugin.h"
 #include "symbols/image.h"
 #include "wire/memory_records.h"
 
-/* Where the kernel loads a position-independent executable when addresses are not randomized. */
-#define FIXED_PIE_BASE 0x555555554aaaULL
 #define WORD 8
 #define TEXT_LIMIT 256
 
@@ -66,7 +65,7 @@ static uint64_t fixed_base(const struct elf_file *file)
 {
 	GElf_Ehdr header;
 	GElf_Phdr segment;
-	uint64_t alignment = 4 * KIB;
+	uint64_t alignment = (uint64_t)getpagesize();
 	if (!gelf_getehdr(file->elf, &header) || header.e_type != ET_DYN)
 		return elf_file_base(file);
 	bool interpreted = false;

@@ -6,7 +6,6 @@
 #define DEFAULT_BUFFER_SIZE (8 * MIB)
 #define DEFAULT_BUFFER_TOTAL (256 * MIB)
 #define MAPPING_RING_SIZE MIB
-#define BUFFER_SIZE_MIN (4 * KIB)
 
 /* Gives a power of two. */
 static inline size_t buffer_size_choose(const struct recording *recording, uint64_t cpu_count)
@@ -15,7 +14,7 @@ static inline size_t buffer_size_choose(const struct recording *recording, uint6
 	while (fallback > MIB / 2 && fallback * cpu_count > DEFAULT_BUFFER_TOTAL)
 		fallback /= 2;
 	uint64_t wanted = recording_number(recording, "buffer") ?: fallback;
-	size_t size = BUFFER_SIZE_MIN;
+	size_t size = (size_t)getpagesize();
 	while (size < wanted)
 		size *= 2;
 	return size;

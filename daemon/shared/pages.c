@@ -7,7 +7,6 @@
 #include "control/message.h"
 
 #define PROCESS_LIMIT 512
-#define BASE_PAGE (4 * KIB)
 #define PAGEMAP_PRESENT (1ULL << 63)
 #define PAGEMAP_FRAME ((1ULL << 55) - 1)
 
@@ -63,19 +62,22 @@ static bool word_read(const struct pages *pages, uint32_t pid, uint64_t index, u
 
 void pages_locate(const struct pages *pages, uint32_t pid, struct event_access *access)
 {
-	uint64_t page, flags;
-	if (!word_read(pages, pid, access->addr / BASE_PAGE, &page) || !(page & PAGEMAP_PRESENT) ||
+	uint64_t page, flags, base = (uint64_t)getpagesize();
+	if (!word_read(pages, pid, access->addr / base, &page) || !(page & PAGEMAP_PRESENT) ||
 	    !(page & PAGEMAP_FRAME))
 		return;
-	access->phys = (page & PAGEMAP_FRAME) * BASE_PAGE + access->addr % BASE_PAGE;
+	access->phys = (page & PAGEMAP_FRAME) * base + access->addr % base;
 	if (!word_read(pages, 0, page & PAGEMAP_FRAME, &flags))
 		return;
 	/* The flags do not give the size, but a page is as aligned in memory as where it is mapped.
 	 */
 	uint64_t skew = access->phys ^ access->addr;
-	access->page_size = BASE_PAGE;
-	if ((flags & (1 << KPF_THP | 1 << KPF_HUGE)) && skew % (2 * MIB) == 0)
-		access->page_size = (flags & 1 << KPF_HUGE) && skew % GIB == 0 ? GIB : 2 * MIB;
+	access->page_size = base;
+	/* A huge page stands for a whole table of 8-byte entries, and a giant one for a table of
+	 * those. */
+	uint64_t huge = base * (base / 8), giant = huge * (base / 8);
+	if ((flags & (1 << KPF_THP | 1 << KPF_HUGE)) && skew % huge == 0)
+		access->page_size = (flags & 1 << KPF_HUGE) && skew % giant == 0 ? giant : huge;
 }
 
 void pages_deinit(struct pages *pages)

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
+#include "arch/arch.h"
 #include "insn/pt/engine.h"
 #include "perfdata/export_pt.h"
 #include "query/walk.h"
@@ -85,7 +86,7 @@ static struct tracer_error *choose_events(struct exporter *exporter)
 	writer->strings[PERF_FEATURE_HOSTNAME] = tracer_reader_info(exporter->reader, "host");
 	writer->strings[PERF_FEATURE_OSRELEASE] = tracer_reader_info(exporter->reader, "kernel");
 	writer->strings[PERF_FEATURE_ARCH] =
-		tracer_reader_info(exporter->reader, "machine") ?: "x86_64";
+		tracer_reader_info(exporter->reader, "machine") ?: arch_by_name(NULL)->name;
 	return NULL;
 }
 

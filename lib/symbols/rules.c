@@ -82,7 +82,8 @@ static void rule_compile(Dwarf_Frame *frame, struct buf *out)
 		put_register(out, ops[0].number, ops[0].number2);
 	else
 		put_expression(out, ops, count, false);
-	/* An undefined register keeps its value: libdw says "undefined" of an untouched %rbx. */
+	/* An undefined register keeps its value: libdw says "undefined" of one that is never saved.
+	 */
 	for (int number = 0; number <= pc; number++)
 		if (!dwarf_frame_register(frame, number, room, &ops, &count) && count)
 			put_saved_register(out, (unsigned)number, ops, count);

@@ -4,10 +4,6 @@
 #include "target/common/unseen.h"
 #include "target/hooks/send.h"
 
-struct host host;
-struct heap heap;
-struct hook_tables hook_tables;
-
 void heap_session_begin(struct heap_session session)
 {
 	heap.every_block = session.interval == 1;

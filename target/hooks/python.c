@@ -1,7 +1,6 @@
 #include "target/hooks/python.h"
 
 #include "target/hooks/heap.h"
-#include "wire/heap_records.h"
 
 /* PYMEM_DOMAIN_RAW is malloc's. */
 enum domain {
@@ -10,43 +9,7 @@ enum domain {
 	DOMAIN_END,
 };
 
-#define DIRECT (-1)
-
-/* Offsets in PyThreadState, _PyCFrame and _PyInterpreterFrame. */
-static const struct frame_layout {
-	uint16_t version;
-	int16_t cframe, current_frame, previous, instruction;
-} layouts[] = {
-	{ 0x30b, 56, 8, 48, 56 },
-	{ 0x30c, 56, 0, 8, 56 },
-	{ 0x30d, DIRECT, 72, 8, 56 },
-	{ 0x30e, DIRECT, 72, 8, 56 },
-};
-
-struct python_api python_api;
-static const struct frame_layout *layout;
 static struct python_allocator nexts[DOMAIN_END];
-
-static inline const char *field(const char *structure, int offset)
-{
-	return *(const char *const *)(structure + offset);
-}
-
-bool python_frames_hash(uint64_t *hash)
-{
-	const char *state = layout ? python_api.thread_state() : NULL;
-	if (state && layout->cframe != DIRECT)
-		state = field(state, layout->cframe);
-	if (!state)
-		return false;
-	/* A frame's instruction is inside its code object, and so stands for both. */
-	const char *frame = field(state, layout->current_frame);
-	for (int depth = 0; frame && depth < HEAP_DEPTH_LIMIT; depth++) {
-		*hash = hash_add(*hash, (uintptr_t)field(frame, layout->instruction));
-		frame = field(frame, layout->previous);
-	}
-	return true;
-}
 
 /* The malloc that serves a large block leaves it to this hook, which knows that it has the GIL. */
 #define PYTHON_CALL(thread, call)            \
@@ -106,10 +69,7 @@ void python_hook(struct python_api api)
 {
 	if (!api.get_allocator || !api.set_allocator || !api.thread_state)
 		return;
-	python_api = api;
-	for (size_t i = 0; api.version && i < ARRAY_SIZE(layouts); i++)
-		if (*api.version >> 16 == layouts[i].version)
-			layout = &layouts[i];
+	python_api_set(api);
 	for (enum domain domain = DOMAIN_MEM; domain < DOMAIN_END; domain++)
 		domain_hook(domain);
 }

@@ -28,6 +28,8 @@ struct python_api {
 
 extern struct python_api python_api;
 
+void python_api_set(struct python_api api);
+
 /* Call it once. Does nothing unless the program has those functions. */
 void python_hook(struct python_api api);
 

@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#include "arch/page.h"
+
 #define FILTER_BITS 16
 #define BUCKET_SLOTS 7
 
@@ -18,6 +20,6 @@ struct hook_tables {
 	uint64_t sent_stacks[1 << 16];
 	/* Unwinding rules, by 16 bits of the return address. */
 	uint64_t rules[1 << 16];
-} __attribute__((aligned(1 << 12)));
+} __attribute__((aligned(SMALLEST_PAGE_SIZE)));
 
 extern struct hook_tables hook_tables __attribute__((visibility("hidden")));

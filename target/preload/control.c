@@ -1,7 +1,6 @@
 /* tracer_start(), tracer_stop(), tracer_mark() and TRACER_AUTOSTART. */
 #include <pthread.h>
 #include <string.h>
-#include <sys/prctl.h>
 
 #include "preload.h"
 #include "tracer_preload.h"
@@ -10,14 +9,6 @@ static pthread_once_t recording_once = PTHREAD_ONCE_INIT;
 static bool recorded;
 /* The tracectl that this library ran, and the process whose exit ends its recording. */
 static pid_t recorder, owner;
-
-void control_call(enum control_op op, uint64_t argument, size_t size)
-{
-	KEEP_ERRNO;
-	char name[16];
-	if (prctl(PR_GET_NAME, name, 0, 0, 0) == 0)
-		prctl(PR_SET_NAME, name, CONTROL_MAGIC | op, argument, size);
-}
 
 /* The variable holds "OWNER RECORDER" if an autostart set it, which an exec thus does not undo. */
 static bool recording_inherit(void)

@@ -5,31 +5,17 @@
 #include "heap.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "target/common/unseen.h"
-#include "target/hooks/python.h"
 #include "wire/heap_records.h"
 
 extern void *main_stack_top __asm__("__libc_stack_end");
 
-__thread struct heap_thread heap_thread;
 bool heap_connected;
-
-struct heap_thread *heap_thread_self(void)
-{
-	return &heap_thread;
-}
-
-const uint8_t *host_frame_index(uintptr_t pc)
-{
-	struct dl_find_object found;
-	return _dl_find_object((void *)pc, &found) ? NULL : found.dlfo_eh_frame;
-}
 
 static int cpu_get(unsigned *cpu, unsigned *node, void *unused)
 {
@@ -86,12 +72,6 @@ static bool under_seccomp(void)
 	       !strstr(status, "\nSeccomp:\t0");
 }
 
-/* With their parent's credit, workers that do the same would all be sampled, or none of them. */
-static void child_begin(void)
-{
-	*host.identity = heap_thread.credit = 0;
-}
-
 /* Threads come only after the constructors, so nothing runs beside this. */
 void heap_connect(void)
 {
@@ -121,29 +101,4 @@ void heap_connect(void)
 	}
 	heap_session_begin(session);
 	heap_thread.credit = 0;
-}
-
-static void interpreters_find(void)
-{
-	host.has_interpreter = symbol_find(RTLD_DEFAULT, "ruby_version") ||
-			       symbol_find(RTLD_DEFAULT, "executor_globals");
-	python_hook((struct python_api){
-		symbol_find(RTLD_DEFAULT, "PyMem_GetAllocator"),
-		symbol_find(RTLD_DEFAULT, "PyMem_SetAllocator"),
-		symbol_find(RTLD_DEFAULT, "PyGILState_GetThisThreadState"),
-		symbol_find(RTLD_DEFAULT, "Py_Version"),
-	});
-}
-
-/* Tells the writer that the process has the library, even if it never allocates. */
-__attribute__((constructor)) static void heap_load(void)
-{
-	KEEP_ERRNO;
-	UNSEEN_SCOPE;
-	heap_introduce(this_thread());
-	if (!heap.session.ring)
-		return;
-	pthread_atfork(NULL, NULL, child_begin);
-	libc_exports_redirect();
-	interpreters_find();
 }

@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 #include "tool.h"
 
-#include <pub_tool_clientstate.h>
 #include <pub_tool_libcfile.h>
 
 #define ARENA_SIZE (1u << 20)
-
-struct tool tool;
 
 /* Blocks lie side by side, so that the packer's loop touches few cache lines. */
 static void *allocate(size_t size)
@@ -19,14 +16,6 @@ static void *allocate(size_t size)
 	}
 	next += size;
 	return next - size;
-}
-
-HChar *tool_path(void)
-{
-	static HChar path[VKI_PATH_MAX];
-	if (!*path)
-		raw_syscall(__NR_readlink, (long)"/proc/self/exe", (long)path, sizeof(path) - 1, 0);
-	return path;
 }
 
 static Bool option_parse(const HChar *arg)
@@ -45,20 +34,6 @@ static Bool option_parse(const HChar *arg)
 static void option_usage(void)
 {
 	VG_(printf)("    This tool is run by `tracectl record -e insn`.\n");
-}
-
-void option_pass_on(const HChar *name, Long value)
-{
-	HChar *option = VG_(malloc)("tracer.option", VG_(strlen)(name) + 24);
-	VG_(sprintf)(option, "%s=%lld", name, value);
-	for (Word i = 0; i < VG_(sizeXA)(VG_(args_for_valgrind)); i++) {
-		HChar **old = VG_(indexXA)(VG_(args_for_valgrind), i);
-		if (!VG_(strncmp)(*old, option, VG_(strlen)(name) + 1)) {
-			*old = option;
-			return;
-		}
-	}
-	VG_(addToXA)(VG_(args_for_valgrind), &option);
 }
 
 /* The descriptor moves among Valgrind's own, which the program can neither see nor close. */
@@ -99,7 +74,7 @@ static void translation_configure(void)
 	vex->guest_chase = tool.sampling;
 	if (!tool.sampling)
 		vex->iropt_unroll_thresh = 0;
-	/* Until the program handles faults, only steps need a register at one: rip. */
+	/* Until the program handles faults, only steps need a register at one: the ip. */
 	vex->iropt_register_updates_default = VexRegUpdAllregsAtMemAccess;
 	VG_(clo_px_file_backed) =
 		tool.sampling ? VexRegUpdSpAtMemAccess : VexRegUpdUnwindregsAtMemAccess;

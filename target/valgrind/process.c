@@ -15,21 +15,6 @@
 
 static uint32_t namespace_mark;
 
-void event_send(unsigned kind, void *fields, size_t size, __u64 *const texts[2],
-		const struct bytes bytes[2])
-{
-	struct record inner = { .kind = (uint16_t)kind };
-	struct bytes parts[4] = { { (UChar *)&inner, sizeof(inner) }, { fields, size } };
-	size += sizeof(inner);
-	for (unsigned i = 0; texts && i < 2 && texts[i]; i++) {
-		*texts[i] = RECORD_SPAN(size, bytes[i].size);
-		parts[2 + i] = bytes[i];
-		size += bytes[i].size;
-	}
-	inner.size = (uint32_t)size;
-	packer_send(&tool.packer, RAW_INSN_EVENT, parts, 4);
-}
-
 /* As much of the program's string as can be read. */
 static struct bytes program_string(const HChar *text)
 {

@@ -25,11 +25,6 @@ static ThreadId running;
 static XArray *sampled_blocks;
 static Long countdown;
 
-static void words_clear(uint64_t *words, size_t count)
-{
-	__asm__ volatile("rep stosq" : "+D"(words), "+c"(count) : "a"(0UL) : "memory");
-}
-
 /* Makes the packer ready for the thread's steps, if they count. */
 static Bool thread_select(ThreadId id)
 {
@@ -50,7 +45,7 @@ void steps_drain(void)
 {
 	if (steps_cursor > steps_buffer && thread_select(running))
 		packer_add(&tool.packer, steps_buffer, steps_cursor);
-	words_clear(steps_buffer, (size_t)(steps_cursor - steps_buffer));
+	words_clear_bare(steps_buffer, (size_t)(steps_cursor - steps_buffer));
 	steps_cursor = steps_buffer;
 }
 
@@ -70,7 +65,7 @@ static void fault_recover(void)
 		*steps_cursor = (uint64_t)prefix;
 		steps_cursor += 1 + 2 * (size_t)prefix->pair_count;
 	}
-	words_clear(steps_cursor, (size_t)(end - steps_cursor));
+	words_clear_bare(steps_cursor, (size_t)(end - steps_cursor));
 }
 
 void steps_settle(ThreadId thread)

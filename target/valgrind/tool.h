@@ -8,7 +8,6 @@
 /* The others need this one first. */
 #include <pub_tool_basics.h>
 
-#include <libvex_guest_amd64.h>
 #include <pub_tool_aspacemgr.h>
 #include <pub_tool_libcassert.h>
 #include <pub_tool_libcbase.h>
@@ -21,6 +20,7 @@
 #include <pub_tool_tooliface.h>
 
 #include "insn/exact/packer.h"
+#include "valgrind_guest.h"
 
 /* Parts of Valgrind's core that its headers for tools leave out. */
 extern Bool VG_(clo_trace_children);
@@ -57,11 +57,14 @@ struct tool {
 
 extern struct tool tool;
 
-/* main.c */
+/* tool.c */
 
 HChar *tool_path(void);
 /* Changes an option for the Valgrind that an exec starts. */
 void option_pass_on(const HChar *name, Long value);
+/* Sends an event. The fields in `texts`, two at most, are set to point at copies of `bytes`. */
+void event_send(unsigned kind, void *fields, size_t size, __u64 *const texts[2],
+		const struct bytes bytes[2]);
 
 /* steps.c: what the generated code writes to, and calls. */
 
@@ -71,7 +74,7 @@ struct sample_state {
 	ULong block;	/* The index in `sampled_blocks` of what last ran. */
 };
 
-#define SHADOW_WORDS ((sizeof(VexGuestAMD64State) - sizeof(struct sample_state)) / 8)
+#define SHADOW_WORDS ((GUEST_STATE_SIZE - sizeof(struct sample_state)) / 8)
 
 extern uint64_t *steps_cursor;
 extern uint64_t steps_buffer[];
@@ -103,9 +106,6 @@ IRSB *instrument(VgCallbackClosure *closure, IRSB *in, const VexGuestLayout *lay
 
 void process_init(void);
 void process_end(void);
-/* Sends an event. The fields in `texts`, two at most, are set to point at copies of `bytes`. */
-void event_send(unsigned kind, void *fields, size_t size, __u64 *const texts[2],
-		const struct bytes bytes[2]);
 
 /* mappings.c */
 

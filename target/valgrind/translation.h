@@ -63,8 +63,14 @@ static inline IRExpr *load_global(struct translation *t, const void *variable)
 	return value(t, IRExpr_Load(Iend_LE, Ity_I64, word((ULong)variable)));
 }
 
-/* instrument.c */
+/* step_code.c */
 
+IRDirty *add_call(struct translation *t, IRExpr *guard, void *function, IRExpr **args);
+void step_open(struct translation *t);
+/* Records that the block has run up to here, ahead of a way out of it. */
+void commit(struct translation *t);
+/* The block goes on past a way out, which so leaves a prefix of it. */
+void reopen(struct translation *t);
 void slot_open(struct translation *t, IRExpr *address, IRExpr *guard, Int size, Bool write);
 /* Stores into the newest slot: its address is at offset 0, and its value at 8. */
 void slot_store(struct translation *t, Int offset, IRExpr *data);

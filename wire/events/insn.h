@@ -42,7 +42,7 @@ enum slot_flag {
 #define BLOCK_SLOT_LIMIT 1024
 #define BLOCK_PAIR_LIMIT 2048
 #define RUN_BLOCK_LIMIT 65536
-#define RUN_PAGE_SHIFT 12
+#define RUN_PAGE_SHIFT 12 /* The format's unit of physical addresses, on any machine. */
 
 /*
  * An access takes pairs of 64-bit words: its address, its value, and padding. A pair is stored as

@@ -40,6 +40,13 @@ struct overflow {
 	__u64 period, addr;
 };
 
+/* x86 keeps stores in order, so only the compiler needs holding back. */
+static __always_inline void store_release(__u64 *word, __u64 value)
+{
+	asm volatile("" ::: "memory");
+	*(volatile __u64 *)word = value;
+}
+
 #define overflow_is_in_user(overflow) ((overflow)->cs & 3)
 
 #define task_thread_pointer(task) ((task)->thread.fsbase)

@@ -1,9 +1,9 @@
 /* --aux-sample: turns perf's sample into a pt_sample, a captured stack and a sample. */
+#include "arch/page.h"
 #include "base/cursor.h"
 #include "collector/pt/capture.h"
 #include "pt_processor.h"
 
-#define STACK_PAGE_SIZE (4 * KIB)
 #define STACK_COPY_SIZE (32 * KIB)
 /* What a record's 16-bit size leaves for the trace and the stack, beside the other fields. */
 #define SAMPLE_ROOM (60 * KIB)
@@ -94,7 +94,8 @@ static bool user_stack_send(struct collector *collector, const struct parsed_sam
 
 	struct cursor stack = cursor_of(sample->stack);
 	for (uint64_t address = sp; cursor_left(&stack) >= sizeof(uint64_t);) {
-		size_t size = MIN(cursor_left(&stack), STACK_PAGE_SIZE) & ~(sizeof(uint64_t) - 1);
+		size_t size =
+			MIN(cursor_left(&stack), SMALLEST_PAGE_SIZE) & ~(sizeof(uint64_t) - 1);
 		struct raw_stack_memory *memory = part_reserve(
 			collector, &sample->event, RAW_STACK_MEMORY, sizeof(*memory) + size);
 		if (!memory)

@@ -44,14 +44,14 @@ static struct tracer_error *faults_start(struct collector *collector, void *stat
 			.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_PAGE_SIZE,
 		},
 		.program_fd = bpf_program__fd(collector_bpf(collector)->progs.keep_targets),
-		.ring_size = MAX(collector_buffer_size(collector) / 4, 4 * KIB),
+		.ring_size = MAX(collector_buffer_size(collector) / 4, (size_t)getpagesize()),
 		.on_record = take_fault,
 	};
 	if (!collector_recording(collector)->restricted)
 		spec.attr.sample_type |= PERF_SAMPLE_PHYS_ADDR;
 	TRY(collector_open_perf(collector, &spec));
 	spec.attr.config = PERF_COUNT_SW_PAGE_FAULTS_MAJ;
-	spec.ring_size = MAX(spec.ring_size / 8, 4 * KIB);
+	spec.ring_size = MAX(spec.ring_size / 8, (size_t)getpagesize());
 	spec.arg = collector;
 	return collector_open_perf(collector, &spec);
 }

@@ -27,8 +27,7 @@ static unsigned char *put_varint(unsigned char *out, uint64_t n)
 /* Valgrind's memcpy moves a word at a time at best, and runs are a megabyte. */
 static unsigned char *put_bytes(unsigned char *out, struct bytes bytes)
 {
-	__asm__ volatile("rep movsb" : "+D"(out), "+S"(bytes.data), "+c"(bytes.size) : : "memory");
-	return out;
+	return bytes_copy_bare(out, bytes.data, bytes.size);
 }
 
 static void record_write(struct packer *packer, unsigned kind, const struct bytes *parts,
