@@ -192,18 +192,17 @@ static __always_inline void see_through_uprobe(struct raw_stack_regs *record,
 		record->flags = STACK_FOLLOWS_BREAKPOINT;
 }
 
-__noinline int stack_capture_user(struct target *target, __u64 time)
+/* The registers, and the stack that they point into. Returns the bytes spent, or -1. */
+__noinline int stack_copy_current(struct target *target, __u64 time)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	/* In the middle of an exec, the registers are of a program that is no longer mapped. */
-	if (!target || !task->mm || task->flags & PF_KTHREAD ||
-	    !((struct mm_struct___stack *)task->mm)->end_code)
-		return true;
+	if (!target)
+		return -1;
 	struct ticket ticket;
 	struct raw_stack_regs *record =
 		record_begin(&ticket, target, RAW_STACK_REGS, time, REGS_RECORD_SIZE);
 	if (!record)
-		return false;
+		return -1;
 	stack_save_registers(record, task);
 	if (target->sampled_in_kernel)
 		see_through_uprobe(record, task);
@@ -213,9 +212,39 @@ __noinline int stack_capture_user(struct target *target, __u64 time)
 	record->top = loop.copy.interrupted.sp ? loop.copy.interrupted.top : loop.copy.span.top;
 	record_commit(&ticket, record);
 	bpf_loop(2 * STACK_SPAN_LIMIT / PAGE_SIZE, stack_copy_step, &loop, 0);
-	if (!runtime_plans_exist || !runtime_capture(target, time, &loop.copy.span))
-		return true;
-	loop.copy.next = loop.copy.span.sp;
+	return loop.copy.spent;
+}
+
+__noinline int stack_copy_span(struct target *target, __u64 time, const struct stack_span *span,
+			       __u64 spent)
+{
+	if (!target || !span)
+		return 0;
+	struct stack_loop loop = {
+		{ .tid = target->tid,
+		  .time = time,
+		  .next = span->sp,
+		  .spent = spent,
+		  .span = *span },
+		target,
+	};
 	bpf_loop(STACK_SPAN_LIMIT / PAGE_SIZE, stack_copy_step, &loop, 0);
+	return 0;
+}
+
+/* Its parts are called in turn, since their frames together would not fit the BPF stack. */
+__noinline int stack_capture_user(struct target *target, __u64 time)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	/* In the middle of an exec, the registers are of a program that is no longer mapped. */
+	if (!target || !task->mm || task->flags & PF_KTHREAD ||
+	    !((struct mm_struct___stack *)task->mm)->end_code)
+		return true;
+	int spent = stack_copy_current(target, time);
+	if (spent < 0)
+		return false;
+	struct stack_span more = { 0 };
+	if (runtime_plans_exist && runtime_capture(target, time, &more))
+		stack_copy_span(target, time, &more, spent);
 	return true;
 }

@@ -1,5 +1,7 @@
 #!/usr/bin/python3
-"""check_bpf.py BPFTOOL OBJECT: refuses BPF programs that could share memory of a CPU by accident.
+"""check_bpf.py BPFTOOL OBJECT: refuses BPF programs that are unsafe or too deep on some kernel.
+
+The oldest kernel allows a chain of calls less stack than the newest, where mistakes are made.
 
 A program can be preempted or interrupted by another. The kernel keeps a second run of the same
 program off that CPU, except for uprobes and iterators. So:
@@ -12,6 +14,7 @@ import json
 import struct
 import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +27,10 @@ REENTRANT_SECTIONS = (*UPROBE_SECTIONS, "iter", "syscall")
 PER_CPU_TYPES = {5, 6, 10, 21}
 SHT_SYMTAB, SHT_REL, STT_FUNC = 2, 9, 2
 CALL, LOAD_ADDRESS, PSEUDO_CALL, TAIL_CALL_HELPER = 0x85, 0x18, 1, 12
+MOVE, ADD, FRAME_POINTER = 0xBF, 0x07, 10
+STORE_CLASSES = 2, 3
+# Of Linux 6.1, which rounds each frame up.
+STACK_LIMIT, FRAME_ALIGNMENT, CALL_DEPTH_LIMIT = 512, 32, 8
 INSTRUCTION = struct.Struct("<BBhi")
 
 Place = tuple[int, int]  # A section's index, and an offset in it.
@@ -34,8 +41,24 @@ class Function:
     name: str
     section: str
     has_tail_call: bool = False
+    frame_size: int = 0
     callees: set[Place] = field(default_factory=set)
     symbols: set[str] = field(default_factory=set)
+
+
+def frame_size(code: bytes) -> int:
+    """The lowest place on the stack that a function uses, or takes the address of."""
+    lowest, copies = -1, set()
+    for op, registers, offset, immediate in INSTRUCTION.iter_unpack(code):
+        to, source = registers & 0xF, registers >> 4
+        if (to if op & 7 in STORE_CLASSES else source) == FRAME_POINTER:
+            lowest = min(lowest, offset)
+        if op == MOVE and source == FRAME_POINTER:
+            copies.add(to)
+        elif op == ADD and to in copies:
+            lowest = min(lowest, immediate)
+            copies.remove(to)
+    return -(lowest // FRAME_ALIGNMENT) * FRAME_ALIGNMENT
 
 
 def read_functions(elf: bytes) -> dict[Place, Function]:
@@ -60,6 +83,7 @@ def read_functions(elf: bytes) -> dict[Place, Function]:
         if info & 0xF != STT_FUNC or not size:
             continue
         function = functions[section, start] = Function(name, string(names, headers[section][0]))
+        function.frame_size = frame_size(contents[section][start : start + size])
         for at in range(start, start + size, INSTRUCTION.size):
             code, registers, _, immediate = INSTRUCTION.unpack_from(contents[section], at)
             named, base_section, base = "", section, at
@@ -101,12 +125,27 @@ def symbols_reached(functions: dict[Place, Function], start: Place) -> set[str]:
     return {name for place in seen for name in functions[place].symbols}
 
 
+def call_chains(functions: dict[Place, Function], start: Place) -> Iterator[list[Function]]:
+    yield [functions[start]]
+    for callee in functions[start].callees & functions.keys():
+        yield from ([functions[start], *rest] for rest in call_chains(functions, callee))
+
+
+def depth_faults(functions: dict[Place, Function], start: Place) -> Iterator[str]:
+    for chain in call_chains(functions, start):
+        size = sum(function.frame_size for function in chain)
+        if size > STACK_LIMIT or len(chain) > CALL_DEPTH_LIMIT:
+            calls = " > ".join(f"{function.name} ({function.frame_size})" for function in chain)
+            yield f"{size} bytes of stack in {len(chain)} frames is too deep: {calls}"
+
+
 def find_faults(functions: dict[Place, Function], scratch: set[str]) -> list[str]:
     faults: list[str] = []
     owners: dict[str, str] = {}
     for place, program in functions.items():
         if program.section == ".text":
             continue
+        faults += depth_faults(functions, place)
         if program.section.startswith(UPROBE_SECTIONS) and not program.has_tail_call:
             faults.append(f"{program.name} may get a private stack: declare it with UPROBE()")
         for name in sorted(symbols_reached(functions, place) & scratch):
