@@ -17,13 +17,14 @@
 
 struct flame_data {
 	struct page *page;
-	const char *event;
+	const char *event; /* NULL unless the weights are of samples. */
 	struct call_tree tree;
 	/* By node: its box, or if it is too small for one, that of its nearest caller. */
 	VEC(uint32_t) boxes;
 	VEC(uint32_t) kept; /* By box: its node. */
 	uint32_t bins;
-	struct map entries; /* Weights by bin << 32 | box. */
+	/* By bin << 32 | box: weights, and for the CPU how many samples have them. */
+	struct map entries, counts;
 };
 
 static void flame_data_deinit(struct flame_data *flame)
@@ -32,6 +33,7 @@ static void flame_data_deinit(struct flame_data *flame)
 	vec_deinit(&flame->boxes);
 	vec_deinit(&flame->kept);
 	map_deinit(&flame->entries);
+	map_deinit(&flame->counts);
 }
 
 /* The least weight that leaves no more than BOX_LIMIT nodes. */
@@ -73,14 +75,12 @@ static struct tracer_error *entry_add(struct map *entries, uint64_t bin, uint32_
 	return NULL;
 }
 
-static struct tracer_error *entries_coarsen(struct flame_data *flame)
+static struct tracer_error *entries_coarsen(struct map *entries)
 {
-	scoped(map_deinit) struct map finer = flame->entries;
-	flame->entries = (struct map){ 0 };
-	flame->bins /= 2;
+	scoped(map_deinit) struct map finer = *entries;
+	*entries = (struct map){ 0 };
 	map_for_each(&finer, entry)
-		TRY(entry_add(&flame->entries, (entry->key >> 32) / 2, (uint32_t)entry->key,
-			      entry->value));
+		TRY(entry_add(entries, (entry->key >> 32) / 2, (uint32_t)entry->key, entry->value));
 	return NULL;
 }
 
@@ -103,8 +103,12 @@ static struct tracer_error *flame_add(struct flame_data *flame, uint32_t stack, 
 		weight -= part;
 		start = next;
 	}
-	while (flame->entries.count > ENTRY_LIMIT)
-		TRY(entries_coarsen(flame));
+	if (flame->event)
+		TRY(entry_add(&flame->counts, last, flame->boxes.items[node], 1));
+	for (; flame->entries.count > ENTRY_LIMIT; flame->bins /= 2) {
+		TRY(entries_coarsen(&flame->entries));
+		TRY(entries_coarsen(&flame->counts));
+	}
 	return NULL;
 }
 
@@ -113,7 +117,8 @@ static struct tracer_error *sample_add(void *arg, const struct tracer_event *eve
 	struct flame_data *flame = arg;
 	if (reader_string(flame->page->reader, (uint32_t)event->sample.event) != flame->event)
 		return NULL;
-	return flame_add(flame, (uint32_t)event->sample.stack, event->time, event->time, 1);
+	return flame_add(flame, (uint32_t)event->sample.stack, event->time, event->time,
+			 sample_weight(event));
 }
 
 static struct tracer_error *wait_add(void *arg, const struct wait_span *span)
@@ -214,6 +219,11 @@ static struct tracer_error *flame_put(struct page *page, enum measure_id measure
 		json_put_number(out, NULL, entry->key >> 32);
 		json_put_number(out, NULL, entry->value);
 	}
+	text_put(out, "]");
+	json_put_open(out, "samples", "[");
+	if (flame.event)
+		map_for_each(&flame.entries, entry)
+			json_put_number(out, NULL, map_find(&flame.counts, entry->key)->value);
 	text_put(out, "]}");
 	return NULL;
 }

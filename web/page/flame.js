@@ -19,6 +19,7 @@ function layOutFlame(flame, span) {
     caller: flame.boxes[2 * index],
     name: flame.boxes[2 * index + 1],
     total: 0,
+    samples: 0,
     start: 0,
     used: 0,
     depth: 0,
@@ -28,9 +29,11 @@ function layOutFlame(flame, span) {
     const overlap = Math.min(span.to * flame.bins, bin + 1) - Math.max(span.from * flame.bins, bin);
     const share = flame.bins > 1 ? clamp(overlap, 0, 1) : 1;
     boxes[flame.entries[i]].total += flame.entries[i + 2] * share;
+    boxes[flame.entries[i]].samples += (flame.samples[i / 3] ?? 0) * share;
   }
   for (const box of boxes.slice(1).reverse()) {
     boxes[box.caller].total += box.total;
+    boxes[box.caller].samples += box.samples;
   }
   for (const box of boxes.slice(1)) {
     const caller = boxes[box.caller];
@@ -81,7 +84,7 @@ class FlameGraph {
     onHover(this.canvas, (point) => {
       const hit = this.boxAt(point);
       const box = hit && this.boxes[hit.index];
-      return box ? `${this.flame.names[box.name]}\n${this.describe(box.total)}` : "";
+      return box ? `${this.flame.names[box.name]}\n${this.describe(box)}` : "";
     });
   }
 
@@ -106,32 +109,35 @@ class FlameGraph {
     );
   }
 
-  /** @param {number} weight */
-  format(weight) {
+  /** @param {{total: number, samples: number}} sums */
+  format({ total, samples }) {
     if (this.flame.measure === "cpu") {
-      return `${Math.round(weight).toLocaleString("en")} samples`;
+      return `${Math.round(samples).toLocaleString("en")} samples`;
     }
-    return this.flame.measure === "waits" ? formatDuration(weight) : formatSize(weight);
+    return this.flame.measure === "waits" ? formatDuration(total) : formatSize(total);
   }
 
-  /** @param {number} weight */
-  describe(weight) {
-    return `${this.format(weight)}, ${((100 * weight) / (this.boxes[0].total || 1)).toFixed(1)}%`;
+  /** @param {{total: number, samples: number}} sums */
+  describe(sums) {
+    return `${this.format(sums)}, ${((100 * sums.total) / (this.boxes[0].total || 1)).toFixed(1)}%`;
   }
 
   /** @param {boolean[]} found By name. */
   showStatus(found) {
     const inside = [false];
-    let weight = 0;
+    const sums = { total: 0, samples: 0 };
     for (const box of this.boxes.slice(1)) {
-      weight += found[box.name] && !inside[box.caller] ? box.total : 0;
+      if (found[box.name] && !inside[box.caller]) {
+        sums.total += box.total;
+        sums.samples += box.samples;
+      }
       inside.push(found[box.name] || inside[box.caller]);
     }
     const ignoresSpan = this.flame.bins === 1 && this.span.to - this.span.from < 1;
     byId("flame-status").textContent = [
-      this.format(this.boxes[0].total) + (ignoresSpan ? " in the whole trace" : ""),
-      ...(this.focus ? [`zoomed to ${this.describe(this.boxes[this.focus].total)}`] : []),
-      ...(this.search.value ? [`found ${this.describe(weight)}`] : []),
+      this.format(this.boxes[0]) + (ignoresSpan ? " in the whole trace" : ""),
+      ...(this.focus ? [`zoomed to ${this.describe(this.boxes[this.focus])}`] : []),
+      ...(this.search.value ? [`found ${this.describe(sums)}`] : []),
     ].join("; ");
   }
 

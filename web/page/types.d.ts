@@ -24,6 +24,8 @@ interface Flame {
   kernel: number[];
   /** Triples: a box, a bin, and the box's own weight in it. */
   entries: number[];
+  /** For the CPU, whose weights are sums of periods: how many samples each triple has. */
+  samples: number[];
 }
 
 /** A state has a letter for each part of the range: from a for never to z for throughout. */

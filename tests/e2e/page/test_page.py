@@ -48,6 +48,19 @@ def test_zoom_search_range_and_sorting(browser, tmp_path):
     assert "main" in browser.text("#table tbody tr")
 
 
+def test_a_sample_weighs_its_period(browser, tmp_path):
+    script = Script().thread("app")
+    for i in range(100):
+        name, period = ("often", 1000) if i % 10 else ("heavy", 1_000_000)
+        script.add("sample", i * 10 * MS, event="cycles", period=period, stack=["main", name])
+    show(browser, tmp_path, script)
+    browser.click("#flame-search")
+    browser.call("Input.insertText", text="often")
+    assert browser.text("#flame-status") == "100 samples; found 90 samples, 0.9%"
+    browser.click("#flame", (0.98 * browser.box("#flame")["width"], 2.5 * FLAME_ROW))
+    assert "zoomed to 10 samples, 99.1%" in browser.text("#flame-status")
+
+
 def test_heap_and_memory_map(browser, tmp_path):
     script = (
         Script().thread("app").add("mapping", 0, start=0x10000, size=0x10000, prot=3, path="[heap]")
