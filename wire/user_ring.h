@@ -35,6 +35,8 @@ struct user_ring {
 	__u64 heartbeat __attribute__((aligned(64)));
 	__u64 given_up; /* One more than the heartbeat at which a producer ran out of patience. */
 	__u64 lost;
+	/* Bytes of stack that hooks may have BPF copy before the next heartbeat, if above 0. */
+	__s64 capture_room;
 	__u32 reader_pid;
 	__u32 last_token; /* For producers that number themselves, in place of using their tid. */
 	__u8 trap[8];	  /* See wire/hook_trap.h. Zeros if the program cannot take a breakpoint. */

@@ -61,6 +61,11 @@ static uint64_t gather(struct writer *writer)
 	return watermark;
 }
 
+bool writer_is_behind(const struct writer *writer)
+{
+	return writer->merge.scanned - writer->queue->shared->tail > QUEUE_SIZE / 4;
+}
+
 static void run_round(struct writer *writer)
 {
 	uint64_t watermark = gather(writer);
@@ -69,7 +74,7 @@ static void run_round(struct writer *writer)
 	/* A backlog is taken a step at a time, so that the queue has room again soon. */
 	const struct merge *merge = &writer->merge;
 	if (merge->heap.count && merge->heap.items[0].time + BACKLOG_STEP < watermark &&
-	    merge->scanned - writer->queue->shared->tail > QUEUE_SIZE / 4) {
+	    writer_is_behind(writer)) {
 		watermark = merge->heap.items[0].time + BACKLOG_STEP;
 		eventfd_write(writer->queue->doorbell, 1);
 	}

@@ -102,5 +102,7 @@ void writer_reply(struct writer *writer, const char *type, json_t *fields);
 
 /* Every record up to this time has been handled. */
 uint64_t writer_time(const struct writer *writer);
+/* Whether so many records wait for the writer that the kernel's buffers may soon fill. */
+bool writer_is_behind(const struct writer *writer);
 /* Ends the segment at the end of this round. */
 void writer_request_segment(struct writer *writer);

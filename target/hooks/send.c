@@ -5,9 +5,9 @@
 
 /* A capture costs about 10 us, so at this pace they take 4% of a thread's time at most. */
 #define CAPTURE_SPACING_NS (250 * USEC)
-/* Where every block counts: what the writer keeps up with. */
-#define EXACT_SPACING_NS (25 * USEC)
 #define CAPTURE_BURST 128
+/* Besides the stack, a capture holds registers and a runtime's frames. */
+#define CAPTURE_OVERHEAD (8 * KIB)
 #define PAUSES_PER_TRY 64
 
 void send_hello(struct heap_thread *thread)
@@ -52,12 +52,6 @@ static inline struct slot slot_try(struct heap_thread *thread, uint32_t size)
 	return (struct slot){ 0 };
 }
 
-static void spin(void)
-{
-	for (int i = 0; i < PAUSES_PER_TRY; i++)
-		spin_pause();
-}
-
 /* The kernel takes the breakpoint away when the recorder dies. */
 static bool recorder_lives(void)
 {
@@ -65,26 +59,40 @@ static bool recorder_lives(void)
 	return !heap.session.trap_is_probed || *code != heap.session.ring->trap[0];
 }
 
-/* Spins, since sleeping is a system call. After one thread has given up, no other waits. */
-static __attribute__((noinline)) struct slot slot_wait(struct heap_thread *thread, uint32_t size)
+/* A wait for the writer. It starts zeroed. */
+struct patience {
+	uint64_t last_beat, heard;
+};
+
+/*
+ * Spins for a moment, since sleeping is a system call. False if there is no use in waiting on.
+ * After one thread has given up, no other waits.
+ */
+static bool writer_await(struct patience *patience)
 {
 	struct user_ring *ring = heap.session.ring;
-	uint64_t last_beat = 0, heard = 0;
-	while (!user_ring_closed(ring) && recorder_lives()) {
-		uint64_t beat = __atomic_load_n(&ring->heartbeat, __ATOMIC_RELAXED);
-		uint64_t now = host_clock_ns(CLOCK_MONOTONIC);
-		if (__atomic_load_n(&ring->given_up, __ATOMIC_RELAXED) == beat + 1)
-			break;
-		heard = heard && beat == last_beat ? heard : now;
-		last_beat = beat;
-		if (now - heard > HEAP_PATIENCE_NS)
-			__atomic_store_n(&ring->given_up, beat + 1, __ATOMIC_RELAXED);
-		spin();
+	uint64_t beat = __atomic_load_n(&ring->heartbeat, __ATOMIC_RELAXED);
+	if (user_ring_closed(ring) || !recorder_lives() ||
+	    __atomic_load_n(&ring->given_up, __ATOMIC_RELAXED) == beat + 1)
+		return false;
+	uint64_t now = host_clock_ns(CLOCK_MONOTONIC);
+	if (!patience->heard || beat != patience->last_beat)
+		*patience = (struct patience){ beat, now };
+	if (now - patience->heard > HEAP_PATIENCE_NS)
+		__atomic_store_n(&ring->given_up, beat + 1, __ATOMIC_RELAXED);
+	for (int i = 0; i < PAUSES_PER_TRY; i++)
+		spin_pause();
+	return true;
+}
+
+static __attribute__((noinline)) struct slot slot_wait(struct heap_thread *thread, uint32_t size)
+{
+	for (struct patience patience = { 0 }; writer_await(&patience);) {
 		struct slot slot = slot_try(thread, size);
 		if (slot.record)
 			return slot;
 	}
-	__atomic_fetch_add(&ring->lost, 1, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&heap.session.ring->lost, 1, __ATOMIC_RELAXED);
 	return (struct slot){ 0 };
 }
 
@@ -138,16 +146,25 @@ static inline bool key_is_sent(uint64_t key)
 }
 
 /* A token bucket: capture_clock is when the thread's captures so far will have been paid for. */
-static bool capture_allowed(struct heap_thread *thread, bool waits)
+static bool capture_is_affordable(struct heap_thread *thread)
 {
-	uint64_t now, spacing = waits ? EXACT_SPACING_NS : CAPTURE_SPACING_NS;
-	while ((now = host_clock_ns(CLOCK_MONOTONIC)) + CAPTURE_BURST * CAPTURE_SPACING_NS <
-	       thread->capture_clock) {
-		if (!waits)
+	uint64_t now = host_clock_ns(CLOCK_MONOTONIC);
+	if (now + CAPTURE_BURST * CAPTURE_SPACING_NS < thread->capture_clock)
+		return false;
+	thread->capture_clock = MAX(thread->capture_clock, now) + CAPTURE_SPACING_NS;
+	return true;
+}
+
+/* The kernel's buffer drops what does not fit, so a capture that must count waits for room. */
+static bool capture_room_await(const struct walk *walk)
+{
+	__s64 *room = &heap.session.ring->capture_room;
+	__s64 size = (__s64)(walk->stack_bytes + CAPTURE_OVERHEAD);
+	struct patience patience = { 0 };
+	while (__atomic_load_n(room, __ATOMIC_RELAXED) <= 0 ||
+	       __atomic_fetch_sub(room, size, __ATOMIC_RELAXED) <= 0)
+		if (!writer_await(&patience))
 			return false;
-		spin();
-	}
-	thread->capture_clock = MAX(thread->capture_clock, now) + spacing;
 	return true;
 }
 
@@ -164,7 +181,8 @@ key_of_capture(struct heap_thread *thread, const struct walk *walk, struct heap_
 	key = repeats ? lasting_key(key) : hash_add(key, thread->random++) | HEAP_KEY_ONCE;
 	if (repeats && key_is_sent(key))
 		return key;
-	if (!capture_allowed(thread, repeats && heap.every_block))
+	if (!(repeats && heap.every_block ? capture_room_await(walk)
+					  : capture_is_affordable(thread)))
 		return lasting_key(walk->hash);
 	heap.session.trap(TRAP_STACK, key, call.frame);
 	return key;

@@ -139,6 +139,7 @@ void walk_stack(struct walk *ret, struct walk_hints *hints, void *const *frame)
 	struct walk walk = *ret;
 	uintptr_t fp = (uintptr_t)frame[0], pc = (uintptr_t)frame[1], sp = (uintptr_t)(frame + 2);
 	uintptr_t end = readable_end(hints, sp);
+	walk.stack_bytes = end - sp;
 	for (unsigned depth = 0; pc && walk_add(&walk, pc); depth++) {
 		union rule rule = rule_find(pc, &hints->guesses[depth % WALK_GUESS_COUNT]);
 		if (unlikely(rule.kind > RULE_FROM_FP)) {

@@ -19,7 +19,8 @@ struct walk {
 	__u64 *frames; /* Where to put them as wire/heap_records.h says, or NULL only to hash. */
 	size_t limit;  /* At least 1; the mark of a cut counts. */
 	size_t count;
-	__u64 hash; /* Starts as a salt. */
+	size_t stack_bytes; /* At most this much of the stack is in use, as far as is known. */
+	__u64 hash;	    /* Starts as a salt. */
 	/* It was cut where a copy of the stack could go on: JIT code, a signal frame, a fiber. */
 	bool gave_up;
 };

@@ -140,3 +140,8 @@ def machine_with(config=""):
         with daemon(home, "--config", write_config(home, config)) as server:
             os.chown(server.socket, 0, MEMBERS)
             yield Machine(home, server)
+
+
+def helper_of(client, name):
+    """The collector or the writer of a client's private daemon."""
+    return next(pid for pid in descendants(client.pid) if proc_text(pid, "comm") == name + "\n")

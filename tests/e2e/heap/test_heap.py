@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,7 @@ from support.harness import (
     wait_until,
     workload,
 )
+from support.service import helper_of
 
 pytestmark = needs_root
 
@@ -310,6 +312,21 @@ def test_a_library_that_binds_to_libc_first(trace, tmp_path, allocator):
     script = f"import ctypes, os; ctypes.CDLL({str(library)!r}, os.RTLD_DEEPBIND).leak()"
     record(trace, *EXACT, "--", sys.executable, "-S", "-c", script, env=allocator)
     assert totals(trace)["leak"] == [400, 200 * 77782, 200, 200 * 77777]
+
+
+def test_an_exact_heap_waits_for_a_recorder_that_is_held_up(trace):
+    """Each new Python stack is copied through the kernel's buffer, which they would overfill."""
+    script = "print(flush=True); input(); import json, ctypes, decimal, unittest"
+    argv = TRACECTL, "record", "-o", trace, *EXACT, "--", sys.executable, "-c", script
+    with running(*argv) as client:
+        client.stdout.readline()
+        collector = helper_of(client, "tracer-collect")
+        os.kill(collector, signal.SIGSTOP)
+        print(file=client.stdin, flush=True)
+        time.sleep(1)
+        os.kill(collector, signal.SIGCONT)
+        assert client.wait() == 0
+    assert report(trace, "heap")["lost"] == 0
 
 
 def test_deep_stacks_and_fibers(trace):

@@ -1,8 +1,11 @@
 /* Turns the heap's records, from BPF or from the preload library's ring, into events. */
 #include "writer/modules/heap/heap.h"
 
+#include <sys/sysinfo.h>
+
 #include "base/map_owned.h"
 #include "base/shortage.h"
+#include "shared/buffer_size.h"
 #include "shared/heap_request.h"
 #include "sys/user_ring.h"
 #include "wire/hook_trap.h"
@@ -35,6 +38,8 @@ struct heap {
 	struct user_ring_reader ring; /* Zeroed with uprobes. */
 	struct planner planner;	      /* Zeroed without. */
 	uint64_t interval, sent_bytes, poll_time;
+	/* For each round. Those of two or three rounds can meet in one CPU's buffer. */
+	int64_t capture_room;
 	struct writer *writer;
 	struct map processes; /* By pid. */
 	struct map tids,
@@ -361,6 +366,8 @@ static void heap_poll(struct writer *writer, void *state)
 		probe_plan_serve(writer, HEAP_CHANNEL, allocators_plan, &heap->planner);
 		return;
 	}
+	__atomic_store_n(&heap->ring.ring->capture_room,
+			 writer_is_behind(writer) ? 1 : heap->capture_room, __ATOMIC_RELAXED);
 	uint64_t lost = user_ring_read(&heap->ring, ring_take, heap);
 	if (lost)
 		writer_lost(writer, "heap",
@@ -417,6 +424,7 @@ static struct tracer_error *heap_init(struct writer *writer, void *state, bool *
 		return NULL;
 	heap->writer = writer;
 	heap->interval = heap_request_interval(recording);
+	heap->capture_room = (int64_t)buffer_size_choose(recording, get_nprocs_conf()) / 4;
 	heap->paused = recording_flag(recording, "paused");
 	writer_handle(writer, RAW_HEAP_ALLOC, on_alloc, heap);
 	writer_handle(writer, RAW_HEAP_FREE, on_free, heap);
