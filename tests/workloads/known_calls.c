@@ -162,6 +162,17 @@ static void *exec_from_thread(void *unused)
 	return unused;
 }
 
+static void access_random_paths(void)
+{
+	for (long i = 0; i < count; i++) {
+		char path[80];
+		snprintf(path, sizeof(path), "/dev/null/%lx%lx%lx%lx", random(), random(), random(),
+			 random());
+		syscall(SYS_access, path, F_OK);
+	}
+	puts("done");
+}
+
 static void obey(const char *word)
 {
 	pthread_t thread;
@@ -170,6 +181,8 @@ static void obey(const char *word)
 	} else if (!strcmp(word, "loop")) {
 		repeat(SYS_getppid, count);
 		puts("done");
+	} else if (!strcmp(word, "noise")) {
+		access_random_paths();
 	} else if (!strcmp(word, "churn")) {
 		for (long i = 0; i < count; i++)
 			pthread_create(&thread, NULL, relay, NULL);

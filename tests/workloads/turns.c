@@ -60,6 +60,10 @@ static void crowded(void)
 /* One thread keeps going to sleep, and the other wakes it as soon as it can. */
 static void *races(void *waker)
 {
+	if (!waker) {
+		pthread_setname_np(pthread_self(), "sleeper");
+		printf("%d\n", gettid());
+	}
 	for (int i = 0; !waker && i < RACES; i++)
 		syscall(SYS_futex, &baton, FUTEX_WAIT_PRIVATE, 0, NULL);
 	if (!waker)

@@ -222,9 +222,10 @@ def test_an_ordinary_user_gets_all_but_physical_addresses(engine):
                 machine.ctl(ALICE, *args, "-p", subject.pid)
         insns = instructions(machine.trace)
     assert [insn["function"] for insn in insns] == ["counted"] * 400
-    # One more if the attach finds the thread about to return.
+    # The load, the store and the return.
     physical = [each["phys"] for insn in insns for each in insn["accesses"]]
-    assert physical in ([None] * 200, [None] * 201)
+    touching = sum(insn["bytes"] in ("488b07", "488937", "c3") for insn in insns)
+    assert physical == [None] * touching and touching >= 200
 
 
 def test_a_missing_tool_is_explained(trace, tmp_path):

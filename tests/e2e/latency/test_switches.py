@@ -71,12 +71,21 @@ def test_switches_and_times_agree_with_the_kernel_and_perf(trace, tmp_path, drop
 
 
 @needs_root
-def test_a_wakeup_that_overtakes_the_switch_is_not_forgotten(trace):
-    """Skipped hooks leave a few wakers in 1,000 unknown, but none of these: they have no sleep."""
-    record(trace, "-e", "sched", "--", workload("turns"), "race")
+def test_a_wakeup_that_overtakes_the_switch_is_not_forgotten(trace, tmp_path):
+    """Skipped hooks leave a few wakers in 1,000 unknown, but none of these: they have no sleep.
+
+    A futex wait that is ended before its thread tries to sleep needs no wake-up, so perf counts.
+    """
+    need("perf")
+    counted = tmp_path / "counted"
+    perf = "perf", "stat", "-x,", "-o", counted, "-e", "sched:sched_waking"
+    command = *perf, "--filter", 'comm == "sleeper"', workload("turns"), "race"
+    sleeper = int(record(trace, "-e", "sched", "--", *command).stdout)
     events = dump(trace, "--kind", "switch_in,switch_out,wakeup")
     assert_no_step_is_missing(events)
-    assert sum(event["kind"] == "wakeup" for event in events) >= 30000
+    theirs = int(counted.read_text().splitlines()[-1].split(",")[0])
+    ours = [event for event in events if event["kind"] == "wakeup" and event["tid"] == sleeper]
+    assert len(ours) >= theirs > 20000
     recent = defaultdict(lambda: ("", ""))
     for event in events:
         if event.get("waker") == WAKER_UNKNOWN:

@@ -61,8 +61,7 @@ def test_hard_shapes(hard_shapes, shape):
 
 
 def test_recursion_has_every_level(tmp_path):
-    options = ["-F", 999, "--buffer", "64M"]
-    stacks = profile(tmp_path, SHAPES, "recursion", 80, 1500, 200, options=options)
+    stacks = profile(tmp_path, SHAPES, "recursion", 80, 1500, 200, options=["-F", 999])
     assert_callers(stacks, "burn", ["shape_recursion", "main"])
     assert {stack.count("recurse") for stack in stacks if "burn" in stack} == {1500}
     assert all(

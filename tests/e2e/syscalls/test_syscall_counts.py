@@ -27,7 +27,7 @@ from support.harness import (
 )
 from support.known_calls import known_calls
 from support.scripted import Script
-from support.service import descendants, proc_text
+from support.service import helper_of, proc_text
 
 pytestmark = needs_root
 N = 2000
@@ -71,7 +71,7 @@ def test_strace_sees_the_same_run_alike(trace, tmp_path):
     log = tmp_path / "strace.log"
     program = workload("known_calls")
     command = "strace", "-f", "-o", log, program
-    record(trace, "--buffer", "64M", "--", *command, input=f"everywhere {N}\n")
+    record(trace, "--", *command, input=f"everywhere {N}\n")
     assert report(trace, "info")["lost"] == 0
     events = dump(trace, "--kind", "exec,fork,syscall")
     start = next(
@@ -108,11 +108,6 @@ def test_calls_still_blocked_at_the_end_are_there(trace):
     assert blocked[target.pid]["name"] == "read"
     assert [blocked[tid]["name"] for tid in target.old_tids] == ["futex", "futex"]
     assert all(blocked[tid]["duration_ns"] >= 300e6 for tid in target.old_tids)
-
-
-def helper_of(client, name):
-    """The collector or the writer of a client's private daemon."""
-    return next(pid for pid in descendants(client.pid) if proc_text(pid, "comm") == name + "\n")
 
 
 def holds_hooks(pid):
@@ -222,19 +217,15 @@ def test_a_loss_just_before_max_size_is_counted(trace):
         with known_calls() as target, recording(trace, "-t", target.pid, *options) as client:
             collector = helper_of(client, "tracer-collect")
             os.kill(collector, signal.SIGSTOP)
-            for cpu in cpus:
+            for cpu, command in zip(cpus, ("loop", "noise")):
                 os.sched_setaffinity(target.pid, {cpu})
-                tell(target, f"loop {calls}")
+                tell(target, f"{command} {calls}")
             os.kill(collector, signal.SIGCONT)
 
     overflow_each_ring()
-    # A limit makes chunks smaller, so the same events need more room, by a share that varies.
-    whole = trace.stat().st_size
-    for step in range(-2, 6):
-        overflow_each_ring("--max-size", int(whole * 1.25**step))
-        if counts(trace, "--cpu", cpus[1]):
-            break
-    assert not dump(trace, "--kind", "lost") and counts(trace, "--cpu", cpus[1])["getppid"]
+    # The second CPU's events do not compress, so they are most of the file.
+    overflow_each_ring("--max-size", trace.stat().st_size * 2 // 3)
+    assert not dump(trace, "--kind", "lost") and counts(trace, "--cpu", cpus[1])["access"]
     found = report(trace, "syscalls")
     assert calls <= found["calls"] + found["lost"] <= 2 * calls + 10
     assert "--max-size" in found["warnings"][0]
