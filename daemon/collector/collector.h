@@ -84,6 +84,8 @@ struct record *collector_reserve_wait(struct collector *collector, unsigned kind
 bool collector_emit(struct collector *collector, const struct tracer_event *event, bool wait);
 /* An extra round, for a hook that fills a ring. False if it has not emptied them all. */
 bool collector_drain(struct collector *collector);
+/* Drains until the writer has looked at what is queued now, or until that time. For `attached`. */
+void collector_await_preview(struct collector *collector, uint64_t deadline);
 /* Runs an iter/task program that writes whole records with bpf_seq_write(), and sends them. */
 struct tracer_error *collector_iterate(struct collector *collector, struct bpf_program *program);
 /* The same, but it may pass over processes whose records have not been drained yet. Cheaper. */

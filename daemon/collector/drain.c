@@ -7,6 +7,7 @@
 #define ORDER_SLACK (30 * MSEC)
 /* A record that is never committed holds the others back no longer than this. */
 #define HOLD_LIMIT (2 * SEC)
+#define PREVIEW_POLL (500 * USEC)
 #define PUBLISH_SIZE (512 * KIB)
 
 /* Lowers *horizon to the time from which records may still be in the rings. */
@@ -74,4 +75,15 @@ bool collector_drain(struct collector *collector)
 	/* What fails now fails again in the last round, which reports it. */
 	tracer_error_destroy(drain_round(collector, true, &emptied));
 	return emptied;
+}
+
+void collector_await_preview(struct collector *collector, uint64_t deadline)
+{
+	collector_drain(collector);
+	uint64_t head = collector->queue.head;
+	while (__atomic_load_n(&collector->queue.shared->previewed, __ATOMIC_ACQUIRE) < head &&
+	       now_ns() < deadline) {
+		usleep(PREVIEW_POLL / USEC);
+		collector_drain(collector);
+	}
 }

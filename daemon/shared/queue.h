@@ -15,7 +15,8 @@ struct queue_shared {
 	uint64_t head;		    /* Bytes ever published. */
 	uint64_t watermark;	    /* Every record up to this time is before the head. */
 	_Alignas(64) uint64_t tail; /* Bytes ever released. */
-	uint64_t handled;	    /* The watermark that the writer has reached. */
+	uint64_t previewed; /* Bytes whose mappings the writer has looked at for runtimes. */
+	uint64_t handled;   /* The watermark that the writer has reached. */
 	/* A record of size 0 says that the next one is at the start. */
 	_Alignas(64) unsigned char data[QUEUE_SIZE + sizeof(struct record)];
 };

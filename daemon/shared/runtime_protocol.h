@@ -16,7 +16,7 @@ enum runtime_request_kind {
 	 * the client may not attach to the process, and ESRCH if that has gone or is no target.
 	 */
 	RUNTIME_OPEN_MEMORY,
-	RUNTIME_SET_PLAN, /* No reply. Only for a process whose memory was given. */
+	RUNTIME_SET_PLAN, /* Only for a process whose memory was given. The reply is empty. */
 };
 
 struct runtime_request {

@@ -55,6 +55,7 @@ static uint64_t gather(struct writer *writer)
 	struct queue_shared *shared = writer->queue->shared;
 	uint64_t watermark = __atomic_load_n(&shared->watermark, __ATOMIC_ACQUIRE);
 	merge_scan(&writer->merge, writer->queue, __atomic_load_n(&shared->head, __ATOMIC_ACQUIRE));
+	__atomic_store_n(&shared->previewed, writer->merge.scanned, __ATOMIC_RELEASE);
 	for_each_active_module(writer, module)
 		if (module->ops->poll)
 			module->ops->poll(writer, module->state);

@@ -47,11 +47,11 @@ def names(stack):
 
 
 def places(stack, runtime):
-    """One runtime's frames in a stack, each as (function, the file's base name, line)."""
+    """One runtime's functions in a stack, each as (function, the file's base name, line)."""
     return [
         (frame["function"], os.path.basename(frame["file"] or ""), frame["line"])
         for frame in stack
-        if frame["runtime"] == runtime
+        if frame["runtime"] == runtime and not frame["function"].startswith("[")
     ]
 
 

@@ -18,6 +18,8 @@
 #include "symbols/packet.h"
 #include "tracer.skel.h"
 
+#define PLANS_WAIT (500 * MSEC)
+
 enum standing {
 	NO_TARGET,
 	TARGET,
@@ -110,6 +112,7 @@ static void serve_plan(const struct runtime_request *request)
 		server.bpf->bss->go_plans_exist |= request->plan.runtime == RUNTIME_GO;
 	}
 	pthread_mutex_unlock(&server.lock);
+	reply_send(request, 0, -1);
 }
 
 static void *server_listen(void *arg)
@@ -142,6 +145,16 @@ static struct tracer_error *runtimes_start(struct collector *collector, void *st
 	int failure = thread_start(server_listen, NULL);
 	return failure ? tracer_error_create(failure, "start the thread that serves runtimes")
 		       : NULL;
+}
+
+/* What a running process does once the client has heard "started" must have its frames. */
+static struct tracer_error *runtimes_attached(struct collector *collector, void *state)
+{
+	const struct recording *recording = collector_recording(collector);
+	uint64_t wait = MIN(recording_number(recording, "duration") / 2 ?: UINT64_MAX, PLANS_WAIT);
+	if (!recording->all && !recording_flag(recording, "from_exec"))
+		collector_await_preview(collector, collector_start_time(collector) + wait);
+	return NULL;
 }
 
 static void process_forget(uint32_t pid)
@@ -183,6 +196,7 @@ static const struct source_ops runtimes_source = {
 	.name = "runtimes",
 	.prepare = runtimes_prepare,
 	.start = runtimes_start,
+	.attached = runtimes_attached,
 	.observe = runtimes_observe,
 	.deinit = runtimes_deinit,
 };

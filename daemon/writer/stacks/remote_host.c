@@ -29,10 +29,11 @@ static bool host_read_file(struct runtime_process *process, uint64_t address, vo
 
 static void host_set_plan(struct runtime_process *process, const struct runtime_plan *plan)
 {
-	struct runtime_request request = { .kind = RUNTIME_SET_PLAN,
-					   .pid = process->pid,
+	struct runtime_request request = { now_ns(), RUNTIME_SET_PLAN, process->pid,
 					   .plan = *plan };
-	packet_send(remote_of(process)->channel, &request, sizeof(request), -1);
+	int channel = remote_of(process)->channel;
+	if (packet_send(channel, &request, sizeof(request), -1))
+		remote_reply_await(channel, request.serial);
 }
 
 static int host_open(struct runtime_host *host, const struct object *object)

@@ -1,0 +1,174 @@
+"""CPython's frames in every kind of stack, against `traceback`."""
+
+import json
+import types
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from support.harness import ROOT, dump, needs_root, record, recording, report, running
+from support.harness import tell, wait_until
+from support.runtimes import assert_stacks_match, frames_of, names, places, share_whole, versions
+
+pytestmark = needs_root
+
+SCENES = ROOT / "tests/workloads/python_scenes.py"
+SERVER = ROOT / "tests/workloads/python_server.py"
+
+
+@pytest.fixture(scope="module", params=versions("python", "python3"))
+def python(request):
+    return request.param
+
+
+def play(trace, python, *options, scenes=()):
+    """Records the scenes, and gives the truth of each."""
+    done = record(trace, *options, "--", python, SCENES, *scenes)
+    assert "native frames" not in done.stderr, done.stderr
+    return json.loads(done.stdout)
+
+
+@pytest.fixture(scope="module")
+def played(python, tmp_path_factory):
+    trace = tmp_path_factory.mktemp("python") / "trace.trc"
+    truths = play(trace, python)
+    return types.SimpleNamespace(trace=trace, truths=truths, samples=frames_of(trace, "sample"))
+
+
+def spinning(stacks, caller):
+    """Those in which the function has called spin()."""
+    pairs = (([place[0] for place in places(stack, "python")[:2]], stack) for stack in stacks)
+    return [stack for innermost, stack in pairs if innermost == ["spin", caller]]
+
+
+def assert_spins_as(stacks, truth):
+    assert_stacks_match(spinning(stacks, truth[0][0]), "python", truth, at_least=10)
+
+
+def within(stacks, part):
+    """Those with a function that has this in its name."""
+    return [stack for stack in stacks if any(part in name for name in names(stack))]
+
+
+@pytest.mark.parametrize(
+    "scene",
+    "method recursion generator coroutine callback constructor handler far_lines thread fork".split(),
+)
+def test_samples(played, scene):
+    assert_spins_as(played.samples, played.truths[scene])
+
+
+def test_stacks_are_whole(played):
+    assert share_whole(played.samples) >= 0.99
+
+
+def test_a_library_stands_between_its_caller_and_its_callback(played):
+    for stack in spinning(played.samples, "compare"):
+        between = stack[names(stack).index("compare") + 1 : names(stack).index("callback")]
+        objects = " ".join(frame["object"] for frame in between)
+        assert "libc.so" in objects and "libffi" in objects, names(stack)
+
+
+def test_the_interpreter_is_hidden_unless_asked_for(played):
+    loop = "_PyEval_EvalFrameDefault"
+    assert not [s for s in spinning(played.samples, "shares") if loop in names(s)]
+    native = spinning(frames_of(played.trace, "sample", "--native"), "shares")
+    assert sum(loop in names(stack) for stack in native) > len(native) / 2
+
+
+def test_shares_of_lines(played):
+    lines = Counter(places(stack, "python")[1][2] for stack in spinning(played.samples, "shares"))
+    assert lines[played.truths["three quarters"][0][2]] / lines.total() == pytest.approx(0.75, 0.1)
+
+
+def test_code_at_a_reused_address_has_its_own_name(played):
+    truth = played.truths["reuse"]
+    assert truth["addresses"] < len(truth["spans"])
+    seen = set()
+    for sample in dump(played.trace, "--kind", "sample"):
+        for name in set(sample["stack"]) & set(truth["spans"]):
+            assert truth["spans"][name][0] <= sample["time_ns"] <= truth["spans"][name][1]
+            seen.add(name)
+    assert len(seen) > len(truth["spans"]) / 2
+
+
+def test_waits(played):
+    stacks = within(frames_of(played.trace, "wait"), "nanosleep")
+    stacks += within(frames_of(played.trace, "wait"), "select")  # How it slept before 3.11.
+    assert_stacks_match(stacks, "python", played.truths["wait"])
+
+
+def test_wakers(played):
+    stacks = within(frames_of(played.trace, "wakeup"), "pipe_write")
+    assert_stacks_match(stacks, "python", played.truths["waker"])
+
+
+def test_faults(python, trace):
+    truth = play(trace, python, "-e", "page-faults", "-c", 1, scenes=["fault"])["fault"]
+    stacks = [s for s in frames_of(trace, "sample") if places(s, "python")[:1] == [tuple(truth[0])]]
+    assert_stacks_match(stacks, "python", truth, at_least=64)
+
+
+def test_probes_and_syscalls(python, trace):
+    options = ["--call", "getppid@libc", "--syscalls", "getppid", "--stacks"]
+    truth = play(trace, python, *options, scenes=["probe"])["probe"]
+    for kind in "call", "syscall":
+        assert_stacks_match(frames_of(trace, kind), "python", truth)
+
+
+def assert_heap(python, trace, truth):
+    large = [e["stack"] for e in dump(trace, "--frames", "-k", "alloc") if e["size"] >= 50_000_000]
+    if not large and "t/bin" in str(python):
+        pytest.skip("without the GIL, objects come from the interpreter's own mimalloc")
+    assert_stacks_match(large, "python", truth)
+
+
+def test_heap_of_a_command(python, trace):
+    assert_heap(python, trace, play(trace, python, "-e", "heap", scenes=["heap"])["heap"])
+
+
+def test_heap_of_a_running_process(python, trace):
+    with running(python, SCENES, "pause", "heap", "pause") as scenes:
+        scenes.stdout.readline()
+        with recording(trace, "-e", "heap", "-p", scenes.pid):
+            tell(scenes)
+        assert_heap(python, trace, json.loads(tell(scenes))["heap"])
+
+
+def test_a_script_that_is_gone_in_100_ms(python, trace):
+    source = "import time\ndef work():\n while time.thread_time() < 0.1: sum(range(9999))\nwork()"
+    record(trace, "--", python, "-S", "-c", source)
+    truth = [("work", "<string>", 3), ("<module>", "<string>", 4)]
+    assert_stacks_match(frames_of(trace, "sample"), "python", truth, at_least=20)
+
+
+def wait_until_asleep(pid):
+    def states():
+        files = Path(f"/proc/{pid}/task").glob("*/stat")
+        return {path.read_text().rpartition(") ")[2][0] for path in files}
+
+    wait_until(lambda: states() == {"S"}, "the threads to sleep")
+
+
+def test_threads_that_sleep_throughout(python, trace):
+    with running(python, SERVER, "asleep") as server:
+        truths = json.loads(server.stdout.readline())
+        wait_until_asleep(server.pid)
+        record(trace, "-p", server.pid, "-d", "100ms")
+    assert len(truths) == 3
+    for tid, truth in truths.items():
+        assert_stacks_match(frames_of(trace, "wait", "--tid", tid), "python", truth)
+
+
+def test_asyncio_tasks(python, trace):
+    with running(python, SERVER, "tasks") as server:
+        truth = Counter(tuple(map(tuple, task)) for task in json.loads(server.stdout.readline()))
+        record(trace, "-p", server.pid, "-d", "50ms")
+    listed = Counter()
+    for event in dump(trace, "--frames", "--kind", "tasks"):
+        listed[tuple(places(event["stack"], "python"))] += event["count"]
+    assert listed == truth and truth.total() == 55
+    first = report(trace, "tasks")["rows"][0]
+    assert first["stack"][1:] == ["query", "handle"] and first["count"] == 50
+    assert (first["pid"], first["runtime"], first["state"]) == (server.pid, "python", "pending")

@@ -1,0 +1,140 @@
+"""A program that is traced while it runs. It prints a line of JSON when it is ready.
+
+Usage: python_server.py asleep|tasks|gil|collect
+"""
+
+import asyncio
+import gc
+import json
+import os
+import sys
+import threading
+import time
+import traceback
+
+
+def places(frames):
+    return [
+        (getattr(code, "co_qualname", code.co_name), os.path.basename(code.co_filename), line)
+        for frame, line in frames
+        for code in [frame.f_code]
+    ]
+
+
+def say(value):
+    print(json.dumps(value), flush=True)
+
+
+def here(truths, value):
+    truths[threading.get_native_id()] = places(traceback.walk_stack(sys._getframe(1)))
+    return value
+
+
+def stuck(truths, lock):
+    here(truths, lock).acquire()
+
+
+def descend(truths, depth):
+    if depth:
+        return sorted([depth - 1], key=lambda less: descend(truths, less))
+    time.sleep(here(truths, 1000))
+
+
+def asleep():
+    truths, lock = {}, threading.Lock()
+    lock.acquire()
+    threading.Thread(target=stuck, args=(truths, lock), daemon=True).start()
+    threading.Thread(target=descend, args=(truths, 5), daemon=True).start()
+    while len(truths) < 2:
+        time.sleep(0.01)
+    os.read(say(here(truths, truths)) or 0, 1)
+
+
+async def query(event):
+    await event.wait()
+
+
+async def handle(event):
+    await query(event)
+
+
+async def tick():
+    await asyncio.sleep(1000)
+
+
+class Pause:
+    def __await__(self):
+        yield from asyncio.Future()
+
+
+async def custom():
+    await Pause()
+
+
+def awaits(coroutine):
+    """Innermost first."""
+    frame = getattr(coroutine, "cr_frame", None) or getattr(coroutine, "gi_frame", None)
+    if not frame:
+        return []
+    inner = coroutine.cr_await if hasattr(coroutine, "cr_await") else coroutine.gi_yieldfrom
+    return awaits(inner) + [(frame, frame.f_lineno)]
+
+
+async def start_tasks():
+    event, loop = asyncio.Event(), asyncio.get_running_loop()
+    kept = [loop.create_task(handle(event)) for _ in range(50)]
+    kept += [loop.create_task(tick()) for _ in range(3)]
+    kept += [asyncio.tasks._PyTask(custom()), loop.create_task(asyncio.sleep(0))]
+    kept += [asyncio.current_task()]
+    loop.call_later(0.02, lambda: say([places(awaits(t.get_coro())) for t in kept if not t.done()]))
+    await event.wait()
+
+
+def tasks():
+    asyncio.run(start_tasks())
+
+
+def crunch(done):
+    while not done:
+        sum(range(20000))
+
+
+def respond():
+    """Each short sleep gives the GIL up, and it then takes 5 ms to get it back."""
+    for _ in range(100):
+        time.sleep(0.0001)
+
+
+def gil():
+    done = []
+    hog = threading.Thread(target=crunch, args=(done,))
+    say("ready")
+    input()
+    hog.start()
+    start = time.monotonic_ns()
+    respond()
+    say({"holder": hog.native_id, "elapsed_ns": time.monotonic_ns() - start})
+    done.append(True)
+    input()
+
+
+def tidy():
+    start, cpu = time.monotonic_ns(), time.thread_time_ns()
+    gc.collect()
+    return start, time.monotonic_ns(), time.thread_time_ns() - cpu
+
+
+def collect():
+    gc.disable()
+    kept = [[[] for _ in range(1000)] for _ in range(1200)]
+    say(len(kept))
+    input()
+    pauses = []
+    for _ in range(5):
+        pauses.append(tidy())
+        sum(range(500000))
+    say(pauses)
+    input()
+
+
+globals()[sys.argv[1]]()
