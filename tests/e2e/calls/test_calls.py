@@ -85,6 +85,26 @@ def test_a_running_process_gives_counts_arguments_results_and_nesting(trace, ser
     assert lines[1].endswith("   leaf_add(0, -2) {") and "   } leaf_add = 16 <" in lines[2]
 
 
+@pytest.mark.parametrize("flags", ["-O0", "-O2", "-O2 -fcf-protection"])
+@pytest.mark.parametrize("probed", ["d", "c"])
+def test_samples_taken_inside_a_probe_have_the_programs_stack(trace, tmp_path, flags, probed):
+    source = """volatile long sum;
+        __attribute__((noipa)) void d(void) { sum++; }
+        __attribute__((noipa)) void c(void) { d(), sum++; }
+        __attribute__((noipa)) void b(void) { c(), sum++; }
+        int main(void) { for (int i = 0; i < 20000; i++) b(); }"""
+    program = tmp_path / "nested"
+    run("gcc", *flags.split(), "-xc", "-", "-o", program, input=source)
+    record(trace, "-e", "cpu", "-F", 9999, "--call", probed, "--", program)
+    stacks = [event["stack"] for event in dump(trace, "--kind", "sample")]
+    chain = ["d", "c", "b", "main"]
+    ours = [[name for name in stack if name in chain] for stack in stacks]
+    assert sum(probed in names for names in ours) > 100
+    for names, stack in zip(ours, stacks):
+        assert names == chain[len(chain) - len(names) :], stack
+        assert "[truncated]" not in stack or not names, stack
+
+
 def test_two_recordings_probe_one_function(trace, tmp_path, server):
     options, other = ["-p", server.pid, "--call", "outer_sum"], tmp_path / "other.trc"
     result = tell(server, "plain")
