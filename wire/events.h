@@ -10,6 +10,7 @@
 #include "wire/events/call.h"
 #include "wire/events/heap.h"
 #include "wire/events/insn.h"
+#include "wire/events/interpreter.h"
 #include "wire/events/process.h"
 #include "wire/events/pt.h"
 #include "wire/events/runtime.h"
@@ -25,6 +26,7 @@
 	SYSCALL_EVENTS(X) \
 	SCHED_EVENTS(X) \
 	RUNTIME_EVENTS(X) \
+	INTERPRETER_EVENTS(X) \
 	SYSTEM_EVENTS(X) \
 	CALL_EVENTS(X) \
 	HEAP_EVENTS(X) \

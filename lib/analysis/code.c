@@ -54,7 +54,8 @@ int stack_match(const struct tracer_reader *reader, uint32_t stack, const char *
 
 static bool is_python_library(const char *file)
 {
-	return strstr(file, "/lib/python3") && !strstr(file, "-packages/");
+	return (strstr(file, "/lib/python3") && !strstr(file, "-packages/")) ||
+	       !strncmp(file, "<frozen ", strlen("<frozen "));
 }
 
 enum code_origin code_origin(const struct tracer_reader *reader, struct code code)
@@ -63,7 +64,7 @@ enum code_origin code_origin(const struct tracer_reader *reader, struct code cod
 	static const char *const objects[] = {
 		"libc.so*", "libc-*", "libpthread*", "libstdc++*", "libgcc_s*", "ld-linux*",
 		"ld-musl*", "[vdso]", "libjvm.so", "libjava.so", "libjli.so", "libnio.so",
-		"libnet.so", "libuv.so*", "libnode.so*", NULL,
+		"libnet.so", "libuv.so*", "libnode.so*", "libffi.so*", NULL,
 	};
 	static const char *const functions[] = {
 		"_start", "runtime.*", "runtime/*", "syscall.*", "internal/*", "sync.*", "time.*",
@@ -78,6 +79,7 @@ enum code_origin code_origin(const struct tracer_reader *reader, struct code cod
 	const char *file = reader_string(reader, code.frame->names[code.name_index].file);
 	if (name_match(basename(reader_string(reader, code.frame->object)), objects) >= 0 ||
 	    name_match(code_function(reader, code), functions) >= 0 || is_python_library(file) ||
+	    is_python_library(reader_string(reader, code.frame->object)) ||
 	    !strncmp(file, "node:", strlen("node:")))
 		return CODE_RUNTIME;
 	return CODE_PROGRAM;

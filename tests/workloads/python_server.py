@@ -1,9 +1,10 @@
 """A program that is traced while it runs. It prints a line of JSON when it is ready.
 
-Usage: python_server.py asleep|tasks|gil|collect
+Usage: python_server.py asleep|tasks|collect|gil crunch|gil doze
 """
 
 import asyncio
+import ctypes
 import gc
 import json
 import os
@@ -99,21 +100,37 @@ def crunch(done):
         sum(range(20000))
 
 
+def doze(done):
+    while not done:
+        ctypes.PyDLL(None).usleep(5000)  # PyDLL keeps the GIL.
+
+
+def time_blocked():
+    with open("/proc/thread-self/schedstat") as accounts:
+        running, runnable, _ = map(int, accounts.read().split())
+    return time.monotonic_ns() - running - runnable
+
+
 def respond():
-    """Each short sleep gives the GIL up, and it then takes 5 ms to get it back."""
-    for _ in range(100):
-        time.sleep(0.0001)
+    """Each system call gives the GIL up, and it then takes 5 ms to get it back."""
+    start = time_blocked()
+    while (blocked := time_blocked() - start) < 300e6:
+        pass
+    return blocked
 
 
-def gil():
+def idle():
+    time.sleep(1000)
+
+
+def gil(holder):
     done = []
-    hog = threading.Thread(target=crunch, args=(done,))
+    threading.Thread(target=idle, daemon=True).start()
+    hog = threading.Thread(target=globals()[holder], args=(done,))
     say("ready")
     input()
     hog.start()
-    start = time.monotonic_ns()
-    respond()
-    say({"holder": hog.native_id, "elapsed_ns": time.monotonic_ns() - start})
+    say({"holder": hog.native_id, "waiter": os.getpid(), "blocked_ns": respond()})
     done.append(True)
     input()
 
@@ -137,4 +154,4 @@ def collect():
     input()
 
 
-globals()[sys.argv[1]]()
+globals()[sys.argv[1]](*sys.argv[2:])

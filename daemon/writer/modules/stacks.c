@@ -7,6 +7,7 @@
 #include "shared/runtime_protocol.h"
 #include "shared/sandbox.h"
 #include "writer/sinks/ring.h"
+#include "writer/stacks/gil.h"
 #include "writer/stacks/identities.h"
 #include "writer/stacks/kernel_redactor.h"
 #include "writer/stacks/problems.h"
@@ -27,6 +28,7 @@ struct stacks {
 	bool redacted, leaf_only;
 	struct kernel_redactor redactor;
 	struct stack_ids ids;
+	struct gil_watch gil;
 };
 
 static const struct module_ops stacks_module;
@@ -68,6 +70,9 @@ static uint32_t user_stack(struct stacks *stacks, struct writer *writer,
 	if (stacks->leaf_only)
 		return leaf_stack(stacks, encoder, process, capture, record);
 	struct walked walked = walks_frames(&stacks->walks, model, process, capture, record);
+	const struct process_runtimes *known = runtimes_known(&stacks->walks.runtimes, process);
+	if (known && known->set.count)
+		gil_watch_see(&stacks->gil, writer, record, &walked);
 	return walked.count ? stack_ids_get(&stacks->ids, encoder, &walked)
 			    : stack_cut(encoder, CUT_UNREADABLE);
 }
@@ -281,6 +286,7 @@ static void stacks_deinit(struct writer *writer, void *state)
 	intern_deinit(&stacks->problems.texts);
 	kernel_redactor_deinit(&stacks->redactor);
 	object_put(stacks->kernel);
+	gil_watch_deinit(&stacks->gil);
 	stack_ids_deinit(&stacks->ids);
 }
 

@@ -1,6 +1,7 @@
 """CPython's frames in every kind of stack, against `traceback`."""
 
 import json
+import re
 import types
 from collections import Counter
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.harness import ROOT, dump, needs_root, record, recording, report, running
-from support.harness import tell, wait_until
+from support.harness import tell, tracectl, wait_until
 from support.runtimes import assert_stacks_match, frames_of, names, places, share_whole, versions
 
 pytestmark = needs_root
@@ -172,3 +173,43 @@ def test_asyncio_tasks(python, trace):
     first = report(trace, "tasks")["rows"][0]
     assert first["stack"][1:] == ["query", "handle"] and first["count"] == 50
     assert (first["pid"], first["runtime"], first["state"]) == (server.pid, "python", "pending")
+
+
+def serve(trace, python, *mode):
+    """Records one turn of the server, and gives its answer."""
+    if "t/bin" in str(python):
+        pytest.skip("this build has no GIL, by which the collector's thread is known too")
+    with running(python, SERVER, *mode) as server:
+        server.stdout.readline()
+        with recording(trace, "-p", server.pid):
+            return json.loads(tell(server))
+
+
+def finding(trace, kind):
+    findings = json.loads(tracectl("report", "-i", trace, "--json").stdout)["findings"]
+    assert kind in [found["kind"] for found in findings], findings
+    return next(found for found in findings if found["kind"] == kind)
+
+
+@pytest.mark.parametrize("holder", ["crunch", "doze"])
+def test_who_held_the_gil(python, trace, holder):
+    truth = serve(trace, python, "gil", holder)
+    held = Counter(event["tid"] for event in dump(trace, "--kind", "gil_held"))
+    assert held[truth["holder"]] >= 0.8 * held.total() > 0
+    found = finding(trace, "gil")
+    assert re.search(f"GIL in .*respond < gil.*; {holder}.* held it (9.|100)%", found["text"])
+    waits = report(trace, "waits", "--tid", truth["waiter"])["rows"]
+    waited = sum(row["total_ns"] for row in waits if "[waiting for the GIL]" in row["stack"])
+    assert waited == pytest.approx(truth["blocked_ns"], 0.2)
+    assert found["impact_ns"] > 0.9 * waited
+
+
+def test_pauses_of_the_collector(python, trace):
+    pauses = serve(trace, python, "collect")
+    samples = dump(trace, "--kind", "sample")
+    marked = [s["time_ns"] for s in samples if "[garbage collection]" in s["stack"]]
+    during = [s["time_ns"] for s in samples if any(a < s["time_ns"] < b for a, b, _ in pauses)]
+    assert set(marked) <= set(during) and len(marked) > 0.95 * len(during)
+    found = finding(trace, "gc")
+    assert "(5 times" in found["text"] and "set off by tidy < collect" in found["text"]
+    assert found["impact_ns"] == pytest.approx(sum(cpu for _, _, cpu in pauses), 0.2)
