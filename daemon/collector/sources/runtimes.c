@@ -19,6 +19,7 @@
 #include "tracer.skel.h"
 
 #define PLANS_WAIT (500 * MSEC)
+#define GENERATED_CODE_ROUND (15 * MSEC)
 
 enum standing {
 	NO_TARGET,
@@ -164,14 +165,24 @@ static void process_forget(uint32_t pid)
 		bpf_map_delete_elem(bpf_map__fd(server.bpf->maps.runtime_plans), &pid);
 }
 
+/*
+ * A file may be a runtime's, whose plan must be in place before a short script ends. Generated code
+ * is read from the process, which the writer must do before either has gone.
+ */
+static void code_notice(struct collector *collector, struct bytes path)
+{
+	if (bytes_equal(path, bytes_of_string("[anon]")))
+		collector_hasten(collector, GENERATED_CODE_ROUND);
+	else if (path.size && path.data[0] == '/')
+		collector_publish_soon(collector);
+}
+
 static void runtimes_observe(struct collector *collector, void *state,
 			     const struct tracer_event *event)
 {
 	if (event->kind == EVENT_mapping) {
-		/* It may be a runtime's, whose plan must be in place before a short script ends. */
-		if (event->mapping.prot & PROT_EXEC && !collector_recording(collector)->all &&
-		    event_bytes(event, event->mapping.path).data[0] == '/')
-			collector_publish_soon(collector);
+		if (event->mapping.prot & PROT_EXEC && !collector_recording(collector)->all)
+			code_notice(collector, event_bytes(event, event->mapping.path));
 		return;
 	}
 	bool lives = collector_is_target(collector, event->pid, UINT64_MAX);

@@ -3,7 +3,6 @@
 
 #define HOLDER_ALIGNMENT 16
 #define HOLDER_CODE_OFFSET 8
-#define WHOLE_HEADER_SIZE 128 /* Of a Code that its instructions follow. */
 #define SEARCH_STEP (4 * KIB)
 #define SEARCH_LIMIT (2 * MIB)
 #define USER_ADDRESS_LIMIT (1ULL << 56)
@@ -13,7 +12,7 @@
 
 /* The start of a Code. */
 struct header {
-	uint64_t words[8];
+	uint64_t words[CODE_HEADER_SIZE / WORD_SIZE];
 };
 
 /* As V8 has it. */
@@ -117,7 +116,7 @@ static void code_describe(struct v8 *v8, const struct header *header, struct js_
 		code->function = literal_function(v8, v8_element(v8, data, version->index_shared));
 		whole = code->function && inlinings_read(v8, data, code) &&
 			js_positions_read(v8, table, &list) &&
-			js_positions_add_exits(v8, data, &list);
+			js_positions_complete(v8, code, data, &list);
 	}
 	code->positions = whole ? js_positions_keep(v8, &list) : NULL;
 	code->incomplete |= !code->positions;

@@ -147,7 +147,8 @@ static void interpreted_add(const struct visit *visit, struct js_function *funct
 	/* Offsets count from the tagged pointer to the array. */
 	uint64_t saved, bytecode, first = visit->v8->layout.bytecode_start - 1;
 	bool in_file = visit->frame->in_file;
-	if (!function->script || (in_file && !slot_read(visit, OFFSET_SLOT, &saved))) {
+	if (!function->script || (in_file && !slot_read(visit, OFFSET_SLOT, &saved)) ||
+	    visit->address - function->baseline_start < function->baseline_size) {
 		function_add(visit, function, -1);
 		return;
 	}

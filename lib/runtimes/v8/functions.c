@@ -176,13 +176,19 @@ struct js_function *js_function_find(struct v8 *v8, uint64_t shared, uint64_t ke
 						      .id = hash_number(number_of(v8, shared)) });
 }
 
-/* Baseline code, or a copy of the interpreter's entry for perf, may stand in its place. */
-static uint64_t bytecode_of(struct v8 *v8, uint64_t shared)
+/* Baseline code takes the bytecode's place in the function, and points to it. */
+static uint64_t bytecode_find(struct v8 *v8, struct js_function *function)
 {
-	const struct v8_layout *layout = &v8->layout;
-	uint64_t data = v8_field(v8, shared, SHARED_DATA_OFFSET);
-	if (v8_type(v8, data) == layout->type_code)
-		data = v8_field(v8, data, layout->version->code_data);
+	const struct v8_version *version = v8->layout.version;
+	uint64_t data = v8_field(v8, function->shared, SHARED_DATA_OFFSET);
+	if (v8_type(v8, data) == v8->layout.type_code) {
+		function->baseline_start = version->code_start
+						   ? v8_field(v8, data, version->code_start)
+						   : OBJECT_ADDRESS(data) + WHOLE_HEADER_SIZE;
+		function->baseline_size =
+			chain_read_u32(&v8->memory, OBJECT_ADDRESS(data) + version->code_size);
+		data = v8_field(v8, data, version->code_data);
+	}
 	return v8_bytecode_in(v8, data);
 }
 
@@ -195,13 +201,12 @@ uint64_t v8_bytecode_in(struct v8 *v8, uint64_t data)
 
 void js_function_refresh(struct v8 *v8, struct js_function *function)
 {
-	if (!function->script || v8->time < function->bytecode_seen)
+	bool from_copies = v8->memory.copies.size;
+	if (!function->script || (!from_copies && v8->time < function->bytecode_seen))
 		return;
-	/* BPF's copies are older than this moment, and lack what baseline code stands in for. */
-	function->bytecode_seen = v8->memory.copies.size ? 0 : now_ns();
-	uint64_t bytecode = key_of(v8, function->shared) == function->key
-				    ? bytecode_of(v8, function->shared)
-				    : 0;
+	function->bytecode_seen = from_copies ? 0 : now_ns();
+	uint64_t bytecode =
+		key_of(v8, function->shared) == function->key ? bytecode_find(v8, function) : 0;
 	if (!bytecode)
 		return;
 	function->bytecode = bytecode;

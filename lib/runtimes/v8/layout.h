@@ -33,7 +33,9 @@
 #define STRING_LENGTH_OFFSET 12
 #define STRING_FIRST_OFFSET 16 /* Its characters, or the string that has them. */
 #define STRING_SECOND_OFFSET 24
-#define SHARED_DATA_OFFSET 8 /* Its bytecode, or what points to that. */
+#define SHARED_DATA_OFFSET 8  /* Its bytecode, or what points to that. */
+#define CODE_HEADER_SIZE 64   /* It has all that we need of a Code, or of a BytecodeArray. */
+#define WHOLE_HEADER_SIZE 128 /* Of a Code that its instructions follow. */
 #define SCRIPT_LINE_OFFSET 24
 #define SCRIPT_ID_OFFSET 64
 #define INLINE_NAME_LIMIT 75 /* A scope with as many variables has their names in a table. */
@@ -61,7 +63,8 @@ struct v8_version {
 	uint8_t major, minor;
 	/* Offsets in a Code. Its data is for deoptimization, or else its bytecode. */
 	uint8_t code_data, code_table, code_flags, code_size;
-	uint8_t code_start; /* 0 if the instructions follow it, not an InstructionStream. */
+	uint8_t code_start;	    /* 0 if the instructions follow it, not an InstructionStream. */
+	uint8_t holder_relocations; /* In the object that has the instructions; 0 if elsewhere. */
 	uint8_t bytecode_positions;
 	/* Elements of the data for deoptimization. */
 	uint8_t index_literals, index_shared, index_inlinings;

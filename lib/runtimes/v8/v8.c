@@ -69,7 +69,7 @@ static void v8_note(struct runtime_process *process, void *state, struct bytes p
 	}
 	v8->memory.copies = buf_bytes(&v8->copies);
 	struct js_function *function = js_function_find(v8, copy.address + 1, copy.key);
-	if (function && !function->positions)
+	if (function)
 		js_function_refresh(v8, function);
 	v8->memory.copies.size = 0;
 	buf_deinit(&v8->copies);

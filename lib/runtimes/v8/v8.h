@@ -30,6 +30,9 @@ struct js_place {
 	int32_t inlining; /* An index, or one of the two above. */
 };
 
+#define JS_NOWHERE ((struct js_place){ -1, NOT_INLINED })
+#define JS_UNKNOWN ((struct js_place){ -1, PLACE_UNKNOWN })
+
 /* From this offset of the code on. */
 struct js_position {
 	uint32_t offset;
@@ -51,6 +54,8 @@ struct js_function {
 	/* These are read when they are first needed. */
 	uint64_t bytecode, bytecode_size, bytecode_seen;
 	const struct js_positions *positions;
+	uint64_t baseline_start,
+		baseline_size; /* They tell that code from any other once it has gone. */
 };
 
 struct js_inlining {
@@ -113,17 +118,23 @@ uint64_t v8_element(struct v8 *v8, uint64_t array, uint64_t index);
 /* positions.c */
 
 struct js_place js_place_unpack(uint64_t packed);
+bool js_position_add(js_position_list *to, uint64_t offset, struct js_place place);
 /* Appends a table of source positions. */
 bool js_positions_read(struct v8 *v8, uint64_t table, js_position_list *to);
 /* Appends the table of baseline code, whose places are offsets in this bytecode. */
 bool js_positions_read_baseline(struct v8 *v8, uint64_t table, uint64_t bytecode,
 				js_position_list *to);
-/* Appends the calls of the deoptimizer, which end optimized code. */
-bool js_positions_add_exits(struct v8 *v8, uint64_t data, js_position_list *to);
 /* A copy in the pool, or NULL. */
 const struct js_positions *js_positions_keep(struct v8 *v8, const js_position_list *list);
+struct js_place js_place_among(const struct js_position *items, size_t count, uint64_t offset);
 /* Accepts NULL. */
 struct js_place js_place_at(const struct js_positions *positions, uint64_t offset);
+
+/* deoptimization.c */
+
+/* Completes the positions of optimized code from its data for deoptimization. */
+bool js_positions_complete(struct v8 *v8, const struct js_code *code, uint64_t data,
+			   js_position_list *to);
 
 /* functions.c */
 

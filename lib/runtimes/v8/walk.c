@@ -182,7 +182,7 @@ static void copy_positions_write(const struct v8_layout *layout, struct chain_pr
 {
 	unsigned data = shared_field(SHARED_DATA_OFFSET);
 	chain_label(p, BYTECODE);
-	copy_object(layout, p, data, layout->bytecode_start);
+	copy_object(layout, p, data, CODE_HEADER_SIZE);
 	jump_unless_type(p, DESCRIBED, layout->type_bytecode);
 	load_field(p, B, data, layout->version->bytecode_positions);
 	load_small_integer(p, A, B, ARRAY_LENGTH_OFFSET);
@@ -235,7 +235,9 @@ void v8_walk_write(const struct v8_layout *layout, struct chain_program *p)
 	load_field(p, SCRIPT_ID, shared_field(layout->shared_script), SCRIPT_ID_OFFSET);
 	chain_move(p, KEY, SHARED);
 	chain_put(p, CHAIN_HASH, KEY, NUMBER, 2, 0);
+	/* It is described again once it has baseline code. */
 	chain_put(p, CHAIN_ADD, MEMO, KEY, SEED, 0);
+	chain_put(p, CHAIN_HASH, MEMO, shared_field(SHARED_DATA_OFFSET), 1, 0);
 	chain_put(p, CHAIN_RECALL, A, MEMO, 0, 0);
 	chain_jump_if_zero(p, DESCRIBE, A);
 	chain_label(p, EMIT);
