@@ -101,9 +101,9 @@ def tell(process, line="go"):
 
 
 @contextlib.contextmanager
-def recording(trace, *args, status=0, **kwargs):
+def recording(trace, *args, status=0, program=TRACECTL, **kwargs):
     """`tracectl record`, live on entry and ended with Ctrl-C on exit. Sets .messages then."""
-    argv = [TRACECTL, "record", "-o", trace, *args]
+    argv = [program, "record", "-o", trace, *args]
     with running(*argv, stderr=subprocess.PIPE, **kwargs) as client:
         seen = ""
         while not (line := client.stderr.readline()).startswith("Recording"):
@@ -116,13 +116,13 @@ def recording(trace, *args, status=0, **kwargs):
 
 
 @contextlib.contextmanager
-def daemon(directory, *args, **kwargs):
+def daemon(directory, *args, launcher=(), **kwargs):
     """A tracerd of the test's own. Pass its .env to clients."""
     socket = Path(directory) / "tracer.sock"
     argv = [TRACERD, "--socket", socket, "--state-dir", Path(directory) / "state", *args]
     if "--config" not in args:
         argv += ["--config", "/dev/null"]
-    with running(*argv, **kwargs) as process:
+    with running(*launcher, *argv, **kwargs) as process:
         process.socket = socket
         process.env = {**os.environ, "TRACER_SOCKET": str(socket)}
         wait_until(

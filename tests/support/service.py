@@ -131,13 +131,13 @@ class Machine:
 
 
 @contextlib.contextmanager
-def machine_with(config=""):
+def machine_with(config="", **kwargs):
     with tempfile.TemporaryDirectory(prefix="tracer-access-") as name:
         home = Path(name)
         home.chmod(0o777)
         for program in (TRACECTL, workload("obedient")):
             os.chmod(shutil.copy(program, home), 0o755)
-        with daemon(home, "--config", write_config(home, config)) as server:
+        with daemon(home, "--config", write_config(home, config), **kwargs) as server:
             os.chown(server.socket, 0, MEMBERS)
             yield Machine(home, server)
 

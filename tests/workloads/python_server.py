@@ -1,6 +1,6 @@
 """A program that is traced while it runs. It prints a line of JSON when it is ready.
 
-Usage: python_server.py asleep|tasks|collect|gil crunch|gil doze
+Usage: python_server.py asleep|churn|tasks|collect|gil crunch|gil doze
 """
 
 import asyncio
@@ -49,6 +49,19 @@ def asleep():
     while len(truths) < 2:
         time.sleep(0.01)
     os.read(say(here(truths, truths)) or 0, 1)
+
+
+def churn():
+    truths = {}
+    threading.Thread(target=descend, args=(truths, 2), daemon=True).start()
+    while not truths:
+        time.sleep(0.01)
+    say(truths)
+    while input():
+        truths = {}
+        for turn in range(10000):
+            (os.getppid if turn else here(truths, os.getppid))()
+        say(truths)
 
 
 async def query(event):

@@ -115,7 +115,8 @@ static void instruction_add_row(const struct tracer_reader *reader, const struct
 					    frame->address, text);
 	const struct frame_name *name = &frame->names[0];
 	rows_add(rows, cell_real(0), cell_number(count), cell_number(weight),
-		 cell_number(frame->address ?: frame->offset), cell_text(decoded ? text : NULL),
+		 cell_number_if(!(frame->flags & FRAME_SOURCE), frame->address ?: frame->offset),
+		 cell_text(decoded ? text : NULL),
 		 cell_text(name->file ? reader_string(reader, name->file) : NULL),
 		 cell_number_if(name->file, name->line),
 		 cell_text(frame->name_count > 1 ? reader_function(reader, frame, 0) : NULL),
@@ -163,6 +164,7 @@ static struct tracer_error *histogram_finish(struct histogram *histogram, const 
 	rows_fact(rows, "function", "Function", CELL_TEXT, cell_text(function));
 	rows_fact(rows, "function_samples", "Its samples", CELL_COUNT,
 		  cell_number(histogram->total));
+	rows_sort(rows, "line");
 	rows_sort(rows, "address");
 	rows_sort(rows, "object");
 	return rows_error(rows);

@@ -8,14 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import ROOT, dump, needs_root, record, recording, report, running
+from support.harness import dump, needs_root, record, recording, report, running
 from support.harness import tell, tracectl, wait_until
+from support.python_programs import SCENES, SERVER
 from support.runtimes import assert_stacks_match, frames_of, names, places, share_whole, versions
 
 pytestmark = needs_root
-
-SCENES = ROOT / "tests/workloads/python_scenes.py"
-SERVER = ROOT / "tests/workloads/python_server.py"
 
 
 @pytest.fixture(scope="module", params=versions("python", "python3"))
