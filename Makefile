@@ -25,15 +25,16 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter -Wshadow -Wmissing-prototypes -Wvla \
 	-Wno-missing-field-initializers
 INCLUDES := -D_GNU_SOURCE -DTRACER_VERSION='"$(VERSION)"' -DTRACER_ARCH=$(ARCH) \
-	-Ilib -Ilib/include -Ilib/arch/$(ARCH)/native -I. -I$(BUILD)/gen
+	-Ilib -Ilib/include -Ilib/arch/$(ARCH)/native -I. -I$(BUILD)/gen \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I libtracefs))
 ALL_CFLAGS = -std=gnu11 -fPIC -fno-semantic-interposition -ffunction-sections -pthread \
 	$(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) $(SANITIZE)
 ALL_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections -Wl,-z,relro,-z,now $(LDFLAGS) $(SANITIZE)
 
 # Each program keeps the libraries that it uses. libiberty demangles, liblzma opens MiniDebugInfo,
-# and libdebuginfod is loaded only when asked for.
-LIBS := -lbpf -ldw -lelf -lzstd -ljansson -lsystemd -ltraceevent -linih -liberty -llzma -lipt \
-	-lZydis -lprotobuf-c -lz -lm
+# and libdebuginfod and libpfm4 are loaded only when needed.
+LIBS := -lbpf -ldw -lelf -lzstd -ljansson -lsystemd -ltracefs -ltraceevent -linih -liberty \
+	-llzma -lipt -lZydis -lprotobuf-c -lz -lm
 
 # What mk/*.mk add to: headers to generate before anything is compiled, further objects, and further
 # things for `make` and the tests to build.

@@ -91,16 +91,18 @@ static __always_inline void record_fill(struct record *record, const struct targ
 static __always_inline void *record_begin(struct ticket *ticket, const struct target *target,
 					  __u32 kind, __u64 time, __u64 size)
 {
-	__u32 cpu = bpf_get_smp_processor_id();
-	if (settings.some_cpus && !(settings.cpus[cpu % CPU_LIMIT / 8] & 1 << cpu % 8))
-		return NULL;
-	__u32 key = cpu;
-	struct ring_header *ring = bpf_map_lookup_elem(&cpu_rings, &key);
+	/* Together they take one slot of the stack, of which the deepest callers have none to
+	 * spare. */
+	struct {
+		__u32 ring, cpu;
+	} place = { .cpu = bpf_get_smp_processor_id() };
+	place.ring = settings.ring_of_cpu[place.cpu % CPU_LIMIT];
+	struct ring_header *ring = bpf_map_lookup_elem(&cpu_rings, &place.ring);
 	if (!ring)
 		return NULL;
 	struct record *record = ring_reserve(ring, settings.ring_mask, ticket, kind, size);
 	if (record)
-		record_fill(record, target, cpu, time);
+		record_fill(record, target, place.cpu, time);
 	return record;
 }
 

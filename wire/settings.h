@@ -5,6 +5,7 @@
 #include "wire/records.h"
 
 #define CPU_LIMIT 8192
+#define NO_RING 0xffff /* For a CPU that -C leaves out. */
 #define COUNTER_LIMIT 32
 #define COUNTER_NAME_SIZE 48
 
@@ -20,9 +21,8 @@ struct settings {
 	__u8 from_exec;	     /* The first targets are dormant until their exec. */
 	__u8 restricted;     /* See struct recording. */
 	__u8 own_tasks_only; /* Drop a task that the client could no longer ptrace. */
-	__u8 some_cpus;	     /* Only those in `cpus` record. */
 	__u32 client_uid, client_gid;
-	__u8 cpus[CPU_LIMIT / 8];
+	__u16 ring_of_cpu[CPU_LIMIT];
 };
 
 /* Values in the map `wanted`, whose keys are ids in the collector's pid namespace. */

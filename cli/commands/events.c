@@ -1,7 +1,6 @@
 /* tracectl events: what -e accepts. */
-#include <dirent.h>
-#include <fcntl.h>
 #include <fnmatch.h>
+#include <tracefs/tracefs.h>
 
 #include "common/command.h"
 #include "control/sources.h"
@@ -32,45 +31,40 @@ static void list(struct listing *listing, const char *name, const char *type, bo
 			 cell_text(about), cell_text(source_find(name)->kinds));
 }
 
-static int is_folder(const struct dirent *entry)
+static int name_compare(const void *left, const void *right)
 {
-	return entry->d_type == DT_DIR && entry->d_name[0] != '.';
+	return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-static void list_group(struct listing *listing, int events_fd, const char *group)
+static char **sorted(char **names)
 {
-	struct dirent **names;
-	int count = scandirat(events_fd, group, &names, is_folder, alphasort);
-	for (int i = 0; i < count; i++) {
-		char name[2 * sizeof(names[i]->d_name)];
-		snprintf(name, sizeof(name), "%s:%s", group, names[i]->d_name);
-		list(listing, name, "tracepoint", true, "");
-		free(names[i]);
-	}
-	if (count >= 0)
-		free(names);
+	if (names)
+		qsort(names, (size_t)tracefs_list_size(names), sizeof(*names), name_compare);
+	return names;
 }
 
 static void list_tracepoints(struct listing *listing)
 {
-	scoped_fd events_fd = -1;
-	struct tracer_error *err = tracefs_open_events(&events_fd);
+	scoped_fd fd = -1;
+	struct tracer_error *err = tracefs_open(&fd);
 	if (err) {
 		rows_note(&listing->rows, "Tracepoints are not listed: %s.",
 			  tracer_error_message(err));
 		tracer_error_destroy(err);
 		return;
 	}
-	struct dirent **groups;
-	int count = scandirat(events_fd, ".", &groups, is_folder, alphasort);
-	for (int i = 0; i < count; i++) {
-		/* ftrace's own entries are no tracepoints. */
-		if (strcmp(groups[i]->d_name, "ftrace") != 0)
-			list_group(listing, events_fd, groups[i]->d_name);
-		free(groups[i]);
+	char root[32], name[2 * NAME_MAX + 2];
+	snprintf(root, sizeof(root), "/proc/self/fd/%d", fd);
+	char **groups = sorted(tracefs_event_systems(root));
+	for (char **group = groups; group && *group; group++) {
+		char **names = sorted(tracefs_system_events(root, *group));
+		for (size_t i = 0; names && names[i]; i++) {
+			snprintf(name, sizeof(name), "%s:%s", *group, names[i]);
+			list(listing, name, "tracepoint", true, "");
+		}
+		tracefs_list_free(names);
 	}
-	if (count >= 0)
-		free(groups);
+	tracefs_list_free(groups);
 }
 
 static struct tracer_error *print_listing(const struct rows *rows, bool json)

@@ -11,11 +11,26 @@ static size_t ring_stride(size_t size)
 	return sizeof(struct ring_header) + size + RING_SLOT_LIMIT;
 }
 
+/* A CPU that comes online later shares another's ring, since any CPU may reserve in any. */
+static uint32_t rings_assign(const struct collector *collector, __u16 *ring_of_cpu)
+{
+	uint32_t count = 0, late = 0;
+	for (uint32_t cpu = 0; cpu < CPU_LIMIT; cpu++)
+		ring_of_cpu[cpu] =
+			collector->chosen[cpu] && collector->online[cpu] ? (__u16)count++ : NO_RING;
+	count = MAX(count, 1);
+	for (uint32_t cpu = 0; cpu < collector->cpu_count; cpu++)
+		if (collector->chosen[cpu] && !collector->online[cpu])
+			ring_of_cpu[cpu] = (__u16)(late++ % count);
+	return count;
+}
+
 struct tracer_error *bpf_rings_size(struct collector *collector)
 {
 	struct tracer_bpf *bpf = collector->bpf;
 	bpf->rodata->settings.ring_mask = collector->buffer_size - 1;
-	bpf_map__set_max_entries(bpf->maps.cpu_rings, collector->cpu_count);
+	collector->ring_count = rings_assign(collector, bpf->rodata->settings.ring_of_cpu);
+	bpf_map__set_max_entries(bpf->maps.cpu_rings, collector->ring_count);
 	bpf_map__set_value_size(bpf->maps.cpu_rings, (uint32_t)ring_stride(collector->buffer_size));
 	bpf_map__set_value_size(bpf->maps.process_ring, (uint32_t)ring_stride(PROCESS_RING_SIZE));
 	if (getrandom(&bpf->bss->ring_secret, sizeof(bpf->bss->ring_secret), GRND_INSECURE) < 0)
@@ -45,14 +60,11 @@ static int ignore_ring(void *arg, void *data, size_t size)
 static struct tracer_error *start_cpu_drain(struct collector *collector)
 {
 	const char *chosen = getenv("TRACER_DRAIN_THREADS");
-	uint32_t cpus = 0;
-	for (uint32_t cpu = 0; cpu < collector->cpu_count; cpu++)
-		cpus += collector->chosen[cpu];
-	uint64_t threads = cpu_drain_threads_for(cpus);
+	uint64_t threads = cpu_drain_threads_for(collector->ring_count);
 	struct tracer_error *err = chosen ? parse_number(chosen, &threads) : NULL;
 	if (err)
 		return tracer_error_wrap(err, "TRACER_DRAIN_THREADS");
-	cpu_drain_init(&collector->cpu_drain, collector->cpu_rings, collector->cpu_count,
+	cpu_drain_init(&collector->cpu_drain, collector->cpu_rings, collector->ring_count,
 		       &collector->queue, (uint32_t)MIN(threads, UINT32_MAX));
 	return NULL;
 }
@@ -60,7 +72,7 @@ static struct tracer_error *start_cpu_drain(struct collector *collector)
 struct tracer_error *bpf_rings_map(struct collector *collector)
 {
 	struct tracer_bpf *bpf = collector->bpf;
-	collector->cpu_rings = calloc(collector->cpu_count, sizeof(*collector->cpu_rings));
+	collector->cpu_rings = calloc(collector->ring_count, sizeof(*collector->cpu_rings));
 	if (!collector->cpu_rings)
 		return tracer_error_nomem();
 	uint64_t secret = bpf->bss->ring_secret;

@@ -111,9 +111,10 @@ struct perf_group_spec {
 	const char *name; /* What errors and losses call it. */
 	/* The clock, and the sample_type bits TID and TIME, are added. */
 	struct perf_event_attr attr;
-	int program_fd;	 /* A BPF program to run at each overflow, or 0. */
-	uint64_t cookie; /* Its bpf_get_attach_cookie(). */
-	bool every_cpu;	 /* Ignore -C. */
+	const char *listed; /* Or NULL; see perf_open_on_cpu(). */
+	int program_fd;	    /* A BPF program to run at each overflow, or 0. */
+	uint64_t cookie;    /* Its bpf_get_attach_cookie(). */
+	bool every_cpu;	    /* Ignore -C. */
 	/*
 	 * The program writes the records itself, so the ring loses none. What the kernel counts as
 	 * lost is then timer ticks that fell inside a BPF program: a tracer's time, not a target's.

@@ -44,7 +44,7 @@ struct tracer_error *cpus_init(struct collector *collector)
 						   count - 1);
 		collector->chosen[cpu] = true;
 	}
-	collector->buffer_size = buffer_size_choose(collector->recording, collector->cpu_count);
+	collector->buffer_size = buffer_size_choose(collector->recording);
 	return NULL;
 }
 

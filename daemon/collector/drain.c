@@ -15,8 +15,8 @@ static bool drain_cpus(struct collector *collector, uint64_t *horizon)
 {
 	bool emptied = true;
 	cpu_drain_round(&collector->cpu_drain);
-	for (uint32_t cpu = 0; cpu < collector->cpu_count; cpu++) {
-		const struct bpf_ring *ring = &collector->cpu_rings[cpu];
+	for (uint32_t i = 0; i < collector->ring_count; i++) {
+		const struct bpf_ring *ring = &collector->cpu_rings[i];
 		if (!ring->emptied)
 			*horizon = MIN(*horizon, ring->last_time);
 		emptied &= ring->emptied;

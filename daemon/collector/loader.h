@@ -2,6 +2,10 @@
  * Loads the BPF programs on several threads. libbpf would pass them to the verifier one after
  * another, which is most of a recording's start. Here it relocates each and loads a stub; the
  * program itself then takes over the stub's descriptor, so the skeleton is used as ever.
+ *
+ * The stubs choose nothing: autoload and read-only constants do that. They are here because libbpf
+ * 1.1 cannot relocate a program without loading it. With its own loading, the default recording
+ * takes 110 ms to start on two CPUs, against 62.
  */
 #pragma once
 

@@ -7,12 +7,12 @@
 #include "base/io.h"
 #include "collector/bpf_options.h"
 #include "collector/state.h"
-#include "sys/hybrid.h"
 
 static void member_close(struct perf_member *member)
 {
 	close_if_open(&member->link);
 	perf_ring_close(&member->ring);
+	close_if_open(&member->leader);
 	member->lost = member->enabled_ns = member->running_ns = 0;
 }
 
@@ -47,9 +47,7 @@ static struct tracer_error *member_open(struct collector *collector, struct perf
 	struct perf_member *member = &group->members[cpu];
 	if (!collector->online[cpu] || !(spec->every_cpu || collector->chosen[cpu]))
 		return NULL;
-	struct perf_event_attr attr = spec->attr;
-	counter_fit_cpu(PMU_DIRECTORY, cpu, &attr);
-	member->ring.fd = perf_open(&attr, -1, (int)cpu, -1);
+	member->ring.fd = perf_open_on_cpu(spec->attr, spec->listed, cpu, &member->leader);
 	if (member->ring.fd < 0)
 		return open_error(spec, cpu, errno);
 	if (spec->ring_size) {
@@ -86,7 +84,8 @@ struct tracer_error *collector_open_perf(struct collector *collector,
 		return tracer_error_nomem();
 	}
 	for (uint32_t cpu = 0; cpu < collector->cpu_count; cpu++)
-		group.members[cpu].ring.fd = group.members[cpu].link = -1;
+		group.members[cpu] =
+			(struct perf_member){ .ring.fd = -1, .link = -1, .leader = -1 };
 	struct perf_event_attr *attr = &group.spec.attr;
 	attr->disabled = 1;
 	attr->use_clockid = 1;

@@ -4,11 +4,35 @@
 #include <sys/syscall.h>
 
 #include "base/util.h"
+#include "sys/pmu.h"
 
 int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd)
 {
 	attr->size = sizeof(*attr);
 	return (int)syscall(SYS_perf_event_open, attr, pid, cpu, group_fd, PERF_FLAG_FD_CLOEXEC);
+}
+
+int perf_open_on_cpu(struct perf_event_attr attr, const char *listed, uint32_t cpu, int *leader)
+{
+	if (!listed) {
+		counter_fit_cpu(PMU_DIRECTORY, cpu, &attr);
+		return perf_open(&attr, -1, (int)cpu, -1);
+	}
+	if (!pmu_event_find(PMU_DIRECTORY, cpu, listed, &attr)) {
+		errno = ENOENT;
+		return -1;
+	}
+	/* A group has one clock. */
+	struct perf_event_attr helper = { .exclude_kernel = attr.exclude_kernel,
+					  .exclude_hv = attr.exclude_hv,
+					  .use_clockid = attr.use_clockid,
+					  .clockid = attr.clockid };
+	char name[64];
+	snprintf(name, sizeof(name), "%s-aux", listed);
+	if (pmu_event_find(PMU_DIRECTORY, cpu, name, &helper) &&
+	    (*leader = perf_open(&helper, -1, (int)cpu, -1)) < 0)
+		return -1;
+	return perf_open(&attr, -1, (int)cpu, *leader);
 }
 
 struct tracer_error *perf_ring_map(struct perf_ring *ring, size_t size)

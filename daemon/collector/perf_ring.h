@@ -15,6 +15,12 @@ struct perf_ring {
 
 /* perf_event_open(2), close-on-exec. Gives -1 and errno on failure. */
 int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd);
+/*
+ * The same for a whole CPU, on that CPU's own PMU. `listed`, unless NULL, names the event as sysfs
+ * does. If the PMU also lists it with "-aux" appended, the kernel wants that one to lead its group:
+ * it is then opened in *leader, which must be -1, and which the caller closes even after a failure.
+ */
+int perf_open_on_cpu(struct perf_event_attr attr, const char *listed, uint32_t cpu, int *leader);
 
 /* size is a power of two, at least a page. */
 struct tracer_error *perf_ring_map(struct perf_ring *ring, size_t size);

@@ -1,63 +1,53 @@
 #include "collector/precise.h"
 
-#include <fcntl.h>
-#include <sys/syscall.h>
-
 #include "base/cursor.h"
-#include "base/io.h"
+#include "collector/perf_ring.h"
 #include "format/data_source.h"
-#include "sys/hybrid.h"
+#include "sys/pmu.h"
 
 #define SAMPLE_FIELDS                                                                             \
 	(PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR |                 \
 	 PERF_SAMPLE_PERIOD | PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_PHYS_ADDR | \
 	 PERF_SAMPLE_DATA_PAGE_SIZE)
 
-/* The number after `key` in a file of sysfs, or 0. */
-static uint64_t sysfs_number(const char *path, const char *key)
+/* Tries it once on each kind of core that the recording uses. */
+static bool event_opens(const struct collector *collector, struct precise_event event)
 {
-	scoped(buf_deinit) struct buf text = { 0 };
-	struct tracer_error *err = read_file_at(AT_FDCWD, path, 4 * KIB, &text);
-	tracer_error_destroy(err);
-	const char *found = err ? NULL : strstr((const char *)text.data, key);
-	return found ? strtoull(found + strlen(key), NULL, 0) : 0;
+	const char *tried = NULL;
+	event.attr.disabled = true;
+	for (uint32_t cpu = 0; cpu < collector_cpu_count(collector); cpu++) {
+		if (!collector_uses_cpu(collector, cpu) || !collector_cpu_is_online(collector, cpu))
+			continue;
+		const char *pmu = pmu_of_cpu(PMU_DIRECTORY, cpu);
+		if (pmu == tried)
+			continue;
+		tried = pmu;
+		scoped_fd leader = -1;
+		scoped_fd fd = perf_open_on_cpu(event.attr, event.listed, cpu, &leader);
+		if (fd < 0)
+			return false;
+	}
+	return tried;
 }
 
-static bool event_opens(struct perf_event_attr *attr)
+size_t precise_events_find(const struct collector *collector,
+			   const struct perf_event_attr *sampling,
+			   struct precise_event ret[PRECISE_EVENT_LIMIT])
 {
-	struct perf_event_attr trial = *attr;
-	trial.size = sizeof(trial);
-	trial.disabled = true;
-	scoped_fd fd = (int)syscall(SYS_perf_event_open, &trial, -1, 0, -1, PERF_FLAG_FD_CLOEXEC);
-	return fd >= 0;
-}
-
-static bool pebs_find(const char *path, struct perf_event_attr *attr)
-{
-	attr->type = PERF_TYPE_RAW;
-	attr->config = sysfs_number(path, "event=") | sysfs_number(path, "umask=") << 8;
-	attr->config1 = sysfs_number(path, "ldlat=");
-	attr->precise_ip = 2;
-	return attr->config && event_opens(attr);
-}
-
-size_t precise_events_find(const struct perf_event_attr *sampling,
-			   struct perf_event_attr ret[PRECISE_EVENT_LIMIT])
-{
-	ret[0] = *sampling;
-	ret[0].sample_type = SAMPLE_FIELDS;
-	ret[1] = ret[0];
+	struct perf_event_attr pebs = *sampling, ibs = *sampling;
+	pebs.sample_type = ibs.sample_type = SAMPLE_FIELDS;
+	pebs.precise_ip = 2;
+	ret[0] = (struct precise_event){ pebs, "mem-loads" };
+	ret[1] = (struct precise_event){ pebs, "mem-stores" };
 	/* Loads without stores would make every variable look read-only. */
-	if (pebs_find(PMU_DIRECTORY "cpu/events/mem-loads", &ret[0]) &&
-	    pebs_find(PMU_DIRECTORY "cpu/events/mem-stores", &ret[1]))
+	if (event_opens(collector, ret[0]) && event_opens(collector, ret[1]))
 		return 2;
 
-	ret[0] = *sampling;
-	ret[0].sample_type = SAMPLE_FIELDS;
-	ret[0].type = (uint32_t)sysfs_number(PMU_DIRECTORY "ibs_op/type", "");
-	ret[0].config = 0;
-	ret[0].exclude_kernel = ret[0].exclude_hv = false; /* IBS cannot. */
-	return ret[0].type && event_opens(&ret[0]);
+	ibs.type = pmu_type(PMU_DIRECTORY, "ibs_op");
+	ibs.config = 0;
+	ibs.exclude_kernel = ibs.exclude_hv = false; /* IBS cannot. */
+	ret[0] = (struct precise_event){ ibs };
+	return ibs.type && event_opens(collector, ret[0]);
 }
 
 bool precise_record_take(struct collector *collector, void *arg, uint32_t cpu,

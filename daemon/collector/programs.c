@@ -39,10 +39,6 @@ static struct tracer_error *fill_settings(struct collector *collector, struct se
 		recording->restricted && !recording->all && recording->cgroup_fd < 0;
 	settings->client_uid = recording->client.uid;
 	settings->client_gid = recording->client.gid;
-	for (uint32_t cpu = 0; cpu < collector->cpu_count; cpu++) {
-		settings->some_cpus |= !collector->chosen[cpu];
-		settings->cpus[cpu / 8] |= collector->chosen[cpu] << cpu % 8;
-	}
 	return recording->cgroup_fd < 0
 		       ? NULL
 		       : identify_cgroup(recording->cgroup_fd, &settings->cgroup_id);

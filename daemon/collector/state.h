@@ -19,7 +19,7 @@ struct perf_group {
 	struct perf_group_spec spec;
 	struct perf_member {
 		struct perf_ring ring;
-		int link;
+		int link, leader;
 		uint64_t lost, enabled_ns, running_ns; /* Counted so far. */
 	} * members;				       /* By CPU. */
 	uint64_t share_time;			       /* Of its last multiplexing event. */
@@ -45,6 +45,7 @@ struct collector {
 	struct ring_buffer *doorbell;
 	VEC(struct bpf_link *) links;
 	struct bpf_ring *cpu_rings, process_ring;
+	uint32_t ring_count;
 	struct cpu_drain cpu_drain;
 	uint64_t lost_records[RECORD_KIND_LIMIT], missed_runs; /* Counted so far. */
 	VEC(struct perf_group) perf_groups;

@@ -293,6 +293,9 @@ static struct tracer_error *job_watch(struct job *job, pid_t pid)
 		waitpid(pid, NULL, 0);
 		return tracer_error_create(-result, "watch the collector");
 	}
+	/* Not once only: under strace or a debugger, the first notice can come before it can be
+	 * reaped. */
+	sd_event_source_set_enabled(job->child, SD_EVENT_ON);
 	job->pid = pid;
 	server_set_timer(job->server, &job->deadline, START_TIMEOUT, on_deadline, job);
 	return NULL;

@@ -49,19 +49,13 @@ static struct tracer_error *estimate_memory(const struct recording *recording, u
 {
 	uint64_t machine = (uint64_t)get_phys_pages() * (uint64_t)getpagesize();
 	uint64_t ring = recording_number(recording, "ring");
-	uint64_t cpus = (uint64_t)get_nprocs_conf();
-	uint64_t percent = 100, others = 0; /* BPF's own buffer is the first. */
-	recording_for_each_source(recording, source) {
-		percent += source->buffer_percent;
-		others += source->memory;
-	}
-	uint64_t buffers = cpus * buffer_size_choose(recording, cpus) * percent / 100;
-	if (ring + buffers >= machine)
+	struct buffer_memory buffers = buffer_memory_reckon(recording);
+	if (ring + buffers.sized >= machine)
 		return tracer_error_create(-ENOMEM,
 					   "--ring and --buffer ask for more than the machine's "
 					   "%" PRIu64 " MiB of memory; lower them",
 					   machine / MIB);
-	*ret = RECORDING_BASE_MEMORY + ring + buffers + cpus * MAPPING_RING_SIZE + others;
+	*ret = RECORDING_BASE_MEMORY + ring + buffers.sized + buffers.fixed;
 	return NULL;
 }
 

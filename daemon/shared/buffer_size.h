@@ -1,21 +1,18 @@
-/* The kernel's buffer for each CPU: what the collector allocates, and the supervisor charges. */
+/* The kernel's buffers for each CPU: what the collector allocates, and the supervisor charges. */
 #pragma once
 
 #include "shared/recording.h"
 
-#define DEFAULT_BUFFER_SIZE (8 * MIB)
-#define DEFAULT_BUFFER_TOTAL (256 * MIB)
-#define MAPPING_RING_SIZE MIB
+/* Each online CPU has one for code and one for data, whatever -C says. */
+#define MAPPING_RINGS_PER_CPU 2
 
-/* Gives a power of two. */
-static inline size_t buffer_size_choose(const struct recording *recording, uint64_t cpu_count)
-{
-	uint64_t fallback = DEFAULT_BUFFER_SIZE;
-	while (fallback > MIB / 2 && fallback * cpu_count > DEFAULT_BUFFER_TOTAL)
-		fallback /= 2;
-	uint64_t wanted = recording_number(recording, "buffer") ?: fallback;
-	size_t size = (size_t)getpagesize();
-	while (size < wanted)
-		size *= 2;
-	return size;
-}
+/* Both are powers of two, and their defaults shrink on a machine with many CPUs online. */
+size_t buffer_size_choose(const struct recording *recording);
+size_t mapping_ring_size(void);
+
+/* The bytes of those that grow with --buffer, and of the rest. */
+struct buffer_memory {
+	uint64_t sized, fixed;
+};
+
+struct buffer_memory buffer_memory_reckon(const struct recording *recording);

@@ -18,9 +18,9 @@ struct source_spec {
 	const char *programs; /* The BPF programs that it always loads, separated by spaces. */
 	enum right right;
 	bool is_default;
-	bool interrupts;	 /* A timer or the PMU takes its samples, on every CPU. */
-	unsigned buffer_percent; /* Its own buffers for each CPU, as a share of --buffer. */
-	uint64_t memory;	 /* And what else it holds in the kernel, in bytes. */
+	bool interrupts;	     /* A timer or the PMU takes its samples, on every CPU. */
+	unsigned buffer_percent;     /* Its own buffers for each CPU, as a share of --buffer. */
+	uint64_t cpu_memory, memory; /* Further bytes in the kernel: for each CPU, and once. */
 	/* For a row that stands for many events: whether this is one. */
 	bool (*matches)(const char *event);
 	/* Changes the need where it depends on the request. */

@@ -4,12 +4,17 @@
 #include <sys/syscall.h>
 
 #include "base/util.h"
+#include "sys/vendor_events.h"
 
 #define SOFTWARE(id) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##id
 #define HARDWARE(id) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##id
 #define CACHE_READS(cache, result) \
 	PERF_TYPE_HW_CACHE, PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_RESULT_##result << 16
 
+/*
+ * libpfm4 knows these too, but only from name to number. Importing perf.data needs the way back, on
+ * any machine, and `tracectl events` needs the spellings that users know from perf.
+ */
 const struct counter counters[] = {
 	/* The events are CPU-wide and filtered, so a task's clock is the CPU's. */
 	{ "cpu-clock", NULL, SOFTWARE(CPU_CLOCK), "time on a CPU" },
@@ -54,10 +59,14 @@ bool counter_find(const char *name, struct perf_event_attr *attr)
 	}
 	size_t digits =
 		*name == 'r' || *name == 'R' ? strspn(name + 1, "0123456789abcdefABCDEF") : 0;
-	if (!digits || digits > 16 || name[1 + digits])
+	struct vendor_event raw = { 0 };
+	if (digits && digits <= 16 && !name[1 + digits])
+		raw.config = strtoull(name + 1, NULL, 16);
+	else if (!vendor_event_find(name, &raw))
 		return false;
 	attr->type = PERF_TYPE_RAW;
-	attr->config = strtoull(name + 1, NULL, 16);
+	attr->config = raw.config;
+	attr->config1 = raw.config1;
 	return true;
 }
 

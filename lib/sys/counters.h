@@ -16,7 +16,7 @@ struct counter {
 extern const struct counter counters[];
 extern const size_t counter_count;
 
-/* Fills in the type and config for a counter's name, its alias, or rNNN in hexadecimal. */
+/* Fills in the type and config for a name here, an alias, rNNN in hexadecimal or a maker's name. */
 bool counter_find(const char *name, struct perf_event_attr *attr);
 /* The name or alias that this is but for its letter case, or NULL. */
 const char *counter_spelling(const char *name);

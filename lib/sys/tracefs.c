@@ -1,6 +1,5 @@
 #include "sys/tracefs.h"
 
-#include <fcntl.h>
 #include <sys/mount.h>
 
 #include "base/util.h"
@@ -15,16 +14,5 @@ struct tracer_error *tracefs_open(int *ret)
 	if (root < 0)
 		return tracer_error_create(errno, "mount tracefs");
 	*ret = root;
-	return NULL;
-}
-
-struct tracer_error *tracefs_open_events(int *ret)
-{
-	scoped_fd root = -1;
-	TRY(tracefs_open(&root));
-	int events = openat(root, "events", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (events < 0)
-		return tracer_error_create(errno, "open tracefs");
-	*ret = events;
 	return NULL;
 }

@@ -3,7 +3,8 @@
 
 #include "base/error.h"
 
-/* Opens tracefs, in a mount of the caller's own that nobody else sees. */
+/*
+ * Opens tracefs, in a mount of the caller's own that nobody else sees. Left to itself, libtracefs
+ * would mount it for the whole machine.
+ */
 struct tracer_error *tracefs_open(int *ret);
-/* The same for its "events" folder. */
-struct tracer_error *tracefs_open_events(int *ret);

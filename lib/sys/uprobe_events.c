@@ -37,6 +37,7 @@ void uprobe_events_hold(struct uprobe_events *events, bool held)
 	flock(events->control, held ? LOCK_SH : LOCK_UN);
 }
 
+/* Not by libtracefs, whose uprobes cannot have a semaphore. */
 struct tracer_error *uprobe_event_add(struct uprobe_events *events, uint32_t number, bool on_return,
 				      int file_fd, uint64_t offset, uint64_t semaphore)
 {

@@ -211,7 +211,7 @@ static struct tracer_error *mappings_start(struct collector *collector, void *st
 			.wakeup_watermark = 1,
 		},
 		.every_cpu = true,
-		.ring_size = MAPPING_RING_SIZE,
+		.ring_size = mapping_ring_size(),
 		.on_record = take_code,
 		.on_lost = mappings_lost,
 		.arg = state,
@@ -219,7 +219,7 @@ static struct tracer_error *mappings_start(struct collector *collector, void *st
 	TRY(collector_open_perf(collector, &spec));
 	/* Data can wait for the next round: a wake-up at every mmap would preempt the target. */
 	spec.attr.mmap_data = 1;
-	spec.attr.wakeup_watermark = MAPPING_RING_SIZE / 4;
+	spec.attr.wakeup_watermark = (uint32_t)(spec.ring_size / 4);
 	spec.on_record = take_data;
 	return collector_open_perf(collector, &spec);
 }

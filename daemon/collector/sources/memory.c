@@ -6,7 +6,7 @@
 #define PRECISE_RING_SIZE (512 * KIB)
 
 struct memory_source {
-	struct perf_event_attr events[PRECISE_EVENT_LIMIT];
+	struct precise_event events[PRECISE_EVENT_LIMIT];
 	size_t count;
 	bool precise, locating;
 	int channel;
@@ -30,13 +30,13 @@ static struct tracer_error *memory_prepare(struct collector *collector, void *st
 		.exclude_hv = true,
 	};
 	struct tracer_bpf *bpf = collector_bpf(collector);
-	memory->count = precise_events_find(&timer, memory->events);
+	memory->count = precise_events_find(collector, &timer, memory->events);
 	memory->precise = memory->count > 0;
 	if (memory->precise) {
 		bpf_program__set_autoload(bpf->progs.keep_targets, true);
 		return NULL;
 	}
-	memory->events[memory->count++] = timer;
+	memory->events[memory->count++] = (struct precise_event){ timer };
 	bpf_program__set_autoload(bpf->progs.take_memory_sample, true);
 	bpf->rodata->memory_period = period ?: SEC / frequency;
 	memory->locating = !recording->restricted;
@@ -51,7 +51,8 @@ static struct tracer_error *memory_start(struct collector *collector, void *stat
 	for (size_t i = 0; i < memory->count; i++) {
 		const struct perf_group_spec spec = {
 			.name = "memory",
-			.attr = memory->events[i],
+			.attr = memory->events[i].attr,
+			.listed = memory->events[i].listed,
 			.program_fd =
 				bpf_program__fd(memory->precise ? bpf->progs.keep_targets
 								: bpf->progs.take_memory_sample),

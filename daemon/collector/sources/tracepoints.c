@@ -21,7 +21,7 @@ struct tracepoints {
 	size_t count;
 };
 
-/* The writer parses the format in earnest. Here only its numbers are needed. */
+/* libtraceevent parses the format in the writer's sandbox. Root reads only its numbers. */
 static uint32_t entry_size(const char *format)
 {
 	unsigned long size = 0;
@@ -36,19 +36,18 @@ static uint32_t entry_size(const char *format)
 	return (uint32_t)MIN(size, TRACEPOINT_SIZE_LIMIT);
 }
 
-static struct tracer_error *describe(struct tracepoint *tracepoint, int events_fd)
+static struct tracer_error *describe(struct tracepoint *tracepoint, int root)
 {
 	const char *name = tracepoint->name, *colon = strchr(name, ':');
 	char path[256];
-	snprintf(path, sizeof(path), "%.*s/%s/format", (int)(colon - name), name, colon + 1);
+	snprintf(path, sizeof(path), "events/%.*s/%s/format", (int)(colon - name), name, colon + 1);
 	/* ftrace's entries are no tracepoints, and opening one can start its function tracer. */
 	bool ftrace = !strncmp(name, "ftrace:", strlen("ftrace:"));
-	if (strpbrk(name, "/.") || colon == name || ftrace ||
-	    faccessat(events_fd, path, R_OK, 0) < 0)
+	if (strpbrk(name, "/.") || colon == name || ftrace || faccessat(root, path, R_OK, 0) < 0)
 		return tracer_error_create(
 			-EINVAL, "no tracepoint is called '%s': `tracectl events` lists them",
 			name);
-	TRY(read_file_at(events_fd, path, RECORD_SIZE_LIMIT / 2, &tracepoint->format));
+	TRY(read_file_at(root, path, RECORD_SIZE_LIMIT / 2, &tracepoint->format));
 	const char *id = strstr((char *)tracepoint->format.data, "\nID: ");
 	tracepoint->id = id ? strtoull(id + strlen("\nID: "), NULL, 10) : 0;
 	return NULL;
@@ -59,7 +58,7 @@ static struct tracer_error *tracepoints_prepare(struct collector *collector, voi
 {
 	struct tracepoints *tracepoints = state;
 	struct tracer_bpf *bpf = collector_bpf(collector);
-	scoped_fd events_fd = -1;
+	scoped_fd root = -1;
 	size_t index;
 	json_t *item;
 	json_array_foreach(json_object_get(collector_recording(collector)->options, "events"),
@@ -69,12 +68,12 @@ static struct tracer_error *tracepoints_prepare(struct collector *collector, voi
 		if (tracepoints->count == COUNTER_LIMIT)
 			return tracer_error_create(-E2BIG, "-e names more than %d tracepoints",
 						   COUNTER_LIMIT);
-		if (events_fd < 0)
-			TRY(tracefs_open_events(&events_fd));
+		if (root < 0)
+			TRY(tracefs_open(&root));
 		*active = true;
 		struct tracepoint *tracepoint = &tracepoints->list[tracepoints->count++];
 		tracepoint->name = json_string_value(item);
-		TRY(describe(tracepoint, events_fd));
+		TRY(describe(tracepoint, root));
 		/* Fields hold kernel addresses and strangers' names. */
 		if (!collector_recording(collector)->restricted)
 			bpf->rodata->tracepoint_sizes[tracepoints->count - 1] =

@@ -160,7 +160,7 @@ def test_short_period_is_allowed_for_the_kernels_own_events(machine):
 
 @pytest.mark.skipif(SANITIZER == "tsan", reason="under TSan it takes minutes to fill the output")
 def test_recording_that_outgrows_the_memory_limit_is_ended_in_good_order():
-    admitted = 64 + (4 + 1) * os.sysconf("SC_NPROCESSORS_CONF")
+    admitted = 64 + (4 + 2) * os.sysconf("SC_NPROCESSORS_ONLN") + 1
     config = f"[daemon]\nmemory_per_user = {admitted}M\nstop_timeout = 5m\n"
     with machine_with(config) as machine:
         with machine.target(ALICE) as target:

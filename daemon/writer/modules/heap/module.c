@@ -1,7 +1,6 @@
 /* Turns the heap's records, from BPF or from the preload library's ring, into events. */
 #include "writer/modules/heap/heap.h"
 
-#include <sys/sysinfo.h>
 
 #include "base/map_owned.h"
 #include "base/shortage.h"
@@ -424,7 +423,7 @@ static struct tracer_error *heap_init(struct writer *writer, void *state, bool *
 		return NULL;
 	heap->writer = writer;
 	heap->interval = heap_request_interval(recording);
-	heap->capture_room = (int64_t)buffer_size_choose(recording, get_nprocs_conf()) / 4;
+	heap->capture_room = (int64_t)buffer_size_choose(recording) / 4;
 	heap->paused = recording_flag(recording, "paused");
 	writer_handle(writer, RAW_HEAP_ALLOC, on_alloc, heap);
 	writer_handle(writer, RAW_HEAP_FREE, on_free, heap);
