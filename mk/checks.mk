@@ -20,7 +20,8 @@ check:
 bench:
 	$(Q)scripts/install-packages build test bench
 	$(Q)$(MAKE) -j$(JOBS) test-programs
-	TRACER_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/bench/run.py $(BENCH)
+	-$(Q)scripts/install-runtimes $(RUNTIMES_DIR) peers
+	TRACER_BUILD=$(abspath $(BUILD)) TRACER_RUNTIMES=$(RUNTIMES_DIR) $(PYTHON) tests/bench/run.py $(BENCH)
 
 demo:
 	$(Q)scripts/install-packages build demo
