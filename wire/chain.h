@@ -62,6 +62,8 @@ enum chain_row_kind {
 	CHAIN_ROW_LOCK, /* The global lock's address, its last holder, and this thread. */
 	CHAIN_ROW_HOLDS_LOCK,
 	CHAIN_ROW_COLLECTING, /* This thread runs the garbage collector. */
+	CHAIN_ROW_CALLS_OUT,  /* The innermost frame has called a function in C. */
+	CHAIN_ROW_HINT,	      /* An address for the find_loop() of struct chain. */
 	CHAIN_ROW_END,	      /* Without it, the chain is cut. */
 };
 

@@ -1,4 +1,6 @@
 /* Builds a stack from the unwinder's frames and those of a process's runtimes. */
+#include <sys/mman.h>
+
 #include "base/shortage.h"
 #include "runtimes/host.h"
 
@@ -115,6 +117,12 @@ bool runtime_stack_is_generated(const struct runtime_stack *stack)
 {
 	const struct object *object = stack->present.frame.object;
 	return object && !stack->present.in_file && object_is_perf_map(object);
+}
+
+bool runtime_stack_is_shared(const struct runtime_stack *stack)
+{
+	const struct mapping *mapping = process_mapping(stack->process, stack->present.ip);
+	return mapping && mapping->flags & MAP_SHARED;
 }
 
 uint64_t runtime_stack_register(const struct runtime_stack *stack, unsigned number)

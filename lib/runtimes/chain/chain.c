@@ -93,7 +93,7 @@ static bool gather_rows(struct runtime_process *process, struct chain *chain,
 
 /* What the rows say of the thread, beside its frames. */
 struct thread_state {
-	bool whole, holds_lock, awaits_lock, collecting;
+	bool whole, holds_lock, awaits_lock, collecting, calls_out;
 };
 
 /* False if the frame is half built, or its code is gone. */
@@ -107,7 +107,8 @@ static bool add_frame(struct runtime_process *process, struct chain *chain,
 	uint64_t offset = row->position - code->base;
 	if (offset >= code->size && !code->may_lack_position)
 		return false;
-	struct chain_frame frame = { code->function, offset < code->size ? chain_code_line(code, offset) : 0 };
+	struct chain_frame frame = { code->function,
+				     offset < code->size ? chain_code_line(code, offset) : 0 };
 	return offset < code->first_shown || vec_push(&chain->frames, frame);
 }
 
@@ -140,6 +141,7 @@ static struct thread_state read_rows(struct runtime_process *process, struct cha
 					chain->lock_size;
 		thread.holds_lock |= row->kind == CHAIN_ROW_HOLDS_LOCK;
 		thread.collecting |= row->kind == CHAIN_ROW_COLLECTING;
+		thread.calls_out |= row->kind == CHAIN_ROW_CALLS_OUT;
 		thread.whole |= row->kind == CHAIN_ROW_END;
 	}
 	if (grouped_frames(chain) < chain->frames.count && !end_group(chain, 0))
@@ -171,6 +173,16 @@ static bool is_hidden(const struct chain *chain, const struct native_frame *fram
 	return chain->embedded ? chain_loop_runs(&chain->loop, frame) : frame->in_runtime;
 }
 
+/* Whether the innermost call of the loop has gone on in generated code. */
+static bool runs_generated_code(const struct chain *chain, const struct native_frame *frames,
+				size_t count)
+{
+	for (size_t i = 0; i < count && !chain_loop_runs(&chain->loop, &frames[i]); i++)
+		if (frames[i].ip && !frames[i].in_file)
+			return true;
+	return false;
+}
+
 bool chain_merge(struct runtime_process *process, void *state,
 		 const struct runtime_capture *capture, const struct native_frame *frames,
 		 size_t count, struct runtime_stack *stack)
@@ -183,6 +195,11 @@ bool chain_merge(struct runtime_process *process, void *state,
 	struct thread_state thread = read_rows(process, chain, capture);
 	if (thread.whole && !chain->frames.count)
 		return false;
+	if (chain->find_loop && !chain->loop.size)
+		chain->find_loop(chain, frames, count);
+	if (chain->has_jit && chain->frames.count && !thread.calls_out &&
+	    runs_generated_code(chain, frames, count))
+		chain->frames.items[0].line = 0;
 	chain_interleave(&chain->loop, frames, count, chain->groups.items, chain->groups.count);
 	/* The collector may be paused in a finalizer of another thread's. */
 	thread.collecting &= !chain_loop_runs(&chain->loop, &frames[0]);

@@ -17,9 +17,13 @@ struct chain {
 	struct chain_program program;
 	struct chain_codes codes;
 	struct chain_loop loop;
+	/* For a loop with no symbol: may set it from a stack and its rows. Or NULL. */
+	void (*find_loop)(struct chain *chain, const struct native_frame *frames, size_t count);
 	/* Where waiters for the global lock sleep, from the address in CHAIN_ROW_LOCK. */
 	uint32_t lock_size;
-	bool only_main_thread; /* Its frames are in a global variable, which every thread would find. */
+	bool only_main_thread; /* Its frames are in a global variable, which every thread would
+				  find. */
+	bool has_jit;	       /* Its generated code saves a frame's position only before a call. */
 	bool embedded; /* Its object has a program's own code too, whose frames must show. */
 
 	struct map memo;

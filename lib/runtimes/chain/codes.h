@@ -43,6 +43,8 @@ struct chain_memory {
 };
 
 bool chain_read(const struct chain_memory *memory, uint64_t address, void *ret, size_t size);
+/* A program passes on an address by copying this much from there, before any other copy. */
+#define CHAIN_MARK_SIZE 1
 /* The address of the first copy of this size, or 0. */
 uint64_t chain_copy_address(const struct chain_memory *memory, uint64_t size);
 /* 0 if it cannot be read. */
