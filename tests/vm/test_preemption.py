@@ -11,7 +11,7 @@ def test_preempted_probes_keep_their_own_arguments_and_stacks(guest, scene):
     guest.put("/opt/tests", workload("probed_rivals"))
     scene.run(f"tracectl record --call probed --stacks -- probed_rivals {CALLS} >threads")
     numbers = dict(map(int, line.split()) for line in (scene / "threads").read_text().splitlines())
-    calls = dump(scene.trace, "--kind", "call")
+    calls = [event for event in dump(scene.trace, "--kind", "call") if event["kind"] == "call"]
     assert Counter(numbers[call["tid"]] for call in calls) == {
         0: 10 * CALLS,
         **dict.fromkeys((1, 2, 3), CALLS),
