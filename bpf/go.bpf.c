@@ -1,49 +1,39 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* A Go thread has two stacks, its goroutine's and its own. A capture needs both. */
-#include "runtime.h"
-#include "wire/go_records.h"
+#include "go.h"
 
 /* A goroutine that calls the vDSO does not say where it left its stack. */
 #define UNMARKED_STACK_REACH (64 << 10)
 
-static __always_inline __u64 word_at(__u64 address)
-{
-	__u64 word;
-	bpf_probe_read_user(&word, sizeof(word), (void *)address);
-	return word;
-}
-
+#define word_at(address) go_word(NULL, address, false)
 #define G_FIELD(g, field) word_at((g) + __builtin_offsetof(struct go_g, field))
 
-static __always_inline __u64 running_g(const struct go_plan *plan)
+/* Without a plan, the thread's goroutine is known by pointing back at the thread. */
+static __always_inline __u64 current_guess(__u64 m)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-	return plan->tls_offset ? word_at(task_thread_pointer(task) + plan->tls_offset)
-				: regs_goroutine(task_regs(task));
+	__u64 current = word_at(m + GO_M_CURRENT);
+	if (current && G_FIELD(current, m) == m)
+		return current;
+	current = word_at(m + GO_M_CURRENT_BEFORE_1_25);
+	return current && G_FIELD(current, m) == m ? current : 0;
 }
 
 __noinline __u64 goroutine_id(struct target *target)
 {
-	const struct runtime_plan *whole =
-		target && go_plans_exist ? runtime_plan_of(target) : NULL;
-	if (!whole || whole->runtime != RUNTIME_GO)
-		return 0;
-	const struct go_plan *plan = (const void *)whole->data;
-	__u64 g = running_g(plan), id = g ? word_at(g + plan->g_id) : 0;
-	if (id || !g)
-		return id;
-	g = word_at(G_FIELD(g, m) + plan->m_current);
-	return g ? word_at(g + plan->g_id) : 0;
+	return target ? goroutine_id_of(target, bpf_get_current_task_btf(), false) : 0;
 }
 
 __noinline int go_capture(struct target *target, struct runtime_plan *whole, __u64 time,
 			  struct stack_span *more)
 {
-	if (!target || !whole || !more)
+	if (!target || !more)
 		return false;
-	const struct go_plan *plan = (const void *)whole->data;
-	__u64 g = running_g(plan), m = g ? G_FIELD(g, m) : 0;
-	__u64 current = m ? word_at(m + plan->m_current) : 0;
+	struct task_struct *task = bpf_get_current_task_btf();
+	const struct go_plan *plan = whole ? (const void *)whole->data : NULL;
+	__u64 g = go_running_g(plan, task, false), m = g ? G_FIELD(g, m) : 0;
+	if (!plan && (!m || G_FIELD(word_at(m), m) != m))
+		return false;
+	__u64 current = !plan ? current_guess(m) : m ? word_at(m + plan->m_current) : 0;
 	struct ticket ticket;
 	struct raw_runtime *record = runtime_record_begin(&ticket, target, RAW_STACK_RUNTIME, time,
 							  RUNTIME_GO, sizeof(struct go_part));
@@ -56,17 +46,20 @@ __noinline int go_capture(struct target *target, struct runtime_plan *whole, __u
 		bpf_probe_read_user(&part->stack_low, 2 * sizeof(__u64), (void *)current);
 		bpf_probe_read_user(&part->sp, 2 * sizeof(__u64),
 				    (void *)current + __builtin_offsetof(struct go_g, sp));
-		__u64 sp = regs_sp(task_regs(bpf_get_current_task_btf()));
+		__u64 sp = regs_sp(task_regs(task));
 		__u64 size = part->stack_high - part->stack_low;
+		__u64 system = plan && plan->has_callbacks ? word_at(m) : 0;
+		part->system_sp = system ? G_FIELD(system, sp) : 0;
 		if (sp - part->stack_low >= size) {
 			more->top = part->stack_high;
 			more->sp = g != current && part->sp	 ? part->sp
 				   : size < UNMARKED_STACK_REACH ? part->stack_low
 								 : more->top - UNMARKED_STACK_REACH;
-		} else if (plan->has_callbacks) {
-			__u64 system = word_at(m);
-			more->sp = part->system_sp = G_FIELD(system, sp);
-			more->top = G_FIELD(system, stack_high);
+		} else if (system) {
+			more->sp = part->system_sp;
+			/* Of a thread that C started, Go knows only the part of the stack that it
+			 * uses. */
+			more->top = stack_top(task, more->sp, 0) ?: G_FIELD(system, stack_high);
 		}
 	}
 	record_commit(&ticket, record);

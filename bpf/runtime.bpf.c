@@ -22,9 +22,8 @@ __noinline int runtime_capture(struct target *target, __u64 time, struct stack_s
 	if (!target || !stack_copy_limit)
 		return 0;
 	struct runtime_plan *plan = runtime_plan_of(target) ?: runtime_plan_inherit(target);
-	if (!plan)
-		return 0;
-	if (plan->runtime == RUNTIME_GO)
+	/* A Go program may be over before its plan has come, as the compiler's often are. */
+	if (plan ? plan->runtime == RUNTIME_GO : go_plans_exist)
 		return go_capture(target, plan, time, more);
-	return chain_capture(target, plan, time);
+	return plan ? chain_capture(target, plan, time) : 0;
 }

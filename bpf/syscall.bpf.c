@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* One record for each syscall, written at its exit. */
 #include "files.h"
-#include "runtime.h"
+#include "go.h"
 #include "syscall_copy.h"
 #include "waits.h"
 
@@ -250,6 +250,8 @@ int unfinished_syscalls(struct bpf_iter__task *ctx)
 		return 0;
 	describe_call(record, target, now - start, flags);
 	record->file = file;
+	if (go_plans_exist && memory_is_readable(task))
+		record->goroutine = goroutine_id_of(target, task, true);
 	__u64 size =
 		path && memory_is_readable(task) ? unfinished_path(record->bytes, task, path) : 0;
 	record->path_size = size;

@@ -10,6 +10,10 @@ struct go_g {
 	__u64 sp, pc, self; /* Where it last left its stack, and its own address. */
 };
 
+/* Where an m has the goroutine that it runs. It begins with its g0. */
+#define GO_M_CURRENT 184
+#define GO_M_CURRENT_BEFORE_1_25 192
+
 struct go_plan {
 	__s64 tls_offset; /* Of the running g from the thread pointer; 0 if a register has it. */
 	__u32 g_id, m_current;

@@ -83,6 +83,8 @@ static struct tracer_error *syscall_print(struct dump *dump, void *arg,
 		text_put(&dump->line, human_duration(call->duration_ns).text);
 		text_put(&dump->line, ">");
 	}
+	if (call->goroutine)
+		dump_number(dump, "goroutine", call->goroutine);
 	if (state->stacks || (dump->json && call->stack))
 		dump_stack(dump, "stack", call->stack);
 	dump_end(dump);

@@ -21,6 +21,12 @@ struct go_frame {
 	int64_t link, caller_fp; /* Where they are saved, from the CFA; 0 if they are not. */
 };
 
+/* Where Go keeps the running goroutine. */
+struct go_tls {
+	int64_t offset; /* From the thread pointer. */
+	bool indirect; /* The offset is from the code instead, to a word that holds the true one. */
+};
+
 struct arch {
 	const char *name; /* As uname has it. */
 	uint16_t elf_machine;
@@ -34,7 +40,7 @@ struct arch {
 	const struct numbered_syscall *syscalls, *syscalls_32bit;
 
 	const struct abi *abi; /* Of 64-bit programs. */
-	int tls_direction;     /* -1 if a thread's variables lie below its thread pointer, else 1. */
+	int tls_direction; /* -1 if a thread's variables lie below its thread pointer, else 1. */
 	uint64_t address_mask; /* Takes a signature off a return address. */
 	/* These set abi and registers: from the kernel's struct pt_regs, or by perf's numbers. */
 	void (*read_kernel_registers)(const __u64 *saved, struct stack_snapshot *ret);
@@ -49,8 +55,8 @@ struct arch {
 	 * NULL. */
 	void (*undo_breakpoint)(struct stack_walk *walk, struct code_reader *code);
 	struct go_frame (*go_frame)(uint32_t size);
-	/* From the start of a Go function that loads it: where g is, from the thread pointer. */
-	bool (*go_tls_offset)(struct bytes code, int64_t *ret);
+	/* Takes the start of runtime.systemstack. */
+	bool (*go_tls_offset)(struct bytes code, struct go_tls *ret);
 
 	/* These take the 64-bit instruction that code starts with, and give 0 or false if none
 	 * does. */

@@ -185,8 +185,11 @@ uint64_t runtime_stack_register(const struct runtime_stack *stack, unsigned numb
 #define RUNTIME_SCRATCH_WORDS 8
 uint64_t *runtime_stack_scratch(struct runtime_stack *stack);
 
-/* For list_tasks(): adds the frames of a native stack, which the runtime's step() sees. */
-void runtime_stack_unwind(struct runtime_stack *stack, const struct stack_snapshot *snapshot);
+/*
+ * Adds the frames of a native stack, which the runtime's step() sees. For list_tasks(), and for a
+ * step() that then ends the walk.
+ */
+void runtime_stack_unwind(struct runtime_stack *stack, const struct runtime_capture *capture);
 
 /* Starts a task, whose frames go on the result. state is the runtime's own word: "pending". */
 struct runtime_stack *runtime_task_begin(struct runtime_tasks *tasks, const char *state);

@@ -301,13 +301,11 @@ struct runtime_stack *runtime_task_begin(struct runtime_tasks *tasks, const char
 	return tasks->stack;
 }
 
-void runtime_stack_unwind(struct runtime_stack *stack, const struct stack_snapshot *snapshot)
+void runtime_stack_unwind(struct runtime_stack *stack, const struct runtime_capture *capture)
 {
-	struct crew crew = { { (struct runtime_process *)stack->runtime },
-			     { { .snapshot = snapshot } },
-			     1 };
+	struct crew crew = { { (struct runtime_process *)stack->runtime }, { *capture }, 1 };
 	memset(stack->scratch, 0, sizeof(stack->scratch));
-	crew_walk(&crew, stack, snapshot);
+	crew_walk(&crew, stack, capture->snapshot);
 }
 
 void runtime_tasks_list(struct runtime_stack *stack, const struct process *process,

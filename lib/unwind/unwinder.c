@@ -109,6 +109,12 @@ static inline const struct site *walk_site(struct unwinder *unwinder, struct sta
 {
 	uint64_t ip = walk->registers[walk->abi.ip];
 	const struct site *site = unwinder_site(unwinder, ip - walk->ip_is_return);
+	/* A thread inside sigreturn is past the last instruction that the table covers. */
+	if (unlikely(innermost && site->found.code && !site->found.rule.size)) {
+		struct bytes before = unwinder_site(unwinder, ip - 1)->found.rule;
+		bool returns = before.size && before.data[0] == RULE_SIGNAL;
+		site = unwinder_site(unwinder, ip - (returns || walk->ip_is_return));
+	}
 	*planted = !innermost && walk->ip_is_return && site->found.code && !site->ends_call;
 	if (!*planted)
 		return site;

@@ -80,18 +80,23 @@ uint64_t x86_stub_slot(struct bytes code, uint64_t address)
 	return address + STUB_JUMP_SIZE + (uint64_t)displacement_at(code.data + 2);
 }
 
-bool x86_go_tls_offset(struct bytes code, int64_t *ret)
+bool x86_go_tls_offset(struct bytes code, struct go_tls *ret)
 {
 	for (size_t i = 0; i + 11 <= MIN(code.size, GO_TLS_REACH); i++) {
 		const unsigned char *at = code.data + i;
-		/* mov %fs:N, %r14; or mov $N, %r14 and mov %fs:(%r14), %r14. */
-		if (!memcmp(at, "\x64\x4c\x8b\x34\x25", 5))
-			*ret = displacement_at(at + 5);
-		else if (!memcmp(at, "\x49\xc7\xc6", 3) && !memcmp(at + 7, "\x64\x4d\x8b\x36", 4))
-			*ret = displacement_at(at + 3);
-		else
-			continue;
-		return true;
+		/* mov %fs:N, %rax */
+		if (!memcmp(at, "\x64\x48\x8b\x04\x25", 5)) {
+			*ret = (struct go_tls){ displacement_at(at + 5) };
+			return true;
+		}
+		/* mov %fs:(%rcx), %rax follows mov $N, %rcx or, in a library, mov N(%rip), %rcx. */
+		bool in_table = !memcmp(at, "\x48\x8b\x0d", 3);
+		if ((in_table || !memcmp(at, "\x48\xc7\xc1", 3)) &&
+		    !memcmp(at + 7, "\x64\x48\x8b\x01", 4)) {
+			*ret = (struct go_tls){ displacement_at(at + 3), in_table };
+			ret->offset += in_table ? (int64_t)i + 7 : 0;
+			return true;
+		}
 	}
 	return false;
 }

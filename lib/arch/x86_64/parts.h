@@ -28,4 +28,4 @@ void x86_undo_breakpoint(struct stack_walk *walk, struct code_reader *code);
 /* instruction.c */
 bool x86_describe(struct bytes code, uint64_t address, struct instruction *ret);
 uint64_t x86_stub_slot(struct bytes code, uint64_t address);
-bool x86_go_tls_offset(struct bytes code, int64_t *ret);
+bool x86_go_tls_offset(struct bytes code, struct go_tls *ret);

@@ -1,6 +1,8 @@
 /* Follows a stack from a thread's own to its goroutine's, and through calls to and from C. */
 #include "runtimes/go/go.h"
 
+#include "jit_registers.h"
+
 #define OLDEST_MINOR 18
 #define NEWEST_MINOR 26
 #define BUILD_INFO_VERSION 32 /* Where the section has the version's length, and then its text. */
@@ -10,16 +12,16 @@
 
 /* The newest first. */
 static const struct go_layout layouts[] = {
-	{ 25, .g_id = 152, .g_syscall_sp = 104, .m_current = 184 },
-	{ 23, .g_id = 160, .g_syscall_sp = 112, .m_current = 192 },
-	{ OLDEST_MINOR, .g_id = 152, .g_syscall_sp = 112, .m_current = 192 },
+	{ 25, .g_id = 152, .g_syscall_sp = 104, .m_current = GO_M_CURRENT },
+	{ 23, .g_id = 160, .g_syscall_sp = 112, .m_current = GO_M_CURRENT_BEFORE_1_25 },
+	{ OLDEST_MINOR, .g_id = 152, .g_syscall_sp = 112, .m_current = GO_M_CURRENT_BEFORE_1_25 },
 };
 
 static const char *const switch_names[GO_SWITCH_COUNT] = {
 	[GO_SYSTEMSTACK] = "runtime.systemstack", [GO_SWITCH_MARK] = "runtime.systemstack_switch",
 	[GO_MORESTACK] = "runtime.morestack",	  [GO_CALL_C] = "runtime.asmcgocall",
 	[GO_CALLBACK] = "runtime.cgocallback",	  [GO_SCHEDULE] = "runtime.schedule",
-	[GO_SIGNAL] = "runtime.sigtramp",
+	[GO_SIGNAL_RETURN] = "runtime.sigreturn",
 };
 
 /* The words of a walk's scratch. */
@@ -28,6 +30,7 @@ enum {
 	RESUME_IP,	  /* Where the goroutine's stack goes on, behind the frames of C. */
 	RESUME_SP,
 	SYSTEM_SP, /* Where g0 was left for the next callback out. */
+	TRIED_SLEEPER,
 };
 
 /* A wrapper for the other calling convention may have the same name, and comes later. */
@@ -36,7 +39,9 @@ static void function_note(void *arg, const struct runtime_symbol *symbol)
 	struct go *go = arg;
 	go->plan.has_callbacks |= symbol->name[0] == '_';
 	for (size_t i = 0; i < GO_SWITCH_COUNT; i++) {
-		if (!strcmp(symbol->name, switch_names[i]) && !go->switches[i].start) {
+		/* From 1.21 it is sigreturn__sigaction. */
+		size_t size = strlen(switch_names[i]) + (i != GO_SIGNAL_RETURN);
+		if (!strncmp(symbol->name, switch_names[i], size) && !go->switches[i].start) {
 			go->switches[i].start = symbol->address;
 			go->switches[i].size = symbol->size;
 		}
@@ -57,10 +62,13 @@ static enum runtime_attach go_attach(struct runtime_process *process, void *stat
 	struct go *go = state;
 	unsigned minor = minor_version(process);
 	if (minor < OLDEST_MINOR || minor > NEWEST_MINOR) {
+		char version[32] = "an unknown Go";
+		if (minor)
+			snprintf(version, sizeof(version), "Go 1.%u", minor);
 		runtime_warn(process,
-			     "%s is not of Go 1.%d to 1.%d: no goroutines, and stacks are cut "
-			     "where they leave a goroutine's",
-			     runtime_path(process), OLDEST_MINOR, NEWEST_MINOR);
+			     "%s was built by %s (1.%d to 1.%d are known): no goroutines, and "
+			     "stacks are cut where they leave a goroutine's",
+			     runtime_path(process), version, OLDEST_MINOR, NEWEST_MINOR);
 		return RUNTIME_REFUSED;
 	}
 	for (go->layout = layouts; go->layout->first_minor > minor;)
@@ -68,16 +76,22 @@ static enum runtime_attach go_attach(struct runtime_process *process, void *stat
 	runtime_symbols(
 		process,
 		"@(runtime.@(systemstack?(_switch)|morestack|asmcgocall|cgocallback|schedule|"
-		"sigtramp)|_cgoexp_*)",
+		"sigreturn*)|_cgoexp_*)",
 		function_note, go);
 	unsigned char code[SWITCH_CODE_SIZE];
-	if (!runtime_read_file(process, go->switches[GO_SYSTEMSTACK].start, code, sizeof(code)) ||
-	    !arch_native()->go_tls_offset((struct bytes){ code, sizeof(code) },
-					  (int64_t *)&go->plan.tls_offset)) {
+	uint64_t start = go->switches[GO_SYSTEMSTACK].start;
+	struct go_tls tls;
+	if (!runtime_read_file(process, start, code, sizeof(code)) ||
+	    !arch_native()->go_tls_offset((struct bytes){ code, sizeof(code) }, &tls)) {
 		runtime_warn(process, "%s keeps its goroutines where they cannot be found",
 			     runtime_path(process));
 		return RUNTIME_REFUSED;
 	}
+	go->plan.tls_offset =
+		tls.indirect ? (int64_t)peek64(process, start + (uint64_t)tls.offset) : tls.offset;
+	/* The loader has yet to relocate the library. */
+	if (tls.indirect && !go->plan.tls_offset)
+		return RUNTIME_NOT_YET;
 	go->plan.g_id = go->layout->g_id;
 	go->plan.m_current = go->layout->m_current;
 	runtime_set_plan(process, &go->plan, sizeof(go->plan));
@@ -134,17 +148,37 @@ static enum runtime_step step_without_rule(struct native_frame *frame, struct ru
 	return RUNTIME_STEP_DONE;
 }
 
+/* Without C's library, the code that a handler returns to is Go's own, and has no table. */
+static enum runtime_step step_signal_return(struct native_frame *frame, struct runtime_stack *stack)
+{
+	struct native_frame caller = { .interrupted = true };
+	runtime_stack_keep(stack, 0, 0);
+	if (!runtime_stack_word(stack, frame->sp + SIGNAL_IP_OFFSET, &caller.ip) ||
+	    !runtime_stack_word(stack, frame->sp + SIGNAL_SP_OFFSET, &caller.sp) ||
+	    !runtime_stack_word(stack, frame->sp + SIGNAL_FP_OFFSET, &caller.fp))
+		return RUNTIME_STEP_FAILED;
+	*frame = caller;
+	return RUNTIME_STEP_DONE;
+}
+
 static enum runtime_step go_step(struct runtime_process *process, void *state,
 				 const struct runtime_capture *capture, struct native_frame *frame,
 				 struct runtime_stack *stack)
 {
+	uint64_t *scratch = runtime_stack_scratch(stack);
+	if (capture->asleep && !scratch[TRIED_SLEEPER]) {
+		scratch[TRIED_SLEEPER] = true;
+		if (go_unwind_sleeper(process, state, capture, stack))
+			return RUNTIME_STEP_OUTERMOST;
+	}
 	if (!frame->in_runtime)
 		return RUNTIME_STEP_NATIVE;
 	enum go_switch kind = switch_at(state, frame->ip - !frame->interrupted);
-	uint64_t *scratch = runtime_stack_scratch(stack);
 	scratch[PASSED_SCHEDULER] |= kind == GO_SCHEDULE;
 	if (kind == GO_SWITCH_MARK)
 		return RUNTIME_STEP_HIDDEN;
+	if (kind == GO_SIGNAL_RETURN)
+		return step_signal_return(frame, stack);
 	if (frame->has_rule || kind == GO_SCHEDULE)
 		return RUNTIME_STEP_NATIVE;
 	if (kind == GO_SWITCH_COUNT)
@@ -159,15 +193,15 @@ static enum runtime_step go_step(struct runtime_process *process, void *state,
 	bool stays = frame->sp - part.stack_low < size ||
 		     (kind == GO_CALL_C && frame->fp - part.stack_low >= size &&
 		      frame->fp - frame->sp < SAME_STACK_REACH);
-	if (stays && kind != GO_SIGNAL)
+	if (stays)
 		return RUNTIME_STEP_NATIVE;
 	if (kind == GO_CALL_C && scratch[RESUME_SP])
 		return resume_at(frame, stack, scratch[RESUME_IP], scratch[RESUME_SP]);
-	if (kind != GO_SIGNAL && (scratch[PASSED_SCHEDULER] || (known && !size))) {
+	if (scratch[PASSED_SCHEDULER] || (known && !size)) {
 		runtime_stack_keep(stack, 0, 0);
 		return RUNTIME_STEP_OUTERMOST;
 	}
-	return resume_at(frame, stack, part.pc, kind == GO_SIGNAL ? 0 : part.sp);
+	return resume_at(frame, stack, part.pc, part.sp);
 }
 
 static const struct runtime_ops go_runtime = {

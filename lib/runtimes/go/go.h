@@ -4,6 +4,8 @@
 #include "runtimes/generated_code.h"
 #include "wire/go_records.h"
 
+#define GO_STACK_LIMIT MIB /* How much of a stack is read from memory. */
+
 /* The functions at which a stack goes on somewhere else. */
 enum go_switch {
 	GO_SYSTEMSTACK,
@@ -12,7 +14,7 @@ enum go_switch {
 	GO_CALL_C,
 	GO_CALLBACK,
 	GO_SCHEDULE,
-	GO_SIGNAL,
+	GO_SIGNAL_RETURN,
 	GO_SWITCH_COUNT,
 };
 
@@ -34,3 +36,8 @@ struct go {
 
 /* goroutines.c */
 void go_list_tasks(struct runtime_process *process, void *state, struct runtime_tasks *tasks);
+
+/* sleeper.c */
+/* Adds all frames of a thread that was captured from outside. False, with none, if it has run. */
+bool go_unwind_sleeper(struct runtime_process *process, const struct go *go,
+		       const struct runtime_capture *capture, struct runtime_stack *stack);

@@ -6,7 +6,6 @@
 
 #define SECTION_SIZE_LIMIT (256 * MIB)
 #define GOROUTINE_LIMIT (4 << 20)
-#define STACK_SIZE_LIMIT MIB
 #define G_SIZE 192
 #define ATTEMPTS 3
 #define REASON_SIZE 48
@@ -55,15 +54,20 @@ static uint64_t section_search(struct listing *listing, const char *name, size_t
 	return 0;
 }
 
-/* A slice whose first element is the main goroutine. */
+static bool is_goroutine(struct listing *listing, uint64_t address)
+{
+	return address &&
+	       peek64(listing->process, address + offsetof(struct go_g, self)) == address;
+}
+
+/* The runtime has no other slice of goroutines among its variables. */
 static bool is_all_goroutines(struct listing *listing, const uint64_t *slice)
 {
 	if (slice[0] < SMALLEST_PAGE_SIZE || slice[0] % WORD_SIZE || slice[1] < 2 ||
 	    slice[1] > slice[2] || slice[2] > UINT32_MAX)
 		return false;
-	uint64_t g = peek64(listing->process, slice[0]);
-	return g && peek64(listing->process, g + offsetof(struct go_g, self)) == g &&
-	       peek64(listing->process, g + listing->go->layout->g_id) == 1;
+	return is_goroutine(listing, peek64(listing->process, slice[0])) &&
+	       is_goroutine(listing, peek64(listing->process, slice[0] + WORD_SIZE));
 }
 
 /* An array of strings that begins with "", "GC assist marking" and "IO wait". */
@@ -121,7 +125,7 @@ static bool goroutine_add(struct listing *listing, uint64_t address)
 		status == STATUS_SYSCALL ? layout->g_syscall_sp : offsetof(struct go_g, sp);
 	uint64_t sp = field_get(g, place, WORD_SIZE);
 	uint64_t size = field_get(g, offsetof(struct go_g, stack_high), WORD_SIZE) - sp;
-	if (!peek_bytes(listing->process, sp, MIN(size, STACK_SIZE_LIMIT), STACK_SIZE_LIMIT,
+	if (!peek_bytes(listing->process, sp, MIN(size, GO_STACK_LIMIT), GO_STACK_LIMIT,
 			&listing->stack) ||
 	    !runtime_read(listing->process, address, after, G_SIZE) ||
 	    memcmp(before, after, G_SIZE) != 0)
@@ -131,7 +135,12 @@ static bool goroutine_add(struct listing *listing, uint64_t address)
 					   .piece_count = 1, .end_reason = CUT_STACK_LIMIT };
 	snapshot.registers[abi->sp] = sp;
 	snapshot.registers[abi->ip] = field_get(g, place + WORD_SIZE, WORD_SIZE);
-	runtime_stack_unwind(runtime_task_begin(listing->tasks, state), &snapshot);
+	struct go_part part = { .stack_low = sp, .stack_high = sp + size };
+	struct runtime_capture capture = { .snapshot = &snapshot,
+					   .parts = &(struct bytes){ (const void *)&part,
+								     sizeof(part) },
+					   .part_count = 1 };
+	runtime_stack_unwind(runtime_task_begin(listing->tasks, state), &capture);
 	return true;
 }
 

@@ -1,0 +1,72 @@
+/*
+ * A thread that is captured from outside comes with the top of one stack, and without its
+ * goroutine. As long as it sleeps, the rest can be read from its memory.
+ */
+#include "runtimes/go/go.h"
+
+static bool g_read(struct runtime_process *process, uint64_t address, struct go_g *ret)
+{
+	return address && runtime_read(process, address, ret, sizeof(*ret));
+}
+
+/* From sp to the top of the g's stack; empty if sp is not on it. */
+static struct stack_piece stack_read(struct runtime_process *process, const struct go_g *g,
+				     uint64_t sp, struct buf *copy)
+{
+	if (sp - g->stack_low < g->stack_high - g->stack_low)
+		peek_bytes(process, sp, MIN(g->stack_high - sp, GO_STACK_LIMIT), GO_STACK_LIMIT,
+			   copy);
+	return (struct stack_piece){ sp, buf_bytes(copy) };
+}
+
+/* A thread that has run since its capture has left traces at the end of its stack. */
+static bool still_sleeps(struct runtime_process *process, const struct stack_snapshot *snapshot,
+			 uint64_t end)
+{
+	scoped(buf_deinit) struct buf now = { 0 };
+	for (size_t i = 0; i < MIN(snapshot->piece_count, 2); i++) {
+		const struct stack_piece *piece = &snapshot->pieces[i];
+		/* The copy may go on into the stack of another goroutine. */
+		uint64_t size = MIN(piece->bytes.size, end - MIN(end, piece->address));
+		if (size && (!peek_bytes(process, piece->address, size, size, &now) ||
+			     memcmp(now.data, piece->bytes.data, size) != 0))
+			return false;
+	}
+	return snapshot->piece_count;
+}
+
+bool go_unwind_sleeper(struct runtime_process *process, const struct go *go,
+		       const struct runtime_capture *capture, struct runtime_stack *stack)
+{
+	struct stack_snapshot snapshot = *capture->snapshot;
+	struct go_g running, system, user = { 0 };
+	uint64_t slot = capture->thread_pointer + (uint64_t)go->plan.tls_offset;
+	if (!g_read(process, peek64(process, slot), &running) ||
+	    !g_read(process, peek64(process, running.m), &system))
+		return false;
+	g_read(process, peek64(process, running.m + go->plan.m_current), &user);
+	/* Of a thread that C started, Go knows only the part of the stack that it uses. */
+	if (go->plan.has_callbacks && capture->thread_pointer - system.stack_high < GO_STACK_LIMIT)
+		system.stack_high = capture->thread_pointer;
+
+	uint64_t sp = snapshot.registers[snapshot.abi->sp];
+	bool on_user = sp - user.stack_low < user.stack_high - user.stack_low;
+	struct go_part part = { user.stack_low, user.stack_high, user.sp, user.pc, system.sp };
+	scoped(buf_deinit) struct buf user_copy = { 0 }, system_copy = { 0 };
+	scoped_vec VEC(struct stack_piece) pieces = { 0 };
+	if (!vec_reserve(&pieces, snapshot.piece_count + 2))
+		return false;
+	pieces.items[0] = stack_read(process, &user, on_user ? sp : user.sp, &user_copy);
+	pieces.items[1] = stack_read(process, &system, on_user ? system.sp : sp, &system_copy);
+	if (!still_sleeps(process, &snapshot, on_user ? user.stack_high : system.stack_high))
+		return false;
+	memcpy(pieces.items + 2, snapshot.pieces, snapshot.piece_count * sizeof(*pieces.items));
+	snapshot.pieces = pieces.items;
+	snapshot.piece_count += 2;
+	struct runtime_capture whole = { .snapshot = &snapshot,
+					 .parts = &(struct bytes){ (const void *)&part,
+								   sizeof(part) },
+					 .part_count = 1 };
+	runtime_stack_unwind(stack, &whole);
+	return true;
+}
