@@ -6,6 +6,7 @@
 #include <linux/futex.h>
 
 #include "files.h"
+#include "runtime.h"
 #include "waits.h"
 
 #define MUTEX_CONTENDED 2
@@ -128,7 +129,8 @@ int describe_sleepers(struct bpf_iter__task *ctx)
 	if (!record)
 		return 0;
 	record->header.cpu = RECORD_NO_CPU;
-	record->flags = WAIT_ONGOING;
+	target->wait_provisional = syscall && runtime_plan_of(target);
+	record->flags = WAIT_ONGOING | (target->wait_provisional ? WAIT_PROVISIONAL : 0);
 	record->owner_tid = owner;
 	record->file = file;
 	record_commit(&ticket, record);

@@ -87,7 +87,7 @@ static __always_inline void switch_in(void *ctx, struct target *target, struct t
 	else if (target->wait_wants_frames)
 		wait_resumes(ctx, target, task);
 	target->has_switched = true;
-	target->wait_wants_frames = target->wait_described = false;
+	target->wait_wants_frames = target->wait_described = target->wait_provisional = false;
 	target->blocked_since = 0;
 	turn->place = PLACE_ON_CPU;
 	turn->since = time;

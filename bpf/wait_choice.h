@@ -66,7 +66,8 @@ static __always_inline __u64 wait_choose(struct target *target, struct task_stru
 	if (!target->wait_syscall && !target->wait_described)
 		return 0;
 	budget_charge(cpu, now);
-	if (!target->wait_described && length > target->wait_longest) {
+	if ((!target->wait_described || target->wait_provisional) &&
+	    length > target->wait_longest) {
 		target->wait_longest = length;
 		target->wait_wants_frames = true;
 		target->wait_frames_size = 0;

@@ -56,6 +56,7 @@ struct target {
 	__u32 wait_syscall;  /* 1 + the number of the syscall that it last blocked in, or 0. */
 	__u8 has_switched;
 	__u8 wait_described;	/* The wait in progress has its stack already. */
+	__u8 wait_provisional;	/* But it is to be taken again: see WAIT_PROVISIONAL. */
 	__u8 wait_wants_frames; /* From its wakeup until it runs. */
 	__u32 wait_frames_size;
 	__u64 wait_frames[32];

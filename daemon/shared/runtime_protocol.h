@@ -17,6 +17,11 @@ enum runtime_request_kind {
 	 */
 	RUNTIME_OPEN_MEMORY,
 	RUNTIME_SET_PLAN, /* Only for a process whose memory was given. The reply is empty. */
+	/*
+	 * For such a process too: which thread has the number `tid` in its own pid namespace. The
+	 * reply's error is minus our number for that thread, or ESRCH.
+	 */
+	RUNTIME_FIND_THREAD,
 };
 
 struct runtime_request {

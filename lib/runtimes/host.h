@@ -5,6 +5,12 @@
 #include "runtimes/runtime.h"
 #include "symbols/exports.h"
 
+struct runtime_pause {
+	enum runtime_id runtime;
+	char collector[64];
+	uint64_t count, duration_ns; /* No count, no pause. */
+};
+
 /* What runtime.h asks of the world. Addresses are the file's own. open and warn must be
  * thread-safe. */
 struct runtime_host {
@@ -16,7 +22,9 @@ struct runtime_host {
 	int (*open)(struct runtime_host *host, const struct object *object);
 	void (*name_late)(struct runtime_process *process, struct bytes names);
 	void (*warn)(struct runtime_host *host, const char *text);
+	uint32_t (*find_thread)(struct runtime_process *process, uint32_t inner_tid);
 	struct function_table functions;
+	struct runtime_pause pause; /* What the last note told of, until the host takes it. */
 };
 
 struct runtime_process {

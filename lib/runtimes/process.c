@@ -6,6 +6,7 @@
 
 /* No page is smaller, so a read that stays within this cannot fail halfway. */
 #define STRING_STEP 256
+#define STACK_COMPARED 2048
 
 struct runtime_process *runtime_process_create(const struct runtime_process *settings)
 {
@@ -108,6 +109,35 @@ bool runtime_read_string(struct runtime_process *process, uint64_t address, char
 	}
 	ret[done] = 0;
 	return true;
+}
+
+bool runtime_stack_remains(struct runtime_process *process, const struct stack_snapshot *snapshot,
+			   uint64_t size)
+{
+	unsigned char now[STACK_COMPARED];
+	size_t left = MIN(size, sizeof(now));
+	for (size_t i = 0; i < snapshot->piece_count && left; i++) {
+		const struct stack_piece *piece = &snapshot->pieces[i];
+		size_t step = MIN(left, piece->bytes.size);
+		if (!runtime_read(process, piece->address, now, step) ||
+		    memcmp(now, piece->bytes.data, step) != 0)
+			return false;
+		left -= step;
+	}
+	return true;
+}
+
+void runtime_paused(struct runtime_process *process, const char *collector, uint64_t count,
+		    uint64_t duration_ns)
+{
+	struct runtime_pause *pause = &process->host->pause;
+	*pause = (struct runtime_pause){ process->ops->id, "", count, duration_ns };
+	snprintf(pause->collector, sizeof(pause->collector), "%s", collector);
+}
+
+uint32_t runtime_find_thread(struct runtime_process *process, uint32_t inner_tid)
+{
+	return process->host->find_thread ? process->host->find_thread(process, inner_tid) : 0;
 }
 
 int runtime_open(struct runtime_process *process, const struct object *object)

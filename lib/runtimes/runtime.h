@@ -59,6 +59,13 @@ enum runtime_step {
 	RUNTIME_STEP_FAILED, /* The stack ends with [truncated]. */
 };
 
+/* A lock of the runtime's own, which a thread waits for. */
+struct awaited_lock {
+	uint64_t address;
+	struct runtime_function *name; /* May be NULL. */
+	uint32_t owner_tid;	       /* 0 if it is free, or its owner is not known. */
+};
+
 /* Every hook but attach may be NULL. */
 struct runtime_ops {
 	enum runtime_id id;
@@ -111,6 +118,9 @@ struct runtime_ops {
 		      const struct runtime_capture *capture, const struct native_frame *frames,
 		      size_t count, struct runtime_stack *stack);
 
+	/* For the capture of a wait. False if the wait is for no such lock. */
+	bool (*awaited_lock)(struct runtime_process *process, void *state,
+			     const struct runtime_capture *capture, struct awaited_lock *ret);
 	/* At the end and before a snapshot: calls runtime_task_begin() for each task. */
 	void (*list_tasks)(struct runtime_process *process, void *state,
 			   struct runtime_tasks *tasks);
@@ -127,12 +137,19 @@ const char *runtime_path(const struct runtime_process *process);
 bool runtime_read(struct runtime_process *process, uint64_t address, void *ret, size_t size);
 /* A C string, cut to fit. */
 bool runtime_read_string(struct runtime_process *process, uint64_t address, char *ret, size_t size);
+/* Whether so much of the copied stack's end is still there. A thread that has run leaves traces. */
+bool runtime_stack_remains(struct runtime_process *process, const struct stack_snapshot *snapshot,
+			   uint64_t size);
 /* A line for the user and the trace. Equal lines are given once, so leave the pid out. */
 void runtime_warn(struct runtime_process *process, const char *fmt, ...)
 	__attribute__((format(printf, 2, 3)));
 /* It lasts until forget() or detach(). file may be empty. NULL when memory runs out. */
 struct runtime_function *runtime_function(struct runtime_process *process, struct bytes name,
 					  struct bytes file);
+
+/* For note(): records that the collector has stopped all threads, so often and for so long. */
+void runtime_paused(struct runtime_process *process, const char *collector, uint64_t count,
+		    uint64_t duration_ns);
 
 /* The file of a mapping's object or of a perf_map_object(), to be closed; or -errno. */
 int runtime_open(struct runtime_process *process, const struct object *object);
@@ -153,6 +170,8 @@ uint64_t runtime_symbol(struct runtime_process *process, const char *name, uint6
  * runtime_read(). */
 void runtime_symbols(struct runtime_process *process, const char *glob,
 		     void (*fn)(void *arg, const struct runtime_symbol *symbol), void *arg);
+/* Our number for the thread that has this one in the process's pid namespace, or 0. */
+uint32_t runtime_find_thread(struct runtime_process *process, uint32_t inner_tid);
 /* runtime_read() from the file, unrelocated: for constants, even if the process has gone. */
 bool runtime_read_file(struct runtime_process *process, uint64_t address, void *ret, size_t size);
 /*

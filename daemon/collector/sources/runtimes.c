@@ -16,6 +16,7 @@
 #include "shared/runtime_protocol.h"
 #include "shared/sandbox.h"
 #include "symbols/packet.h"
+#include "sys/procfs.h"
 #include "tracer.skel.h"
 
 #define PLANS_WAIT (500 * MSEC)
@@ -104,16 +105,38 @@ static void serve_memory(const struct runtime_request *request)
 
 static void serve_plan(const struct runtime_request *request)
 {
+	/* Java's frames need no plan, unlike those of an interpreter in the same process. */
+	uint64_t replaces = request->plan.runtime == RUNTIME_JVM ? BPF_NOEXIST : BPF_ANY;
 	pthread_mutex_lock(&server.lock);
 	const struct map_entry *entry = map_find(&server.processes, request->pid);
 	if (server.bpf && entry && entry->value == READABLE &&
 	    !bpf_map_update_elem(bpf_map__fd(server.bpf->maps.runtime_plans), &request->pid,
-				 &request->plan, BPF_ANY)) {
+				 &request->plan, replaces)) {
 		server.bpf->bss->runtime_plans_exist = true;
 		server.bpf->bss->go_plans_exist |= request->plan.runtime == RUNTIME_GO;
 	}
 	pthread_mutex_unlock(&server.lock);
 	reply_send(request, 0, -1);
+}
+
+static uint32_t innermost_id(uint32_t tid)
+{
+	uint32_t id = 0, next;
+	for (size_t level = 0; (next = procfs_status_id(tid, "NSpid", level)); level++)
+		id = next;
+	return id;
+}
+
+static void serve_thread(const struct runtime_request *request)
+{
+	scoped_vec struct id_list threads = { 0 };
+	int answer = ESRCH;
+	if (standing_of(request->pid) == READABLE)
+		tracer_error_destroy(procfs_threads(request->pid, &threads));
+	for (size_t i = 0; i < threads.ids.count && answer == ESRCH; i++)
+		if (innermost_id(threads.ids.items[i]) == request->tid)
+			answer = -(int)threads.ids.items[i];
+	reply_send(request, answer, -1);
 }
 
 static void *server_listen(void *arg)
@@ -125,6 +148,8 @@ static void *server_listen(void *arg)
 			serve_memory(&request);
 		else if (request.kind == RUNTIME_SET_PLAN)
 			serve_plan(&request);
+		else if (request.kind == RUNTIME_FIND_THREAD)
+			serve_thread(&request);
 	}
 	shutdown(server.channel, SHUT_RDWR);
 	return NULL;

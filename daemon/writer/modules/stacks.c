@@ -6,6 +6,7 @@
 #include "shared/record.h"
 #include "shared/runtime_protocol.h"
 #include "shared/sandbox.h"
+#include "writer/modules/files.h"
 #include "writer/sinks/ring.h"
 #include "writer/stacks/gil.h"
 #include "writer/stacks/identities.h"
@@ -133,6 +134,38 @@ uint32_t stacks_of_data(struct writer *writer, const struct process *process, ui
 	return frame.object ? frames_encode(writer_encoder(writer), 0, &frame, 1) : 0;
 }
 
+void stacks_describe_lock(struct writer *writer, const struct process *process,
+			  const struct record *record, struct event_wait *wait)
+{
+	struct stacks *stacks = stacks_of(writer);
+	const struct capture *capture = captures_find(&stacks->captures, record);
+	const struct process_runtimes *known = runtimes_known(&stacks->walks.runtimes, process);
+	for (size_t i = 0; known && capture && capture->user && i < known->set.count; i++) {
+		struct runtime_process *runtime = known->set.items[i];
+		if (!runtime->ops->awaited_lock || runtime->status != RUNTIME_ATTACHED)
+			continue;
+		struct stack_snapshot snapshot;
+		struct runtime_capture taken;
+		struct awaited_lock lock;
+		capture_read(capture, &snapshot, &taken);
+		if (taken.parts_runtime != runtime->ops->id)
+			taken.part_count = 0;
+		runtime_lock(runtime);
+		bool awaits = runtime->ops->awaited_lock(runtime, runtime->state, &taken, &lock);
+		runtime_unlock(runtime);
+		if (!awaits)
+			continue;
+		struct unwound_frame name = {
+			(struct object *)lock.name,
+			{ 0, FRAME_SOURCE | frame_flags_of_runtime(runtime->ops->id) },
+		};
+		wait->flags |= WAIT_FOR_MONITOR;
+		wait->futex = lock.address;
+		wait->futex_symbol = frames_encode(writer_encoder(writer), 0, &name, !!lock.name);
+		wait->owner_tid = lock.owner_tid;
+	}
+}
+
 bool stacks_function(struct writer *writer, const struct process *process, uint64_t address,
 		     uint64_t *start, struct bytes *code)
 {
@@ -182,7 +215,22 @@ static bool observe_mapping(struct writer *writer, void *state, struct tracer_ev
 
 static void handle_note(struct writer *writer, void *state, const struct record *record)
 {
-	runtimes_note(&((struct stacks *)state)->walks.runtimes, writer_model(writer), record);
+	struct runtimes *runtimes = &((struct stacks *)state)->walks.runtimes;
+	runtimes_note(runtimes, writer_model(writer), record);
+	struct runtime_pause *pause = &runtimes->remote.host.pause;
+	if (!pause->count)
+		return;
+	struct encoder *encoder = writer_encoder(writer);
+	struct tracer_event event;
+	event_from_header(record, EVENT_pause, &event);
+	event.pause = (struct event_pause){
+		.runtime = encoder_string(encoder, bytes_of_string(runtime_name(pause->runtime))),
+		.collector = encoder_string(encoder, bytes_of_string(pause->collector)),
+		.count = pause->count,
+		.duration_ns = pause->duration_ns,
+	};
+	pause->count = 0;
+	writer_emit(writer, &event);
 }
 
 static struct tracer_error *inspector_start(struct stacks *stacks, struct writer *writer,

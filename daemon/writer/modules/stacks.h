@@ -19,3 +19,6 @@ bool stacks_function(struct writer *writer, const struct process *process, uint6
 		     uint64_t *start, struct bytes *code);
 /* For any other question about the object of an executable mapping. Each is a round trip. */
 struct inspector *stacks_inspector(struct writer *writer);
+/* If the record's wait is for a lock of a language's runtime, puts that in the futex's place. */
+void stacks_describe_lock(struct writer *writer, const struct process *process,
+			  const struct record *record, struct event_wait *wait);

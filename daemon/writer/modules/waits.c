@@ -71,6 +71,8 @@ static void take_wait(struct writer *writer, void *state, const struct record *h
 		.owner_tid = owner && owner->pid == task->pid ? owner->tid : 0,
 		.file = files_string(writer, record->file),
 	};
+	if (record->futex)
+		stacks_describe_lock(writer, task->process, header, &event.wait);
 	if (record->flags & WAIT_ONGOING && record->one_in == 1)
 		ongoing_keep(state, task, &event.wait, files_name(writer, record->file));
 	writer_emit(writer, &event);

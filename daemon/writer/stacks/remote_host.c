@@ -36,6 +36,16 @@ static void host_set_plan(struct runtime_process *process, const struct runtime_
 		remote_reply_await(channel, request.serial);
 }
 
+static uint32_t host_find_thread(struct runtime_process *process, uint32_t inner_tid)
+{
+	struct runtime_request request = { now_ns(), RUNTIME_FIND_THREAD, process->pid, inner_tid };
+	int channel = remote_of(process)->channel;
+	int answer = packet_send(channel, &request, sizeof(request), -1)
+			     ? remote_reply_await(channel, request.serial)
+			     : 0;
+	return (uint32_t)MAX(answer, 0);
+}
+
 static int host_open(struct runtime_host *host, const struct object *object)
 {
 	struct remote_host *remote = (struct remote_host *)host;
@@ -58,8 +68,9 @@ static void host_warn(struct runtime_host *host, const char *text)
 void remote_host_init(struct remote_host *remote, struct inspector *inspector,
 		      struct problems *problems, struct remote_finder *files, int channel)
 {
-	remote->host = (struct runtime_host){ host_symbols, host_read_file, host_set_plan,
-					      host_open,    host_name_late, host_warn };
+	remote->host =
+		(struct runtime_host){ host_symbols,   host_read_file, host_set_plan,	host_open,
+				       host_name_late, host_warn,      host_find_thread };
 	remote->inspector = inspector;
 	remote->problems = problems;
 	remote->files = files;

@@ -25,7 +25,7 @@ struct pool {
 };
 
 struct group_key {
-	uint32_t pool, stack, waker_stack, cause_tid, cause_stack, futex_symbol;
+	uint32_t pool, stack, waker_stack, cause_tid, cause_stack, futex_symbol, holder_tid;
 };
 
 struct group {
@@ -61,7 +61,8 @@ static uint32_t group_id(struct waits *waits, uint32_t pool, const struct wait_s
 				 span->waker.stack,
 				 span->cause.tid,
 				 span->cause.stack,
-				 span->futex_symbol };
+				 span->futex_symbol,
+				 span->holder_tid };
 	return intern_add(&waits->group_ids, &key, sizeof(key));
 }
 

@@ -40,6 +40,10 @@ static void span_place(const struct wait_walk *walk, struct wait_span *span,
 	span->file = (uint32_t)place->file;
 	span->futex = place->futex;
 	span->futex_symbol = (uint32_t)place->futex_symbol;
+	/* Whoever leaves a monitor wakes a waiter. A waiter also looks again by a timer. */
+	if (place->flags & WAIT_FOR_MONITOR)
+		span->holder_tid =
+			span->ender == ENDER_TASK ? span->waker.tid : (uint32_t)place->owner_tid;
 }
 
 /* place is NULL if the stack never came. */
@@ -148,7 +152,7 @@ static struct tracer_error *sleeper_wake(struct wait_walk *walk, struct sleeper 
 	if (!span_clip(walk, &span) || !reader_selects_task(walk->reader, span.task) ||
 	    !reader_selects_cpu(walk->reader, span.task->cpu))
 		return NULL;
-	if (period && !sleeper->ongoing.one_in)
+	if (period && (!sleeper->ongoing.one_in || sleeper->ongoing.flags & WAIT_PROVISIONAL))
 		return vec_push(&sleeper->unexplained, span) ? NULL : tracer_error_nomem();
 	return span_pass(walk, &span);
 }

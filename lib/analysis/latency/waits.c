@@ -30,6 +30,7 @@ static const struct column columns[] = {
 	{ "futex_address", NULL, CELL_ADDRESS },
 	{ "file", NULL, CELL_TEXT },
 	{ "owner_tid", NULL, CELL_ID },
+	{ "holder_tid", "Holder", CELL_ID },
 	{ "waker", "Woken by", CELL_TEXT },
 	{ "waker_tid", "Waker", CELL_ID },
 	{ "cause_tid", "Cause", CELL_ID },
@@ -65,7 +66,7 @@ static unsigned group_interest(const struct wait_group *group, uint64_t window)
 	if (group->total_ns < window / 100)
 		return 0;
 	const struct wait_span *span = &group->span;
-	if (span->owner_tid)
+	if (span->owner_tid || span->holder_tid)
 		return 4;
 	bool unneeded =
 		span->ender == ENDER_NOBODY || (span->ender == ENDER_INTERRUPT && span->futex);
@@ -91,7 +92,8 @@ static struct tracer_error *group_add_row(void *arg, const struct wait_group *gr
 			   : span->futex ? address
 					 : file),
 		 cell_text(futex), cell_number_if(span->futex, span->futex), cell_text(file),
-		 cell_number_if(span->owner_tid, span->owner_tid), cell_text(group_waker(group)),
+		 cell_number_if(span->owner_tid, span->owner_tid),
+		 cell_number_if(span->holder_tid, span->holder_tid), cell_text(group_waker(group)),
 		 cell_number_if(span->waker.tid, span->waker.tid),
 		 cell_number_if(span->cause.tid, span->cause.tid),
 		 cell_number(span->ender == ENDER_NOBODY), cell_number(span->stack),

@@ -34,6 +34,7 @@ struct wait_span {
 	uint64_t futex;
 	uint32_t futex_symbol; /* A stack of one frame. */
 	uint32_t owner_tid;    /* Of the mutex that the futex seems to be, if still asleep. */
+	uint32_t holder_tid;   /* Of a Java monitor: who released it, or held it meanwhile. */
 	enum wait_ender ender;
 	enum interrupt_type interrupt;
 	struct wait_party waker, cause;

@@ -3,8 +3,6 @@
 #include "base/util.h"
 #include "format/marks.h"
 
-#define STACK_COMPARED 2048
-
 _Static_assert(sizeof(((struct chain_program *)0)->instructions) <= RUNTIME_PLAN_SIZE,
 	       "a program must fit in a plan");
 
@@ -54,22 +52,6 @@ void chain_poll(struct runtime_process *process, void *state)
 		map_deinit(&chain->memo);
 }
 
-/* A thread that has run since its capture has left traces at the end of its stack. */
-static bool still_sleeps(struct runtime_process *process, const struct stack_snapshot *snapshot)
-{
-	unsigned char now[STACK_COMPARED];
-	size_t left = sizeof(now);
-	for (size_t i = 0; i < snapshot->piece_count && left; i++) {
-		const struct stack_piece *piece = &snapshot->pieces[i];
-		size_t size = MIN(left, piece->bytes.size);
-		if (!runtime_read(process, piece->address, now, size) ||
-		    memcmp(now, piece->bytes.data, size) != 0)
-			return false;
-		left -= size;
-	}
-	return true;
-}
-
 /* False if the thread's frames cannot be had any more. */
 static bool gather_rows(struct runtime_process *process, struct chain *chain,
 			const struct runtime_capture *capture)
@@ -78,7 +60,7 @@ static bool gather_rows(struct runtime_process *process, struct chain *chain,
 	if (capture->asleep && !capture->part_count) {
 		chain_run(&chain->program, process, capture, &chain->memo, &chain->codes,
 			  &chain->rows);
-		return still_sleeps(process, capture->snapshot);
+		return runtime_stack_remains(process, capture->snapshot, UINT64_MAX);
 	}
 	for (size_t i = 0; i < capture->part_count; i++) {
 		size_t count = capture->parts[i].size / sizeof(struct chain_row);

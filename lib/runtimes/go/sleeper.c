@@ -19,22 +19,6 @@ static struct stack_piece stack_read(struct runtime_process *process, const stru
 	return (struct stack_piece){ sp, buf_bytes(copy) };
 }
 
-/* A thread that has run since its capture has left traces at the end of its stack. */
-static bool still_sleeps(struct runtime_process *process, const struct stack_snapshot *snapshot,
-			 uint64_t end)
-{
-	scoped(buf_deinit) struct buf now = { 0 };
-	for (size_t i = 0; i < MIN(snapshot->piece_count, 2); i++) {
-		const struct stack_piece *piece = &snapshot->pieces[i];
-		/* The copy may go on into the stack of another goroutine. */
-		uint64_t size = MIN(piece->bytes.size, end - MIN(end, piece->address));
-		if (size && (!peek_bytes(process, piece->address, size, size, &now) ||
-			     memcmp(now.data, piece->bytes.data, size) != 0))
-			return false;
-	}
-	return snapshot->piece_count;
-}
-
 bool go_unwind_sleeper(struct runtime_process *process, const struct go *go,
 		       const struct runtime_capture *capture, struct runtime_stack *stack)
 {
@@ -58,7 +42,10 @@ bool go_unwind_sleeper(struct runtime_process *process, const struct go *go,
 		return false;
 	pieces.items[0] = stack_read(process, &user, on_user ? sp : user.sp, &user_copy);
 	pieces.items[1] = stack_read(process, &system, on_user ? system.sp : sp, &system_copy);
-	if (!still_sleeps(process, &snapshot, on_user ? user.stack_high : system.stack_high))
+	/* The copy may go on into the stack of another goroutine. */
+	if (!snapshot.piece_count ||
+	    !runtime_stack_remains(process, &snapshot,
+				   (on_user ? user.stack_high : system.stack_high) - sp))
 		return false;
 	memcpy(pieces.items + 2, snapshot.pieces, snapshot.piece_count * sizeof(*pieces.items));
 	snapshot.pieces = pieces.items;

@@ -108,6 +108,17 @@ static bool try_frame_size(struct step_context *step)
 	return size >= 2 * WORD_SIZE && try_link(step, step->frame->sp + size - 2 * WORD_SIZE);
 }
 
+/* The stub that guards a method's entry has a word between its frame and the return address. */
+static bool try_link_with_gap(struct step_context *step)
+{
+	const struct native_frame *frame = step->frame;
+	uint64_t gap;
+	return runtime_stack_word(step->stack, frame->fp + WORD_SIZE, &gap) && gap == UINT64_MAX &&
+	       caller_by_link(step->stack, frame, frame->fp + WORD_SIZE, &step->caller) &&
+	       runtime_stack_word(step->stack, frame->fp, &step->caller.fp) &&
+	       caller_is_sound(step);
+}
+
 static bool try_top(struct step_context *step)
 {
 	return step->frame->interrupted && caller_by_top(step->stack, step->frame, &step->caller) &&
@@ -137,7 +148,8 @@ static bool step_stub(struct step_context *step)
 	if (step->site->blob->kind == BLOB_ADAPTER)
 		return try_top(step);
 	return try_frame_size(step) || try_top(step) ||
-	       (frame->fp - frame->sp <= ADAPTER_REACH && try_link(step, frame->fp));
+	       (frame->fp - frame->sp <= ADAPTER_REACH &&
+		(try_link(step, frame->fp) || try_link_with_gap(step)));
 }
 
 static bool step_compiled(struct step_context *step)

@@ -6,6 +6,22 @@
 #define JDK8_MAJOR_VERSION 25 /* The machine had numbers of its own then. */
 #define POOL_SIZE_LIMIT (32 * MIB)
 
+/* The threads and the counters are made after the code cache, so a new machine is asked again. */
+static void hotspot_poll(struct runtime_process *process, void *state)
+{
+	struct hotspot *vm = state;
+	struct chain_program program = { 0 };
+	int64_t slot;
+	if (vm->has_plan || !threads_find_slot(vm, &slot))
+		return;
+	vm->has_plan = true;
+	monitors_program(vm, slot, &program);
+	pauses_program(vm, &program);
+	if (chain_finish(&program))
+		runtime_set_plan(process, program.instructions,
+				 program.count * sizeof(*program.instructions));
+}
+
 static enum runtime_attach hotspot_attach(struct runtime_process *process, void *state)
 {
 	struct hotspot *vm = state;
@@ -39,7 +55,10 @@ static enum runtime_attach hotspot_attach(struct runtime_process *process, void 
 			     vm->version, lack);
 		return RUNTIME_REFUSED;
 	}
-	return code_heaps_read(vm) ? RUNTIME_ATTACHED : RUNTIME_NOT_YET;
+	if (!code_heaps_read(vm))
+		return RUNTIME_NOT_YET;
+	hotspot_poll(process, state);
+	return RUNTIME_ATTACHED;
 }
 
 static void hotspot_forget(struct runtime_process *process, void *state)
@@ -57,6 +76,8 @@ static void hotspot_detach(struct runtime_process *process, void *state)
 	hotspot_forget(process, state);
 	buf_deinit(&vm->table);
 	buf_deinit(&vm->name);
+	vec_deinit(&vm->threads);
+	map_deinit(&vm->tids);
 }
 
 static enum runtime_step step(struct runtime_process *process, void *state,
@@ -70,6 +91,17 @@ static enum runtime_step step(struct runtime_process *process, void *state,
 	return hotspot_step(vm, frame, stack);
 }
 
+static void note(struct runtime_process *process, void *state, struct bytes payload)
+{
+	pauses_note(state, payload);
+}
+
+static bool awaited_lock(struct runtime_process *process, void *state,
+			 const struct runtime_capture *capture, struct awaited_lock *ret)
+{
+	return monitor_awaited(state, capture, ret);
+}
+
 static const struct runtime_ops hotspot_runtime = {
 	.id = RUNTIME_JVM,
 	.marker = "gHotSpotVMStructs",
@@ -78,6 +110,9 @@ static const struct runtime_ops hotspot_runtime = {
 	.attach = hotspot_attach,
 	.detach = hotspot_detach,
 	.forget = hotspot_forget,
+	.note = note,
+	.poll = hotspot_poll,
 	.step = step,
+	.awaited_lock = awaited_lock,
 };
 REGISTER(runtimes, hotspot_runtime);

@@ -7,6 +7,7 @@
 
 #include "base/cursor.h"
 #include "base/map.h"
+#include "runtimes/chain/program.h"
 #include "runtimes/hotspot/layout.h"
 
 #define CODE_HEAP_LIMIT 8
@@ -66,6 +67,30 @@ struct java_method {
 	} lines[];
 };
 
+struct java_thread {
+	uint64_t address, thread_pointer, stack_top, stack_size;
+	uint64_t owner_id;  /* What stands for it in a monitor that it holds. */
+	uint32_t inner_tid; /* In the process's pid namespace. */
+};
+
+#define COLLECTOR_LIMIT 3
+
+enum pause_counter {
+	PAUSES_BEGUN,
+	PAUSES_NS,
+	PAUSE_START,
+	PAUSE_END,
+	PAUSE_COUNTER_COUNT,
+};
+
+/* One of the garbage collector's kinds of pause. */
+struct collector_counters {
+	char name[64];
+	uint64_t addresses[PAUSE_COUNTER_COUNT], values[PAUSE_COUNTER_COUNT];
+	uint64_t start, end;	      /* Of the memory that holds them all. */
+	uint64_t told_count, told_ns; /* What has been recorded, or was before the recording. */
+};
+
 struct hotspot {
 	struct runtime_process *process;
 	struct hotspot_layout layout;
@@ -79,6 +104,12 @@ struct hotspot {
 	struct pool pool; /* Holds every blob, site and method until all are forgotten. */
 	struct map blobs, sites, methods; /* By address. */
 	struct buf table, name;		  /* Scratch. */
+
+	bool has_plan;
+	VEC(struct java_thread) threads;
+	uint64_t threads_seen;
+	struct map tids; /* By inner_tid, for a process in another pid namespace. */
+	struct collector_counters collectors[COLLECTOR_LIMIT];
 };
 
 /* code_cache.c */
@@ -101,6 +132,8 @@ const struct frame_exit *site_exit(struct hotspot *vm, struct code_site *site, u
 
 /* NULL if there is no Method at the address. */
 const struct java_method *method_find(struct hotspot *vm, uint64_t address);
+/* Leaves "com.shop.Cart" in vm->name. */
+bool class_name_read(struct hotspot *vm, uint64_t address);
 /* The line of a bytecode index; 0 if the class has none. */
 uint32_t method_line(const struct java_method *method, uint32_t index);
 /* A number of HotSpot's compressed streams. */
@@ -110,3 +143,19 @@ uint32_t compressed_read(const struct hotspot *vm, struct cursor *cur);
 
 enum runtime_step hotspot_step(struct hotspot *vm, struct native_frame *frame,
 			       struct runtime_stack *stack);
+
+/* threads.c */
+
+/* Makes vm->threads no older than this time. */
+void threads_read(struct hotspot *vm, uint64_t time);
+/* Where a thread's own address is kept, from its thread pointer. False until that can be told. */
+bool threads_find_slot(struct hotspot *vm, int64_t *ret);
+
+/* monitors.c and pauses.c each add their part to the program that BPF runs at a capture. */
+
+void monitors_program(const struct hotspot *vm, int64_t slot, struct chain_program *program);
+bool monitor_awaited(struct hotspot *vm, const struct runtime_capture *capture,
+		     struct awaited_lock *ret);
+
+void pauses_program(struct hotspot *vm, struct chain_program *program);
+void pauses_note(struct hotspot *vm, struct bytes payload);

@@ -8,7 +8,7 @@
 static const struct field {
 	size_t member;
 	bool needed;
-	const char *names[2];
+	const char *names[3];
 } fields[] = {
 #define AS_FIELD(member, needed, ...) \
 	{ offsetof(struct hotspot_layout, member), needed, { __VA_ARGS__ } },
@@ -67,9 +67,9 @@ static void variable_read(void *arg, const struct runtime_symbol *symbol)
 static void field_offer(struct hotspot_layout *layout, const char *name, uint64_t value)
 {
 	for (const struct field *field = fields; field < fields + ARRAY_SIZE(fields); field++)
-		if (!strcmp(name, field->names[0]) ||
-		    (field->names[1] && !strcmp(name, field->names[1])))
-			*member_of(layout, field) = value;
+		for (size_t i = 0; i < ARRAY_SIZE(field->names) && field->names[i]; i++)
+			if (!strcmp(name, field->names[i]))
+				*member_of(layout, field) = value;
 }
 
 /* Reads an entry, and the name of its type. False after the last. */

@@ -82,20 +82,13 @@ static bool constant_append(struct hotspot *vm, const struct method_parts *parts
 	       symbol_append(vm, peek64(vm->process, slot) & ~1ULL);
 }
 
-/* Leaves "com.shop.Cart.total" in vm->name. */
-static bool name_read(struct hotspot *vm, const struct method_parts *parts, bool *permanent)
+bool class_name_read(struct hotspot *vm, uint64_t address)
 {
 	struct buf *name = &vm->name;
 	name->size = 0;
 	name->failed = false;
-	if (!symbol_append(vm, peek64(vm->process, parts->holder + vm->layout.class_name)) ||
-	    !name->size)
+	if (!symbol_append(vm, peek64(vm->process, address + vm->layout.class_name)) || !name->size)
 		return false;
-	/* Only the machine's own loaders may define these; what they generate has a $ in its name.
-	 */
-	*permanent = name->size > 5 && !memcmp(name->data, "java/", 5) &&
-		     !memmem(name->data, name->size, "$$", 2) &&
-		     !memmem(name->data, name->size, "/invoke/", 8);
 	/* A hidden class ends with its address, which would differ from run to run. */
 	const unsigned char *suffix = memmem(name->data, name->size, "+0x", 3);
 	if (suffix)
@@ -103,6 +96,20 @@ static bool name_read(struct hotspot *vm, const struct method_parts *parts, bool
 	for (size_t i = 0; i < name->size; i++)
 		if (name->data[i] == '/')
 			name->data[i] = '.';
+	return true;
+}
+
+/* Leaves "com.shop.Cart.total" in vm->name. */
+static bool name_read(struct hotspot *vm, const struct method_parts *parts, bool *permanent)
+{
+	struct buf *name = &vm->name;
+	if (!class_name_read(vm, parts->holder))
+		return false;
+	/* Only the machine's own loaders may define these; what they generate has $$ in its name.
+	 */
+	*permanent = name->size > 5 && !memcmp(name->data, "java.", 5) &&
+		     !memmem(name->data, name->size, "$$", 2) &&
+		     !memmem(name->data, name->size, ".invoke.", 8);
 	buf_put(name, ".", 1);
 	return constant_append(vm, parts, parts->name_index);
 }

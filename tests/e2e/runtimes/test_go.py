@@ -20,7 +20,15 @@ from support.harness import (
     tracectl,
     wait_until,
 )
-from support.runtimes import assert_stacks_match, frames_of, names, places, share_whole, versions
+from support.runtimes import (
+    FOLDER,
+    assert_stacks_match,
+    frames_of,
+    names,
+    places,
+    share_whole,
+    versions,
+)
 from support.stack_checks import commonest, in_order
 
 pytestmark = needs_root
@@ -28,8 +36,9 @@ pytestmark = needs_root
 BUILDS = {
     "stripped": ("0", "-ldflags=-s -w"),
     "cgo": ("1", "-buildmode=pie"),
-    "library": ("1", "-buildmode=c-shared"),
 }
+if FOLDER:  # Its build is too slow for `make check`.
+    BUILDS["library"] = ("1", "-buildmode=c-shared")
 JOBS = ["outer", "walk", "readClock", "raise", "grow", "askParent", "converse"]
 JOBS_WITH_C = ["callC", "callThroughC", "startThread"]
 LOADER = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).Serve()"
@@ -93,7 +102,6 @@ def subject(request, go, tmp_path_factory):
             ask(process, job)
         parked = wait_until(lambda: settled(process), "the goroutines to park")
         with recording(trace, "-F", 2000, "-p", process.pid) as client:
-            ask(process, "grow")  # Meanwhile BPF is told where the goroutines are.
             told = {job: ask(process, job) for job in JOBS + JOBS_WITH_C * int(cgo)}
     assert "warning" not in client.messages
     samples = dump(trace, "--frames", "--kind", "sample")
@@ -154,9 +162,7 @@ def test_no_stack_ends_early_without_a_mark(subject):
         if stack[-1] not in roots and stack[-2:] != ["runtime.newstack", "runtime.morestack"]
     ]
     assert not early, commonest(early)
-    # For its first moments, the recording does not know that this is Go.
-    known = next(i for i, sample in enumerate(subject.samples) if sample["goroutine"])
-    cut = [stack for stack in stacks[known:] if "[truncated]" in stack]
+    cut = [stack for stack in stacks if "[truncated]" in stack]
     assert len(cut) <= len(stacks) / 100, commonest(cut)
 
 
@@ -167,6 +173,8 @@ def test_c_is_above_the_go_that_called_it(subject):
 
 def test_a_callback_has_c_between_its_go_frames(subject):
     stacks, goroutine = stacks_of(subject, "callThroughC")
+    # A signal's stack is a third one, and only two are copied.
+    stacks = [stack for stack in stacks if not re.search("sigtramp|restore_rt", str(names(stack)))]
     assert_as_told(stacks, goroutine, at_least=100)
     order = ["main.calledBack", "c_call_back", "main.callThroughC"]
     assert all(in_order(order, names(stack)) for stack in through("main.spin", stacks))
@@ -205,18 +213,21 @@ def test_a_wait_and_its_waker(subject):
 def test_threads_that_sleep_throughout(subject):
     waits = frames_of(subject.trace, "wait")
     asleep = [goroutine for goroutine in subject.parked if goroutine.state == "syscall"]
-    assert len(asleep) == 1 + ("callC" in subject.told)
+    assert len(asleep) == 2 + ("callC" in subject.told)
     for goroutine in asleep:
         own = through(goroutine.frames[-1][0], waits)
         assert_as_told(own, goroutine)
-    assert share_whole(waits) == 1, commonest(names(s) for s in through("[truncated]", waits))
+    stacks = [row["stack"] for row in report(subject.trace, "waits")["rows"] if row["stack"]]
+    assert not [stack for stack in stacks if "[truncated]" in stack]
 
 
 def test_tasks_are_the_goroutines(subject):
     listed = Counter()
     for event in dump(subject.trace, "--frames", "--kind", "tasks"):
         frames = tuple(place for place in places(event["stack"], "go") if is_shown(place[0]))
-        if not {"main.serve", "runtime.bgscavenge"} & set(names(event["stack"])):
+        if not {"main.serve", "runtime.bgscavenge", "runtime.ensureSigM.func1"} & set(
+            names(event["stack"])
+        ):
             listed[event["state"], frames] += event["count"]
     assert listed == Counter((g.state, tuple(g.frames)) for g in subject.parked)
     first = report(subject.trace, "tasks")["rows"][0]

@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime"
 	"sync"
 	"syscall"
@@ -81,7 +82,7 @@ func raise(tell bool) {
 		tellStack(false)
 	}
 	for i := 0; i < 100; i++ {
-		syscall.Tgkill(os.Getpid(), syscall.Gettid(), syscall.SIGURG)
+		syscall.Tgkill(os.Getpid(), syscall.Gettid(), syscall.SIGWINCH)
 	}
 }
 
@@ -160,6 +161,7 @@ func awaitEither(one, other chan int) {
 }
 
 func park() {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGWINCH)
 	var lock sync.Mutex
 	lock.Lock()
 	values := make(chan int)

@@ -1,0 +1,12 @@
+/* The native method of Scenes.java. */
+#include <jni.h>
+
+static volatile int sink;
+
+JNIEXPORT void JNICALL Java_Scenes_throughC(JNIEnv *env, jclass scenes)
+{
+	(*env)->CallStaticVoidMethod(env, scenes,
+				     (*env)->GetStaticMethodID(env, scenes, "calledBack", "()V"));
+	for (int i = 0; i < 20000; i++)
+		sink++;
+}
