@@ -33,5 +33,7 @@ struct tracer_error *pauses_list(struct tracer_reader *reader, struct rows *rows
 	rows_settle(rows);
 	rows_fact(rows, "pauses", "Pauses", CELL_COUNT, cell_number(count));
 	rows_fact(rows, "paused_ns", "Paused", CELL_DURATION, cell_number(total_ns));
+	if (!count)
+		rows_note(rows, "Pauses are recorded for Java alone.");
 	return rows_error(rows);
 }

@@ -195,7 +195,8 @@ static bool step_between_frames(struct step_context *step)
 	const struct frame_exit *exit = site_exit(step->vm, step->site, step->frame->ip);
 	if (!frame_value_is(exit->fp, FRAME_BASE_FP) && exit->kind != EXIT_BUILDS_FRAME)
 		return false;
-	if (exit->kind == EXIT_BUILDS_FRAME) {
+	/* An entry's first instructions lead to the stub that throws StackOverflowError. */
+	if (exit->kind == EXIT_BUILDS_FRAME || exit->kind == EXIT_JUMPS_AWAY) {
 		if (!try_exit_with_sender_sp(step, exit))
 			return false;
 		add_interpreted(step, runtime_stack_register(step->stack, HOTSPOT_METHOD_REGISTER),
