@@ -188,6 +188,48 @@ def shares():
         spin(here("one quarter", 0.01))
 
 
+def churn_leaf(number):
+    if number % 5 == 0:
+        raise KeyError
+    return number
+
+
+def churn_numbers():
+    for number in range(20):
+        try:
+            yield churn_leaf(number)
+        except KeyError:
+            pass
+
+
+class Churned:
+    def __init__(self):
+        self.total = max(churn_numbers(), key=churn_key)
+
+
+def churn_key(number):
+    return -number
+
+
+def churn_work(end):
+    while time.thread_time() < end:
+        for _ in range(100):
+            Churned()
+
+
+def churn():
+    """Nothing but calls, returns and yields, in short-lived threads."""
+    for _ in range(5):
+        workers = [threading.Thread(target=churn_work, args=(0.01,)) for _ in range(3)]
+        [worker.start() for worker in workers]
+        [worker.join() for worker in workers]
+
+
+def bottomless(depth=5000):
+    sys.setrecursionlimit(6000)
+    return bottomless(depth - 1) if depth else spin(TURN)
+
+
 def pause():
     print(flush=True)
     input()

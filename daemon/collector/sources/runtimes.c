@@ -22,11 +22,8 @@
 #define PLANS_WAIT (500 * MSEC)
 #define GENERATED_CODE_ROUND (15 * MSEC)
 
-enum standing {
-	NO_TARGET,
-	TARGET,
-	READABLE, /* The writer has been given its memory. */
-};
+/* The standing of a target whose memory the writer has not been given. Otherwise it is the time. */
+#define UNREAD 1
 
 /* Its thread is never joined, so it lasts as long as the process. */
 static struct runtime_server {
@@ -35,16 +32,15 @@ static struct runtime_server {
 	bool restricted;
 	pthread_mutex_t lock;	/* Guards the rest. */
 	struct tracer_bpf *bpf; /* NULL once the recording is over. */
-	struct map processes;	/* enum standing, by pid. */
+	struct map processes;	/* The standing of each target, by pid. */
 } server = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
-static enum standing standing_of(uint32_t pid)
+static bool is_target(uint32_t pid)
 {
 	pthread_mutex_lock(&server.lock);
-	const struct map_entry *entry = map_find(&server.processes, pid);
-	enum standing standing = entry ? (enum standing)entry->value : NO_TARGET;
+	bool found = map_find(&server.processes, pid);
 	pthread_mutex_unlock(&server.lock);
-	return standing;
+	return found;
 }
 
 static void reply_send(const struct runtime_request *request, int errnum, int fd)
@@ -90,7 +86,8 @@ static int memory_send_as_client(const struct runtime_request *request)
 static void serve_memory(const struct runtime_request *request)
 {
 	int errnum = ESRCH;
-	if (standing_of(request->pid) != NO_TARGET)
+	uint64_t asked = now_ns();
+	if (is_target(request->pid))
 		errnum = server.restricted ? memory_send_as_client(request) : memory_send(request);
 	if (errnum) {
 		reply_send(request, errnum, -1);
@@ -99,7 +96,7 @@ static void serve_memory(const struct runtime_request *request)
 	pthread_mutex_lock(&server.lock);
 	struct map_entry *entry = map_find(&server.processes, request->pid);
 	if (entry)
-		entry->value = READABLE;
+		entry->value = asked;
 	pthread_mutex_unlock(&server.lock);
 }
 
@@ -109,7 +106,7 @@ static void serve_plan(const struct runtime_request *request)
 	uint64_t replaces = request->plan.runtime == RUNTIME_JVM ? BPF_NOEXIST : BPF_ANY;
 	pthread_mutex_lock(&server.lock);
 	const struct map_entry *entry = map_find(&server.processes, request->pid);
-	if (server.bpf && entry && entry->value == READABLE &&
+	if (server.bpf && entry && entry->value != UNREAD &&
 	    !bpf_map_update_elem(bpf_map__fd(server.bpf->maps.runtime_plans), &request->pid,
 				 &request->plan, replaces)) {
 		server.bpf->bss->runtime_plans_exist = true;
@@ -212,11 +209,16 @@ static void runtimes_observe(struct collector *collector, void *state,
 	}
 	bool lives = collector_is_target(collector, event->pid, UINT64_MAX);
 	pthread_mutex_lock(&server.lock);
-	if (!lives || event->kind == EVENT_exec)
+	/*
+	 * An exec has the time at which it began, but arrives after the mappings of its program.
+	 * The writer may have made the new program's plan by then.
+	 */
+	const struct map_entry *known = map_find(&server.processes, event->pid);
+	if (!lives || (event->kind == EVENT_exec && (!known || known->value < event->time)))
 		process_forget(event->pid);
 	struct map_entry *entry = lives ? map_insert(&server.processes, event->pid) : NULL;
-	if (entry && entry->value == NO_TARGET)
-		entry->value = TARGET;
+	if (entry && !entry->value)
+		entry->value = UNREAD;
 	pthread_mutex_unlock(&server.lock);
 }
 

@@ -185,7 +185,9 @@ static void walk_frames(const struct python_layout *layout, struct chain_program
 		chain_put(p, CHAIN_JUMP_IF_BELOW, READ_CODE, A, CHAIN_ZERO, layout->owner_is_entry);
 		chain_put(p, CHAIN_JUMP_IF_DIFFERENT, STOP, A, CHAIN_ZERO, layout->owner_is_entry);
 		chain_emit(p, CHAIN_ROW_ENTRY, FRAME);
-		chain_jump(p, NEXT_FRAME);
+		chain_jump_if_set(p, NEXT_FRAME, chain_word(frame, layout->frame_previous));
+		chain_emit(p, CHAIN_ROW_END, CHAIN_ZERO);
+		chain_jump(p, STOP);
 	}
 
 	chain_label(p, READ_CODE);
@@ -206,7 +208,13 @@ static void walk_frames(const struct python_layout *layout, struct chain_program
 	chain_label(p, NEXT_FRAME);
 	chain_move(p, FRAME, chain_word(frame, layout->frame_previous));
 	chain_jump_if_set(p, READ_FRAME, FRAME);
-	chain_emit(p, CHAIN_ROW_END, CHAIN_ZERO);
+	/* A generator has no caller for a moment, as it starts or yields: that is not the end. */
+	if (layout->minor == 11) {
+		chain_load(p, A, CFRAME, layout->cframe_previous);
+		chain_jump_if_set(p, STOP, A);
+	}
+	if (layout->minor <= 11)
+		chain_emit(p, CHAIN_ROW_END, CHAIN_ZERO);
 	chain_label(p, STOP);
 }
 

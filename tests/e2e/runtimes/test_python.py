@@ -1,5 +1,6 @@
 """CPython's frames in every kind of stack, against `traceback`."""
 
+import ast
 import json
 import re
 import types
@@ -92,6 +93,39 @@ def test_code_at_a_reused_address_has_its_own_name(played):
     assert len(seen) > len(truth["spans"]) / 2
 
 
+def test_frames_that_come_and_go_are_never_wrong(python, trace):
+    play(trace, python, "-e", "cpu", "-F", 10000, scenes=["churn"])
+    functions = {
+        node.name: range(node.lineno, node.end_lineno + 1)
+        for node in ast.walk(ast.parse(SCENES.read_text()))
+        if isinstance(node, ast.FunctionDef)
+    }
+    callers = ["churn_numbers", "__init__", "churn_work", "run", "_bootstrap_inner", "_bootstrap"]
+    possible = [
+        ["churn_key", *callers[1:]],
+        ["churn_leaf", *callers],
+        *(callers[i:] for i in range(6)),
+    ]
+    events = dump(trace, "--frames", "--kind", "sample")
+    stacks = [event["stack"] for event in events if event["tid"] != event["pid"]]
+    seen = Counter()
+    for stack in stacks:
+        own = [(name.split(".")[-1], file, line) for name, file, line in places(stack, "python")]
+        if any(file == SCENES.name for _, file, _ in own) and "[truncated]" not in names(stack):
+            assert [name for name, _, _ in own] in possible
+            assert all(not n or n in functions[f] for f, file, n in own if file == SCENES.name), own
+            seen[own[0][0]] += 1
+    # A generator has no caller for a few instructions at each yield, and those stacks are cut.
+    assert share_whole(stacks) >= 0.95 and seen.total() >= 0.9 * len(stacks) and len(seen) == 5
+
+
+def test_a_stack_that_is_too_deep_is_cut(python, trace):
+    play(trace, python, "-e", "cpu", "-F", 200, scenes=["bottomless"])
+    stacks = [names(stack) for stack in frames_of(trace, "sample") if "spin" in names(stack)]
+    assert max(stack.count("bottomless") for stack in stacks) > 1200
+    assert {stack[-1] for stack in stacks} == {"[truncated]"}
+
+
 def test_waits(played):
     stacks = within(frames_of(played.trace, "wait"), "nanosleep")
     stacks += within(frames_of(played.trace, "wait"), "select")  # How it slept before 3.11.
@@ -135,11 +169,13 @@ def test_heap_of_a_running_process(python, trace):
         assert_heap(python, trace, json.loads(tell(scenes))["heap"])
 
 
-def test_a_script_that_is_gone_in_100_ms(python, trace):
+def test_scripts_that_are_gone_in_100_ms(python, trace):
+    """So many samples wake the recorder during an exec, before it has heard of that."""
     source = "import time\ndef work():\n while time.thread_time() < 0.1: sum(range(9999))\nwork()"
-    record(trace, "--", python, "-S", "-c", source)
     truth = [("work", "<string>", 3), ("<module>", "<string>", 4)]
-    assert_stacks_match(frames_of(trace, "sample"), "python", truth, at_least=20)
+    for _ in range(3):
+        record(trace, "-F", 10000, "--", python, "-S", "-c", source)
+        assert_stacks_match(frames_of(trace, "sample"), "python", truth, at_least=100)
 
 
 def wait_until_asleep(pid):
