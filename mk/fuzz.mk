@@ -7,6 +7,7 @@ FUZZER := $(BUILD)/tests/fuzz/fuzz_
 # The ordinary build has the targets too, with a main() that replays files, so that they cannot rot.
 FUZZ_DRIVER ?= $(BUILD)/obj/tests/fuzz/replay.o
 TEST_PRODUCTS += $(FUZZ:%=$(FUZZER)%) $(BUILD)/tests/fuzz/subject
+TEST_PRODUCTS += $(BUILD)/tests/fuzz/runtime_seed
 
 fuzz_objects = $(call objects,$(addprefix tests/fuzz/,$(1)))
 FUZZ_CLI_OBJECTS = $(filter-out %/cli/main.o,$(CLI_OBJECTS)) $(BUILD)/obj/tests/fuzz/tracectl.o
@@ -31,6 +32,14 @@ $(FUZZER)options: FUZZ_WRAPPED := getgrnam
 $(FUZZER)messages: $(filter-out %/daemon/main.o %/closer.o,$(DAEMON_OBJECTS))
 $(FUZZER)messages: FUZZ_WRAPPED := job_launch fork kill sd_event_add_child
 $(FUZZER)rings: $(filter-out %/writer/launch.o %/writer/confine.o,$(call daemon_part,writer/% shared/%))
+
+$(FUZZER)runtimes: $(call fuzz_objects,runtime_rig.c) $(RUNTIME_OBJECTS)
+$(FUZZER)runtimes: FUZZ_WRAPPED := pread
+
+$(BUILD)/tests/fuzz/runtime_seed: $(call fuzz_objects,runtime_seed.c runtime_rig.c fuzz.c worker.c) \
+		$(RUNTIME_OBJECTS) $(BUILD)/libinternal.a
+	$(call step,LD)
+	$(Q)$(CC) $(ALL_LDFLAGS) -Wl,--wrap=pread $^ $(LIBS) -o $@
 
 $(BUILD)/tests/fuzz/subject: tests/fuzz/subject.c
 	$(call step,CC)

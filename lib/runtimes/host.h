@@ -25,6 +25,7 @@ struct runtime_host {
 	uint32_t (*find_thread)(struct runtime_process *process, uint32_t inner_tid);
 	struct function_table functions;
 	struct runtime_pause pause; /* What the last note told of, until the host takes it. */
+	uint64_t tasks_limit_ns; /* For listing one process's; 0 for the default. */
 };
 
 struct runtime_process {
@@ -40,6 +41,7 @@ struct runtime_process {
 	enum runtime_attach status;
 	bool has_state; /* attach() has run, so detach() must. */
 	void *state;
+	uint64_t deadline_ns; /* If set, reads fail from then on. */
 };
 
 /* Takes over memory_fd, and a reference of its own to the object. NULL when memory runs out. */

@@ -93,6 +93,8 @@ const char *runtime_path(const struct runtime_process *process)
 
 bool runtime_read(struct runtime_process *process, uint64_t address, void *ret, size_t size)
 {
+	if (process->deadline_ns && now_ns() > process->deadline_ns)
+		return false;
 	return address <= INT64_MAX &&
 	       pread(process->memory_fd, ret, size, (off_t)address) == (ssize_t)size;
 }

@@ -277,6 +277,9 @@ const struct unwound_frame *runtime_stack_walk(struct runtime_stack *stack,
 	return stack->out->frames;
 }
 
+/* Each of a runtime's loops has a bound, but a process could make them multiply. */
+#define TASKS_LIMIT_NS (10 * SEC)
+
 struct runtime_tasks {
 	struct runtime_stack *stack;
 	runtime_task_fn *fn;
@@ -315,7 +318,14 @@ void runtime_tasks_list(struct runtime_stack *stack, const struct process *proce
 	stack->process = process;
 	stack->runtime = runtime;
 	runtime_lock(runtime);
+	runtime->deadline_ns = now_ns() + (runtime->host->tasks_limit_ns ?: TASKS_LIMIT_NS);
 	runtime->ops->list_tasks(runtime, runtime->state, &tasks);
+	if (now_ns() > runtime->deadline_ns)
+		runtime_warn(runtime,
+			     "the list of a %s process's tasks is incomplete: reading them took "
+			     "too long",
+			     runtime_name(runtime->ops->id));
+	runtime->deadline_ns = 0;
 	runtime_unlock(runtime);
 	task_end(&tasks);
 }

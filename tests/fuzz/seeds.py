@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import seed_runtimes
 import seed_traces
 from support import spec_reader
 from support.harness import ROOT, run
@@ -166,10 +167,10 @@ def rings():
     yield hosted + tool + insn(184, *run_) + segment + insn(186) + insn(187) + end
 
 
-def write(directory, name, seeds, extra_words=()):
+def write(directory, name, seeds, extra_words=(), limit=SIZE_LIMIT):
     shutil.rmtree(directory / name, ignore_errors=True)
     (directory / name).mkdir(parents=True)
-    for n, seed in enumerate(seed for seed in seeds if len(seed) <= SIZE_LIMIT):
+    for n, seed in enumerate(seed for seed in seeds if len(seed) <= limit):
         (directory / name / str(n)).write_bytes(seed)
     entries = ("".join(f"\\x{byte:02x}" for byte in word) for word in extra_words)
     (directory / f"{name}.dict").write_text("".join(f'"{entry}"\n' for entry in entries))
@@ -190,6 +191,7 @@ def main(directory, scratch):
     write(directory, "symbols", symbols(scratch), fixed + variable + [b"f" * 16])
     write(directory, "unwind", unwind(), fixed + variable)
     write(directory, "rings", rings(), fixed + variable)
+    write(directory, "runtimes", seed_runtimes.make_all(scratch), fixed, limit=1 << 20)
 
 
 if __name__ == "__main__":

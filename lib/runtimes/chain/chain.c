@@ -58,7 +58,7 @@ static bool gather_rows(struct runtime_process *process, struct chain *chain,
 {
 	chain->rows.count = 0;
 	if (capture->asleep && !capture->part_count) {
-		chain_run(&chain->program, process, capture, &chain->memo, &chain->codes,
+		chain_run(&chain->program, process, capture, &chain->memo, chain_note, chain,
 			  &chain->rows);
 		return runtime_stack_remains(process, capture->snapshot, UINT64_MAX);
 	}

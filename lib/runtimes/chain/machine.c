@@ -11,57 +11,67 @@ static void remember(struct map *memo, uint64_t key, uint64_t value)
 		entry->value = value;
 }
 
-static void copy(struct runtime_process *process, struct chain_codes *codes, struct chain_copy header)
+struct run {
+	struct chain_machine machine;
+	struct runtime_process *process;
+	struct map *memo;
+	chain_note_fn *note;
+	void *state;
+	chain_rows *rows;
+};
+
+static void copy(const struct run *run, uint64_t key, uint64_t address, uint64_t size)
 {
 	scoped(buf_deinit) struct buf payload = { 0 };
-	buf_put(&payload, &header, sizeof(header));
-	if (chain_read_into(&(struct chain_memory){ process }, header.address, header.size, &payload))
-		chain_codes_note(codes, buf_bytes(&payload));
+	buf_put(&payload, &(struct chain_copy){ key, address, size }, sizeof(struct chain_copy));
+	if (chain_read_into(&(struct chain_memory){ run->process }, address, size, &payload))
+		run->note(run->process, run->state, buf_bytes(&payload));
 }
 
-static bool step(struct chain_machine *machine, struct chain_instruction now,
-		 struct runtime_process *process, struct map *memo, struct chain_codes *codes, chain_rows *rows)
+static bool step(struct run *run, struct chain_instruction now)
 {
-	__u64 *words = machine->words;
+	__u64 *words = run->machine.words;
 	switch (now.op) {
 	case CHAIN_LOAD: {
 		size_t size = now.y * sizeof(*words);
-		if (!runtime_read(process, words[now.x] + now.value, &words[now.to], size))
+		if (!runtime_read(run->process, words[now.x] + now.value, &words[now.to], size))
 			memset(&words[now.to], 0, size);
 		return true;
 	}
 	case CHAIN_RECALL: {
-		const struct map_entry *entry = map_find(memo, words[now.x]);
+		const struct map_entry *entry = map_find(run->memo, words[now.x]);
 		words[now.to] = entry ? entry->value : 0;
 		return true;
 	}
 	case CHAIN_REMEMBER:
-		remember(memo, words[now.x], words[now.y]);
+		remember(run->memo, words[now.x], words[now.y]);
 		return true;
 	case CHAIN_COPY:
-		copy(process, codes, (struct chain_copy){ words[now.to], words[now.x], words[now.y] + now.value });
+		copy(run, words[now.to], words[now.x], words[now.y] + now.value);
 		return true;
 	case CHAIN_EMIT: {
 		struct chain_row row = { now.value,
 					 { { words[now.to], words[now.x], words[now.y] } } };
-		return vec_push(rows, row) && rows->count < CHAIN_ROW_LIMIT;
+		return vec_push(run->rows, row) && run->rows->count < CHAIN_ROW_LIMIT;
 	}
 	default:
-		return chain_compute(machine, now);
+		return chain_compute(&run->machine, now);
 	}
 }
 
 void chain_run(const struct chain_program *program, struct runtime_process *process,
-	       const struct runtime_capture *capture, struct map *memo, struct chain_codes *codes, chain_rows *rows)
+	       const struct runtime_capture *capture, struct map *memo, chain_note_fn *note,
+	       void *state, chain_rows *rows)
 {
-	struct chain_machine machine = { 0 };
-	machine.words[CHAIN_THREAD_POINTER] = capture->thread_pointer;
-	machine.words[CHAIN_STACK_POINTER] =
-		capture->snapshot->registers[capture->snapshot->abi->sp];
-	machine.words[CHAIN_FRAME_POINTER] =
-		capture->snapshot->registers[capture->snapshot->abi->fp];
-	machine.words[CHAIN_PID] = runtime_pid(process);
-	for (unsigned steps = 0; steps < CHAIN_STEP_LIMIT && machine.next < program->count; steps++)
-		if (!step(&machine, program->instructions[machine.next++], process, memo, codes, rows))
+	struct run run = { .process = process, memo, note, state, rows };
+	struct chain_machine *machine = &run.machine;
+	const struct stack_snapshot *snapshot = capture->snapshot;
+	machine->words[CHAIN_THREAD_POINTER] = capture->thread_pointer;
+	machine->words[CHAIN_STACK_POINTER] = snapshot->registers[snapshot->abi->sp];
+	machine->words[CHAIN_FRAME_POINTER] = snapshot->registers[snapshot->abi->fp];
+	machine->words[CHAIN_PID] = runtime_pid(process);
+	for (unsigned steps = 0; steps < CHAIN_STEP_LIMIT && machine->next < program->count;
+	     steps++)
+		if (!step(&run, program->instructions[machine->next++]))
 			return;
 }

@@ -8,6 +8,10 @@
 
 typedef VEC(struct chain_row) chain_rows;
 
-/* Appends to rows. memo lasts from one run to the next. Copies go to codes. */
+/* Takes a copy, as runtime_ops.note does. */
+typedef void chain_note_fn(struct runtime_process *process, void *state, struct bytes payload);
+
+/* Appends to rows. memo lasts from one run to the next. */
 void chain_run(const struct chain_program *program, struct runtime_process *process,
-	       const struct runtime_capture *capture, struct map *memo, struct chain_codes *codes, chain_rows *rows);
+	       const struct runtime_capture *capture, struct map *memo, chain_note_fn *note,
+	       void *state, chain_rows *rows);

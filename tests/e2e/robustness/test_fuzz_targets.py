@@ -32,3 +32,7 @@ def test_seeds_pass(seeds, name):
     # A command line that tracectl no longer takes would test nothing.
     if name in ("trace", "events"):
         assert not re.search("no option|no view|takes one of", done.stderr)
+    # The runtime's reader has named frames in the seed, as it did in the program.
+    if name == "runtimes":
+        counts = re.findall(r"^(\w+): (\d+) named", done.stderr, re.M)
+        assert {runtime for runtime, count in counts if int(count)} == set(dict(counts))
