@@ -10,7 +10,7 @@ static struct tracer_error *pauses_run(struct tracer_reader *reader, const json_
 
 static const struct view pauses_view = {
 	.name = "pauses",
-	.summary = "when Java's garbage collector stopped the program",
+	.summary = "when the garbage collector stopped the program",
 	.examples = "  tracectl record -p 4242 -d 10s && tracectl report pauses\n",
 	.kinds = KIND_BIT(EVENT_pause),
 	.one_pass = true,

@@ -126,6 +126,9 @@ static void thread_walk(struct rig *rig, struct runtime_stack *stack, const stru
 	const struct unwound_frame *frames = runtime_stack_walk(
 		stack, process, &(struct runtime_set){ { runtime }, 1 }, &capture, &count);
 	frames_check(rig, NULL, frames, count);
+	if (rig->ops->awaited_lock)
+		rig->ops->awaited_lock(runtime, runtime->state, &capture,
+				       &(struct awaited_lock){ 0 });
 }
 
 #define each_mapping(process, mapping)                                                  \

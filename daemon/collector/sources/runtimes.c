@@ -35,12 +35,14 @@ static struct runtime_server {
 	struct map processes;	/* The standing of each target, by pid. */
 } server = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
-static bool is_target(uint32_t pid)
+/* 0 if it is no target. */
+static uint64_t standing_of(uint32_t pid)
 {
 	pthread_mutex_lock(&server.lock);
-	bool found = map_find(&server.processes, pid);
+	const struct map_entry *entry = map_find(&server.processes, pid);
+	uint64_t standing = entry ? entry->value : 0;
 	pthread_mutex_unlock(&server.lock);
-	return found;
+	return standing;
 }
 
 static void reply_send(const struct runtime_request *request, int errnum, int fd)
@@ -87,7 +89,7 @@ static void serve_memory(const struct runtime_request *request)
 {
 	int errnum = ESRCH;
 	uint64_t asked = now_ns();
-	if (is_target(request->pid))
+	if (standing_of(request->pid))
 		errnum = server.restricted ? memory_send_as_client(request) : memory_send(request);
 	if (errnum) {
 		reply_send(request, errnum, -1);
@@ -128,7 +130,7 @@ static void serve_thread(const struct runtime_request *request)
 {
 	scoped_vec struct id_list threads = { 0 };
 	int answer = ESRCH;
-	if (standing_of(request->pid) == READABLE)
+	if (standing_of(request->pid) > UNREAD)
 		tracer_error_destroy(procfs_threads(request->pid, &threads));
 	for (size_t i = 0; i < threads.ids.count && answer == ESRCH; i++)
 		if (innermost_id(threads.ids.items[i]) == request->tid)

@@ -244,6 +244,10 @@ def test_pauses_of_the_collector(python, trace):
     marked = [s["time_ns"] for s in samples if "[garbage collection]" in s["stack"]]
     during = [s["time_ns"] for s in samples if any(a < s["time_ns"] < b for a, b, _ in pauses)]
     assert set(marked) <= set(during) and len(marked) > 0.95 * len(during)
+    rows = sorted(report(trace, "pauses")["rows"], key=lambda row: row["end_ns"])
+    for row, (start, end, _) in zip(rows, pauses, strict=True):
+        assert start < row["end_ns"] < end
+        assert (row["runtime"], row["stack"][:2]) == ("python", ["tidy", "collect"])
     found = finding(trace, "gc")
     assert "(5 times" in found["text"] and "set off by tidy < collect" in found["text"]
     assert found["impact_ns"] == pytest.approx(sum(cpu for _, _, cpu in pauses), 0.2)

@@ -1,20 +1,10 @@
-/*
- * The pauses of a garbage collector that runs on the program's own thread, as Python's does. A
- * pause is a run of samples that have the collector's mark.
- */
-#include "analysis/cpu/samples.h"
+/* The garbage collector's pauses: those that a runtime told of, and those that samples show. */
 #include "analysis/findings/costs.h"
-#include "analysis/findings/marked.h"
-#include "format/marks.h"
+#include "analysis/latency/sampled_pauses.h"
 
 struct collections {
 	struct marked_stacks marked;
 	struct costs pauses; /* By the index of the process. */
-};
-
-struct pause {
-	uint64_t start_ns, end_ns, cpu_ns;
-	uint32_t stack; /* The code that set it off. */
 };
 
 static void collections_deinit(void *state)
@@ -24,64 +14,66 @@ static void collections_deinit(void *state)
 	costs_deinit(&collections->pauses);
 }
 
-static struct tracer_error *pause_end(struct diagnosis *diagnosis, void *state, void *thread,
-				      const struct task *task)
+static struct tracer_error *sampled_add(struct diagnosis *diagnosis, void *state, void *thread,
+					const struct task *task)
 {
-	struct pause *running = thread, pause = *running;
+	struct sampled_pause *running = thread, pause = *running;
 	if (!pause.cpu_ns)
 		return NULL;
-	*running = (struct pause){ 0 };
+	*running = (struct sampled_pause){ 0 };
 	struct cost *cost = costs_get(&((struct collections *)state)->pauses, task->process->index);
+	return cost ? cost_add(cost, task, pause.start_ns, pause.end_ns, pause.cpu_ns, pause.stack)
+		    : tracer_error_nomem();
+}
+
+static struct tracer_error *told_add(struct collections *collections,
+				     const struct tracer_event *event)
+{
+	struct cost *cost = costs_get(&collections->pauses, event->task->process->index);
 	if (!cost)
 		return tracer_error_nomem();
-	return cost_add(cost, task, pause.start_ns,
-			MAX(pause.end_ns, pause.start_ns + pause.cpu_ns), pause.cpu_ns,
-			pause.stack);
+	uint64_t each_ns = event->pause.duration_ns / (event->pause.count ?: 1);
+	TRY(cost_add(cost, event->task, event->time - MIN(event->time, each_ns), event->time,
+		     event->pause.duration_ns, 0));
+	cost->tid = 0; /* All threads stood still, not only the one that told of it. */
+	return NULL;
 }
 
 static struct tracer_error *collections_event(struct diagnosis *diagnosis, void *state,
 					      void *thread, const struct tracer_event *event)
 {
-	struct pause *pause = thread;
-	if (!pause)
+	struct collections *collections = state;
+	if (!thread)
 		return NULL;
-	if (event->kind == EVENT_switch_out)
-		return event->switch_out.state == TASK_BLOCKED
-			       ? pause_end(diagnosis, state, pause, event->task)
-			       : NULL;
-	if (!sample_event_is_clock(reader_string(diagnosis->reader, (uint32_t)event->sample.event)))
-		return NULL;
-	uint32_t callers = marked_callers(&((struct collections *)state)->marked, diagnosis->reader,
-					  (uint32_t)event->sample.stack, MARK_COLLECTOR);
-	if (!callers)
-		return pause_end(diagnosis, state, pause, event->task);
-	if (!pause->cpu_ns)
-		*pause = (struct pause){ .start_ns = event->time, .stack = callers };
-	pause->end_ns = event->time;
-	pause->cpu_ns += event->sample.period;
-	return NULL;
+	if (event->kind == EVENT_pause)
+		return told_add(collections, event);
+	return sampled_pause_follow(thread, &collections->marked, diagnosis->reader, event)
+		       ? sampled_add(diagnosis, state, thread, event->task)
+		       : NULL;
 }
 
 static struct tracer_error *collections_finish(struct diagnosis *diagnosis, void *state)
 {
 	vec_for_each(&((struct collections *)state)->pauses.all, cost) {
-		struct finding finding = finding_of_cost("gc", "report tree --callers", cost);
+		struct finding finding = finding_of_cost("gc", "report pauses", cost);
+		bool has_code = cost_stack(diagnosis, cost);
 		finding.explains = "cpu";
-		TRY(finding_add(diagnosis, &finding,
-				"the garbage collector paused %s for %s, set off by %s",
-				cost_who(diagnosis, cost), cost_time(diagnosis, cost),
-				cost_code(diagnosis, cost)));
+		TRY(finding_add(diagnosis, &finding, "the garbage collector paused %s for %s%s%s",
+				cost->tid ? cost_who(diagnosis, cost)
+					  : diagnosis_printf(diagnosis, "pid %u", cost->pid),
+				cost_time(diagnosis, cost), has_code ? ", set off by " : "",
+				has_code ? cost_code(diagnosis, cost) : ""));
 	}
 	return NULL;
 }
 
 static const struct rule collections_rule = {
-	.needs = KIND_BIT(EVENT_sample),
+	.needs = KIND_BIT(EVENT_sample) | KIND_BIT(EVENT_pause),
 	.state_size = sizeof(struct collections),
-	.thread_size = sizeof(struct pause),
-	.kinds = KIND_BIT(EVENT_sample) | KIND_BIT(EVENT_switch_out),
+	.thread_size = sizeof(struct sampled_pause),
+	.kinds = SAMPLED_PAUSE_KINDS | KIND_BIT(EVENT_pause),
 	.event = collections_event,
-	.thread_end = pause_end,
+	.thread_end = sampled_add,
 	.finish = collections_finish,
 	.deinit = collections_deinit,
 };

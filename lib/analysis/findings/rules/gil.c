@@ -2,7 +2,7 @@
 #include "analysis/code.h"
 #include "analysis/cpu/samples.h"
 #include "analysis/findings/costs.h"
-#include "analysis/findings/marked.h"
+#include "analysis/marked.h"
 #include "format/marks.h"
 #include "text/units.h"
 

@@ -1,4 +1,4 @@
-#include "analysis/findings/marked.h"
+#include "analysis/marked.h"
 
 #include "analysis/code.h"
 
