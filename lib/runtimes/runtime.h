@@ -195,8 +195,8 @@ bool runtime_stack_word(struct runtime_stack *stack, uint64_t address, uint64_t 
 bool runtime_stack_is_code(struct runtime_stack *stack, uint64_t address);
 /* For step(): whether the present frame is in anonymous executable memory. */
 bool runtime_stack_is_generated(const struct runtime_stack *stack);
-/* For step(): whether that memory is shared with other processes. */
-bool runtime_stack_is_shared(const struct runtime_stack *stack);
+/* For step(): whether an address is in executable memory that other processes share. */
+bool runtime_stack_is_shared_code(const struct runtime_stack *stack, uint64_t address);
 /* For step(): a register by its DWARF number. Sure only in a frame that was interrupted. */
 uint64_t runtime_stack_register(const struct runtime_stack *stack, unsigned number);
 

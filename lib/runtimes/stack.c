@@ -119,10 +119,10 @@ bool runtime_stack_is_generated(const struct runtime_stack *stack)
 	return object && !stack->present.in_file && object_is_perf_map(object);
 }
 
-bool runtime_stack_is_shared(const struct runtime_stack *stack)
+bool runtime_stack_is_shared_code(const struct runtime_stack *stack, uint64_t address)
 {
-	const struct mapping *mapping = process_mapping(stack->process, stack->present.ip);
-	return mapping && mapping->flags & MAP_SHARED;
+	const struct mapping *mapping = process_mapping(stack->process, address);
+	return mapping && mapping->prot & PROT_EXEC && mapping->flags & MAP_SHARED;
 }
 
 uint64_t runtime_stack_register(const struct runtime_stack *stack, unsigned number)

@@ -74,6 +74,20 @@ static enum runtime_attach php_attach(struct runtime_process *process, void *sta
 	return chain_start(process, chain, "php");
 }
 
+/* The JIT's code calls stubs of its own, which put at most a word on the stack. */
+static bool stub_leave(struct runtime_stack *stack, struct native_frame *frame)
+{
+	for (uint64_t at = frame->sp, ip; at <= frame->sp + sizeof(ip); at += sizeof(ip)) {
+		if (!runtime_stack_word(stack, at, &ip))
+			break;
+		if (runtime_stack_is_shared_code(stack, ip)) {
+			*frame = (struct native_frame){ ip, at + sizeof(ip), frame->fp };
+			return true;
+		}
+	}
+	return false;
+}
+
 /*
  * execute_ex() jumps to the JIT's code, which goes on in its frame: so that frame is unwound in its
  * place, and must lead to a caller in PHP. Generated code that is not in the shared cache is
@@ -91,9 +105,11 @@ static enum runtime_step php_step(struct runtime_process *process, void *state,
 	/* A fiber's stack ends with a return address that no call has left, in assembly code. */
 	if (!innermost && frame->in_runtime && frame->interrupted && !frame->has_rule)
 		return RUNTIME_STEP_OUTERMOST;
-	if (!runtime_stack_is_generated(stack) || !runtime_stack_is_shared(stack))
+	if (!runtime_stack_is_generated(stack) || !runtime_stack_is_shared_code(stack, frame->ip))
 		return RUNTIME_STEP_NATIVE;
 	runtime_stack_keep(stack, 0, FRAME_INTERNAL);
+	if (stub_leave(stack, frame))
+		return RUNTIME_STEP_DONE;
 	frame->ip = loop->start + loop->size / 2;
 	frame->interrupted = true;
 	*caller_step = *steps + 2;
