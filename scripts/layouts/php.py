@@ -1,5 +1,8 @@
 #!/usr/bin/python3
-"""Prints lib/runtimes/php/layouts.c, given the folder with main/php.h of each minor version."""
+"""Prints lib/runtimes/php/layouts.c, given the folder with main/php.h of each minor version.
+
+Those that scripts/runtimes/php lacks are in Debian's php8.2-dev and php8.4-dev.
+"""
 
 import sys
 

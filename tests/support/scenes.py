@@ -1,4 +1,4 @@
-"""What the tests of Ruby and PHP share. In their workloads, each scene notes its stack and spins."""
+"""What the tests of Ruby and PHP share. Each scene of a workload notes its stack and spins."""
 
 import json
 import types

@@ -190,10 +190,12 @@ def test_each_request_has_its_own_names_at_the_same_addresses(php, trace, tmp_pa
     assert found == [(f"work{n // 2}", f"page{n % 3}.php", 1) for n in range(6)]
 
 
-def test_an_unknown_version(php, trace, tmp_path):
-    version = "8.3."
-    old, new = (f"PHP/{start}".encode() for start in (php.version[:4], version))
+@pytest.mark.parametrize("said", ["is PHP 8.3.", "is a thread-safe build"])
+def test_an_unknown_build(php, trace, tmp_path, said):
+    old, new = f"PHP/{php.version[:4]}".encode(), b"PHP/8.3."
+    if "thread-safe" in said:  # Such a build has no such variable.
+        old, new = b"executor_globals\0", b"executor_globalz\0"
     copy = patched(php.path, tmp_path / "php", old, new)
     libraries = f"LD_LIBRARY_PATH={php.path.parents[1]}/lib"
     played = play(trace, "env", libraries, copy, "-n", SCENES, "callback")
-    assert_refused(played, "php", f"is PHP {version}")
+    assert_refused(played, "php", said)
