@@ -55,7 +55,7 @@ struct record *collector_reserve_wait(struct collector *collector, unsigned kind
 
 bool collector_emit(struct collector *collector, const struct tracer_event *event, bool wait)
 {
-	enum disclosure disclosure = event->kind == EVENT_mapping
+	enum disclosure disclosure = event->kind == EVENT_mapping || event->kind == EVENT_title
 					     ? targets_disclosure(collector, event->pid)
 					     : DISCLOSE_YES;
 	/* A caller that waits cannot come back; an exec announces its own mappings anyway. */

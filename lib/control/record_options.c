@@ -20,6 +20,7 @@ const struct option_spec record_options[] = {
 	  .right = RIGHT_READ, .places = IN_ALL },
 	{ "unit", 0, OPTION_STRING, "NAME", "a systemd unit", .right = RIGHT_READ, .places = IN_ALL },
 	{ "no-children", 0, OPTION_FLAG, NULL, "leave child processes out", .right = RIGHT_READ },
+	{ "no-titles", 0, OPTION_FLAG, NULL, "do not follow the titles that processes set", .right = RIGHT_READ, .places = IN_ALL },
 
 	/* The recording as a whole. */
 	{ "output", 'o', OPTION_STRING, "FILE", "where the trace goes (trace.trc); - is stdout",

@@ -125,7 +125,22 @@ static bool process_set_argv(struct process *process, struct bytes argv)
 	process->argv = copy;
 	/* The last argument may have been cut. */
 	process->argv_size = argv.size + (argv.size && argv.data[argv.size - 1]);
+	bytes_to_string(command_line_title(argv), process->title, sizeof(process->title));
 	return true;
+}
+
+const char *task_title(const struct task *task)
+{
+	const char *title = task->process->title;
+	bool applies = task->tid == task->pid || !strncmp(title, task->comm, strlen(task->comm));
+	return *title && applies ? title : NULL;
+}
+
+/* It was read from outside, and the process may have gone since. */
+static bool apply_title(struct model *model, const struct tracer_event *event)
+{
+	struct process *process = model_process(model, event->pid);
+	return !process || process_set_argv(process, event_bytes(event, event->title.title));
 }
 
 static struct task *apply_task(struct model *model, const struct tracer_event *event)
@@ -309,6 +324,8 @@ struct tracer_error *model_apply(struct model *model, struct tracer_event *event
 		return NULL;
 	}
 	event->task = NULL;
+	if (event->kind == EVENT_title && !apply_title(model, event))
+		return tracer_error_nomem();
 	if (!event->tid)
 		return take_ptr(model->task_end_error);
 	if (event->kind == EVENT_thread)

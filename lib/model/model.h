@@ -7,6 +7,7 @@
 #include "base/vec.h"
 #include "format/event.h"
 #include "format/object.h"
+#include "model/title.h"
 
 #define COMM_SIZE 16
 
@@ -26,7 +27,8 @@ struct process {
 	uint64_t code_revision; /* The same for the executable ones, within this process. */
 	char *argv;		/* Each argument is followed by a NUL. */
 	size_t argv_size;
-	void *mappings; /* Emptied at the event after the last exit. */
+	char title[TITLE_SIZE]; /* command_line_title() of argv. */
+	void *mappings;		/* Emptied at the event after the last exit. */
 };
 
 struct task {
@@ -69,7 +71,7 @@ struct model {
 #define MODEL_TASK_KINDS                                                           \
 	(KIND_BIT(EVENT_thread) | KIND_BIT(EVENT_command) | KIND_BIT(EVENT_fork) | \
 	 KIND_BIT(EVENT_exec) | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_comm) |      \
-	 KIND_BIT(EVENT_drop))
+	 KIND_BIT(EVENT_drop) | KIND_BIT(EVENT_title))
 #define MODEL_MAPPING_KINDS (KIND_BIT(EVENT_mapping) | KIND_BIT(EVENT_mmap))
 #define MODEL_STATE_KINDS \
 	(KIND_BIT(EVENT_switch_in) | KIND_BIT(EVENT_switch_out) | KIND_BIT(EVENT_wakeup))
@@ -94,6 +96,15 @@ static inline struct task *model_task(const struct model *model, uint32_t tid)
 static inline struct process *model_process(const struct model *model, uint32_t pid)
 {
 	return map_get(&model->processes, pid);
+}
+
+/* The process's title, unless the thread is not the main one and has a name of its own; or NULL. */
+const char *task_title(const struct task *task);
+
+/* What to call a thread for people. */
+static inline const char *task_name(const struct task *task)
+{
+	return task_title(task) ?: task->comm;
 }
 
 /* Whether the event is the exit or the drop of a process's last thread. */

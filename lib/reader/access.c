@@ -61,7 +61,7 @@ void reader_keep_only(struct tracer_reader *reader, unsigned keeps)
 	if (reader->model.task_count)
 		return;
 	reader->keeps = keeps;
-	reader->needed = NOTICE_KINDS | MODEL_TASK_KINDS |
+	reader->needed = NOTICE_KINDS | KIND_BIT(EVENT_program_name) | MODEL_TASK_KINDS |
 			 (keeps & KEEP_STATES ? MODEL_STATE_KINDS : 0) |
 			 (keeps & KEEP_MAPPINGS ? MODEL_MAPPING_KINDS : 0);
 	reader->model.ignores_mappings = !(keeps & KEEP_MAPPINGS);
@@ -96,8 +96,8 @@ void reader_force_threads(struct tracer_reader *reader)
 
 bool reader_selects_task(const struct tracer_reader *reader, const struct task *task)
 {
-	return task ? filter_selects_task(&reader->filter, task->pid, task->tid, task->comm)
-		    : filter_selects_task(&reader->filter, 0, 0, "");
+	return task ? filter_selects_task(&reader->filter, task->pid, task->tid, task)
+		    : filter_selects_task(&reader->filter, 0, 0, NULL);
 }
 
 bool reader_selects_cpu(const struct tracer_reader *reader, uint32_t cpu)
@@ -149,6 +149,11 @@ void reader_set_namer(struct tracer_reader *reader, struct namer *namer)
 const char *reader_string(const struct tracer_reader *reader, uint32_t id)
 {
 	return (const char *)intern_get(&reader->dictionary.strings, id).data;
+}
+
+const char *reader_object_name(const struct tracer_reader *reader, const char *path)
+{
+	return program_names_find(&reader->program_names, path);
 }
 
 const struct frame *reader_frame(const struct tracer_reader *reader, uint32_t id)

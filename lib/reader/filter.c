@@ -69,15 +69,18 @@ void filter_deinit(struct filter *filter)
 	free(filter->comm);
 }
 
-static bool comm_matches(const char *pattern, const char *comm)
+static bool name_matches(const char *pattern, const struct task *task)
 {
+	const char *comm = task ? task->comm : "", *title = task ? task_title(task) : NULL;
 	/* The kernel keeps 15 bytes of a name, and people type all of it. */
-	return !strncmp(pattern, comm, COMM_SIZE - 1) || !fnmatch(pattern, comm, 0);
+	return !strncmp(pattern, comm, COMM_SIZE - 1) || !fnmatch(pattern, comm, 0) ||
+	       (title && !fnmatch(pattern, title, 0));
 }
 
-bool filter_selects_task(const struct filter *filter, uint32_t pid, uint32_t tid, const char *comm)
+bool filter_selects_task(const struct filter *filter, uint32_t pid, uint32_t tid,
+			 const struct task *task)
 {
 	return (!filter->pids.count || map_find(&filter->pids, pid)) &&
 	       (!filter->tids.count || map_find(&filter->tids, tid)) &&
-	       (!filter->comm || comm_matches(filter->comm, comm));
+	       (!filter->comm || name_matches(filter->comm, task));
 }

@@ -14,7 +14,9 @@ struct filter {
 struct tracer_error *filter_init(struct filter *filter, const struct tracer_filter *options);
 void filter_deinit(struct filter *filter);
 
-bool filter_selects_task(const struct filter *filter, uint32_t pid, uint32_t tid, const char *comm);
+/* task is NULL for an event of no thread. */
+bool filter_selects_task(const struct filter *filter, uint32_t pid, uint32_t tid,
+			 const struct task *task);
 
 static inline bool filter_selects_cpu(const struct filter *filter, uint32_t cpu)
 {

@@ -166,6 +166,8 @@ struct tracer_error *reader_next_until(struct tracer_reader *reader, uint64_t un
 			TRY(translate_ids(reader, event));
 		if (unlikely(NOTICE_KINDS & bit) && reader->on_notice)
 			reader->on_notice(reader->notice_arg, event);
+		if (unlikely(event->kind == EVENT_program_name))
+			TRY(program_names_add(&reader->program_names, event));
 		if (wanted & bit) {
 			*ret = event;
 			return NULL;
@@ -187,7 +189,7 @@ bool reader_selects_event(const struct tracer_reader *reader, const struct trace
 	return event->time >= reader->floor && event->time <= filter->to &&
 	       (!filter_is_narrow(filter) ||
 		(filter_selects_cpu(filter, event->cpu) &&
-		 filter_selects_task(filter, event->pid, event->tid, tracer_event_comm(event))));
+		 filter_selects_task(filter, event->pid, event->tid, event->task)));
 }
 
 struct tracer_error *tracer_reader_next(struct tracer_reader *reader,
@@ -298,6 +300,7 @@ void tracer_reader_close(struct tracer_reader *reader)
 	input_deinit(&reader->input);
 	dictionary_deinit(&reader->dictionary);
 	model_deinit(&reader->model);
+	program_names_deinit(&reader->program_names);
 	intern_deinit(&reader->info_text);
 	vec_deinit(&reader->info);
 	filter_deinit(&reader->filter);

@@ -35,6 +35,8 @@ struct stack_node {
 const char *reader_string(const struct tracer_reader *reader, uint32_t id);
 const struct frame *reader_frame(const struct tracer_reader *reader, uint32_t id);
 struct stack_node reader_stack(const struct tracer_reader *reader, uint32_t id);
+/* What to call a file for people: the link that it was run through, or else its own name. */
+const char *reader_object_name(const struct tracer_reader *reader, const char *path);
 /* The function's name, "[unknown]" or "[truncated]". */
 const char *reader_function(const struct tracer_reader *reader, const struct frame *frame,
 			    uint32_t name_index);

@@ -5,6 +5,7 @@
 #include "reader/dictionary.h"
 #include "reader/filter.h"
 #include "reader/input.h"
+#include "reader/program_names.h"
 
 #define NOTICE_KINDS (KIND_BIT(EVENT_lost) | KIND_BIT(EVENT_note))
 
@@ -16,6 +17,7 @@ struct tracer_reader {
 	struct input input;
 	struct dictionary dictionary;
 	struct model model;
+	struct program_names program_names;
 	struct intern info_text;
 	VEC(struct info_pair) info;
 

@@ -6,5 +6,11 @@
 	/* CPU time of a thread beyond its last usage event. The thread is gone: the event's tid is 0. */ \
 	X(84, teardown, F(DELTA, thread) F(UINT, cpu_ns)) \
 	/* For how long a counter had the hardware, of how long, summed over the CPUs. */ \
-	X(85, multiplexing, F(STRING, event) F(UINT, enabled_ns) F(UINT, running_ns))
+	X(85, multiplexing, F(STRING, event) F(UINT, enabled_ns) F(UINT, running_ns)) \
+	/* The process has rewritten its command line to this. The event's tid is 0. */ \
+	X(86, title, F(TEXT, title)) \
+	/* The process's private memory, resident or swapped. The event's tid is 0. */ \
+	X(87, resident, F(DELTA, private_bytes)) \
+	/* The file at path is run through a link of this name; empty once it has several names. */ \
+	X(88, program_name, F(TEXT, path) F(TEXT, name))
 /* clang-format on */
