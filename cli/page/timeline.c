@@ -67,7 +67,7 @@ static struct tracer_error *tracks_put(struct tracks *tracks, const struct rows 
 	for (size_t row = 0; row < count; row++) {
 		json_put_open(&page->data, NULL, "{");
 		json_put_number(&page->data, "tid", rows_get(threads, row, "tid").number);
-		page_put_text(page, "name", bytes_of_string(rows_get(threads, row, "comm").text),
+		page_put_text(page, "name", bytes_of_string(rows_get(threads, row, "Thread").text),
 			      TEXT_COLUMNS);
 		shares_put(page, "running", all[row].ns[TASK_RUNNING]);
 		shares_put(page, "runnable", all[row].ns[TASK_RUNNABLE]);
@@ -96,9 +96,14 @@ static struct tracer_error *stalls_put(struct page *page)
 	TRY(page_run_view(page, "stalls", NULL, &rows));
 	json_put_open(&page->data, "stalls", "[");
 	for (size_t row = 0; row < MIN(rows->count, STALL_LIMIT); row++) {
+		struct cell mostly = rows_get(rows, row, "Mostly"),
+			    stack = rows_get(rows, row, "stack");
 		text.size = 0;
-		cell_put_text(&text, page->reader, CELL_STACK, rows_get(rows, row, "stack"),
-			      TEXT_COLUMNS);
+		if (!mostly.null)
+			buf_printf(&text, "%s%s", mostly.text, stack.number ? ": " : "");
+		if (stack.number || mostly.null)
+			cell_put_text(&text, page->reader, CELL_STACK, stack,
+				      TEXT_COLUMNS - text.size);
 		moment_put(page, rows_get(rows, row, "tid").number,
 			   rows_get(rows, row, "start_ns").number,
 			   rows_get(rows, row, "duration_ns").number, buf_bytes(&text));

@@ -24,7 +24,7 @@ static const struct summary_section threads_section = {
 	.order = 10,
 	.kinds = ALL_KINDS, /* A hung process has no switches, and is blocked throughout. */
 	.limit = 3,
-	.keys = (const char *const[]){ "tid", "comm", "running_ns", "runnable_ns", "blocked_ns",
+	.keys = (const char *const[]){ "tid", "Thread", "running_ns", "runnable_ns", "blocked_ns",
 				       "switches", NULL },
 	.view = "sched",
 	.run = sched_run,

@@ -57,7 +57,7 @@ static const struct summary_section waits_section = {
 	.order = 30,
 	.kinds = KIND_BIT(EVENT_switch_out) | KIND_BIT(EVENT_wait),
 	.limit = 3,
-	.keys = (const char *const[]){ "total_ns", "comm", "syscall", "waker", "stack", NULL },
+	.keys = (const char *const[]){ "total_ns", "Thread", "syscall", "Woken by", "stack", NULL },
 	.view = "waits",
 	.run = waits_summarise,
 };

@@ -35,7 +35,7 @@ static void wait_describe(const struct tracer_reader *reader, const struct wait_
 			  struct buf *out)
 {
 	const char *name = futex_name(reader, span->futex_symbol);
-	buf_printf(out, "%u (%s) waits for ", span->task->tid, span->task->comm);
+	buf_printf(out, "%u (%s) waits for ", span->task->tid, task_name(span->task));
 	if (name)
 		text_put(out, name);
 	else

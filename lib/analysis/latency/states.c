@@ -1,5 +1,6 @@
 #include "analysis/latency/states.h"
 
+#include "analysis/task_name.h"
 #include "query/walk.h"
 #include "text/units.h"
 
@@ -94,7 +95,7 @@ static struct tracer_error *state_follow(void *arg, void *state, const struct tr
 static const struct column columns[] = {
 	{ "pid", "PID", CELL_ID },
 	{ "tid", "TID", CELL_ID },
-	{ "comm", "Thread", CELL_TEXT },
+	TASK_NAME_COLUMNS("Thread"),
 	{ "running_ns", "Running", CELL_DURATION },
 	{ "runnable_ns", "Runnable", CELL_DURATION },
 	{ "blocked_ns", "Blocked", CELL_DURATION },
@@ -107,7 +108,7 @@ static const struct column columns[] = {
 static void thread_add_row(struct state_walk *walk, const struct thread_times *thread,
 			   const struct task *task)
 {
-	rows_add(walk->rows, cell_number(task->pid), cell_number(task->tid), cell_text(task->comm),
+	rows_add(walk->rows, cell_number(task->pid), cell_number(task->tid), task_name_cells(task),
 		 cell_number(thread->ns[TASK_RUNNING]), cell_number(thread->ns[TASK_RUNNABLE]),
 		 cell_number(thread->ns[TASK_BLOCKED]), cell_number(thread->switches),
 		 cell_number(thread->migrations), cell_number(thread->max_runnable_ns));

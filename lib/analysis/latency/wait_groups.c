@@ -34,6 +34,12 @@ struct group {
 	double sampled_count, sampled_ns;
 };
 
+/* A copy, since the model frees both. The task is first, and points to the process. */
+struct ended_task {
+	struct task task;
+	struct process process; /* Only for its title. */
+};
+
 struct waits {
 	struct tracer_reader *reader;
 	struct deadlocks *deadlocks;
@@ -42,7 +48,7 @@ struct waits {
 	struct intern pool_ids, group_ids;
 	VEC(struct pool) pools;
 	VEC(struct group) groups;
-	struct map ended; /* By index: copies of the tasks that have ended since the last sweep. */
+	struct map ended; /* By index: the tasks that have ended since the last sweep. */
 };
 
 static void waits_deinit(struct waits *waits)
@@ -210,10 +216,12 @@ static struct tracer_error *waits_sweep(struct waits *waits)
 static struct tracer_error *thread_end(void *arg, const struct task *task)
 {
 	struct waits *waits = arg;
-	struct task *copy = map_get_zeroed(&waits->ended, task->index, sizeof(*copy));
+	struct ended_task *copy = map_get_zeroed(&waits->ended, task->index, sizeof(*copy));
 	if (!copy)
 		return tracer_error_nomem();
-	*copy = *task;
+	copy->task = *task;
+	copy->task.process = &copy->process;
+	memcpy(copy->process.title, task->process->title, TITLE_SIZE);
 	/* A sweep takes time for each group, so more groups make it rarer. */
 	return waits->ended.count >= SWEEP_INTERVAL + waits->groups.count / 16 ? waits_sweep(waits)
 									       : NULL;

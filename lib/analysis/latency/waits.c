@@ -1,5 +1,7 @@
 /* The rows of the waits view. */
+#include "analysis/latency/parked.h"
 #include "analysis/latency/wait_groups.h"
+#include "analysis/task_name.h"
 #include "base/map_owned.h"
 #include "syscall/table.h"
 #include "text/units.h"
@@ -23,7 +25,7 @@ static const struct column columns[] = {
 	{ "max_ns", "Longest", CELL_DURATION },
 	{ "pid", NULL, CELL_ID },
 	{ "tid", "TID", CELL_ID },
-	{ "comm", "Thread", CELL_TEXT },
+	TASK_NAME_COLUMNS("Thread"),
 	{ "syscall", "Syscall", CELL_TEXT },
 	{ NULL, "On", CELL_TEXT },
 	{ "futex", NULL, CELL_TEXT },
@@ -31,7 +33,8 @@ static const struct column columns[] = {
 	{ "file", NULL, CELL_TEXT },
 	{ "owner_tid", NULL, CELL_ID },
 	{ "holder_tid", "Holder", CELL_ID },
-	{ "waker", "Woken by", CELL_TEXT },
+	{ "waker", NULL, CELL_TEXT },
+	{ NULL, "Woken by", CELL_TEXT },
 	{ "waker_tid", "Waker", CELL_ID },
 	{ "cause_tid", "Cause", CELL_ID },
 	{ "unfinished", NULL, CELL_FLAG },
@@ -60,17 +63,25 @@ static const char *group_waker(const struct wait_group *group)
 	}
 }
 
-/* For WAITS_IDLE_LAST: the higher, the likelier that the group explains slowness. */
-static unsigned group_interest(const struct wait_group *group, uint64_t window)
+/* Only a thread that still lives has its title at hand. */
+static const char *waker_title(const struct waits *waits, const struct wait_span *span)
 {
-	if (group->total_ns < window / 100)
+	const struct task *waker = model_task(reader_model(waits->reader), span->waker.tid);
+	return waker && !strcmp(waker->comm, span->waker_comm) ? task_title(waker) : NULL;
+}
+
+/* For WAITS_IDLE_LAST: the higher, the likelier that the group explains slowness. */
+static unsigned group_interest(const struct waits *waits, const struct wait_group *group)
+{
+	if (group->total_ns < waits->window_ns / 100)
 		return 0;
 	const struct wait_span *span = &group->span;
 	if (span->owner_tid || span->holder_tid)
 		return 4;
 	bool unneeded =
 		span->ender == ENDER_NOBODY || (span->ender == ENDER_INTERRUPT && span->futex);
-	if (unneeded && syscall_has(span->syscall - 1, TRAIT_IDLE | TRAIT_FUTEX))
+	if ((unneeded && syscall_has(span->syscall - 1, TRAIT_IDLE | TRAIT_FUTEX)) ||
+	    stack_is_parked(waits->reader, span->stack))
 		return 1;
 	return syscall_has(span->syscall - 1, TRAIT_IDLE) ? 2 : 3;
 }
@@ -86,7 +97,7 @@ static struct tracer_error *group_add_row(void *arg, const struct wait_group *gr
 	bool passed_on = span->cause.tid != span->waker.tid && span->cause.stack;
 	rows_add(waits->rows, cell_number(group->total_ns), cell_number(MAX(group->count, 1)),
 		 cell_number(MIN(group->max_ns, group->total_ns)), cell_number(span->task->pid),
-		 cell_number(span->task->tid), cell_text(span->task->comm),
+		 cell_number(span->task->tid), task_name_cells(span->task),
 		 cell_text(span->syscall ? syscall_name(span->syscall - 1, buffer) : NULL),
 		 cell_text(futex	 ? futex
 			   : span->futex ? address
@@ -94,13 +105,14 @@ static struct tracer_error *group_add_row(void *arg, const struct wait_group *gr
 		 cell_text(futex), cell_number_if(span->futex, span->futex), cell_text(file),
 		 cell_number_if(span->owner_tid, span->owner_tid),
 		 cell_number_if(span->holder_tid, span->holder_tid), cell_text(group_waker(group)),
+		 cell_text(waker_title(waits, span) ?: group_waker(group)),
 		 cell_number_if(span->waker.tid, span->waker.tid),
 		 cell_number_if(span->cause.tid, span->cause.tid),
 		 cell_number(span->ender == ENDER_NOBODY), cell_number(span->stack),
 		 cell_number_if(span->waker.stack, span->waker.stack),
 		 cell_number_if(span->cause.stack, span->cause.stack),
 		 cell_number_if(passed_on, span->cause.stack),
-		 cell_number(group_interest(group, waits->window_ns)));
+		 cell_number(group_interest(waits, group)));
 	waits->blocked_ns += group->total_ns;
 	waits->stackless_ns += span->stack ? 0 : group->total_ns;
 	waits->any_unfinished |= span->ender == ENDER_NOBODY;

@@ -97,7 +97,7 @@ def test_a_wait_keeps_its_syscall_and_stack_if_the_thread_is_preempted_after_it(
     rows = [row for row in waits_of(trace, tid) if "reads_parcel" in row["stack"]]
     assert {row["syscall"] for row in rows if "do_splice" in row["stack"]} == {"splice"}
     stalls = report(trace, "stalls", "--tid", tid)["rows"]
-    asleep = [row for row in stalls if row["blocked_ns"] > max(25 * MS, row["running_ns"])]
+    asleep = [row for row in stalls if row["state"] == "blocked" and row["blocked_ns"] > 25 * MS]
     assert asleep and all("reads_parcel" in row["stack"] for row in asleep)
 
 
