@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 
 #include "control/client.h"
+#include "reader/reader.h"
 #include "record/progress.h"
 #include "text/safe.h"
 #include "text/units.h"
@@ -50,12 +51,28 @@ static void run_end(struct run *run)
 	child_cancel(&run->child);
 }
 
+/* On a full disk, the file may lack the end of the recording or all of it. */
+static void remains_describe(const char *path)
+{
+	scoped(tracer_reader_close_pointee) struct tracer_reader *reader = NULL;
+	const struct tracer_event *event = NULL;
+	tracer_error_destroy(tracer_reader_open(path, &reader)
+				     ?: tracer_reader_next(reader, &event));
+	if (event)
+		progress_say("%s is unfinished, but holds the first %s of the recording.", path,
+			     human_duration(tracer_reader_end_ns(reader) -
+					    tracer_reader_start_ns(reader))
+				     .text);
+	else
+		progress_say("%s is unfinished, and holds no events.", path);
+}
+
 static void run_fail(struct run *run, struct tracer_error *err)
 {
 	progress_erase();
 	cli_fail(err);
 	if (run->started && run->output.named && !option_given(run->session.options, "ring"))
-		progress_say("%s is unfinished, but holds what was recorded.", run->output.path);
+		remains_describe(run->output.path);
 	run->failed = true;
 	run_end(run);
 }

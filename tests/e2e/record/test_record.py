@@ -228,6 +228,11 @@ def test_full_disk_ends_the_recording_and_the_file_reads(tmp_path):
             wait_until(lambda: counted_calls(trace) == 100, "the calls to reach the file")
             tell(target, "calls 10000")
             client.wait()
-        assert "No space left" in client.messages
+        assert "No space left" in client.messages and "holds the first" in client.messages
         assert tell(target, "calls 1") == "10101"
         assert counted_calls(trace) >= 100 and not is_complete(trace)
+
+        empty = trace.with_name("empty.trc")
+        run("cp", "/dev/zero", trace.with_name("filler"), status=1)
+        messages = record(empty, *LIGHT, "-p", target.pid, "-d", "100ms", status=1).stderr
+        assert empty.stat().st_size == 0 and "holds no events" in messages
