@@ -4,6 +4,7 @@
 
 #include "analysis/cpu/samples.h"
 #include "analysis/totals.h"
+#include "print/brief.h"
 #include "print/cell.h"
 #include "text/safe.h"
 #include "views/view.h"
@@ -12,7 +13,6 @@
 #define WAIT_PER_OBSERVATION MSEC
 /* Large blocks are always recorded, small ones about once in this many bytes at worst. */
 #define BYTES_PER_OBSERVATION (512 * KIB)
-#define NAME_COLUMNS 1000
 
 const char *const diff_section_names[] = { "cpu", "waits", "syscalls", "heap", NULL };
 
@@ -37,7 +37,7 @@ static const struct column columns[] = {
 	{ NULL, "Change", CELL_TEXT },
 	{ NULL, "Old", CELL_TEXT },
 	{ NULL, "New", CELL_TEXT },
-	{ "name", "Name", CELL_TEXT },
+	{ "name", "Name", CELL_FUNCTION },
 	{ "old", NULL, CELL_REAL },
 	{ "new", NULL, CELL_REAL },
 	{ "per", NULL, CELL_TEXT },
@@ -80,13 +80,14 @@ static struct tracer_error *side_add(const struct section *section,
 		struct cell name = rows_get(rows, row, section->name_key);
 		if (!strcmp(section->name_key, "stack")) {
 			place.size = 0;
-			cell_put_text(&place, reader, CELL_STACK, name, NAME_COLUMNS);
+			brief_put_names(&place, reader, (uint32_t)name.number);
 			name = cell_text(place.size ? text_string(&place) : "[unknown]");
 		}
 		struct cell object = rows_get(rows, row, "object");
 		if (!object.null && *object.text == '/' && !strcmp(name.text, "[unknown]")) {
 			place.size = 0;
-			buf_printf(&place, "[unknown in %s]", basename(object.text));
+			buf_printf(&place, "[unknown in %s]",
+				   reader_object_name(reader, object.text));
 			name = cell_text(text_string(&place));
 		}
 		if (amount.value > 0)

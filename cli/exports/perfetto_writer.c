@@ -109,7 +109,7 @@ static void process_describe(struct perfetto *perfetto, const struct task *task,
 		return;
 	Perfetto__Process process = PERFETTO__PROCESS__INIT;
 	message_set(process, pid, (int32_t)task->pid);
-	process.name = name_of(perfetto, bytes_of_string(task->comm));
+	process.name = name_of(perfetto, bytes_of_string(task_name(task)));
 	track.process = &process;
 	owner_put(perfetto, &track, since);
 }

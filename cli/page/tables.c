@@ -31,7 +31,7 @@ static void cell_put(struct page *page, enum cell_type type, struct cell cell)
 		stack_put_lines(&text, page->reader, cell.number, STACK_LINES, STACK_COLUMNS);
 		text.size = MIN(text.size, (size_t)2 * STACK_LINES * STACK_COLUMNS);
 		json_put_string(&page->data, NULL, text_string(&text));
-	} else if (!cell_type_is_text(type) && !cell.null) {
+	} else if (!cell_type_is_text(type) && type != CELL_CODE && !cell.null) {
 		json_put_cell(&page->data, NULL, NULL,
 			      type == CELL_ADDRESS || type == CELL_FLAG ? CELL_COUNT : type, cell);
 	}

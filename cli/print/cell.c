@@ -1,47 +1,18 @@
 #include "print/cell.h"
 
+#include "analysis/code.h"
 #include "common/terminal.h"
+#include "print/brief.h"
 #include "text/safe.h"
 #include "text/units.h"
 
-#define TELLING_FRAMES 3
 #define STACK_INDENT 8
 
-/* Nearly every wait goes through these, so they do not tell one from another. */
-static bool frame_is_plumbing(const struct tracer_frame *frame)
-{
-	static const char *const libraries[] = { "libc.so", "libc-", "libpthread", "libstdc++",
-						 "ld-linux" };
-	for (size_t i = 0; i < ARRAY_SIZE(libraries); i++)
-		if (!strncmp(basename(frame->object), libraries[i], strlen(libraries[i])))
-			return true;
-	return frame->kernel || !strcmp(frame->function, "[unknown]") ||
-	       !strcmp(frame->function, "[truncated]");
-}
-
-static bool frame_is_kernel(const struct tracer_frame *frame)
-{
-	return frame->kernel;
-}
-
-static void stack_put_brief(struct buf *out, const struct tracer_reader *reader, uint64_t stack,
-			    bool (*skips)(const struct tracer_frame *frame))
-{
-	struct tracer_frame frame = { .size = sizeof(frame) };
-	for (int shown = 0; shown < TELLING_FRAMES && tracer_reader_frame(reader, &stack, &frame);)
-		if (!skips || !skips(&frame))
-			buf_printf(out, "%s%s", shown++ ? " < " : "", frame.function);
-}
-
-static size_t stack_put_telling(struct buf *out, const struct tracer_reader *reader, uint64_t stack,
-				size_t max_width)
+static size_t function_put_fitted(struct buf *out, const char *name, size_t max_width)
 {
 	scoped(buf_deinit) struct buf text = { 0 };
-	stack_put_brief(&text, reader, stack, frame_is_plumbing);
-	if (!text.size)
-		stack_put_brief(&text, reader, stack, frame_is_kernel);
-	if (!text.size)
-		stack_put_brief(&text, reader, stack, NULL);
+	function_put_within(&text, name, max_width);
+	out->failed |= text.failed;
 	return text_put_fitted(out, buf_bytes(&text), max_width);
 }
 
@@ -84,10 +55,13 @@ size_t cell_put_text(struct buf *out, const struct tracer_reader *reader, enum c
 {
 	if (cell.null)
 		return text_put_fitted(out, bytes_of_string("-"), max_width);
-	if (type == CELL_STACK)
-		return stack_put_telling(out, reader, cell.number, max_width);
+	if (cell_type_is_stack(type))
+		return brief_put(out, reader, &(struct brief){ cell.number }, max_width);
+	if (type == CELL_FUNCTION)
+		return function_put_fitted(out, cell.text, max_width);
 	if (cell_type_is_text(type)) {
-		const char *text = type == CELL_PATH ? basename(cell.text) : cell.text;
+		const char *text =
+			type == CELL_PATH ? reader_object_name(reader, cell.text) : cell.text;
 		return text_put_fitted(out, bytes_of_string(text), max_width);
 	}
 	size_t before = out->size;
@@ -95,35 +69,51 @@ size_t cell_put_text(struct buf *out, const struct tracer_reader *reader, enum c
 	return out->size - before;
 }
 
-static void frame_put_line(struct buf *out, const struct tracer_frame *frame, size_t repeats,
-			   size_t max_width)
+static void code_put_line(struct buf *out, const struct tracer_reader *reader, struct code code,
+			  size_t repeats, size_t max_width)
 {
+	const struct frame *frame = code.frame;
+	const struct frame_name *name = &frame->names[code.name_index];
+	const char *object = reader_object_name(reader, reader_string(reader, frame->object));
 	scoped(buf_deinit) struct buf text = { 0 };
 	text_put_spaces(&text, STACK_INDENT);
-	text_put(&text, frame->function);
+	if (code_is_named(code))
+		function_put_within(&text, code_function(reader, code), max_width - STACK_INDENT);
+	else
+		code_put(&text, reader, code);
 	if (repeats > 1)
 		buf_printf(&text, " (%zu times)", repeats);
-	if (*frame->file)
-		buf_printf(&text, "  %s:%u", basename(frame->file), frame->line);
-	else if (*frame->object)
-		buf_printf(&text, "  %s", basename(frame->object));
+	if (name->file)
+		buf_printf(&text, "  %s:%u", basename(reader_string(reader, name->file)),
+			   name->line);
+	else if (*object && code_is_named(code))
+		buf_printf(&text, "  %s", object);
+	else if (*object && !frame->function_address)
+		buf_printf(&text, "  at %#llx",
+			   (unsigned long long)(frame->address ?: frame->offset));
 	text_put_fitted(out, buf_bytes(&text), max_width);
 	text_put(out, "\n");
+}
+
+/* Where not even a function's start is known, only the same instruction proves it. */
+static bool code_repeats(struct code a, struct code b)
+{
+	bool bounded = code_is_named(a) || a.frame->function_address;
+	return a.frame->object == b.frame->object && code_identity(a) == code_identity(b) &&
+	       (bounded || a.frame == b.frame);
 }
 
 void stack_put_lines(struct buf *out, const struct tracer_reader *reader, uint64_t stack,
 		     size_t max_lines, size_t max_width)
 {
-	struct tracer_frame next = { .size = sizeof(next) };
 	size_t lines = 0, hidden = 0;
-	for (bool more = tracer_reader_frame(reader, &stack, &next); more;) {
-		struct tracer_frame frame = next;
+	for (struct code next = code_at(reader, stack); next.stack;) {
+		struct code code = next;
 		size_t repeats = 1;
-		while ((more = tracer_reader_frame(reader, &stack, &next)) &&
-		       next.object == frame.object && !strcmp(next.function, frame.function))
+		while ((next = code_next(reader, next)).stack && code_repeats(code, next))
 			repeats++;
 		if (lines++ < max_lines)
-			frame_put_line(out, &frame, repeats, max_width);
+			code_put_line(out, reader, code, repeats, max_width);
 		else
 			hidden += repeats;
 	}

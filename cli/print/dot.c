@@ -3,15 +3,17 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "print/cell.h"
 #include "text/safe.h"
 #include "text/units.h"
 
 #define NAME_WIDTH 60
 
-static void dot_put_name(struct buf *out, const char *name)
+static void dot_put_name(struct buf *out, const struct tracer_reader *reader, enum cell_type type,
+			 struct cell cell)
 {
 	scoped(buf_deinit) struct buf shown = { 0 };
-	text_put_fitted(&shown, bytes_of_string(name), NAME_WIDTH);
+	cell_put_text(&shown, reader, type, cell, NAME_WIDTH);
 	for (size_t i = 0; i < shown.size; i++) {
 		if (strchr("\"\\", shown.data[i]))
 			text_put(out, "\\");
@@ -23,13 +25,14 @@ static void dot_put_name(struct buf *out, const char *name)
 	text_put(out, "\\n");
 }
 
-static void dot_put_node(struct buf *out, const struct rows *rows, size_t row, uint64_t total)
+static void dot_put_node(struct buf *out, const struct tracer_reader *reader,
+			 const struct rows *rows, size_t row, uint64_t total)
 {
 	double self = percent_of(rows_get(rows, row, "self_weight").number, total);
 	double cumul = percent_of(rows_get(rows, row, "cumul_weight").number, total);
 	buf_printf(out, "  n%" PRIu64 " [label=\"", rows_get(rows, row, "id").number);
-	dot_put_name(out, rows_get(rows, row, "title").text);
-	dot_put_name(out, basename(rows_get(rows, row, "object").text));
+	dot_put_name(out, reader, CELL_FUNCTION, rows_get(rows, row, "title"));
+	dot_put_name(out, reader, CELL_PATH, rows_get(rows, row, "object"));
 	buf_printf(out, "self %.1f%%, cumul %.1f%%\", fontsize=%.0f, fillcolor=\"0.05 %.2f 1\"];\n",
 		   self, cumul, 10 + 2 * sqrt(self), 0.05 + 0.07 * sqrt(self));
 }
@@ -56,7 +59,7 @@ void dot_put(const struct tracer_reader *reader, const struct rows *rows, struct
 		   human_count(rows_get_fact(rows, "samples").number).text);
 	for (size_t row = 0; row < rows->count; row++) {
 		if (rows_get(rows, row, "caller_id").null)
-			dot_put_node(out, rows, row, total);
+			dot_put_node(out, reader, rows, row, total);
 		else
 			dot_put_edge(out, rows, row, total);
 	}

@@ -1,6 +1,7 @@
 #include "print/table.h"
 
 #include "common/terminal.h"
+#include "print/brief.h"
 #include "print/cell.h"
 #include "text/safe.h"
 #include "text/units.h"
@@ -41,6 +42,19 @@ bool table_shows_column(const struct column *column, const char *const *keys)
 	return !keys;
 }
 
+static struct brief table_brief(const struct table *table, size_t row, size_t index)
+{
+	const size_t reach = BRIEF_NEIGHBOUR_LIMIT / 2;
+	struct brief brief = { rows_at(table->rows, row)[index].number };
+	for (size_t near = row - MIN(row, reach); near < MIN(row + reach + 1, table->row_count);
+	     near++) {
+		struct cell cell = rows_at(table->rows, near)[index];
+		if (!cell.null && cell.number != brief.stack)
+			brief.neighbours[brief.neighbour_count++] = cell.number;
+	}
+	return brief;
+}
+
 /* Leaves the cell's text in table->cell, and gives its width. */
 static size_t table_format(struct table *table, size_t row, size_t index, size_t max_width)
 {
@@ -49,6 +63,10 @@ static size_t table_format(struct table *table, size_t row, size_t index, size_t
 	size_t depth = index && columns[index - 1].type == CELL_DEPTH ? cells[index - 1].number : 0;
 	size_t deepest = MIN(DEEPEST_INDENT, max_width / 2);
 	table->cell.size = 0;
+	if (cell_type_is_stack(columns[index].type) && !cells[index].null) {
+		struct brief brief = table_brief(table, row, index);
+		return brief_put(&table->cell, table->reader, &brief, max_width);
+	}
 	/* Where there is no room for more spaces, the depth takes the place of the last ones. */
 	if (depth > deepest)
 		buf_printf(&table->cell, "%*zu ", (int)deepest - 1, depth);
@@ -66,7 +84,7 @@ static bool table_add_column(struct table *table, size_t index)
 	struct shown_column shown = {
 		.index = index,
 		.width = strlen(column->title),
-		.is_text = cell_type_is_text(column->type) || column->type == CELL_STACK,
+		.is_text = cell_type_is_text(column->type) || cell_type_is_stack(column->type),
 	};
 	bool has_value = false;
 	for (size_t row = 0; row < table->row_count; row++) {

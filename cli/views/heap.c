@@ -55,16 +55,16 @@ static struct tracer_error *heap_run(struct tracer_reader *reader, const json_t 
 
 /* In each line of these, {key} stands for the row's value. A line with a null one is left out. */
 static const char *const verbose_lines[] = {
-	"{caller}",
+	"{Caller}",
 	"  at        {file}:{line}",
-	"  live      {live_bytes} in {live_allocs} blocks, {peak_bytes} at the peak, growing by "
-	"{growth_bytes}",
-	"  allocated {bytes} in {allocs} blocks: least {min_size}, mean {mean_size}, largest "
-	"{max_size}",
+	"  live      {live_bytes} in {live_allocs} blocks, {peak_bytes} at the peak",
+	"  growing   by {Growing}",
+	("  allocated {bytes} in {allocs} blocks: least {min_size}, mean {mean_size}, largest "
+	 "{max_size}"),
 	"  lifetime  least {min_lifetime_ns}, mean {mean_lifetime_ns}, longest {max_lifetime_ns}",
 	"  freed     {temporary} before the next allocation, {migrated} on another CPU",
-	"  against the previous block: {overlapped} overlapped it, {same_alloc_cpu} allocated and "
-	"{same_free_cpu} freed on its CPU",
+	("  against the previous block: {overlapped} overlapped it, {same_alloc_cpu} allocated and "
+	 "{same_free_cpu} freed on its CPU"),
 	"  accesses  {accesses}: {reads} reads, {writes} writes",
 	"  accesses for each byte: {accesses_per_byte}",
 };
@@ -111,9 +111,9 @@ static enum form form_of(const struct rows *rows)
 
 static void heap_print(const struct tracer_reader *reader, const struct rows *rows, struct buf *out)
 {
-	static const char *const brief_keys[] = {
-		"growth_bytes", "live_bytes", "allocs", "bytes", "mean_lifetime_ns", "stack", NULL
-	};
+	static const char *const brief_keys[] = { "Growing", "live_bytes",	 "allocs",
+						  "bytes",   "mean_lifetime_ns", "Caller",
+						  NULL };
 	enum form form = form_of(rows);
 	const struct table_style style = {
 		.limit = SIZE_MAX,
@@ -169,7 +169,7 @@ static const struct summary_section heap_section = {
 	.order = 70,
 	.kinds = KIND_BIT(EVENT_alloc) | KIND_BIT(EVENT_heap_live),
 	.limit = 3,
-	.keys = (const char *const[]){ "growth_bytes", "live_bytes", "bytes", "caller", NULL },
+	.keys = (const char *const[]){ "Growing", "live_bytes", "bytes", "Caller", NULL },
 	.view = "heap",
 	.run = heap_run,
 };

@@ -7,10 +7,10 @@
 #include "text/safe.h"
 #include "text/units.h"
 #include "views/findings.h"
+#include "views/subject.h"
 
 #define DEFAULT_WIDTH 100
 #define INDENT 2
-#define COMMAND_WIDTH 60
 
 void summary_deinit(struct summary *summary)
 {
@@ -74,16 +74,6 @@ static const struct summary_part *part_find(const struct summary *summary, const
 static const char *plural(uint64_t count, const char *ending)
 {
 	return count == 1 ? "" : ending;
-}
-
-static void subject_put(struct buf *out, const struct totals *totals)
-{
-	if (!totals->subject_pid) {
-		text_put(out, "No threads");
-		return;
-	}
-	text_put_fitted(out, buf_bytes(&totals->subject), COMMAND_WIDTH);
-	buf_printf(out, " (pid %u)", totals->subject_pid);
 }
 
 static void story_open(struct summary *summary, const char *subject)
@@ -187,11 +177,9 @@ static const char *next_view(const struct summary *summary, const char **reason)
 
 struct tracer_error *summary_read(struct input *input, struct summary *summary)
 {
-	TRY(input_restart(input));
-	TRY(totals_read(input->reader, &summary->totals));
-	TRY(findings_of_input(input, summary->totals.kinds, &summary->findings));
 	scoped(buf_deinit) struct buf text = { 0 };
-	subject_put(&text, &summary->totals);
+	TRY(subject_read(input, &summary->totals, &text));
+	TRY(findings_of_input(input, summary->totals.kinds, &summary->findings));
 	story_open(summary, text_string(&text));
 
 	registry_for_each(summary_sections, section)

@@ -6,12 +6,23 @@
 
 #define SHORT_NAME_SIZE 60
 #define CUT_NAME_SIZE 100
+#define LEAST_NAME_SIZE 8
+/* However much room there is: C++ has names that run to pages. */
+#define WHOLE_NAME_LIMIT 160
+#define BARE_NAME_LIMIT 1000
 
 struct code code_first(const struct tracer_reader *reader, uint32_t stack)
 {
 	if (!stack)
 		return (struct code){ 0 };
 	return (struct code){ stack, 0, reader_frame(reader, reader_stack(reader, stack).frame) };
+}
+
+struct code code_at(const struct tracer_reader *reader, uint64_t position)
+{
+	struct code code = code_first(reader, (uint32_t)position);
+	code.name_index = (uint32_t)(position >> 32);
+	return code;
 }
 
 struct code code_next(const struct tracer_reader *reader, struct code code)
@@ -85,33 +96,81 @@ enum code_origin code_origin(const struct tracer_reader *reader, struct code cod
 	return CODE_PROGRAM;
 }
 
-void function_put_short(struct buf *out, const char *name)
+/* The length of a leading part whose brackets enclose nothing, such as "operator<<"; or 0. */
+static size_t operator_size(const char *name)
+{
+	static const char *const operators[] = { "operator<=>", "operator<<", "operator>>",
+						 "operator->",	"operator<",  "operator>",
+						 "->" };
+	for (size_t i = 0; i < ARRAY_SIZE(operators); i++)
+		if (!strncmp(name, operators[i], strlen(operators[i])))
+			return strlen(operators[i]);
+	return 0;
+}
+
+/* Leaves out what stands between brackets, unless they begin the name, as Rust's do. */
+static void function_put_bare(struct buf *out, const char *name)
 {
 	static const char anonymous[] = "(anonymous namespace)";
-	if (strnlen(name, SHORT_NAME_SIZE + 1) <= SHORT_NAME_SIZE) {
+	size_t depth = 0, kept_depth = *name == '<';
+	for (size_t size; *name; name += size) {
+		if (depth <= kept_depth && !strncmp(name, anonymous, strlen(anonymous))) {
+			text_put(out, "{anon}");
+			size = strlen(anonymous);
+			continue;
+		}
+		size = operator_size(name) ?: 1;
+		depth -= depth && strchr(">)", *name);
+		if (depth <= kept_depth)
+			buf_put(out, name, size);
+		depth += !!strchr("<(", *name);
+		kept_depth &= depth > 0;
+	}
+}
+
+/* Bytes 10xxxxxx continue a character. */
+static size_t character_start(const struct buf *text, size_t at)
+{
+	while (at < text->size && (text->data[at] & 0xc0) == 0x80)
+		at++;
+	return at;
+}
+
+static void function_put_cut(struct buf *out, const char *name, size_t whole_limit, size_t limit)
+{
+	if (strnlen(name, whole_limit + 1) <= whole_limit) {
 		text_put(out, name);
 		return;
 	}
-	size_t depth = 0, limit = out->size + CUT_NAME_SIZE;
-	/* Bytes 10xxxxxx continue a character. */
-	for (; *name && (out->size < limit || (*name & 0xc0) == 0x80); name++) {
-		bool opens = *name == '<' || *name == '(', closes = *name == '>' || *name == ')';
-		if (!depth && !strncmp(name, anonymous, strlen(anonymous))) {
-			text_put(out, "{anon}");
-			name += strlen(anonymous) - 1;
-			continue;
-		}
-		depth -= closes && depth;
-		if (!depth)
-			buf_put(out, name, 1);
-		depth += opens;
+	scoped(buf_deinit) struct buf bare = { 0 };
+	function_put_bare(&bare, name);
+	out->failed |= bare.failed;
+	if (bare.size <= limit) {
+		buf_put(out, bare.data, bare.size);
+		return;
 	}
-	text_put(out, *name || depth ? "..." : "");
+	/* The end is the function's own name, and the start mostly namespaces. */
+	size_t room = limit - strlen("..."), head = character_start(&bare, room / 3);
+	size_t tail = character_start(&bare, bare.size - (room - MIN(head, room)));
+	buf_put(out, bare.data, head);
+	text_put(out, "...");
+	buf_put(out, bare.data + tail, bare.size - tail);
+}
+
+void function_put_within(struct buf *out, const char *name, size_t limit)
+{
+	function_put_cut(out, name, MIN(limit, WHOLE_NAME_LIMIT),
+			 MIN(MAX(limit, LEAST_NAME_SIZE), BARE_NAME_LIMIT));
+}
+
+void function_put_short(struct buf *out, const char *name)
+{
+	function_put_cut(out, name, SHORT_NAME_SIZE, CUT_NAME_SIZE);
 }
 
 void code_put(struct buf *out, const struct tracer_reader *reader, struct code code)
 {
-	const char *object = basename(reader_string(reader, code.frame->object));
+	const char *object = reader_object_name(reader, reader_string(reader, code.frame->object));
 	if (code_is_named(code) || code.frame->flags & FRAME_TRUNCATED || !*object)
 		function_put_short(out, code_function(reader, code));
 	else if (code.frame->function_address)

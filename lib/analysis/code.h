@@ -13,6 +13,14 @@ struct code {
 struct code code_first(const struct tracer_reader *reader, uint32_t stack);
 struct code code_next(const struct tracer_reader *reader, struct code code);
 
+/* A function and its callers as one number, as in tracer_reader_frame(). A stack's id is one. */
+static inline uint64_t code_position(struct code code)
+{
+	return (uint64_t)code.name_index << 32 | code.stack;
+}
+
+struct code code_at(const struct tracer_reader *reader, uint64_t position);
+
 /* From the innermost. */
 #define code_for_each(reader, stack_id, at) \
 	for (struct code at = code_first(reader, stack_id); at.stack; at = code_next(reader, at))
@@ -40,7 +48,9 @@ enum code_origin {
 
 enum code_origin code_origin(const struct tracer_reader *reader, struct code code);
 
-/* Appends a name. A long one loses its template arguments and parameters, and then its end. */
+/* Appends a name. One over the limit loses its templates and parameters, and then its middle. */
+void function_put_within(struct buf *out, const char *name, size_t limit);
+/* The same with a limit that suits a sentence. */
 void function_put_short(struct buf *out, const char *name);
 /* The same, and for a function without a name its place, as in "[libz.so.1+0x4f20]". */
 void code_put(struct buf *out, const struct tracer_reader *reader, struct code code);

@@ -4,16 +4,20 @@
 #include "syscall/table.h"
 
 #define RECENT_EXITS 4096
+/* Of a thread's claim to be the subject. Any other has a number of events. */
+#define RANK_RUN UINT64_MAX
+#define RANK_NAMED (UINT64_MAX - 1)
 
 struct thread_usage {
 	bool selected, has_first;
+	uint64_t events;
 	struct event_usage first;
 };
 
 struct totals_walk {
 	struct tracer_reader *reader;
 	struct totals *totals;
-	uint32_t subject_index;
+	uint64_t subject_rank;
 	struct map counter_indexes;
 	struct map pids;	       /* A set: bit pid % 64 under the key pid / 64. */
 	uint32_t summed[RECENT_EXITS]; /* Threads whose usage was added, by tid as far as they fit.
@@ -99,12 +103,36 @@ static struct tracer_error *thread_count(struct totals_walk *walk, uint32_t pid)
 	return NULL;
 }
 
+static struct tracer_error *subject_offer(struct totals_walk *walk, const struct task *task,
+					  uint64_t rank)
+{
+	struct buf *words = &walk->totals->subject;
+	if (rank <= walk->subject_rank)
+		return NULL;
+	walk->subject_rank = rank;
+	walk->totals->subject_pid = task->pid;
+	const struct process *process = task->process;
+	words->size = 0;
+	for (size_t i = 0; i < process->argv_size; i++)
+		buf_put(words, process->argv[i] ? &process->argv[i] : " ", 1);
+	while (words->size && words->data[words->size - 1] == ' ')
+		words->size--;
+	if (!words->size)
+		buf_put(words, task->comm, strlen(task->comm));
+	return words->failed ? tracer_error_nomem() : NULL;
+}
+
 static struct tracer_error *thread_follow(struct totals_walk *walk, struct thread_usage *thread,
 					  const struct tracer_event *event)
 {
 	if (!thread->selected)
 		TRY(thread_count(walk, event->pid));
 	thread->selected = true;
+	thread->events++;
+	/* A shell may end by turning into its last command, which is not what was typed. */
+	if (event->kind == EVENT_exec && walk->totals->named_was_run &&
+	    event->pid == walk->totals->named_pid)
+		TRY(subject_offer(walk, event->task, RANK_RUN));
 	/* A thread starts from zero at its birth. */
 	thread->has_first |= event->kind == EVENT_fork;
 	if (event->kind != EVENT_usage)
@@ -150,23 +178,14 @@ static struct tracer_error *totals_add(void *arg, void *thread, const struct tra
 	}
 }
 
-static struct tracer_error *subject_note(void *arg, void *thread, const struct task *task)
+static struct tracer_error *subject_note(void *arg, void *state, const struct task *task)
 {
 	struct totals_walk *walk = arg;
-	struct buf *words = &walk->totals->subject;
-	if (task->index >= walk->subject_index || !reader_selects_task(walk->reader, task))
+	const struct thread_usage *thread = state;
+	if (!thread->selected && !reader_selects_task(walk->reader, task))
 		return NULL;
-	walk->subject_index = task->index;
-	walk->totals->subject_pid = task->pid;
-	const struct process *process = task->process;
-	words->size = 0;
-	for (size_t i = 0; i < process->argv_size; i++)
-		buf_put(words, process->argv[i] ? &process->argv[i] : " ", 1);
-	while (words->size && words->data[words->size - 1] == ' ')
-		words->size--;
-	if (!words->size)
-		buf_put(words, task->comm, strlen(task->comm));
-	return words->failed ? tracer_error_nomem() : NULL;
+	return subject_offer(
+		walk, task, task->pid == walk->totals->named_pid ? RANK_NAMED : 1 + thread->events);
 }
 
 struct tracer_error *totals_read(struct tracer_reader *reader, struct totals *totals)
@@ -178,7 +197,7 @@ struct tracer_error *totals_read(struct tracer_reader *reader, struct totals *to
 		.event = totals_add,
 		.end = subject_note,
 	};
-	scoped(totals_walk_deinit) struct totals_walk walk = { reader, totals, UINT32_MAX };
+	scoped(totals_walk_deinit) struct totals_walk walk = { reader, totals };
 	TRY(threads_walk(reader, &ops, &walk));
 	totals->duration_ns =
 		reader_to_ns(reader) - MIN(reader_from_ns(reader), reader_to_ns(reader));

@@ -18,9 +18,13 @@ struct totals {
 	uint64_t major_faults, syscall_errors;
 	uint64_t late; /* Events with EVENT_LATE. */
 	uint64_t threads, processes;
-	/* The first selected thread's process, as it ended. pid is 0 if there is none. */
+	/* Optional input: the process that the recording was asked for, and whether it was run. */
+	uint32_t named_pid;
+	bool named_was_run;
+	/* That one if it is selected, else that of the busiest thread. pid is 0 if there is none.
+	 */
 	uint32_t subject_pid;
-	struct buf subject; /* Its command line, or else the thread's name. */
+	struct buf subject; /* The command that was run, its last command line, or its name. */
 	/* What the kernel counted, over those threads that have a first and a last reading. */
 	struct event_usage usage;
 	uint64_t usage_threads;
@@ -29,7 +33,7 @@ struct totals {
 
 #define scoped_totals scoped(totals_deinit) struct totals
 
-/* totals starts zeroed. */
+/* totals starts zeroed, but for its input. */
 struct tracer_error *totals_read(struct tracer_reader *reader, struct totals *totals);
 void totals_deinit(struct totals *totals);
 

@@ -19,6 +19,7 @@
 enum cell_type {
 	CELL_TEXT,     /* Any bytes; the printers make them safe. */
 	CELL_PATH,     /* The same; text shows the part after the last slash. */
+	CELL_FUNCTION, /* The same; text drops the templates and parameters of one too long. */
 	CELL_COUNT,    /* 1,234 */
 	CELL_ID,       /* A signed number without separators: a pid or a line. */
 	CELL_DURATION, /* Nanoseconds. */
@@ -30,6 +31,7 @@ enum cell_type {
 	CELL_FLAG,
 	CELL_DEPTH, /* A number; text indents the next column by it instead. */
 	CELL_STACK, /* A reader's stack id. Text prints it under the row, after the title. */
+	CELL_CODE,  /* A stack from code_position() on, in one line. Only for people. */
 };
 
 struct column {
@@ -127,5 +129,10 @@ static inline struct cell *rows_at(const struct rows *rows, size_t row)
 
 static inline bool cell_type_is_text(enum cell_type type)
 {
-	return type == CELL_TEXT || type == CELL_PATH;
+	return type == CELL_TEXT || type == CELL_PATH || type == CELL_FUNCTION;
+}
+
+static inline bool cell_type_is_stack(enum cell_type type)
+{
+	return type == CELL_STACK || type == CELL_CODE;
 }

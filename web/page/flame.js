@@ -29,7 +29,7 @@ function layOutFlame(flame, span) {
     const overlap = Math.min(span.to * flame.bins, bin + 1) - Math.max(span.from * flame.bins, bin);
     const share = flame.bins > 1 ? clamp(overlap, 0, 1) : 1;
     boxes[flame.entries[i]].total += flame.entries[i + 2] * share;
-    boxes[flame.entries[i]].samples += (flame.samples[i / 3] ?? 0) * share;
+    boxes[flame.entries[i]].samples += (flame.samples[i / 3] || 0) * share;
   }
   for (const box of boxes.slice(1).reverse()) {
     boxes[box.caller].total += box.total;

@@ -10,7 +10,7 @@ static const struct column columns[] = {
 	{ "unreturned", "No return", CELL_COUNT },
 	{ "object", "Object", CELL_PATH },
 	{ "depth", "Depth", CELL_DEPTH },
-	{ "function", "Function", CELL_TEXT },
+	{ "function", "Function", CELL_FUNCTION },
 	{ 0 },
 };
 

@@ -17,7 +17,7 @@ struct tally {
 
 static const struct column function_columns[] = {
 	{ "percent", "Share", CELL_PERCENT }, { "instructions", "Instructions", CELL_COUNT },
-	{ "calls", "Calls", CELL_COUNT },     { "function", "Function", CELL_TEXT },
+	{ "calls", "Calls", CELL_COUNT },     { "function", "Function", CELL_FUNCTION },
 	{ "object", "Object", CELL_PATH },    { 0 },
 };
 

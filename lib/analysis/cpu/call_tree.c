@@ -37,8 +37,10 @@ static uint32_t label_of_frame(struct call_tree *tree, const struct tracer_reade
 	const struct frame_name *name = &frame->names[name_index];
 	struct label label = { .flags = frame->flags & (FRAME_KERNEL | FRAME_TRUNCATED) };
 	bool ok = true;
+	const char *object = reader_string(reader, frame->object);
 	if (tree->kind != LABEL_NAME)
-		ok &= string_keep(tree, reader_string(reader, frame->object), &label.object);
+		ok &= string_keep(tree, object, &label.object) &&
+		      string_keep(tree, reader_object_name(reader, object), &label.object_name);
 	if (tree->kind == LABEL_OBJECT) {
 		label.unnamed = !frame->object;
 	} else {
@@ -65,6 +67,7 @@ static uint32_t label_of_nothing(struct call_tree *tree)
 		return 0;
 	if (tree->kind != LABEL_NAME && !string_keep(tree, "", &label.object))
 		return 0;
+	label.object_name = label.object;
 	return intern_add(&tree->labels, &label, sizeof(label));
 }
 
@@ -306,7 +309,7 @@ struct label_weight *call_tree_weigh_labels(const struct call_tree *tree)
 const char *call_tree_title(const struct call_tree *tree, uint32_t id, struct buf *scratch)
 {
 	const struct label *label = call_tree_label(tree, id);
-	const char *object = basename(call_tree_string(tree, label->object));
+	const char *object = call_tree_string(tree, label->object_name);
 	if (!label->unnamed || !*object)
 		return call_tree_string(tree, label->function);
 	scratch->size = 0;

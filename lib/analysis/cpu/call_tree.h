@@ -19,11 +19,12 @@ enum label_kind {
 };
 
 struct label {
-	uint32_t function, object, file; /* For call_tree_string(); 0 where they do not count. */
+	/* For call_tree_string(); 0 where they do not count. */
+	uint32_t function, object, object_name, file;
 	uint32_t line;
-	uint64_t address; /* Of a function without a name. */
 	uint32_t flags;	  /* FRAME_KERNEL, FRAME_TRUNCATED, FRAME_RUNTIME_MASK */
-	uint32_t unnamed;
+	uint64_t address; /* Of a function without a name. */
+	uint64_t unnamed; /* A flag, this wide so that the key has no padding. */
 };
 
 struct call_node {

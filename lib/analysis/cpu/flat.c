@@ -1,25 +1,19 @@
 #include "analysis/cpu/profile.h"
+#include "analysis/task_name.h"
 #include "text/units.h"
 
 #define HOOK_PREFIX "bpf_trace_run"
 #define NOTABLE_HOOK_PERCENT 5
 
 static const struct column code_columns[] = {
-	{ NULL, "Self", CELL_PERCENT },
-	{ NULL, "Cumul", CELL_PERCENT },
-	{ NULL, "Function", CELL_TEXT },
-	{ "function", NULL, CELL_TEXT },
-	{ NULL, "Runtime", CELL_TEXT },
-	{ "runtime", NULL, CELL_TEXT },
-	{ "object", "Object", CELL_PATH },
-	{ "self", NULL, CELL_COUNT },
-	{ "cumul", NULL, CELL_COUNT },
-	{ "self_weight", NULL, CELL_COUNT },
-	{ "cumul_weight", NULL, CELL_COUNT },
-	{ "address", NULL, CELL_ADDRESS },
-	{ "file", "File", CELL_PATH },
-	{ "line", "Line", CELL_ID },
-	{ 0 },
+	{ NULL, "Self", CELL_PERCENT },	     { NULL, "Cumul", CELL_PERCENT },
+	{ NULL, "Function", CELL_FUNCTION }, { "function", NULL, CELL_TEXT },
+	{ NULL, "Runtime", CELL_TEXT },	     { "runtime", NULL, CELL_TEXT },
+	{ "object", "Object", CELL_PATH },   { "object_name", NULL, CELL_TEXT },
+	{ "self", NULL, CELL_COUNT },	     { "cumul", NULL, CELL_COUNT },
+	{ "self_weight", NULL, CELL_COUNT }, { "cumul_weight", NULL, CELL_COUNT },
+	{ "address", NULL, CELL_ADDRESS },   { "file", "File", CELL_PATH },
+	{ "line", "Line", CELL_ID },	     { 0 },
 };
 
 static const struct column task_columns[] = {
@@ -30,7 +24,7 @@ static const struct column task_columns[] = {
 	{ "cumul_weight", NULL, CELL_COUNT },
 	{ "pid", "PID", CELL_ID },
 	{ "tid", "TID", CELL_ID },
-	{ "comm", "Name", CELL_TEXT },
+	TASK_NAME_COLUMNS("Name"),
 	{ "function", NULL, CELL_TEXT },
 	{ "object", NULL, CELL_PATH },
 	{ 0 },
@@ -57,9 +51,11 @@ static void label_add_row(const struct call_tree *tree, uint32_t id, struct labe
 		 cell_text(has_function ? call_tree_title(tree, id, &title) : NULL),
 		 cell_text(has_function ? call_tree_function(tree, id) : NULL),
 		 cell_text(shows_runtime ? runtime : NULL), cell_text(runtime),
-		 cell_text(*object ? object : "[unknown]"), cell_number(weight.self_count),
-		 cell_number(weight.cumul_count), cell_number(weight.self),
-		 cell_number(weight.cumul), cell_number_if(label->address, label->address),
+		 cell_text(*object ? object : "[unknown]"),
+		 cell_text(*object ? call_tree_string(tree, label->object_name) : "[unknown]"),
+		 cell_number(weight.self_count), cell_number(weight.cumul_count),
+		 cell_number(weight.self), cell_number(weight.cumul),
+		 cell_number_if(label->address, label->address),
 		 cell_text(label->file ? call_tree_string(tree, label->file) : NULL),
 		 cell_number_if(label->file, label->line));
 }
@@ -150,7 +146,7 @@ static struct tracer_error *flat_by_task(struct tracer_reader *reader,
 			 cell_number(entry->value), cell_number(weight), cell_number(weight),
 			 cell_number(task->pid),
 			 cell_number_if(options->by == FLAT_BY_THREAD, task->tid),
-			 cell_text(task->comm), cell_null(), cell_null());
+			 task_name_cells(task), cell_null(), cell_null());
 	}
 	rows_sort(rows, "tid");
 	rows_sort(rows, "pid");

@@ -8,7 +8,7 @@
 static const struct column graph_columns[] = {
 	{ "id", "Id", CELL_ID },
 	{ "function", NULL, CELL_TEXT },
-	{ "title", "Function", CELL_TEXT },
+	{ "title", "Function", CELL_FUNCTION },
 	{ "object", "Object", CELL_PATH },
 	{ "self", "Self", CELL_COUNT },
 	{ "cumul", "Cumul", CELL_COUNT },

@@ -17,7 +17,7 @@ static const struct column histogram_columns[] = {
 	{ "instruction", "Instruction", CELL_TEXT },
 	{ "file", "File", CELL_PATH },
 	{ "line", "Line", CELL_ID },
-	{ "inlined", "Inlined from", CELL_TEXT },
+	{ "inlined", "Inlined from", CELL_FUNCTION },
 	{ "object", "Object", CELL_PATH },
 	{ 0 },
 };
@@ -43,7 +43,7 @@ static enum match name_match(const char *name, const char *wanted)
 static bool frame_has_title(const struct tracer_reader *reader, const struct frame *frame,
 			    const char *title)
 {
-	const char *object = basename(reader_string(reader, frame->object));
+	const char *object = reader_object_name(reader, reader_string(reader, frame->object));
 	size_t size = strlen(object);
 	return title[0] == '[' && !strncmp(title + 1, object, size) && title[1 + size] == '+' &&
 	       strtoull(title + 2 + size, NULL, 16) == frame->function_address;
@@ -161,7 +161,7 @@ static struct tracer_error *histogram_finish(struct histogram *histogram, const 
 		weight += rows_get(rows, row, "weight").number;
 	for (size_t row = 0; row < rows->count; row++)
 		rows_at(rows, row)[0] = cell_percent(rows_get(rows, row, "weight").number, weight);
-	rows_fact(rows, "function", "Function", CELL_TEXT, cell_text(function));
+	rows_fact(rows, "function", "Function", CELL_FUNCTION, cell_text(function));
 	rows_fact(rows, "function_samples", "Its samples", CELL_COUNT,
 		  cell_number(histogram->total));
 	rows_sort(rows, "line");

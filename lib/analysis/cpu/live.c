@@ -1,6 +1,7 @@
 #include "analysis/cpu/live.h"
 
 #include "analysis/cpu/profile.h"
+#include "analysis/task_name.h"
 #include "syscall/table.h"
 #include "text/units.h"
 
@@ -101,7 +102,7 @@ struct tracer_error *live_add(struct live *live, const struct tracer_event *even
 
 static const struct column function_columns[] = {
 	{ "self", "Self", CELL_PERCENT },     { "cumul", "Cumul", CELL_PERCENT },
-	{ "samples", "Samples", CELL_COUNT }, { "function", "Function", CELL_TEXT },
+	{ "samples", "Samples", CELL_COUNT }, { "function", "Function", CELL_FUNCTION },
 	{ "object", "Object", CELL_PATH },    { 0 },
 };
 
@@ -115,7 +116,7 @@ static const struct column wait_columns[] = {
 	{ "total_ns", "Total", CELL_DURATION },
 	{ "count", "Waits", CELL_COUNT },
 	{ "tid", "TID", CELL_ID },
-	{ "comm", "Thread", CELL_TEXT },
+	TASK_NAME_COLUMNS("Thread"),
 	{ "syscall", "Syscall", CELL_TEXT },
 	{ "stack", "Last seen in", CELL_STACK },
 	{ 0 },
@@ -159,7 +160,7 @@ static void sum_add_row(const struct live *live, uint32_t index, struct rows *ro
 	const struct task *task = reader_model(live->reader)->all_tasks.items[key->task];
 	const struct live_thread *thread = &live->threads.items[key->task];
 	rows_add(&rows[LIVE_WAITS], cell_number(sum->total_ns), cell_number(sum->count),
-		 cell_number(task->tid), cell_text(task->comm), syscall,
+		 cell_number(task->tid), task_name_cells(task), syscall,
 		 cell_number_if(thread->last_stack && thread->last_syscall == key->syscall,
 				thread->last_stack));
 }

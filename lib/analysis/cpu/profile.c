@@ -83,7 +83,7 @@ static const struct column tree_columns[] = {
 	{ NULL, "Cumul", CELL_PERCENT },
 	{ NULL, "Self", CELL_PERCENT },
 	{ "depth", NULL, CELL_DEPTH },
-	{ NULL, "Function", CELL_TEXT },
+	{ NULL, "Function", CELL_FUNCTION },
 	{ "function", NULL, CELL_TEXT },
 	{ "object", "Object", CELL_PATH },
 	{ "self", NULL, CELL_COUNT },

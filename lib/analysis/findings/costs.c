@@ -15,6 +15,7 @@ static void figures_merge(struct cost *cost, const struct cost *other)
 	if (first || other->longest_ns > cost->longest_ns) {
 		cost->longest_ns = other->longest_ns;
 		memcpy(cost->comm, other->comm, COMM_SIZE);
+		memcpy(cost->name, other->name, TITLE_SIZE);
 	}
 }
 
@@ -32,6 +33,7 @@ struct tracer_error *cost_add(struct cost *cost, const struct task *task, uint64
 		.tid = task->tid,
 	};
 	memcpy(one.comm, task->comm, COMM_SIZE);
+	memccpy(one.name, task_name(task), 0, TITLE_SIZE);
 	figures_merge(cost, &one);
 	return stack_weights_add(&cost->stacks, stack, weight_ns) ? NULL : tracer_error_nomem();
 }
@@ -118,9 +120,9 @@ const char *cost_code(struct diagnosis *diagnosis, const struct cost *cost)
 const char *cost_who(struct diagnosis *diagnosis, const struct cost *cost)
 {
 	if (cost->tid)
-		return diagnosis_printf(diagnosis, "%s (tid %u)", cost->comm, cost->tid);
+		return diagnosis_printf(diagnosis, "%s (tid %u)", cost->name, cost->tid);
 	if (cost->pid)
-		return diagnosis_printf(diagnosis, "threads of %s (pid %u)", cost->comm, cost->pid);
+		return diagnosis_printf(diagnosis, "threads of %s (pid %u)", cost->name, cost->pid);
 	return diagnosis_printf(diagnosis, "%s processes", cost->comm);
 }
 

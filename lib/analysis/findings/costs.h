@@ -8,10 +8,11 @@ struct cost {
 	uint64_t key;
 	uint64_t total_ns, count, longest_ns;
 	uint64_t start_ns, end_ns;
-	uint32_t pid, tid;    /* 0 once there have been two. */
-	char comm[COMM_SIZE]; /* Of the thread that had the longest. */
-	struct map stacks;    /* Time by stack. */
-	uint64_t user[4];     /* For the rule. */
+	uint32_t pid, tid;     /* 0 once there have been two. */
+	char comm[COMM_SIZE];  /* Of the thread that had the longest. */
+	char name[TITLE_SIZE]; /* task_name() of the same. */
+	struct map stacks;     /* Time by stack. */
+	uint64_t user[4];      /* For the rule. */
 };
 
 /* Adds one occurrence, which stands for weight_ns. stack may be 0. */

@@ -5,8 +5,21 @@
 #include "format/heap_weight.h"
 #include "text/units.h"
 
+/* Less may be a program's start-up, or the allocator's own tables. */
+#define NOTABLE_RISE (2 * MIB)
+
+/* What the recorded blocks say about a rise of the processes' private memory. */
+enum rise {
+	RISE_NONE,
+	RISE_LIVE,	    /* They are still there. */
+	RISE_FREED_AT_EXIT, /* They grew until a process cleaned up. */
+	RISE_FREED,	    /* They were there for a while. */
+	RISE_UNSEEN,
+};
+
 static const struct column site_columns[] = {
-	{ "growth_bytes", "Growing", CELL_BYTES },
+	{ NULL, "Growing", CELL_BYTES },
+	{ "growth_bytes", NULL, CELL_BYTES },
 	{ "live_bytes", "Live", CELL_BYTES },
 	{ "live_allocs", "Blocks", CELL_COUNT },
 	{ "peak_bytes", "At peak", CELL_BYTES },
@@ -27,7 +40,8 @@ static const struct column site_columns[] = {
 	{ "reads", NULL, CELL_COUNT },
 	{ "writes", NULL, CELL_COUNT },
 	{ "accesses_per_byte", NULL, CELL_REAL },
-	{ "caller", "Caller", CELL_TEXT },
+	{ NULL, "Caller", CELL_CODE },
+	{ "caller", NULL, CELL_TEXT },
 	{ "file", NULL, CELL_PATH },
 	{ "line", NULL, CELL_ID },
 	{ "stack", "Allocated at", CELL_STACK },
@@ -44,7 +58,47 @@ static struct cell cell_mean(double sum, double count)
 	return count > 0 ? cell_estimate(sum / count) : cell_null();
 }
 
-static void site_add(const struct memory_walk *walk, const struct heap_site *site,
+static double heap_live_bytes(const struct heap_state *heap)
+{
+	double live = 0;
+	for (size_t i = 0; i < heap->sites.count; i++)
+		live += heap->sites.items[i]->live_bytes;
+	return live;
+}
+
+/* Blocks explain a rise if they come to half of it: headers and gaps are resident too. */
+static enum rise rise_explain(const struct memory_walk *walk)
+{
+	const struct heap_state *heap = &walk->heap;
+	double enough = heap->start_bytes + (double)walk->resident.rise / 2;
+	if (walk->resident.rise < NOTABLE_RISE)
+		return RISE_NONE;
+	if (heap->peak_bytes < enough)
+		return RISE_UNSEEN;
+	if (heap_live_bytes(heap) >= enough)
+		return RISE_LIVE;
+	return heap_peaked_at_exit(heap) ? RISE_FREED_AT_EXIT : RISE_FREED;
+}
+
+static void rise_describe(const struct memory_walk *walk, enum rise rise, struct rows *rows)
+{
+	static const char *const explanations[] = {
+		[RISE_LIVE] = ", in blocks that are still live.",
+		[RISE_FREED_AT_EXIT] = ", in blocks that were freed only as the program ended; "
+				       "growth is as of just before that.",
+		[RISE_FREED] = ", in blocks that were freed again; --sort peak shows which.",
+		[RISE_UNSEEN] = ", mostly outside the recorded blocks: in an allocator of the "
+				"program's own, in mappings, or in stacks. `report maps --sort "
+				"faults` shows where, if faults were recorded.",
+	};
+	rows_fact(rows, "resident_rise_bytes", NULL, CELL_BYTES,
+		  cell_number_if(walk->resident.known, walk->resident.rise));
+	if (rise != RISE_NONE)
+		rows_note(rows, "Resident memory grew by %s%s",
+			  human_size(walk->resident.rise).text, explanations[rise]);
+}
+
+static void site_add(const struct memory_walk *walk, const struct heap_site *site, enum rise rise,
 		     const char *const *wrappers, struct rows *rows)
 {
 	struct caller caller = stack_caller_past_wrappers(walk->heap.reader, site->stack, wrappers);
@@ -53,12 +107,16 @@ static void site_add(const struct memory_walk *walk, const struct heap_site *sit
 	bool touched = walk->samples || walk->exact_accesses;
 	/* The block before a sampled one is seldom known. */
 	bool exact = walk->heap.interval <= 1;
-	rows_add(rows, cell_estimate(heap_site_growth(&walk->heap, site)),
-		 cell_estimate(site->live_bytes), cell_estimate(site->live_allocs),
-		 cell_estimate(site->peak_bytes), cell_estimate(site->allocs),
-		 cell_estimate(site->bytes), cell_number_if(sized, site->min_size),
-		 cell_mean(site->bytes, site->allocs), cell_number_if(sized, site->max_size),
-		 cell_number_if(timed, site->min_lifetime),
+	double growth = heap_site_growth(&walk->heap, site);
+	if (rise == RISE_FREED_AT_EXIT)
+		growth = MAX(growth, heap_site_growth_at_peak(&walk->heap, site));
+	/* A column of zeros would say that nothing grows. */
+	rows_add(rows, cell_number_if(rounded(growth) || rise != RISE_UNSEEN, rounded(growth)),
+		 cell_estimate(growth), cell_estimate(site->live_bytes),
+		 cell_estimate(site->live_allocs), cell_estimate(site->peak_bytes),
+		 cell_estimate(site->allocs), cell_estimate(site->bytes),
+		 cell_number_if(sized, site->min_size), cell_mean(site->bytes, site->allocs),
+		 cell_number_if(sized, site->max_size), cell_number_if(timed, site->min_lifetime),
 		 cell_mean(site->lifetime_sum, site->lifetimes),
 		 cell_number_if(timed, site->max_lifetime), cell_estimate(site->temporary),
 		 cell_estimate(site->migrated), cell_number_if(exact, site->overlapped),
@@ -67,17 +125,18 @@ static void site_add(const struct memory_walk *walk, const struct heap_site *sit
 		 cell_number_if(touched, site->reads), cell_number_if(touched, site->writes),
 		 walk->exact_accesses && site->bytes > 0 ? cell_real((double)accesses / site->bytes)
 							 : cell_null(),
+		 cell_number(code_position(
+			 code_past_wrappers(walk->heap.reader, site->stack, wrappers))),
 		 cell_text(caller.function), cell_text(*caller.file ? caller.file : NULL),
 		 cell_number_if(caller.line, caller.line), cell_number(site->stack));
 }
 
 static void totals_add(const struct heap_state *heap, struct rows *rows)
 {
-	double allocs = 0, bytes = 0, live = 0;
+	double allocs = 0, bytes = 0, live = heap_live_bytes(heap);
 	for (size_t i = 0; i < heap->sites.count; i++) {
 		allocs += heap->sites.items[i]->allocs;
 		bytes += heap->sites.items[i]->bytes;
-		live += heap->sites.items[i]->live_bytes;
 	}
 	rows_fact(rows, "allocs", "Allocations", CELL_COUNT, cell_estimate(allocs));
 	rows_fact(rows, "bytes", "Allocated", CELL_BYTES, cell_estimate(bytes));
@@ -103,9 +162,11 @@ struct tracer_error *heap_by_stack(struct tracer_reader *reader, const char *con
 	scoped_memory_walk walk = { 0 };
 	TRY(memory_walk_run(&walk, reader));
 	rows_init(rows, site_columns);
+	enum rise rise = rise_explain(&walk);
+	rise_describe(&walk, rise, rows);
 	vec_for_each(&walk.heap.sites, site)
 		if ((*site)->allocs > 0 || (*site)->frees > 0 || rounded((*site)->live_allocs))
-			site_add(&walk, *site, wrappers, rows);
+			site_add(&walk, *site, rise, wrappers, rows);
 	rows_sort(rows, "bytes");
 	rows_sort(rows, "live_bytes");
 	rows_sort(rows, "growth_bytes");

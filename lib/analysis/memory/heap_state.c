@@ -79,8 +79,11 @@ static void site_change(struct heap_state *heap, struct heap_site *site, uint64_
 	if (heap->held_bytes > heap->peak_bytes || !in_range(heap, time)) {
 		heap->peak_bytes = heap->held_bytes;
 		heap->peak_time = MAX(time, reader_from_ns(heap->reader));
+		heap->peak_busy_time = heap->busy_time;
 		heap->peak_serial++;
 	}
+	if (!in_range(heap, time) || heap->restating)
+		heap->start_bytes = heap->held_bytes;
 }
 
 static void site_lifetime(struct heap_site *site, double weight, uint64_t lifetime)
@@ -311,6 +314,8 @@ struct tracer_error *heap_state_event(struct heap_state *heap, const struct trac
 		struct process_heap *process = map_get(&heap->processes, event->pid);
 		if (process)
 			process_end(heap, process, event->time);
+		if (process)
+			heap->last_end_time = event->time;
 		process_destroy(process);
 		map_remove(&heap->processes, event->pid);
 	}
@@ -350,12 +355,29 @@ const struct heap_block *heap_state_block(struct heap_state *heap, uint32_t pid,
 	return node && addr - (*node)->addr < (*node)->size ? *node : NULL;
 }
 
-double heap_site_growth(const struct heap_state *heap, const struct heap_site *site)
+static double growth_until(const struct heap_state *heap, const struct heap_site *site,
+			   uint64_t busy_time, double bytes)
 {
-	double growth = growth_sustained(&site->growth, heap->busy_time, site->live_bytes);
+	double growth = growth_sustained(&site->growth, busy_time, bytes);
 	/* Where sampled blocks come and go, the estimate wanders: allow two standard deviations. */
-	double turnover = MIN(site->live_bytes, site->bytes - site->live_bytes);
+	double turnover = MIN(bytes, site->bytes - bytes);
 	if (heap->interval > 1 && turnover > 0)
 		growth -= 2 * sqrt(turnover * (double)heap->interval);
 	return MAX(growth, 0);
+}
+
+double heap_site_growth(const struct heap_state *heap, const struct heap_site *site)
+{
+	return growth_until(heap, site, heap->busy_time, site->live_bytes);
+}
+
+bool heap_peaked_at_exit(const struct heap_state *heap)
+{
+	return heap->last_end_time >= heap->peak_time &&
+	       heap->busy_time - heap->peak_busy_time <= heap->busy_time / 4;
+}
+
+double heap_site_growth_at_peak(const struct heap_state *heap, const struct heap_site *site)
+{
+	return growth_until(heap, site, heap->peak_busy_time, site->peak_bytes);
 }

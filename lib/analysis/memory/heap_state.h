@@ -40,12 +40,13 @@ struct heap_block {
 struct heap_state {
 	const struct tracer_reader *reader;
 	VEC(struct heap_site *) sites;
-	double held_bytes, peak_bytes;
+	double start_bytes, held_bytes, peak_bytes;
 	uint64_t peak_time;
 	uint64_t interval, prior_bytes; /* interval is 0 if the heap was not recorded. */
 	/* Private. */
 	struct map sites_by_stack, processes;
 	uint64_t peak_serial, busy_time, last_alloc_time, last_time;
+	uint64_t peak_busy_time, last_end_time;
 	bool restating;
 };
 
@@ -59,3 +60,7 @@ void heap_state_deinit(struct heap_state *heap);
 const struct heap_block *heap_state_block(struct heap_state *heap, uint32_t pid, uint64_t addr);
 /* How much the site's live bytes were still growing at the end, beyond sampling noise. */
 double heap_site_growth(const struct heap_state *heap, const struct heap_site *site);
+/* Whether the heap was at its largest just before a process ended, and so before it cleaned up. */
+bool heap_peaked_at_exit(const struct heap_state *heap);
+/* heap_site_growth() as of that peak. */
+double heap_site_growth_at_peak(const struct heap_state *heap, const struct heap_site *site);

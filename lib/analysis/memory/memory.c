@@ -2,6 +2,7 @@
 
 #include "analysis/memory/wrappers.h"
 #include "format/heap_weight.h"
+#include "text/safe.h"
 #include "text/units.h"
 
 #define HOT_PERCENT 1
@@ -9,6 +10,7 @@
 #define CERTAIN_WEIGHT 1.01
 
 struct tally {
+	struct code code; /* If it is a function's. */
 	const char *name, *object;
 	enum data_kind kind;
 	uint64_t reads, writes, latency_sum, latencies;
@@ -93,14 +95,15 @@ static struct tally *tally_of_function(struct tallies *tallies, uint32_t code)
 	uint32_t *id = &tallies->by_code.items[code];
 	if (*id)
 		return tally_at(tallies, *id);
-	/* The reader keeps one copy of each string, so equal names are equal pointers. */
 	struct caller caller = stack_direct_caller(tallies->reader, code);
-	const char *key[] = { caller.function, caller.object };
+	struct code first = code_first(tallies->reader, code);
+	uint64_t key[] = { code ? code_identity(first) : 0, code ? first.frame->object : 0 };
 	*id = intern_add(&tallies->keys, key, sizeof(key));
 	struct tally *tally = tally_at(tallies, *id);
 	if (tally) {
 		tally->name = caller.function;
 		tally->object = caller.object;
+		tally->code = first;
 	}
 	return tally;
 }
@@ -153,7 +156,8 @@ static struct tracer_error *sites_add(struct tallies *tallies, struct memory_wal
 static const struct column data_columns[] = {
 	TALLY_COLUMNS,
 	{ "latency", NULL, CELL_REAL },
-	{ "data", "Data", CELL_TEXT },
+	{ "data", NULL, CELL_TEXT },
+	{ NULL, "Data", CELL_FUNCTION },
 	{ "object", NULL, CELL_PATH },
 	{ "kind", "Kind", CELL_TEXT },
 	{ "heat", "Heat", CELL_TEXT },
@@ -164,7 +168,8 @@ static const struct column data_columns[] = {
 static const struct column function_columns[] = {
 	TALLY_COLUMNS,
 	{ "latency", NULL, CELL_REAL },
-	{ "function", "Function", CELL_TEXT },
+	{ "function", NULL, CELL_TEXT },
+	{ NULL, "Function", CELL_FUNCTION },
 	{ "object", "Object", CELL_PATH },
 	{ 0 },
 };
@@ -185,8 +190,12 @@ static struct cell tally_heat(const struct tally *tally, uint64_t total)
 									: cell_null();
 }
 
-static void tally_put(const struct tally *tally, uint64_t total, struct rows *rows)
+static void tally_put(const struct tracer_reader *reader, const struct tally *tally, uint64_t total,
+		      struct rows *rows)
 {
+	scoped(buf_deinit) struct buf place = { 0 };
+	if (tally->code.stack && !code_is_named(tally->code))
+		code_put(&place, reader, tally->code);
 	double percent = percent_of(tally->reads + tally->writes, total);
 	/* Each table's columns are the first so many of these. */
 	const struct cell cells[] = {
@@ -196,6 +205,7 @@ static void tally_put(const struct tally *tally, uint64_t total, struct rows *ro
 		tally->latencies ? cell_real((double)tally->latency_sum / (double)tally->latencies)
 				 : cell_null(),
 		cell_text(tally->name),
+		cell_text(place.size ? text_string(&place) : tally->name),
 		cell_text(tally->object),
 		cell_text(kind_names[tally->kind]),
 		tally_heat(tally, total),
@@ -218,7 +228,7 @@ struct tracer_error *memory_by_name(struct tracer_reader *reader, enum memory_gr
 	rows_init(rows, columns[grouping]);
 	vec_for_each(&tallies.all, tally)
 		if (tally->name)
-			tally_put(tally, tallies.total, rows);
+			tally_put(reader, tally, tallies.total, rows);
 	if (grouping == MEMORY_BY_DATA)
 		rows_sort(rows, "bytes");
 	rows_sort(rows, "percent");

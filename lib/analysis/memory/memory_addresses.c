@@ -88,7 +88,7 @@ struct tracer_error *memory_by_page(struct tracer_reader *reader, struct rows *r
 		{ "page", "Page", CELL_ADDRESS },
 		{ "phys", "Physical", CELL_ADDRESS },
 		{ "page_size", "Page size", CELL_BYTES },
-		{ "data", "Data", CELL_TEXT },
+		{ "data", "Data", CELL_FUNCTION },
 		{ 0 },
 	};
 	scoped(units_deinit) struct units pages = { .page_size = reader_page_size(reader) };
@@ -151,7 +151,7 @@ struct tracer_error *memory_by_cacheline(struct tracer_reader *reader, struct ro
 		{ "pid", "PID", CELL_ID },
 		{ "cacheline", "Cache line", CELL_ADDRESS },
 		{ "phys", NULL, CELL_ADDRESS },
-		{ "data", "Data", CELL_TEXT },
+		{ "data", "Data", CELL_FUNCTION },
 		{ 0 },
 	};
 	scoped(units_deinit) struct units lines = { 0 };

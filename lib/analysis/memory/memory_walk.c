@@ -3,6 +3,7 @@
 #include "analysis/memory/wrappers.h"
 #include "insn/exact/decoder.h"
 #include "query/rows.h"
+#include "text/safe.h"
 #include "text/units.h"
 
 /* What is known of an access before its address is looked up. */
@@ -43,10 +44,17 @@ const struct data_object *memory_walk_site(struct memory_walk *walk, struct heap
 {
 	if (site->data)
 		return walk->objects.items[site->data];
-	struct caller caller = stack_direct_caller(walk->heap.reader, site->stack);
+	const struct tracer_reader *reader = walk->heap.reader;
+	struct caller caller = stack_direct_caller(reader, site->stack);
+	struct code code = code_past_wrappers(reader, site->stack, NULL);
+	scoped(buf_deinit) struct buf place = { 0 };
 	/* In a stripped program, all sites would otherwise be one. */
-	if (!strcmp(caller.function, "[unknown]"))
-		caller = stack_caller_past_wrappers(walk->heap.reader, site->stack, NULL);
+	if (code.stack && !strcmp(caller.function, "[unknown]")) {
+		code_put(&place, reader, code);
+		caller.function =
+			code_is_named(code) ? code_function(reader, code) : text_string(&place);
+		caller.object = reader_string(reader, code.frame->object);
+	}
 	const struct data_object *object =
 		object_find(walk, DATA_HEAP, caller.function, caller.object);
 	site->data = object ? object->id : 0;
@@ -217,6 +225,7 @@ static struct tracer_error *on_event(struct memory_walk *walk, struct tracer_rea
 		memset(walk->places, 0, sizeof(walk->places));
 	walk->next_place = 0;
 	TRY(exact_globals_event(&walk->globals, reader, event));
+	TRY(resident_event(&walk->resident, reader, event));
 	TRY(heap_state_event(&walk->heap, event));
 	if (walk->on_heap)
 		walk->on_heap(walk->arg, &walk->heap, event->time);
@@ -233,7 +242,8 @@ struct tracer_error *memory_walk_run(struct memory_walk *walk, struct tracer_rea
 				      KIND_BIT(EVENT_mmap) | KIND_BIT(EVENT_fork) | EXACT_KINDS |
 				      EXACT_GLOBALS_KINDS;
 	walk->heap.reader = reader;
-	reader_want(reader, HEAP_STATE_KINDS | (walk->heap_only ? 0 : access_kinds));
+	reader_want(reader, HEAP_STATE_KINDS | KIND_BIT(EVENT_resident) |
+				    (walk->heap_only ? 0 : access_kinds));
 	reader_keep_only(reader, KEEP_IDS | (walk->heap_only ? 0 : KEEP_MAPPINGS));
 	for (;;) {
 		const struct tracer_event *event;
@@ -262,6 +272,7 @@ void memory_walk_explain_sites(const struct memory_walk *walk, struct rows *rows
 void memory_walk_deinit(struct memory_walk *walk)
 {
 	heap_state_deinit(&walk->heap);
+	resident_deinit(&walk->resident);
 	exact_globals_deinit(&walk->globals);
 	intern_deinit(&walk->names);
 	intern_deinit(&walk->keys);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/memory/heap_state.h"
+#include "analysis/memory/resident.h"
 #include "base/intern.h"
 #include "insn/exact/globals.h"
 
@@ -55,6 +56,7 @@ struct memory_walk {
 	bool heap_only; /* Leave the accesses unread. */
 
 	struct heap_state heap;
+	struct resident resident;
 	uint64_t every; /* 1 for an exact trace, N with --every N, else 0. */
 	uint64_t exact_accesses, samples, timed_samples;
 	/* Samples without an address, and those of them that have each reason. */

@@ -71,22 +71,32 @@ struct caller stack_direct_caller(const struct tracer_reader *reader, uint32_t s
 	return caller_of(reader, reader_frame(reader, reader_stack(reader, stack).frame), 0);
 }
 
+static bool code_is_wrapper(const struct tracer_reader *reader, struct code code,
+			    const char *const *globs)
+{
+	const char *outermost = reader_function(reader, code.frame, code.frame->name_count - 1);
+	struct caller caller = caller_of(reader, code.frame, code.name_index);
+	/* Inlined names lack their namespace, so what was inlined into a wrapper is one. */
+	return name_matches(outermost, wrappers) || name_matches(outermost, globs) ||
+	       strstr(caller.file, "/include/c++/") || name_matches(caller.function, wrappers) ||
+	       name_matches(caller.function, globs);
+}
+
+struct code code_past_wrappers(const struct tracer_reader *reader, uint32_t stack,
+			       const char *const *globs)
+{
+	struct code code = code_first(reader, stack);
+	while (code.stack && code_is_wrapper(reader, code, globs))
+		code = code_next(reader, code);
+	return code.stack ? code : code_first(reader, stack);
+}
+
 struct caller stack_caller_past_wrappers(const struct tracer_reader *reader, uint32_t stack,
 					 const char *const *globs)
 {
-	for (uint32_t rest = stack; rest; rest = reader_stack(reader, rest).callers) {
-		const struct frame *frame = reader_frame(reader, reader_stack(reader, rest).frame);
-		const char *outermost = reader_function(reader, frame, frame->name_count - 1);
-		/* Inlined names lack their namespace, so what was inlined into a wrapper is one. */
-		if (name_matches(outermost, wrappers) || name_matches(outermost, globs))
-			continue;
-		for (uint32_t i = 0; i < frame->name_count; i++) {
-			struct caller caller = caller_of(reader, frame, i);
-			if (frame->names[i].function && !strstr(caller.file, "/include/c++/") &&
-			    !name_matches(caller.function, wrappers) &&
-			    !name_matches(caller.function, globs))
-				return caller;
-		}
-	}
-	return stack_direct_caller(reader, stack);
+	struct code code = code_first(reader, stack);
+	while (code.stack && (!code_is_named(code) || code_is_wrapper(reader, code, globs)))
+		code = code_next(reader, code);
+	return code.stack ? caller_of(reader, code.frame, code.name_index)
+			  : stack_direct_caller(reader, stack);
 }

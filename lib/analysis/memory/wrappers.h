@@ -1,7 +1,7 @@
 /* Which frames of an allocating stack only pass the request on. */
 #pragma once
 
-#include "reader/reader.h"
+#include "analysis/code.h"
 
 /* The stack without the allocator's own frames, such as operator new's. */
 uint32_t stack_skip_allocator(const struct tracer_reader *reader, uint32_t stack);
@@ -20,3 +20,6 @@ struct caller stack_direct_caller(const struct tracer_reader *reader, uint32_t s
  */
 struct caller stack_caller_past_wrappers(const struct tracer_reader *reader, uint32_t stack,
 					 const char *const *globs);
+/* The same, whether or not it has a name. */
+struct code code_past_wrappers(const struct tracer_reader *reader, uint32_t stack,
+			       const char *const *globs);
