@@ -34,7 +34,7 @@ ALL_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections -Wl,-z,relro,-z,now $(L
 # Each program keeps the libraries that it uses. libiberty demangles, liblzma opens MiniDebugInfo,
 # and libdebuginfod and libpfm4 are loaded only when needed.
 LIBS := -lbpf -ldw -lelf -lzstd -ljansson -lsystemd -ltracefs -ltraceevent -linih -liberty \
-	-llzma -lipt -lZydis -lprotobuf-c -lz -lm
+	-llzma -lipt -lZydis -lnghttp2 -lprotobuf-c -lz -lm
 
 # What mk/*.mk add to: headers to generate before anything is compiled, further objects, and further
 # things for `make` and the tests to build.

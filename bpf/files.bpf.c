@@ -4,9 +4,8 @@
 
 #include <linux/magic.h>
 
-#define AF_UNIX 1
-#define AF_INET 2
-#define AF_INET6 10
+#include "sockets.h"
+
 #define COMPONENT_LIMIT 256
 #define UNIX_PATH_SIZE 108
 
@@ -20,24 +19,6 @@ struct mount {
 	struct mount *mnt_parent;
 	struct dentry *mnt_mountpoint;
 	struct vfsmount mnt;
-};
-
-struct in6_addr {
-};
-
-struct sock_common {
-	__u32 skc_daddr, skc_rcv_saddr;
-	__u16 skc_dport, skc_num, skc_family;
-	struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr;
-};
-
-struct sock {
-	struct sock_common __sk_common;
-	__u16 sk_protocol;
-};
-
-struct socket {
-	struct sock *sk;
 };
 
 struct sockaddr_un {
@@ -119,7 +100,11 @@ static __always_inline __u64 path_copy(const struct file_query *query, struct ra
 static __always_inline void unix_socket_describe(struct raw_file *record, struct unix_sock *sock)
 {
 	struct unix_sock *peer = (void *)BPF_CORE_READ(sock, peer);
-	struct unix_address *address = BPF_CORE_READ(sock, addr) ?: BPF_CORE_READ(peer, addr);
+	struct unix_address *own = BPF_CORE_READ(sock, addr), *other = BPF_CORE_READ(peer, addr);
+	struct unix_address *address = own ?: other;
+	record->accepted = own && !other;
+	record->connected = other && !own;
+	record->peer_pid = pid_number((__u64)BPF_CORE_READ((struct sock *)sock, sk_peer_pid));
 	__u64 size = BPF_CORE_READ(address, len) - sizeof(__u16);
 	char *path =
 		(void *)address + bpf_core_field_offset(struct unix_address, name) + sizeof(__u16);
@@ -136,6 +121,10 @@ static __always_inline void socket_describe(struct raw_file *record, struct file
 	record->protocol = BPF_CORE_READ(sock, sk_protocol);
 	record->local_port = BPF_CORE_READ(common, skc_num);
 	record->remote_port = BPF_CORE_READ(common, skc_dport);
+	/* An accepted socket starts as a copy of the listening one. */
+	record->accepted = BPF_CORE_READ(sock, sk_max_ack_backlog) != 0;
+	record->connected = !record->accepted;
+	record->peer_pid = 0;
 	if (family == AF_INET) {
 		bpf_core_read(record->local_address, 4, &common->skc_rcv_saddr);
 		bpf_core_read(record->remote_address, 4, &common->skc_daddr);

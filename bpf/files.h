@@ -71,21 +71,34 @@ struct file_query {
 /* Writes the file's raw_file record. */
 int file_describe(struct target *target, struct file_query *query);
 
-/* The id of the task's descriptor, or 0 if it has no such one. */
-static __always_inline __u64 file_identify(struct target *target, struct task_struct *task,
-					   __u32 fd, __u64 time, bool anew)
+/* NULL if the task has no such descriptor. */
+static __always_inline struct file *task_file(struct task_struct *task, __u32 fd)
 {
 	struct fdtable *table = ((struct task_struct___files *)task)->files->fdt;
 	struct file *file;
-	if (fd >= table->max_fds || bpf_probe_read_kernel(&file, sizeof(file), table->fd + fd) ||
-	    !file)
-		return 0;
-	/* The kernel reuses a dentry's memory and an inode's number, but not both for one name. */
+	if (fd >= table->max_fds || bpf_probe_read_kernel(&file, sizeof(file), table->fd + fd))
+		return NULL;
+	return file;
+}
+
+/* The kernel reuses a dentry's memory and an inode's number, but not both for one name. */
+static __always_inline __u64 file_id(struct file *file)
+{
 	struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
 	__u64 id = ((__u64)dentry ^ ring_secret) * 0x9e3779b97f4a7c15ULL;
 	id += BPF_CORE_READ(file, f_inode, i_ino) << 32 ^ BPF_CORE_READ(dentry, d_name.hash);
 	id = (id ^ id >> 32) * 0x9e3779b97f4a7c15ULL;
-	id ^= id >> 32;
+	return id ^ id >> 32;
+}
+
+/* The id of the task's descriptor, or 0 if it has no such one. */
+static __always_inline __u64 file_identify(struct target *target, struct task_struct *task,
+					   __u32 fd, __u64 time, bool anew)
+{
+	struct file *file = task_file(task, fd);
+	if (!file)
+		return 0;
+	__u64 id = file_id(file);
 	if (anew || described_files[id % FILE_SLOT_COUNT] != id) {
 		struct file_query query = { id, time, 0, (__u64)file };
 		bpf_probe_read_kernel(&query.task, sizeof(query.task), &task);

@@ -3,6 +3,7 @@
 #include "files.h"
 #include "go.h"
 #include "syscall_copy.h"
+#include "transfers.h"
 #include "waits.h"
 
 #define UNFINISHED_PATH_SIZE 256
@@ -78,6 +79,8 @@ int BPF_PROG(on_sys_enter, struct pt_regs *regs, long id)
 			target->syscall_start && target_of(task)
 				? argument_file(target, task, rule, target->syscall_start)
 				: 0;
+	if (call_transfers(target))
+		transfer_enter(target);
 	return 0;
 }
 
@@ -129,8 +132,13 @@ static __always_inline struct copies *copies_get(struct target *target, struct t
 	return copies;
 }
 
+/* What a call's record has had to find out, and its transfer need not again. */
+struct call_end {
+	__u64 time, file;
+};
+
 static __always_inline void emit_call(struct target *target, struct task_struct *task, __u64 start,
-				      __u64 flags, long ret)
+				      __u64 flags, long ret, struct call_end *end)
 {
 	const volatile struct syscall_rule *rule = rule_for(target->syscall_nr);
 	__u64 now = bpf_ktime_get_ns(), new_file = 0, size = 0;
@@ -139,8 +147,9 @@ static __always_inline void emit_call(struct target *target, struct task_struct 
 					      : argument_file(target, task, rule, now);
 	if (rule_flags & RULE_NEW_FD && ret >= 0)
 		new_file = file_identify(target, task, ret, now, false);
+	*end = (struct call_end){ now, file };
 	if (target->wait_longest)
-		wait_explain(target, task, now, file);
+		wait_explain(target, task, now, file, polled_file(target, ret, now));
 	else if (syscall_options.stacks)
 		stack_capture_user(target, now);
 	struct copies *copies =
@@ -181,12 +190,18 @@ int BPF_PROG(on_sys_exit, struct pt_regs *regs, long ret)
 	__u64 start = target->syscall_start, flags = 0;
 	target->syscall_start = 0;
 	bool recorded = start || note_missed_entry(target, task, regs, &start, &flags);
-	if (recording_paused)
+	struct call_end end = { 0 };
+	if (recording_paused) {
 		target->wait_longest = 0;
-	else if (recorded)
-		emit_call(target, task, start, flags, ret);
-	else if (target->wait_longest)
-		wait_explain(target, task, bpf_ktime_get_ns(), 0);
+	} else if (recorded) {
+		emit_call(target, task, start, flags, ret, &end);
+	} else if (target->wait_longest) {
+		end.time = bpf_ktime_get_ns();
+		wait_explain(target, task, end.time, 0, polled_file(target, ret, end.time));
+	}
+	/* The numbers differ for a child that returns from clone, having entered nothing. */
+	if (call_transfers(target) && regs_syscall_id(regs) == target->syscall_nr)
+		transfer_exit(target, ret, end.time, end.file);
 	return 0;
 }
 

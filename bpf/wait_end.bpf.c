@@ -18,7 +18,7 @@ static __always_inline int wait_end(bool interrupted)
 	if (interrupted && task_syscall(task) != target->wait_syscall)
 		target->wait_longest = 0;
 	else
-		wait_explain(target, task, bpf_ktime_get_ns(), 0);
+		wait_explain(target, task, bpf_ktime_get_ns(), 0, 0);
 	return 0;
 }
 

@@ -2,6 +2,7 @@
 /* What the programs that describe waits share. */
 #pragma once
 
+#include "files.h"
 #include "stack.h"
 #include "wire/syscall_rules.h"
 #include "wire/wait_records.h"
@@ -95,18 +96,26 @@ static __always_inline struct raw_wait *wait_begin(struct ticket *ticket, struct
 	if (!record)
 		return NULL;
 	bool is_futex = syscall && rule_for(syscall - 1)->flags & RULE_FUTEX;
-	record->flags = record->owner_tid = record->file = 0;
+	record->flags = record->owner_tid = record->file = record->polled_file = 0;
 	record->syscall = syscall;
 	record->one_in = 1;
 	record->futex = is_futex ? task_first_argument(task, syscall) : 0;
 	return record;
 }
 
+int epoll_note_ready(struct target *target, __u64 epoll_file);
+/* At the exit of poll, select or epoll: the id of the file that ended the wait, or 0. */
+__u64 polled_file(struct target *target, long ret, __u64 time);
+
 /* A thread whose wait was chosen is about to be switched in. */
 static __always_inline void wait_resumes(void *ctx, struct target *target, struct task_struct *task)
 {
 	long size = bpf_get_task_stack(task, target->wait_frames, sizeof(target->wait_frames), 0);
 	target->wait_frames_size = size > 0 ? size : 0;
+	target->wait_ready_file = 0;
+	__u32 syscall = target->wait_syscall;
+	if (rule_for(syscall - 1)->poll_method == POLL_EPOLL)
+		epoll_note_ready(target, (__u64)task_file(task, task_first_argument(task, syscall)));
 	__u32 nothing = 0;
 	if (waits_end_in_interrupt)
 		bpf_perf_event_output(ctx, &self_interrupts, BPF_F_CURRENT_CPU, &nothing,
@@ -115,7 +124,7 @@ static __always_inline void wait_resumes(void *ctx, struct target *target, struc
 
 /* Before the end of a syscall in which a wait was chosen: the user stack is still the wait's. */
 static __always_inline void wait_explain(struct target *target, struct task_struct *task,
-					 __u64 time, __u64 file)
+					 __u64 time, __u64 file, __u64 polled)
 {
 	struct ticket ticket;
 	struct raw_stack_kernel *frames =
@@ -131,6 +140,7 @@ static __always_inline void wait_explain(struct target *target, struct task_stru
 	struct raw_wait *record = wait_begin(&ticket, target, task, time, target->wait_syscall);
 	if (record) {
 		record->file = file;
+		record->polled_file = polled;
 		record_commit(&ticket, record);
 	}
 	target->wait_longest = 0;

@@ -13,6 +13,7 @@
 #include "wire/events/interpreter.h"
 #include "wire/events/process.h"
 #include "wire/events/pt.h"
+#include "wire/events/request.h"
 #include "wire/events/runtime.h"
 #include "wire/events/sample.h"
 #include "wire/events/sched.h"
@@ -27,6 +28,7 @@
 	SCHED_EVENTS(X) \
 	RUNTIME_EVENTS(X) \
 	INTERPRETER_EVENTS(X) \
+	REQUEST_EVENTS(X) \
 	SYSTEM_EVENTS(X) \
 	CALL_EVENTS(X) \
 	HEAP_EVENTS(X) \

@@ -39,12 +39,21 @@ enum copy_method {
 	COPY_MESSAGE,
 };
 
+/* How a call waits for several descriptors. */
+enum poll_method {
+	POLL_NONE,
+	POLL_ARRAY,
+	POLL_SETS,
+	POLL_EPOLL,
+};
+
 /* Arguments count from 1; 0 means none. */
 struct syscall_rule {
 	__u8 flags; /* enum rule_flag */
 	__u8 fd_arg, path_arg;
 	__u8 detail_arg, detail_method, detail_size;
 	__u8 data_arg, data_method;
+	__u8 poll_method;
 };
 
 struct syscall_options {
@@ -80,5 +89,7 @@ struct raw_file {
 	__u16 family, protocol;
 	__u16 local_port, remote_port; /* The second in network order. */
 	__u8 local_address[16], remote_address[16];
+	__u32 peer_pid;		  /* Of a Unix socket. */
+	__u8 accepted, connected; /* Where it is known which end this is. */
 	char name[];
 };

@@ -2,7 +2,7 @@
 /* What is kept for each thread that is followed. It starts as zeros. */
 #pragma once
 
-#include <linux/types.h>
+#include "wire/transfer_records.h"
 
 enum target_status {
 	TARGET_NEW,	/* Not filled in yet. */
@@ -49,6 +49,7 @@ struct target {
 	__u64 syscall_start; /* 0 outside a syscall that is recorded. */
 	__u64 syscall_args[6];
 	__u64 closed_file; /* Looked up on entry, because it is gone at the exit. */
+	struct transfer_walk transfer;
 
 	/* The longest wait that was chosen for stacks in the present syscall, or 0. */
 	__u64 wait_longest;
@@ -59,5 +60,7 @@ struct target {
 	__u8 wait_provisional;	/* But it is to be taken again: see WAIT_PROVISIONAL. */
 	__u8 wait_wants_frames; /* From its wakeup until it runs. */
 	__u32 wait_frames_size;
+	__u32 wait_ready_fd; /* What ended that wait, if it was in epoll; valid with its file. */
+	__u64 wait_ready_file;
 	__u64 wait_frames[32];
 };

@@ -23,5 +23,5 @@ struct raw_wait {
 	__u32 flags, syscall, one_in;
 	__u32 owner_tid; /* As the mutex has it, if the futex is one. */
 	__u64 futex;
-	__u64 file; /* The id of a raw_file record, or 0. */
+	__u64 file, polled_file; /* The ids of raw_file records, or 0. */
 };

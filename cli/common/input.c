@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "analysis/requests/filter.h"
 #include "base/io.h"
 #include "base/parse.h"
 #include "base/temporary.h"
@@ -24,6 +25,7 @@ const struct option_spec filter_options[] = {
 	{ "pid", 'p', OPTION_NUMBERS, "LIST", "only these processes" },
 	{ "tid", 't', OPTION_NUMBERS, "LIST", "only these threads" },
 	{ "comm", 0, OPTION_STRING, "GLOB", "only threads with such a name" },
+	{ "request", 0, OPTION_STRING, "GLOB", "only the work on requests with such a name" },
 	{ "cpu", 'C', OPTION_NUMBERS, "LIST", "only events on these CPUs" },
 	{ "from", 0, OPTION_STRING, "TIME", "start this far in; -2s counts from the end" },
 	{ "to", 0, OPTION_STRING, "TIME", "end this far in; -2s counts from the end" },
@@ -246,7 +248,7 @@ struct tracer_error *input_open(struct input *input, const json_t *options, cons
 	if (lseek(fd, 0, SEEK_CUR) < 0) {
 		interrupt_outlive();
 		if (access == INPUT_REWINDS || counts_from_end(options, "from") ||
-		    counts_from_end(options, "to") || pipe_is_foreign(fd))
+		    counts_from_end(options, "to") || option_given(options, "request") || pipe_is_foreign(fd))
 			TRY(pipe_spool(&fd));
 	}
 	TRY(foreign_convert(input, &fd));
@@ -261,7 +263,9 @@ struct tracer_error *input_open(struct input *input, const json_t *options, cons
 	if (option_given(options, "native"))
 		reader_show_internal_frames(input->reader);
 	TRY(input_find_names(input));
-	return input_filter(input);
+	TRY(input_filter(input));
+	const char *request = option_string(options, "request", NULL);
+	return request ? requests_narrow_reader(input->reader, request) : NULL;
 }
 
 void input_close(struct input *input)

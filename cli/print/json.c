@@ -59,13 +59,29 @@ void json_put_cell(struct buf *out, const struct tracer_reader *reader, const ch
 	}
 }
 
+static void json_put_inner(struct buf *out, const struct tracer_reader *reader, const char *key,
+			   struct rows inner)
+{
+	json_put_open(out, key, "[");
+	for (size_t row = 0; row < inner.count; row++) {
+		json_put_open(out, NULL, "{");
+		json_put_row(out, reader, &inner, row);
+		text_put(out, "}");
+	}
+	text_put(out, "]");
+}
+
 void json_put_row(struct buf *out, const struct tracer_reader *reader, const struct rows *rows,
 		  size_t row)
 {
-	for (size_t i = 0; i < rows->column_count; i++)
-		if (rows->columns[i].key)
-			json_put_cell(out, reader, rows->columns[i].key, rows->columns[i].type,
-				      rows_at(rows, row)[i]);
+	for (size_t i = 0; i < rows->column_count; i++) {
+		const struct column *column = &rows->columns[i];
+		struct cell cell = rows_at(rows, row)[i];
+		if (column->key && column->type == CELL_ROWS)
+			json_put_inner(out, reader, column->key, rows_inner(rows, cell));
+		else if (column->key)
+			json_put_cell(out, reader, column->key, column->type, cell);
+	}
 }
 
 void json_put_facts(struct buf *out, const struct tracer_reader *reader, const struct rows *rows)

@@ -11,6 +11,8 @@
 #define WIDEST_PADDING 60 /* One long name must not push every row's other columns away. */
 #define DEEPEST_INDENT 40
 #define STACK_LINES 24
+#define INNER_ROWS 10
+#define INNER_INDENT 8
 
 struct shown_column {
 	size_t index, width;
@@ -106,7 +108,7 @@ static bool table_choose_columns(struct table *table)
 			continue;
 		if (rows->columns[i].type == CELL_STACK)
 			first_stack = MIN(first_stack, i);
-		else if (!table_add_column(table, i))
+		else if (rows->columns[i].type != CELL_ROWS && !table_add_column(table, i))
 			return false;
 	}
 	return !table->style->brief || first_stack == SIZE_MAX ||
@@ -160,19 +162,33 @@ static void table_put_heading(struct table *table, struct buf *out)
 	buf_printf(out, "%s\n", terminal_style(stdout, STYLE_PLAIN));
 }
 
+static void table_put_inner(struct table *table, struct buf *out, struct rows inner)
+{
+	struct table_style style = { .limit = INNER_ROWS, .width = table->style->width,
+				     .indent = INNER_INDENT, .brief = true };
+	table_put(out, table->reader, &inner, &style);
+	if (inner.count > INNER_ROWS)
+		buf_printf(out, "%*s... %s more\n", INNER_INDENT, "",
+			   human_count(inner.count - INNER_ROWS).text);
+}
+
 static void table_put_stacks(struct table *table, struct buf *out, size_t row)
 {
 	size_t before = out->size;
 	for (size_t i = 0; i < table->rows->column_count; i++) {
 		const struct column *column = &table->rows->columns[i];
 		struct cell cell = rows_at(table->rows, row)[i];
-		if (column->type != CELL_STACK || !table_shows_column(column, table->style->keys) ||
-		    cell.null || !cell.number)
+		bool has_rows = column->type == CELL_ROWS && (uint32_t)cell.number;
+		if ((column->type != CELL_STACK && !has_rows) ||
+		    !table_shows_column(column, table->style->keys) || cell.null || !cell.number)
 			continue;
 		buf_printf(out, "      %s%s%s\n", terminal_style(stdout, STYLE_DIM), column->title,
 			   terminal_style(stdout, STYLE_PLAIN));
-		stack_put_lines(out, table->reader, cell.number, STACK_LINES,
-				table->style->width ?: SIZE_MAX);
+		if (has_rows)
+			table_put_inner(table, out, rows_inner(table->rows, cell));
+		else
+			stack_put_lines(out, table->reader, cell.number, STACK_LINES,
+					table->style->width ?: SIZE_MAX);
 	}
 	if (out->size > before && row + 1 < table->row_count)
 		text_put(out, "\n");

@@ -4,7 +4,7 @@
 #include "record/plugin.h"
 #include "syscall/selection.h"
 
-/* A trigger sees only the syscalls that are recorded. */
+/* A trigger sees only the syscalls and requests that are recorded. */
 static struct tracer_error *triggers_want(const json_t *options)
 {
 	const json_t *rules = json_object_get(options, "trigger");
@@ -12,6 +12,8 @@ static struct tracer_error *triggers_want(const json_t *options)
 	for (size_t i = 0; i < json_array_size(rules); i++) {
 		struct trigger_rule rule;
 		TRY(trigger_parse(json_string_value(json_array_get(rules, i)), &rule));
+		if (rule.subject == TRIGGER_REQUEST)
+			TRY(events_add(json_object_get(options, "events"), "requests"));
 		if (rule.subject != TRIGGER_SYSCALL)
 			continue;
 		TRY(events_add(json_object_get(options, "events"), "syscalls"));

@@ -217,9 +217,11 @@ void programs_count_missed_runs(struct collector *collector)
 	bpf_object__for_each_program(program, collector->bpf->obj) {
 		struct bpf_prog_info info = { 0 };
 		uint32_t size = sizeof(info);
-		/* For the sampling program, see program_takes_all. */
+		/* For the sampling program, see program_takes_all. An arrival is no event. */
 		if (bpf_program__autoload(program) &&
 		    program != collector->bpf->progs.take_sample &&
+		    program != collector->bpf->progs.on_data_ready &&
+		    program != collector->bpf->progs.on_tcp_segment &&
 		    !bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size))
 			total += info.recursion_misses;
 	}

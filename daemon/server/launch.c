@@ -88,7 +88,8 @@ static struct tracer_error *resolve_targets(struct recording *recording, pid_t c
 		TRY(recording_warn(recording, "%zu of the targets ended before the recording began",
 				   ended));
 	TRY(access_check_targets(recording));
-	return descendants_find(recording, client);
+	TRY(descendants_find(recording, client));
+	return access_drop_sources(recording);
 }
 
 void launch_collector(struct recording *recording, pid_t client_pid)

@@ -29,6 +29,11 @@ static void need_raise(struct recording_need *total, struct need need, const cha
 		 need.purpose ? "" : name);
 }
 
+static bool source_may_go(const struct recording *recording, const struct source_spec *source)
+{
+	return source->is_dispensable && recording_source(recording, 1);
+}
+
 static struct recording_need recording_need(const struct recording *recording)
 {
 	struct recording_need total = { RIGHT_READ };
@@ -36,7 +41,7 @@ static struct recording_need recording_need(const struct recording *recording)
 		if (option_given(recording->options, option_key(spec).text))
 			need_raise(&total, (struct need){ spec->right }, "use --", spec->name);
 	recording_for_each_source(recording, source) {
-		struct need need = { source->right };
+		struct need need = { source_may_go(recording, source) ? RIGHT_READ : source->right };
 		if (source->refine)
 			source->refine(&recording->request, &need);
 		need_raise(&total, need, "use -e ", source->name);
@@ -135,13 +140,10 @@ static struct tracer_error *explain(int verdict, uint32_t id)
 }
 
 /* Every thread is tried: a leader that has exited no longer tells whether it was dumpable. */
-struct tracer_error *access_check_task(const struct recording *recording, uint32_t id)
+static struct tracer_error *task_check(const struct recording *recording, uint32_t id, bool attach)
 {
-	if (!recording->restricted)
-		return NULL;
 	scoped_vec struct id_list threads = { 0 };
 	TRY(procfs_threads(id, &threads));
-	bool attach = recording_need(recording).right < RIGHT_READ;
 	pid_t helper = _Fork();
 	if (helper < 0)
 		return explain(errno, id);
@@ -153,6 +155,13 @@ struct tracer_error *access_check_task(const struct recording *recording, uint32
 	if (TEMP_FAILURE_RETRY(waitpid(helper, &status, 0)) < 0)
 		return explain(errno, id);
 	return explain(WIFEXITED(status) ? WEXITSTATUS(status) : EINTR, id);
+}
+
+struct tracer_error *access_check_task(const struct recording *recording, uint32_t id)
+{
+	if (!recording->restricted)
+		return NULL;
+	return task_check(recording, id, recording_need(recording).right < RIGHT_READ);
 }
 
 /* A task that has ended has nothing more to show. */
@@ -172,5 +181,41 @@ struct tracer_error *access_check_targets(const struct recording *recording)
 		TRY(check_unless_ended(recording, *pid));
 	vec_for_each(&recording->tids, tid)
 		TRY(check_unless_ended(recording, *tid));
+	return NULL;
+}
+
+static bool may_attach_to_each(const struct recording *recording, const uint32_t *ids, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct tracer_error *err = task_check(recording, ids[i], true);
+		bool refused = err && tracer_error_errno(err) != ESRCH;
+		tracer_error_destroy(err);
+		if (refused)
+			return false;
+	}
+	return true;
+}
+
+static bool may_attach(const struct recording *recording)
+{
+	return !recording->all && recording->cgroup_fd < 0 &&
+	       may_attach_to_each(recording, recording->pids.items, recording->pids.count) &&
+	       may_attach_to_each(recording, recording->tids.items, recording->tids.count) &&
+	       may_attach_to_each(recording, recording->descendants.items,
+				  recording->descendants.count);
+}
+
+struct tracer_error *access_drop_sources(struct recording *recording)
+{
+	for (const struct source_spec *source = source_specs; source->name; source++) {
+		if (!recording->restricted || !recording_wants(recording, source->name) ||
+		    !source_may_go(recording, source) || may_attach(recording))
+			continue;
+		events_remove(json_object_get(recording->options, "events"), source->name);
+		TRY(recording_warn(recording,
+				   "%s are left out: reading them takes the right to attach to each "
+				   "target (see kernel.yama.ptrace_scope); use sudo",
+				   source->name));
+	}
 	return NULL;
 }

@@ -18,6 +18,8 @@ struct source_spec {
 	const char *programs; /* The BPF programs that it always loads, separated by spaces. */
 	enum right right;
 	bool is_default;
+	/* Where the client lacks its right, the other sources are recorded without it. */
+	bool is_dispensable;
 	bool interrupts;	     /* A timer or the PMU takes its samples, on every CPU. */
 	unsigned buffer_percent;     /* Its own buffers for each CPU, as a share of --buffer. */
 	uint64_t cpu_memory, memory; /* Further bytes in the kernel: for each CPU, and once. */

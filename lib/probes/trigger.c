@@ -11,6 +11,7 @@ static const char *const prefixes[] = {
 	[TRIGGER_CALL] = "call:",
 	[TRIGGER_SYSCALL] = "syscall:",
 	[TRIGGER_MARK] = "mark:",
+	[TRIGGER_REQUEST] = "request:",
 };
 
 static void name_set(struct trigger_rule *rule, const char *start, const char *end)
@@ -55,8 +56,8 @@ struct tracer_error *trigger_parse(const char *text, struct trigger_rule *ret)
 	/* Without quotes the shell takes ">10ms" for a redirection, and leaves only the name. */
 	if (!err && (!rule.name[0] || (!sign && rule.subject != TRIGGER_MARK)))
 		err = tracer_error_create(-EINVAL,
-					  "expected 'FUNCTION>10ms', 'syscall:NAME>10ms' or "
-					  "'mark:TEXT', in quotes");
+					  "expected 'FUNCTION>10ms', 'syscall:NAME>10ms', "
+					  "'request:NAME>10ms' or 'mark:TEXT', in quotes");
 	if (!err && rule.subject == TRIGGER_SYSCALL)
 		err = syscall_select(&(struct syscall_selection){ 0 }, rule.name);
 	if (err)

@@ -11,6 +11,7 @@ enum trigger_subject {
 	TRIGGER_CALL,
 	TRIGGER_SYSCALL,
 	TRIGGER_MARK,
+	TRIGGER_REQUEST,
 };
 
 struct trigger_rule {
@@ -19,5 +20,5 @@ struct trigger_rule {
 	uint64_t longer_than_ns;      /* 0 fires every time. */
 };
 
-/* [call:|syscall:|mark:]NAME[>DURATION]. A bare name is a syscall's if there is one. */
+/* [call:|syscall:|mark:|request:]NAME[>DURATION]. A bare name is a syscall's if there is one. */
 struct tracer_error *trigger_parse(const char *text, struct trigger_rule *ret);

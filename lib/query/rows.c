@@ -17,6 +17,9 @@ void rows_init(struct rows *rows, const struct column *columns)
 
 void rows_deinit(struct rows *rows)
 {
+	if (rows->inner)
+		rows_deinit(rows->inner);
+	free(rows->inner);
 	vec_deinit(&rows->cells);
 	vec_deinit(&rows->facts);
 	vec_deinit(&rows->notes);
@@ -26,7 +29,7 @@ void rows_deinit(struct rows *rows)
 
 struct tracer_error *rows_error(const struct rows *rows)
 {
-	return rows->failed ? tracer_error_nomem() : NULL;
+	return rows->failed || (rows->inner && rows->inner->failed) ? tracer_error_nomem() : NULL;
 }
 
 static const char *rows_keep_text(struct rows *rows, const char *text)

@@ -32,6 +32,8 @@ enum cell_type {
 	CELL_DEPTH, /* A number; text indents the next column by it instead. */
 	CELL_STACK, /* A reader's stack id. Text prints it under the row, after the title. */
 	CELL_CODE,  /* A stack from code_position() on, in one line. Only for people. */
+	CELL_ROWS,  /* cell_rows(): an array of objects in JSON; text prints it as it does a stack.
+		     */
 };
 
 struct column {
@@ -52,6 +54,8 @@ struct cell {
 #define cell_number(n) ((struct cell){ .number = (n) })
 #define cell_real(x) ((struct cell){ .real = (x) })
 #define cell_null() ((struct cell){ .null = true })
+/* That many of the rows' `inner` rows. */
+#define cell_rows(first, count) cell_number((uint64_t)(first) << 32 | (count))
 #define cell_number_if(known, n) ((known) ? cell_number(n) : cell_null())
 
 /* The rows keep a copy. NULL gives a null cell. */
@@ -77,6 +81,7 @@ struct rows {
 	VEC(struct fact) facts;
 	VEC(const char *) notes;
 	struct intern texts;
+	struct rows *inner; /* What CELL_ROWS refers to: NULL, or from malloc(). */
 	bool failed;
 };
 
@@ -125,6 +130,15 @@ struct cell rows_get_fact(const struct rows *rows, const char *key);
 static inline struct cell *rows_at(const struct rows *rows, size_t row)
 {
 	return rows->cells.items + row * rows->column_count;
+}
+
+/* The rows of a CELL_ROWS, which borrow from `rows`. */
+static inline struct rows rows_inner(const struct rows *rows, struct cell cell)
+{
+	struct rows inner = { rows->inner->columns, rows->inner->column_count,
+			      (uint32_t)cell.number };
+	inner.cells.items = inner.count ? rows_at(rows->inner, cell.number >> 32) : NULL;
+	return inner;
 }
 
 static inline bool cell_type_is_text(enum cell_type type)

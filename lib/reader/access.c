@@ -96,6 +96,8 @@ void reader_force_threads(struct tracer_reader *reader)
 
 bool reader_selects_task(const struct tracer_reader *reader, const struct task *task)
 {
+	if (reader->request_glob && !(task && scope_has_thread(&reader->scope, task->tid)))
+		return false;
 	return task ? filter_selects_task(&reader->filter, task->pid, task->tid, task)
 		    : filter_selects_task(&reader->filter, 0, 0, NULL);
 }
@@ -103,6 +105,27 @@ bool reader_selects_task(const struct tracer_reader *reader, const struct task *
 bool reader_selects_cpu(const struct tracer_reader *reader, uint32_t cpu)
 {
 	return filter_selects_cpu(&reader->filter, cpu);
+}
+
+struct tracer_error *reader_narrow(struct tracer_reader *reader, const char *request_glob,
+				   struct scope *scope)
+{
+	if (!(reader->request_glob = strdup(request_glob)))
+		return tracer_error_nomem();
+	reader->scope = *scope;
+	*scope = (struct scope){ 0 };
+	reader->wanted = ALL_KINDS;
+	return reader_rewind(reader);
+}
+
+const char *reader_request_glob(const struct tracer_reader *reader)
+{
+	return reader->request_glob;
+}
+
+bool reader_clips(const struct tracer_reader *reader, uint32_t tid, uint64_t *from, uint64_t *to)
+{
+	return !reader->request_glob || scope_clip(&reader->scope, tid, from, to);
 }
 
 bool reader_is_stream(const struct tracer_reader *reader)

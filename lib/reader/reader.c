@@ -186,6 +186,8 @@ struct tracer_error *reader_next_unfiltered(struct tracer_reader *reader,
 bool reader_selects_event(const struct tracer_reader *reader, const struct tracer_event *event)
 {
 	const struct filter *filter = &reader->filter;
+	if (unlikely(reader->request_glob) && !scope_has(&reader->scope, event->tid, event->time))
+		return false;
 	return event->time >= reader->floor && event->time <= filter->to &&
 	       (!filter_is_narrow(filter) ||
 		(filter_selects_cpu(filter, event->cpu) &&
@@ -304,6 +306,8 @@ void tracer_reader_close(struct tracer_reader *reader)
 	intern_deinit(&reader->info_text);
 	vec_deinit(&reader->info);
 	filter_deinit(&reader->filter);
+	scope_deinit(&reader->scope);
+	free(reader->request_glob);
 	reader_drop_attachments(reader);
 	free(reader);
 }

@@ -4,6 +4,7 @@
 #include "base/buf.h"
 #include "base/util.h"
 #include "model/model.h"
+#include "reader/scope.h"
 
 DEFINE_GUARD(struct tracer_reader, tracer_reader_close)
 
@@ -87,6 +88,14 @@ bool reader_selects_task(const struct tracer_reader *reader, const struct task *
 bool reader_selects_cpu(const struct tracer_reader *reader, uint32_t cpu);
 /* Whether tracer_reader_next() would give this event too. */
 bool reader_selects_event(const struct tracer_reader *reader, const struct tracer_event *event);
+
+/* Narrows the filter to when threads worked on the requests with such a name. Empties *scope. */
+struct tracer_error *reader_narrow(struct tracer_reader *reader, const char *request_glob,
+				   struct scope *scope);
+/* NULL unless it has been narrowed. */
+const char *reader_request_glob(const struct tracer_reader *reader);
+/* For what follows spans of time: scope_clip(), or true if it has not been narrowed. */
+bool reader_clips(const struct tracer_reader *reader, uint32_t tid, uint64_t *from, uint64_t *to);
 
 void tracer_reader_limit_threads(struct tracer_reader *reader, uint32_t count);
 /* For tests: uses as many threads as the limit allows, on any CPUs and for the smallest chunks. */

@@ -22,6 +22,8 @@ struct tracer_reader {
 	VEC(struct info_pair) info;
 
 	struct filter filter;
+	char *request_glob; /* With it, the scope narrows the filter. */
+	struct scope scope;
 	kind_set wanted;
 	uint64_t floor; /* Of the last seek. */
 	unsigned keeps;

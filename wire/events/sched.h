@@ -15,7 +15,9 @@
 		      F(UINT, period_ns) F(STACK, stack) F(TEXT, waker_comm)) \
 	/* Where the thread slept in the chosen waits since its last such event. */ \
 	X(27, wait, F(UINT, flags) F(UINT, syscall) F(UINT, one_in) F(STACK, stack) \
-		    F(ADDR, futex) F(STACK, futex_symbol) F(UINT, owner_tid) F(STRING, file))
+		    F(ADDR, futex) F(STACK, futex_symbol) F(UINT, owner_tid) F(STRING, file) \
+		    /* In poll, select or epoll: the file that was ready, or the only one polled. */ \
+		    F(STRING, polled_file))
 /* clang-format on */
 
 enum switch_in_flag {

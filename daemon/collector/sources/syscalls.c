@@ -54,6 +54,16 @@ static uint8_t rule_flags(const struct syscall_info *info)
 	return (uint8_t)flags;
 }
 
+static enum poll_method poll_method(const struct syscall_info *info)
+{
+	if (!(info->traits & TRAIT_IDLE))
+		return POLL_NONE;
+	return strstr(info->name, "epoll")    ? POLL_EPOLL
+	       : strstr(info->name, "poll")   ? POLL_ARRAY
+	       : strstr(info->name, "select") ? POLL_SETS
+					      : POLL_NONE;
+}
+
 /* The kernel's trampolines for probes make these in the target's name. */
 static bool is_probes_own(const struct syscall_info *info)
 {
@@ -96,7 +106,7 @@ static struct tracer_error *syscalls_prepare(struct collector *collector, void *
 	for (uint32_t nr = 0; nr < SYSCALL_RULE_COUNT; nr++) {
 		const struct syscall_info *info = syscall_info_or_opaque(nr);
 		struct syscall_rule rule = { rule_flags(info),
-					     .fd_arg = (uint8_t)(info->fd_arg + 1) };
+					     .fd_arg = (uint8_t)(info->fd_arg + 1), .poll_method = poll_method(info) };
 		if ((all && syscall_selected(&selection, nr) && !is_probes_own(info)) ||
 		    (mmap && mmap_family_op(nr) >= 0))
 			rule_record(&rule, info, options.data_limit);

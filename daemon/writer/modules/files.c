@@ -5,18 +5,26 @@
 
 #include "base/shortage.h"
 #include "text/safe.h"
-#include "wire/syscall_rules.h"
+#include "writer/modules/sockets.h"
 
 struct known_file {
 	uint64_t id;
 	char *name;
+	struct socket_facts *socket; /* NULL for other files. */
 	uint32_t string; /* In this segment; 0 until it is first used there. */
+};
+
+/* One end of a TCP connection, for the other to find if that is a target's too. */
+struct tcp_end {
+	uint64_t hash, id;
+	uint32_t pid;
 };
 
 struct files {
 	/* The second is the one before: another CPU may still be using it, or a close in progress.
 	 */
 	struct known_file slots[FILE_SLOT_COUNT][2];
+	struct tcp_end tcp_ends[FILE_SLOT_COUNT];
 	struct buf text;
 };
 
@@ -32,13 +40,6 @@ static void path_put(struct buf *out, const struct raw_file *file)
 		buf_put(out, file->name + start, end - 1 - start);
 		end = start;
 	}
-}
-
-static void endpoint_put(struct buf *out, int family, const void *address, unsigned port)
-{
-	char text[INET6_ADDRSTRLEN];
-	inet_ntop(family, address, text, sizeof(text));
-	buf_printf(out, family == AF_INET6 ? "[%s]:%u" : "%s:%u", text, port);
 }
 
 static void internet_socket_put(struct buf *out, const struct raw_file *file)
@@ -83,6 +84,37 @@ static void name_put(struct buf *out, const struct raw_file *file)
 	}
 }
 
+static struct known_file *file_find(struct writer *writer, uint64_t id)
+{
+	struct files *files = writer_module(writer, &files_module);
+	struct known_file *slot = files->slots[id % FILE_SLOT_COUNT];
+	slot += slot->id != id;
+	return slot->id == id && slot->name ? slot : NULL;
+}
+
+static void file_deinit(struct known_file *file)
+{
+	free(file->name);
+	free(file->socket);
+}
+
+static void tcp_ends_join(struct writer *writer, struct files *files, struct known_file *file,
+			  uint32_t pid)
+{
+	uint64_t hash = socket_end_hash(file->socket, false);
+	files->tcp_ends[hash % FILE_SLOT_COUNT] = (struct tcp_end){ hash, file->id, pid };
+	hash = socket_end_hash(file->socket, true);
+	const struct tcp_end *end = &files->tcp_ends[hash % FILE_SLOT_COUNT];
+	if (end->hash != hash)
+		return;
+	file->socket->peer_pid = end->pid;
+	struct known_file *other = file_find(writer, end->id);
+	if (!other || !other->socket || other->socket->peer_pid == pid)
+		return;
+	other->socket->peer_pid = pid;
+	other->string = 0;
+}
+
 static void take_file(struct writer *writer, void *state, const struct record *header)
 {
 	struct files *files = state;
@@ -90,18 +122,21 @@ static void take_file(struct writer *writer, void *state, const struct record *h
 	struct known_file *slot = files->slots[file->id % FILE_SLOT_COUNT];
 	files->text.size = 0;
 	name_put(&files->text, file);
-	free(slot[1].name);
+	file_deinit(&slot[1]);
 	slot[1] = slot[0];
-	slot[0] = (struct known_file){ file->id,
-				       shortage_if_null(strdup(text_string(&files->text))), 0 };
+	slot[0] = (struct known_file){ file->id, shortage_if_null(strdup(text_string(&files->text))) };
+	if (file->type != FILE_SOCKET ||
+	    !(slot->socket = shortage_if_null(malloc(sizeof(*slot->socket)))))
+		return;
+	socket_facts_init(slot->socket, file);
+	if (file->protocol == IPPROTO_TCP && slot->socket->remote_port)
+		tcp_ends_join(writer, files, slot, header->pid);
 }
 
-static struct known_file *file_find(struct writer *writer, uint64_t id)
+const struct socket_facts *files_socket(struct writer *writer, uint64_t id)
 {
-	struct files *files = writer_module(writer, &files_module);
-	struct known_file *slot = files->slots[id % FILE_SLOT_COUNT];
-	slot += slot->id != id;
-	return slot->id == id && slot->name ? slot : NULL;
+	const struct known_file *file = file_find(writer, id);
+	return file ? file->socket : NULL;
 }
 
 const char *files_name(struct writer *writer, uint64_t id)
@@ -113,9 +148,12 @@ const char *files_name(struct writer *writer, uint64_t id)
 uint32_t files_string(struct writer *writer, uint64_t id)
 {
 	struct known_file *file = file_find(writer, id);
-	if (file && !file->string)
-		file->string = encoder_string(writer_encoder(writer), bytes_of_string(file->name));
-	return file ? file->string : 0;
+	if (!file || file->string)
+		return file ? file->string : 0;
+	file->string = encoder_string(writer_encoder(writer), bytes_of_string(file->name));
+	if (file->socket)
+		socket_emit(writer, file->socket, file->string);
+	return file->string;
 }
 
 static void files_checkpoint(struct writer *writer, void *state, uint64_t time)
@@ -136,8 +174,8 @@ static void files_deinit(struct writer *writer, void *state)
 {
 	struct files *files = state;
 	for (size_t i = 0; i < FILE_SLOT_COUNT; i++) {
-		free(files->slots[i][0].name);
-		free(files->slots[i][1].name);
+		file_deinit(&files->slots[i][0]);
+		file_deinit(&files->slots[i][1]);
 	}
 	buf_deinit(&files->text);
 }

@@ -5,8 +5,10 @@
 
 /* The name, until the next record is handled; "" if its record was lost. */
 const char *files_name(struct writer *writer, uint64_t id);
-/* The same as a string of this segment. */
+/* The same as a string of this segment. A socket's first use adds its socket event. */
 uint32_t files_string(struct writer *writer, uint64_t id);
+/* NULL unless it is a socket. It lasts as the name does. */
+const struct socket_facts *files_socket(struct writer *writer, uint64_t id);
 
 /* Starts an event of that kind with the time and the ids of a record. */
 static inline void event_from_header(const struct record *header, uint32_t kind,

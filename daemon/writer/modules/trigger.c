@@ -131,6 +131,21 @@ void trigger_see_call(struct writer *writer, const struct chosen_function *funct
 	}
 }
 
+void trigger_see_request(struct writer *writer, struct bytes name, uint64_t flags,
+			 uint64_t duration, const struct tracer_event *end)
+{
+	struct triggers *triggers = writer_module(writer, &trigger_module);
+	if (!triggers)
+		return;
+	vec_for_each(&triggers->rules, armed) {
+		const char *glob = armed->rule.name, *text = (const char *)name.data;
+		/* A long poll is slow by design, so only its very name chooses it. */
+		if (armed->rule.subject == TRIGGER_REQUEST && duration > armed->rule.longer_than_ns &&
+		    (flags & REQUEST_LONG_POLL ? !strcmp(glob, text) : glob_matches(glob, text)))
+			trigger_fire(writer, triggers, armed, end, name, duration);
+	}
+}
+
 static bool see_syscall(struct writer *writer, void *state, struct tracer_event *event)
 {
 	struct triggers *triggers = state;

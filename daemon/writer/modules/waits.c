@@ -70,6 +70,7 @@ static void take_wait(struct writer *writer, void *state, const struct record *h
 			record->futex ? stacks_of_data(writer, task->process, record->futex) : 0,
 		.owner_tid = owner && owner->pid == task->pid ? owner->tid : 0,
 		.file = files_string(writer, record->file),
+		.polled_file = files_string(writer, record->polled_file),
 	};
 	if (record->futex)
 		stacks_describe_lock(writer, task->process, header, &event.wait);

@@ -100,7 +100,9 @@ static struct tracer_error *stretch_end(struct stalls *stalls, struct thread *th
 		place--;
 	if (place >= stalls->per_thread || end.at < reader_from_ns(stalls->reader) ||
 	    start > reader_to_ns(stalls->reader) ||
-	    !reader_selects_task(stalls->reader, thread->task))
+	    !reader_selects_task(stalls->reader, thread->task) ||
+	    !reader_clips(stalls->reader, thread->task->tid, &(uint64_t){ start },
+			  &(uint64_t){ end.at }))
 		return NULL;
 
 	struct stall stall;

@@ -38,6 +38,17 @@ static void thread_times_add(struct thread_times *thread, const struct state_spa
 		thread->max_runnable_ns = MAX(thread->max_runnable_ns, duration);
 }
 
+static struct tracer_error *span_count(struct state_walk *walk, struct thread_times *thread,
+				       const struct state_span *span)
+{
+	thread_times_add(thread, span);
+	if (span->switched_out && span->state != TASK_RUNNING) {
+		walk->gaps++;
+		walk->gaps_ns += span->end_ns - span->start_ns;
+	}
+	return walk->fn ? walk->fn(walk->arg, span) : NULL;
+}
+
 static struct tracer_error *span_close(struct state_walk *walk, struct thread_times *thread,
 				       struct state_span span, uint64_t end)
 {
@@ -47,13 +58,17 @@ static struct tracer_error *span_close(struct state_walk *walk, struct thread_ti
 		return NULL;
 	span.follows_migration &= span.start_ns >= walk->from_ns;
 	span.start_ns = MIN(MAX(span.start_ns, walk->from_ns), end);
-	span.end_ns = end;
-	thread_times_add(thread, &span);
-	if (span.switched_out && span.state != TASK_RUNNING) {
-		walk->gaps++;
-		walk->gaps_ns += span.end_ns - span.start_ns;
+	for (span.end_ns = end;
+	     reader_clips(walk->reader, span.task->tid, &span.start_ns, &span.end_ns);
+	     span.start_ns = span.end_ns, span.end_ns = end) {
+		struct state_span part = span;
+		part.switched_out &= part.end_ns == end;
+		TRY(span_count(walk, thread, &part));
+		if (span.end_ns == end)
+			break;
+		span.follows_migration = false;
 	}
-	return walk->fn ? walk->fn(walk->arg, &span) : NULL;
+	return NULL;
 }
 
 static struct tracer_error *state_follow(void *arg, void *state, const struct tracer_event *event)

@@ -38,6 +38,7 @@ static void span_place(const struct wait_walk *walk, struct wait_span *span,
 	span->stack = stack_without_probe(walk->reader, (uint32_t)place->stack);
 	span->syscall = (uint32_t)place->syscall;
 	span->file = (uint32_t)place->file;
+	span->polled_file = (uint32_t)place->polled_file;
 	span->futex = place->futex;
 	span->futex_symbol = (uint32_t)place->futex_symbol;
 	/* Whoever leaves a monitor wakes a waiter. A waiter also looks again by a timer. */
@@ -112,7 +113,8 @@ static bool span_clip(const struct wait_walk *walk, struct wait_span *span)
 	uint64_t length = span->end_ns - span->start_ns;
 	span->start_ns = MAX(span->start_ns, walk->from);
 	span->end_ns = MIN(span->end_ns, walk->to);
-	if (span->end_ns <= span->start_ns)
+	if (span->end_ns <= span->start_ns ||
+	    !reader_clips(walk->reader, span->task->tid, &span->start_ns, &span->end_ns))
 		return false;
 	span->sampled = span->weight_ns != length;
 	span->weight_ns = (uint64_t)((unsigned __int128)span->weight_ns *

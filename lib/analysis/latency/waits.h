@@ -31,6 +31,7 @@ struct wait_span {
 	uint32_t stack;
 	uint32_t syscall; /* 1 + the call's number, or 0. */
 	uint32_t file;	  /* A string. */
+	uint32_t polled_file; /* The same for the one that ended a wait in poll, select or epoll. */
 	uint64_t futex;
 	uint32_t futex_symbol; /* A stack of one frame. */
 	uint32_t owner_tid;    /* Of the mutex that the futex seems to be, if still asleep. */

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The kernel's sockets, as far as several programs look into them. */
+#pragma once
+
+#include <linux/in.h>
+
+#include "kernel.h"
+
+#define AF_UNIX 1
+#define AF_INET 2
+#define AF_INET6 10
+#define SOCK_STREAM 1
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct in6_addr {
+};
+
+struct sock_common {
+	__u32 skc_daddr, skc_rcv_saddr;
+	__u16 skc_dport, skc_num, skc_family;
+	struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr;
+};
+
+struct sk_buff_head {
+	__u32 qlen;
+};
+
+struct sock {
+	struct sock_common __sk_common;
+	struct sk_buff_head sk_receive_queue;
+	__u16 sk_type, sk_protocol;
+	__u32 sk_max_ack_backlog;
+	struct pid *sk_peer_pid;
+};
+
+struct tcp_sock {
+	__u32 copied_seq, write_seq;
+};
+
+struct socket {
+	struct sock *sk;
+};
+
+#pragma clang attribute pop
