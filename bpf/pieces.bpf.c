@@ -5,8 +5,8 @@
  */
 #include "transfers.h"
 
-#define HEAD_SIZE 1024	     /* Of a call that turns the conversation around, */
-#define LATER_HEAD_SIZE 256  /* and of one that goes on in the same direction. */
+#define HEAD_SIZE 1024	       /* Of a call that turns the conversation around, */
+#define LATER_HEAD_SIZE 256    /* and of one that goes on in the same direction. */
 #define DATAGRAM_HEAD_SIZE 288 /* DNS's header and the longest question. */
 #define TAIL_SIZE 32
 #define CALL_SIZE_LIMIT (256 << 10)
@@ -22,39 +22,29 @@ struct message_header {
 	__u32 size;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, __u64);
-} copies_paid_at SEC(".maps");
-
 __u32 pieces_missed = 0;
-
-static __always_inline bool ring_is_crowded(void)
-{
-	__u32 cpu = bpf_get_smp_processor_id();
-	const struct ring_header *ring = bpf_map_lookup_elem(&cpu_rings, &cpu);
-	return !ring || ring->head - ring->tail > settings.ring_mask / 2;
-}
 
 /* How much of the start of the call is copied. */
 __noinline __u32 head_size(struct transfer_walk *walk)
 {
 	if (!walk)
 		return 0;
-	__u32 total = walk->origin.total, key = 0;
+	__u32 total = walk->origin.total, cpu = bpf_get_smp_processor_id();
 	if (walk->flags & PIECE_DATAGRAM)
 		return DATAGRAM_HEAD_SIZE;
 	bool goes_on = walk->last_file == walk->origin.file && walk->last_flags == walk->flags;
 	__u32 size = goes_on ? LATER_HEAD_SIZE : HEAD_SIZE;
 	if (total <= size + TAIL_SIZE)
 		return total;
-	__u64 *paid_at = bpf_map_lookup_elem(&copies_paid_at, &key);
-	if (!paid_at || *paid_at > walk->time + BUDGET_BURST_NS || ring_is_crowded())
+	struct ring_header *ring = bpf_map_lookup_elem(&cpu_rings, &cpu);
+	if (!ring || ring->head - ring->tail > settings.ring_mask / 2)
+		return size;
+	__u64 paid_at = ring->copies_paid_at > walk->time ? ring->copies_paid_at : walk->time;
+	if (paid_at > walk->time + BUDGET_BURST_NS)
 		return size;
 	size = total < CALL_SIZE_LIMIT ? total : CALL_SIZE_LIMIT;
-	*paid_at = (*paid_at > walk->time ? *paid_at : walk->time) + size * BUDGET_NS_PER_BYTE;
+	/* If a probe is preempted here, another call goes unpaid for, which does no harm. */
+	ring->copies_paid_at = paid_at + size * BUDGET_NS_PER_BYTE;
 	return size;
 }
 

@@ -14,7 +14,7 @@
 #define MSG_ERRQUEUE 0x2000
 #define SHUT_RD 0
 #define TLS_FIRST_TYPE 20 /* change_cipher_spec */
-#define TLS_LAST_TYPE 23 /* application_data */
+#define TLS_LAST_TYPE 23  /* application_data */
 #define NEGOTIATION_SIZE 8
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -55,7 +55,7 @@ struct channel_slot {
 
 static struct channel_slot channels[FILE_SLOT_COUNT];
 
-const volatile bool transfers_wanted = false;
+const volatile bool transfers_wanted = false, tls_wanted = false;
 const volatile struct transfer_rule transfer_rules[SYSCALL_NR_32BIT] = { 0 };
 __u64 io_uring_calls = 0;
 
@@ -83,7 +83,8 @@ static __always_inline __u64 channel_of_file(struct file *file)
 	if (!is_stream)
 		return protocol == IPPROTO_UDP ? (__u64)sock | CHANNEL_UDP : CHANNEL_IGNORED;
 	/* Multipath TCP has no sequence numbers of TCP's, and goes as a Unix socket does. */
-	return (__u64)sock | CHANNEL_UNTRIED | (protocol == IPPROTO_TCP ? CHANNEL_TCP : CHANNEL_UNIX);
+	return (__u64)sock | CHANNEL_UNTRIED |
+	       (protocol == IPPROTO_TCP ? CHANNEL_TCP : CHANNEL_UNIX);
 }
 
 /* Sets the walk's file to the descriptor's id, unless that is known already. */
@@ -118,7 +119,8 @@ __noinline int socket_end_write(struct target *target, __u64 time, __u64 file, _
 {
 	struct ticket ticket;
 	struct raw_socket_end *record =
-		target ? record_begin(&ticket, target, RAW_SOCKET_END, time, sizeof(*record)) : NULL;
+		target ? record_begin(&ticket, target, RAW_SOCKET_END, time, sizeof(*record))
+		       : NULL;
 	if (!record)
 		return 0;
 	record->file = file;
@@ -251,12 +253,13 @@ __noinline int transfer_exit(struct target *target, long ret, __u64 time, __u64 
 		return 0;
 	__u32 type = channel & CHANNEL_TYPE_MASK;
 	if (!ret) {
-		bool ends = method == TRANSFER_SHUTDOWN ? args[1] != SHUT_RD
+		bool ends = method == TRANSFER_SHUTDOWN	 ? args[1] != SHUT_RD
 			    : method == TRANSFER_MESSAGE ? !sends
 							 : !sends && args[2];
 		if (ends && type != CHANNEL_UDP)
 			socket_end_write(target, walk->time, walk->origin.file,
-					 method == TRANSFER_SHUTDOWN ? ENDS_SENDING : ENDS_RECEIVING);
+					 method == TRANSFER_SHUTDOWN ? ENDS_SENDING
+								     : ENDS_RECEIVING);
 		return 0;
 	}
 	walk->flags = sends | (type == CHANNEL_TCP ? PIECE_SEQUENCED : 0) |
@@ -268,6 +271,11 @@ __noinline int transfer_exit(struct target *target, long ret, __u64 time, __u64 
 		bytes_place(walk, channel & ~CHANNEL_BITS);
 		channel_try(walk, channel);
 		pieces_write(target);
+	} else if (tls_wanted && !sends) {
+		walk->origin.total = ret;
+		bytes_place(walk, channel & ~CHANNEL_BITS);
+		if (walk->origin.delay_us > walk->encrypted_queued_us)
+			walk->encrypted_queued_us = walk->origin.delay_us;
 	}
 	walk->last_file = walk->origin.file;
 	walk->last_flags = walk->flags;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Copies the bytes that a system call moved through a socket, in which the writer finds requests. */
+/* Copies the bytes that a system call moved through a socket, in which the writer finds requests.
+ */
 #pragma once
 
 #include "target.h"
@@ -12,7 +13,8 @@ extern const volatile struct transfer_rule transfer_rules[SYSCALL_NR_32BIT];
 extern __u32 pieces_missed;
 
 /* Of the call that the thread has entered. */
-static __always_inline const volatile struct transfer_rule *transfer_rule(const struct target *target)
+static __always_inline const volatile struct transfer_rule *
+transfer_rule(const struct target *target)
 {
 	return &transfer_rules[target->syscall_nr % SYSCALL_NR_32BIT];
 }
@@ -27,6 +29,7 @@ static __always_inline bool call_transfers(const struct target *target)
 int transfer_enter(struct target *target);
 int transfer_exit(struct target *target, long ret, __u64 time, __u64 file);
 
+int socket_end_write(struct target *target, __u64 time, __u64 file, __u64 ending);
 /* Writes the pieces of what target->transfer describes. */
 int pieces_write(struct target *target);
 int piece_write(struct target *target, __u64 from, __u64 size, __u32 flags);

@@ -39,8 +39,9 @@ enum {
  * installation waits for an RCU grace period.
  */
 struct ring_header {
-	__u64 head; /* Bytes ever reserved. */
-	__u64 padding[7];
+	__u64 head;	      /* Bytes ever reserved. */
+	__u64 copies_paid_at; /* When real time will have paid for the payloads put in it. */
+	__u64 padding[6];
 	__u64 tail; /* Bytes ever consumed; the collector's. */
 	__u64 padding_after[7];
 };

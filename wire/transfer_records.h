@@ -38,12 +38,13 @@ enum piece_flag {
 	PIECE_SEQUENCED = 2, /* The positions are TCP's sequence numbers. */
 	PIECE_DATAGRAM = 4,
 	PIECE_ADDRESS = 8, /* Its bytes are the struct sockaddr of the datagram that follows. */
+	PIECE_EARLY = 16,  /* Another thread had not yet returned from sending. */
 };
 
 /* What the pieces of one call, or of one of its messages, have in common. */
 struct piece_origin {
 	__u64 file;    /* The id of a raw_file record. */
-	__u64 session; /* The TLS library's object, if these are the bytes before encryption. */
+	__u64 session; /* Stands for the TLS library's object, if the bytes are from inside it. */
 	__u64 goroutine;
 	/*
 	 * Of the call's first byte, and of the next byte in the other direction. Without
@@ -73,7 +74,7 @@ enum socket_ending {
 
 struct raw_socket_end {
 	struct record header;
-	__u64 file;
+	__u64 file;   /* Or a session. */
 	__u64 ending; /* enum socket_ending */
 };
 
@@ -88,4 +89,5 @@ struct transfer_walk {
 	__u32 flags;
 	__u64 last_file; /* The socket that the thread used last, and in which direction. */
 	__u32 last_flags;
+	__u32 encrypted_queued_us; /* The most, of what the TLS library has read in its call. */
 };

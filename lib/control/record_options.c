@@ -85,6 +85,10 @@ const struct option_spec record_options[] = {
 	{ "trigger-limit", 0, OPTION_NUMBER, "N", "the most of them",
 	  .right = RIGHT_READ, .fallback = 10, .min = 1, .needs_option = "trigger" },
 
+	/* -e requests */
+	{ "tls", 0, OPTION_FLAG, NULL, "also read requests inside OpenSSL and Go's crypto/tls",
+	  .right = RIGHT_ATTACH, .places = IN_ALL, .adds_event = "requests" },
+
 	/* -e heap */
 	{ "heap-interval", 0, OPTION_SIZE, "BYTES", "mean bytes between heap samples; 1 records all",
 	  .right = RIGHT_READ, .places = IN_ALL, .needs_event = "heap",

@@ -35,7 +35,7 @@ static const char *text_keep(struct call_selector *selector, const char *text)
 	return (const char *)intern_get(&selector->texts, id).data;
 }
 
-static bool code_find(void *image, uint64_t address, struct code_range *ret)
+bool image_code_find(void *image, uint64_t address, struct code_range *ret)
 {
 	uint64_t end, offset;
 	if (!image_function_at(image, address, &ret->start, &end) ||
@@ -141,7 +141,7 @@ struct tracer_error *call_selector_plan(struct call_selector *selector, struct i
 {
 	if (image_binary(image)->is_32bit)
 		return tracer_error_create(-EOPNOTSUPP, "--call traces 64-bit code only");
-	*sites = (struct call_sites){ .find = code_find, .arg = image };
+	*sites = (struct call_sites){ .find = image_code_find, .arg = image };
 	selector->may_load_more |= loads_code(image_binary(image), path);
 	scoped(map_deinit) struct map taken = { 0 };
 	vec_for_each(&selector->choices, choice) {

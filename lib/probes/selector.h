@@ -49,3 +49,6 @@ void call_selector_suggest(struct call_selector *selector, struct call_choice *c
 struct tracer_error *call_selector_check(const struct call_selector *selector,
 					 const struct call_choice *choice);
 void call_selector_deinit(struct call_selector *selector);
+
+/* A code_finder_fn for a struct image. */
+bool image_code_find(void *image, uint64_t address, struct code_range *ret);

@@ -11,6 +11,7 @@
 #define BLOCK_LIMIT 65536
 #define PRIORITY_SIZE 5
 #define OPEN_LIMIT 4096
+#define EARLY_END_LIMIT 16
 #define UNKNOWN_NAME "(named before the attach)"
 
 enum frame_type {
@@ -46,6 +47,11 @@ struct http2 {
 	struct http2_side sides[2];
 	struct map open; /* By stream: the status so far << 32 | the request. */
 	uint32_t last_stream;
+	/* A response can be seen before the thread that sent its request has returned. */
+	struct early_end {
+		uint32_t stream, status;
+		enum request_outcome outcome;
+	} early_ends[EARLY_END_LIMIT];
 };
 
 /* A frame that a client may send at the start of a call, and that has little room for chance. */
@@ -87,6 +93,11 @@ static void open_requests_end(struct conversation *conversation, enum request_ou
 	map_deinit(&http->open);
 }
 
+static struct early_end *early_end_of(struct http2 *http, uint32_t stream)
+{
+	return &http->early_ends[stream / 2 % EARLY_END_LIMIT];
+}
+
 static void stream_open(struct conversation *conversation, uint32_t stream,
 			const struct header_block *block)
 {
@@ -105,6 +116,12 @@ static void stream_open(struct conversation *conversation, uint32_t stream,
 		name_put_string(&name, UNKNOWN_NAME);
 		conversation->listener->unfollowed(conversation->owner, UNFOLLOWED_HPACK);
 	}
+	const struct early_end *early = early_end_of(http, stream);
+	if (early->stream == stream) {
+		request_end(conversation, request_start(conversation, name_bytes(&name), 0),
+			    early->outcome, early->status);
+		return;
+	}
 	if (http->open.count >= OPEN_LIMIT)
 		open_requests_end(conversation, OUTCOME_UNCERTAIN);
 	struct map_entry *entry = map_insert(&http->open, stream);
@@ -117,14 +134,17 @@ static void stream_close(struct conversation *conversation, uint32_t stream, boo
 {
 	struct http2 *http = conversation->state;
 	const struct map_entry *entry = map_find(&http->open, stream);
-	if (!entry)
-		return;
-	uint32_t status = (uint32_t)(entry->value >> 32);
+	uint32_t status =
+		entry ? (uint32_t)(entry->value >> 32) : http->sides[RESPONSES].block.status;
 	enum request_outcome outcome = was_reset ? OUTCOME_ABORTED
 				       : grpc_status || http_status_is_error(status)
 					       ? OUTCOME_FAILED
 					       : OUTCOME_ANSWERED;
-	request_end(conversation, (uint32_t)entry->value, outcome, grpc_status ?: status);
+	if (entry)
+		request_end(conversation, (uint32_t)entry->value, outcome, grpc_status ?: status);
+	else if (stream > http->last_stream)
+		*early_end_of(http, stream) =
+			(struct early_end){ stream, grpc_status ?: status, outcome };
 	map_remove(&http->open, stream);
 }
 
@@ -139,7 +159,7 @@ static void block_end(struct conversation *conversation, enum side side, uint32_
 	struct map_entry *entry = half->is_promise ? NULL : map_find(&http->open, stream);
 	if (entry && half->block.status)
 		entry->value = (uint64_t)half->block.status << 32 | (uint32_t)entry->value;
-	if (entry && half->ends_stream)
+	if (!half->is_promise && half->ends_stream)
 		stream_close(conversation, stream, false, half->block.grpc_status);
 }
 
@@ -182,8 +202,8 @@ static void frame_take(struct conversation *conversation, enum side side, struct
 		fragment = block_start(half, type, flags, fragment);
 	bool is_whole = start.size == whole;
 	if (!half->is_spoilt)
-		half->is_spoilt = !hpack_read(&half->hpack, fragment, is_whole && flags & END_HEADERS,
-					      &half->block) ||
+		half->is_spoilt = !hpack_read(&half->hpack, fragment,
+					      is_whole && flags & END_HEADERS, &half->block) ||
 				  !is_whole;
 	if (half->is_spoilt)
 		hpack_reset(&half->hpack);

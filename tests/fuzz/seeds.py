@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import seed_protocols
 import seed_runtimes
 import seed_traces
 from support import spec_reader
@@ -190,6 +191,7 @@ def main(directory, scratch):
     write(directory, "options", options(), decimal)
     write(directory, "symbols", symbols(scratch), fixed + variable + [b"f" * 16])
     write(directory, "unwind", unwind(), fixed + variable)
+    write(directory, "protocols", seed_protocols.seeds(), seed_protocols.WORDS)
     write(directory, "rings", rings(), fixed + variable)
     write(directory, "runtimes", seed_runtimes.make_all(scratch), fixed, limit=1 << 20)
 

@@ -29,29 +29,40 @@ static void on_end(void *owner, uint32_t request, enum request_outcome outcome, 
 
 static void on_unfollowed(void *owner, enum unfollowed_reason reason)
 {
-	ledger_count(((struct flow *)owner)->ledger, reason);
+	struct flow *flow = owner;
+	/* Whether the probes see inside it is known only in the end. */
+	if (reason == UNFOLLOWED_ENCRYPTED &&
+	    recording_flag(writer_recording(flow->ledger->writer), "tls"))
+		flow->is_opaque = true;
+	else
+		ledger_count(flow->ledger, reason);
 }
 
 const struct request_listener flow_listener = { on_start, on_end, on_unfollowed };
 
+void flow_set_file(struct flow *flow, uint64_t file)
+{
+	const struct socket_facts *socket = files_socket(flow->ledger->writer, file);
+	if (socket)
+		flow->socket = *socket;
+	flow->file = file;
+}
+
 struct flow *flow_create(struct ledger *ledger, const struct request_listener *listener,
-				     const struct raw_piece *first)
+			 const struct raw_piece *first)
 {
 	struct flow *flow = shortage_if_null(calloc(1, sizeof(*flow)));
 	if (!flow)
 		return NULL;
-	const struct socket_facts *socket = files_socket(ledger->writer, first->origin.file);
-	if (socket)
-		flow->socket = *socket;
 	flow->ledger = ledger;
-	flow->file = first->origin.file;
+	flow_set_file(flow, first->origin.file);
 	flow->is_tls = first->origin.session;
 	flow->has_no_peer = !flow->socket.remote_port;
 	flow->pieces_missed = first->origin.position;
-	unsigned traits = first->flags & PIECE_DATAGRAM	 ? CONVERSATION_DATAGRAMS
-			  : flow->socket.accepted	 ? CONVERSATION_ACCEPTED
-			  : flow->socket.connected ? CONVERSATION_CONNECTED
-							 : 0;
+	unsigned traits = first->flags & PIECE_DATAGRAM ? CONVERSATION_DATAGRAMS
+			  : flow->socket.accepted	? CONVERSATION_ACCEPTED
+			  : flow->socket.connected	? CONVERSATION_CONNECTED
+							: 0;
 	if ((flow->conversation = conversation_create(listener, flow, traits)))
 		return flow;
 	free(flow);
@@ -92,8 +103,7 @@ static bool stream_is_behind(const struct stream *stream, uint32_t position)
 }
 
 /* Notes a call's first piece, and gives whether calls before it were missed. */
-static bool call_begin(struct flow *flow, struct stream *stream,
-		       const struct raw_piece *piece)
+static bool call_begin(struct flow *flow, struct stream *stream, const struct raw_piece *piece)
 {
 	const struct piece_origin *origin = &piece->origin;
 	bool missed;
@@ -166,6 +176,8 @@ static uint64_t held_since(const struct flow *flow)
 /* A call is seen as it returns, by when another thread may have read the answer to it. */
 static bool piece_is_early(const struct flow *flow, const struct raw_piece *piece)
 {
+	if (piece->flags & PIECE_EARLY)
+		return true;
 	const struct stream *sending = &flow->streams[SENT];
 	if (piece->flags & PIECE_SEQUENCED && sending->has_position)
 		return stream_is_behind(sending, piece->origin.other_position);
@@ -190,8 +202,7 @@ void flow_take(struct flow *flow, const struct raw_piece *piece)
 		return;
 	}
 	bool sent = piece->flags & PIECE_SENT;
-	if (!sent && (flow->held.size || piece_is_early(flow, piece)) &&
-	    piece_hold(flow, piece))
+	if (!sent && (flow->held.size || piece_is_early(flow, piece)) && piece_hold(flow, piece))
 		return;
 	uint64_t began = piece->header.time - (piece->origin.delay_us + 1) * USEC;
 	if (flow->held.size && (!sent || held_since(flow) < began))
@@ -199,6 +210,13 @@ void flow_take(struct flow *flow, const struct raw_piece *piece)
 	piece_feed(flow, piece);
 	if (!flow->streams[SENT].offset)
 		held_release(flow);
+}
+
+void flow_conclude(struct flow *flow)
+{
+	conversation_conclude(flow->conversation);
+	if (flow->is_opaque)
+		ledger_count(flow->ledger, UNFOLLOWED_ENCRYPTED);
 }
 
 void flow_end(struct flow *flow, unsigned ending, const struct transfer *transfer)
@@ -209,7 +227,7 @@ void flow_end(struct flow *flow, unsigned ending, const struct transfer *transfe
 	if (ending & (ENDS_SENDING | ENDS_SOCKET))
 		conversation_shut(flow->conversation, SENT, transfer);
 	if (ending & ENDS_SOCKET)
-		conversation_conclude(flow->conversation);
+		flow_conclude(flow);
 }
 
 bool flow_is_unsettled(const struct flow *flow)

@@ -10,8 +10,10 @@ struct flow {
 	struct conversation *conversation;
 	uint64_t key, file;
 	uint64_t last_used;
-	uint32_t pid; /* Of the process that used it last. */
+	uint32_t pid;	/* Of the process that used it last. */
 	bool is_listed; /* Among those that need a look although nothing arrives. */
+	bool is_opaque; /* It is encrypted, and no flow from inside a TLS library is known to be
+			   its. */
 	/* Private. */
 	struct socket_facts socket;
 	bool is_tls, has_no_peer;
@@ -32,13 +34,17 @@ extern const struct request_listener flow_listener;
 
 /* Borrows ledger and listener. NULL when memory runs out. */
 struct flow *flow_create(struct ledger *ledger, const struct request_listener *listener,
-				     const struct raw_piece *first);
+			 const struct raw_piece *first);
 /* Requests that are open get no end. */
 void flow_destroy(struct flow *flow);
 
+/* For one from inside a TLS library, whose first calls may have used no socket. */
+void flow_set_file(struct flow *flow, uint64_t file);
 void flow_take(struct flow *flow, const struct raw_piece *piece);
 /* ending is an enum socket_ending. */
 void flow_end(struct flow *flow, unsigned ending, const struct transfer *transfer);
+/* Counts it if it could not be followed. flow_end() does so for a socket that is closed. */
+void flow_conclude(struct flow *flow);
 /* Finishes what only waits for more to arrive. False if nothing of that sort is left. */
 bool flow_settle(struct flow *flow, uint64_t now);
 bool flow_is_unsettled(const struct flow *flow);

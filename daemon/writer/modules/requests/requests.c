@@ -6,8 +6,8 @@
 struct requests {
 	struct ledger ledger;
 	struct request_listener listener;
-	struct map flows; /* By key. */
-	struct map owners;	/* By pid: how many flows that process used last. */
+	struct map flows;	 /* By key. */
+	struct map owners;	 /* By pid: how many flows that process used last. */
 	VEC(uint64_t) unsettled; /* Keys. */
 };
 
@@ -22,7 +22,7 @@ static void owner_change(struct requests *requests, struct flow *flow, uint32_t 
 }
 
 static void flow_remove(struct requests *requests, struct flow *flow,
-			      const struct transfer *transfer)
+			const struct transfer *transfer)
 {
 	flow_end(flow, ENDS_SOCKET, transfer);
 	owner_change(requests, flow, 0);
@@ -32,7 +32,7 @@ static void flow_remove(struct requests *requests, struct flow *flow,
 
 /* Those of one process if pid is set; else those not used since then, whose close was missed. */
 static void flows_remove(struct requests *requests, uint32_t pid, uint64_t since,
-			       const struct transfer *transfer)
+			 const struct transfer *transfer)
 {
 	scoped_vec VEC(struct flow *) chosen = { 0 };
 	map_for_each(&requests->flows, entry) {
@@ -58,7 +58,7 @@ static void flows_thin_out(struct requests *requests, uint64_t now)
 
 static struct flow *flow_for(struct requests *requests, const struct raw_piece *piece)
 {
-	uint64_t key = piece->origin.file;
+	uint64_t key = piece->origin.session ?: piece->origin.file;
 	struct flow *flow = map_get(&requests->flows, key);
 	if (flow)
 		return flow;
@@ -75,6 +75,15 @@ static struct flow *flow_for(struct requests *requests, const struct raw_piece *
 	return entry->pointer = flow;
 }
 
+static void session_link(struct requests *requests, struct flow *session, uint64_t file)
+{
+	if (!session->file)
+		flow_set_file(session, file);
+	struct flow *socket = map_get(&requests->flows, session->file);
+	if (socket)
+		socket->is_opaque = false;
+}
+
 static void take_piece(struct writer *writer, void *state, const struct record *header)
 {
 	struct requests *requests = state;
@@ -84,6 +93,8 @@ static void take_piece(struct writer *writer, void *state, const struct record *
 		return;
 	if (flow->pid != header->pid)
 		owner_change(requests, flow, header->pid);
+	if (piece->origin.session && piece->origin.file)
+		session_link(requests, flow, piece->origin.file);
 	flow->last_used = header->time;
 	flow_take(flow, piece);
 	if (!flow->is_listed && flow_is_unsettled(flow))
@@ -107,8 +118,9 @@ static bool see_exit(struct writer *writer, void *state, struct tracer_event *ev
 {
 	struct requests *requests = state;
 	if (event_ends_process(event) && map_find(&requests->owners, event->pid))
-		flows_remove(requests, event->pid, 0,
-				   &(struct transfer){ event->time, 0, event->pid, event->tid, event->cpu });
+		flows_remove(
+			requests, event->pid, 0,
+			&(struct transfer){ event->time, 0, event->pid, event->tid, event->cpu });
 	return true;
 }
 
@@ -140,7 +152,7 @@ static void requests_finish(struct writer *writer, void *state, uint64_t time)
 	struct requests *requests = state;
 	requests_settle(requests, UINT64_MAX);
 	map_for_each(&requests->flows, entry)
-		conversation_conclude(((struct flow *)entry->pointer)->conversation);
+		flow_conclude(entry->pointer);
 	ledger_flush(&requests->ledger);
 }
 
