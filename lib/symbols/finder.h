@@ -45,6 +45,7 @@ struct object *perf_map_object(uint32_t pid);
 bool path_is_anonymous(const char *path);
 /* A JIT compiler maps such a file only to say where it is. */
 bool path_is_jitdump(const char *path);
+#define JITDUMP_MAGIC "DTiJ" /* The first bytes of such a file, on a little-endian machine. */
 /* Whether it is that of a file or a vDSO. */
 bool path_has_file(const char *path);
 

@@ -204,6 +204,8 @@ int file_table_open(struct file_table *table, struct object *object)
 	scoped(mapped_file_close) struct mapped_file file = { .fd = -1, .root_fd = -1 };
 	if (!table_copy(table, object, &file))
 		file = unseen_open(table, object);
+	if (path_is_jitdump(object->path))
+		return only_jitdump(take_fd(file.fd));
 	return object_is_perf_map(object) ? generated_code_open_map(&file) : take_fd(file.fd);
 }
 

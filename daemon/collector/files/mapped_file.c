@@ -83,18 +83,28 @@ static int only_code(int descriptor)
 	return is_code ? take_fd(fd) : -ENOEXEC;
 }
 
+int only_jitdump(int descriptor)
+{
+	scoped_fd fd = descriptor;
+	char magic[sizeof(JITDUMP_MAGIC)] = "";
+	if (fd >= 0 &&
+	    (pread(fd, magic, strlen(JITDUMP_MAGIC), 0) < 0 || strcmp(magic, JITDUMP_MAGIC) != 0))
+		return -ENOEXEC;
+	return take_fd(fd);
+}
+
 static int path_open(int root_fd, const char *path)
 {
 	if (root_fd >= 0)
-		return only_code(open_regular_in(root_fd, path, 0));
+		return open_regular_in(root_fd, path, 0);
 	scoped_fd own = open("/", O_PATH | O_CLOEXEC);
-	return own < 0 ? -errno : only_code(open_regular_in(own, path, 0));
+	return own < 0 ? -errno : open_regular_in(own, path, 0);
 }
 
 int elf_path_open(int root_fd, const char *path)
 {
-	int fd = path_open(root_fd, path);
-	return fd < 0 && root_fd >= 0 ? path_open(-1, path) : fd;
+	int fd = only_code(path_open(root_fd, path));
+	return fd < 0 && root_fd >= 0 ? only_code(path_open(-1, path)) : fd;
 }
 
 static bool is_on_overlay(int fd)
@@ -127,7 +137,8 @@ static enum likeness likeness_of(int fd, const struct object *object, bool from_
 static void mapped_file_offer(struct mapped_file *file, const struct object *object, int descriptor,
 			      bool from_mapping)
 {
-	scoped_fd fd = descriptor;
+	/* A jitdump is still empty when it is mapped: only_jitdump() sees it before anyone else. */
+	scoped_fd fd = path_is_jitdump(object->path) ? descriptor : only_code(descriptor);
 	enum likeness likeness = fd < 0 ? UNLIKE : likeness_of(fd, object, from_mapping);
 	if (likeness == UNLIKE) {
 		if (file->fd == -ENOENT)
@@ -162,7 +173,7 @@ struct mapped_file mapped_file_open(const struct object *object, const struct ma
 	if (place->pid) {
 		char entry[64];
 		snprintf(entry, sizeof(entry), "map_files/%lx-%lx", place->start, place->end);
-		int fd = only_code(reopen_regular(thread_entry_open(place->pid, entry)));
+		int fd = reopen_regular(thread_entry_open(place->pid, entry));
 		mapped_file_offer(&file, object, fd, true);
 	}
 	file.root_fd = place_root_open(place);

@@ -35,3 +35,6 @@ int generated_code_open_map(const struct mapped_file *code);
 int elf_path_open(int root_fd, const char *path);
 /* The root of any live thread of the process, or -errno. */
 int process_root_open(uint32_t pid);
+
+/* The descriptor, or -errno if its file does not start as a jitdump does. Consumes it. */
+int only_jitdump(int descriptor);

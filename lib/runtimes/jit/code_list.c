@@ -72,7 +72,7 @@ const struct jit_code *code_list_find(const struct code_list *list, uint64_t add
 			return likely ?: code;
 		*(time >= code->earliest ? &likely : &later) = code;
 	}
-	return likely ?: later;
+	return small || large ? NULL : likely ?: later;
 }
 
 void code_list_deinit(struct code_list *list)

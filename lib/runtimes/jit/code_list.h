@@ -6,7 +6,7 @@
 #include "base/vec.h"
 
 struct jit_line {
-	uint64_t address; /* It holds up to the next one's. */
+	uint64_t offset; /* In its code. It holds up to the next one's. */
 	uint32_t line, file;
 };
 
@@ -25,6 +25,8 @@ struct code_link {
 struct code_list {
 	VEC(struct jit_code) codes;
 	VEC(struct jit_line) lines;
+	size_t taken_lines;   /* The others wait for their code, */
+	uint64_t lines_start; /* which is to be at this address. */
 	struct buf texts;
 	struct map newest; /* The first link, by granule of addresses. */
 	VEC(struct code_link) links;
@@ -46,6 +48,9 @@ void code_list_deinit(struct code_list *list);
 struct code_file {
 	int fd;
 	uint64_t position, read_time;
+	/* Of a perf map: */
+	uint64_t tail;	    /* A hash of what lies just before the position. */
+	uint64_t first_use; /* When a stack first had generated code. */
 };
 
 /* Each adds what has been appended since its last call. */

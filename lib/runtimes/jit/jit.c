@@ -1,4 +1,5 @@
 /* Generated code of a runtime that we do not know, named by the files that it writes for perf. */
+#include "base/map_owned.h"
 #include "runtimes/jit/code_list.h"
 #include "runtimes/runtime.h"
 #include "symbols/demangle.h"
@@ -6,13 +7,17 @@
 #define REOPEN_NS (50 * MSEC)
 #define NAMELESS_LIMIT 65536
 
+struct span {
+	uint64_t first, last;
+};
+
 struct jit {
-	struct object *map_object;
+	struct object *map_object, *dump_object;
 	struct code_file map, dump;
 	uint64_t open_time;
 	int open_error;
 	struct code_list list;
-	struct map nameless; /* Addresses that frames have had. */
+	struct map nameless; /* A struct span for each address that frames have had. */
 	struct buf scratch;
 };
 
@@ -27,8 +32,8 @@ static enum runtime_attach jit_attach(struct runtime_process *process, void *sta
 static void jit_mapped(struct runtime_process *process, void *state, const struct mapping *mapping)
 {
 	struct jit *jit = state;
-	if (jit->dump.fd < 0 && path_is_jitdump(mapping->object->path))
-		jit->dump.fd = runtime_open(process, mapping->object);
+	if (!jit->dump_object && path_is_jitdump(mapping->object->path))
+		jit->dump_object = object_get(mapping->object);
 }
 
 /* A jitdump has all that the same program's perf map has, and times. */
@@ -43,10 +48,15 @@ static void jit_poll(struct runtime_process *process, void *state)
 
 static void catch_up(struct runtime_process *process, struct jit *jit, uint64_t time)
 {
-	if (jit->dump.fd < 0 && jit->map.fd < 0 && time > jit->open_time + REOPEN_NS) {
+	bool awaits = jit->dump.fd < 0 && (jit->dump_object || jit->map.fd < 0);
+	if (awaits && time > jit->open_time + REOPEN_NS) {
 		jit->open_time = now_ns();
-		jit->map.fd = runtime_open(process, jit->map_object);
-		jit->open_error = -MIN(jit->map.fd, 0);
+		if (jit->dump_object)
+			jit->dump.fd = runtime_open(process, jit->dump_object);
+		if (jit->dump.fd < 0 && jit->map.fd < 0) {
+			jit->map.fd = runtime_open(process, jit->map_object);
+			jit->open_error = -MIN(jit->map.fd, 0);
+		}
 	}
 	if (time > MAX(jit->map.read_time, jit->dump.read_time))
 		jit_poll(process, jit);
@@ -62,6 +72,26 @@ static struct bytes name_of(struct jit *jit, const struct jit_code *code)
 	return bytes_of_string(demangle(text_of(jit, code->name), &jit->scratch));
 }
 
+static const struct jit_line *line_at(const struct jit *jit, const struct jit_code *code,
+				      uint64_t address)
+{
+	for (uint32_t i = code->line_count; i--;) {
+		const struct jit_line *line = &jit->list.lines.items[code->first_line + i];
+		if (!i || line->offset <= address - code->start)
+			return line;
+	}
+	return NULL;
+}
+
+static void nameless_note(struct jit *jit, uint64_t address, uint64_t time)
+{
+	struct span *span = jit->nameless.count < NAMELESS_LIMIT
+				    ? map_get_zeroed(&jit->nameless, address, sizeof(*span))
+				    : map_get(&jit->nameless, address);
+	if (span)
+		*span = (struct span){ MIN(span->first ?: time, time), MAX(span->last, time) };
+}
+
 static enum runtime_step jit_step(struct runtime_process *process, void *state,
 				  const struct runtime_capture *capture, struct native_frame *frame,
 				  struct runtime_stack *stack)
@@ -70,21 +100,18 @@ static enum runtime_step jit_step(struct runtime_process *process, void *state,
 	uint64_t address = frame->ip - !frame->interrupted;
 	if (!runtime_stack_is_generated(stack))
 		return RUNTIME_STEP_NATIVE;
+	jit->map.first_use = MIN(jit->map.first_use ?: capture->time, capture->time);
 	catch_up(process, jit, capture->time);
 	const struct jit_code *code = code_list_find(&jit->list, address, capture->time);
-	if (!code) {
-		if (jit->nameless.count < NAMELESS_LIMIT &&
-		    !code_list_find(&jit->list, address, UINT64_MAX))
-			map_insert(&jit->nameless, address);
+	if (!code && !code_list_find(&jit->list, address, UINT64_MAX)) {
+		nameless_note(jit, address, capture->time);
 		return RUNTIME_STEP_NATIVE;
 	}
-	const struct jit_line *line = NULL;
-	for (uint32_t i = 0; i < code->line_count; i++)
-		if (!line || jit->list.lines.items[code->first_line + i].address <= address)
-			line = &jit->list.lines.items[code->first_line + i];
+	/* If it could be either of two, its address must not be left for anyone to name later. */
+	struct bytes name = code ? name_of(jit, code) : bytes_of_string("[unknown]");
+	const struct jit_line *line = code ? line_at(jit, code, address) : NULL;
 	const char *file = line ? text_of(jit, line->file) : jit->map_object->path;
-	runtime_stack_add(stack,
-			  runtime_function(process, name_of(jit, code), bytes_of_string(file)),
+	runtime_stack_add(stack, runtime_function(process, name, bytes_of_string(file)),
 			  line ? line->line : 0, 0);
 	return RUNTIME_STEP_NAMED;
 }
@@ -94,8 +121,9 @@ static void nameless_settle(struct runtime_process *process, struct jit *jit)
 	scoped(buf_deinit) struct buf names = { 0 };
 	catch_up(process, jit, INT64_MAX);
 	map_for_each(&jit->nameless, entry) {
-		const struct jit_code *code = code_list_find(&jit->list, entry->key, 0);
-		if (code) {
+		const struct span *span = entry->pointer;
+		const struct jit_code *code = code_list_find(&jit->list, entry->key, span->first);
+		if (code && code == code_list_find(&jit->list, entry->key, span->last)) {
 			buf_put_varint(&names, entry->key);
 			buf_put_sized(&names, name_of(jit, code));
 		}
@@ -123,8 +151,9 @@ static void jit_detach(struct runtime_process *process, void *state)
 	close_if_open(&jit->map.fd);
 	close_if_open(&jit->dump.fd);
 	object_put(jit->map_object);
+	object_put(jit->dump_object);
 	code_list_deinit(&jit->list);
-	map_deinit(&jit->nameless);
+	map_free_all(&jit->nameless);
 	buf_deinit(&jit->scratch);
 }
 

@@ -4,11 +4,13 @@
 #include "base/cursor.h"
 #include "base/util.h"
 #include "runtimes/jit/code_list.h"
+#include "symbols/finder.h"
 
-#define MAGIC 0x4a695444
 #define OWN_CLOCK 1		 /* A flag: its times are the processor's. */
 #define READ_LIMIT MIB		 /* Of one record. */
 #define LOAD_READ_SIZE (8 * KIB) /* Its name, without the code that follows. */
+/* V8 adds this to the addresses of lines: the size of the header that `perf inject` puts first. */
+#define V8_LINES_SHIFT 64
 
 enum {
 	RECORD_LOAD,
@@ -17,7 +19,8 @@ enum {
 };
 
 struct file_header {
-	uint32_t magic, version, size, machine, padding, pid;
+	char magic[4];
+	uint32_t version, size, machine, padding, pid;
 	uint64_t time, flags;
 };
 
@@ -34,14 +37,15 @@ static struct bytes text_take(struct cursor *cur)
 	return text;
 }
 
-/* They come before their code's record, which takes those that no earlier code has. */
+/* They come before their code's record. */
 static void lines_read(struct cursor *cur, struct code_list *list)
 {
 	struct bytes last = { 0 };
 	uint32_t file = 0;
-	cursor_u64(cur);
+	list->lines.count = list->taken_lines;
+	list->lines_start = cursor_u64(cur);
 	for (uint64_t count = cursor_u64(cur); count && !cur->failed; count--) {
-		struct jit_line line = { .address = cursor_u64(cur) };
+		struct jit_line line = { .offset = cursor_u64(cur) - list->lines_start };
 		line.line = cursor_u32(cur);
 		cursor_u32(cur);
 		struct bytes name = text_take(cur);
@@ -54,6 +58,19 @@ static void lines_read(struct cursor *cur, struct code_list *list)
 	}
 }
 
+static bool starts_with(struct bytes text, const char *start)
+{
+	return text.size >= strlen(start) && !memcmp(text.data, start, strlen(start));
+}
+
+static void lines_take(struct code_list *list, struct bytes name, struct jit_code *code)
+{
+	bool is_v8 = starts_with(name, "JS:") || starts_with(name, "LazyCompile:");
+	code->first_line = (uint32_t)list->taken_lines;
+	for (; list->taken_lines < list->lines.count; code->line_count++)
+		list->lines.items[list->taken_lines++].offset -= is_v8 ? V8_LINES_SHIFT : 0;
+}
+
 static void record_read(uint32_t kind, struct cursor *cur, struct jit_code code,
 			struct code_list *list)
 {
@@ -61,21 +78,21 @@ static void record_read(uint32_t kind, struct cursor *cur, struct jit_code code,
 		lines_read(cur, list);
 		return;
 	}
-	const struct jit_code *last =
-		list->codes.count ? &list->codes.items[list->codes.count - 1] : NULL;
-	code.first_line = last ? last->first_line + last->line_count : 0;
 	cursor_take(cur, 2 * sizeof(uint32_t) + sizeof(uint64_t));
 	code.start = cursor_u64(cur);
 	if (kind == RECORD_MOVE) {
 		const struct jit_code *old = code_list_find(list, code.start, code.latest);
-		code.start = cursor_u64(cur);
-		code.size = old ? old->size : 0;
-		code.name = old ? old->name : 0;
+		code = old ? (struct jit_code){ cursor_u64(cur), old->size, code.earliest,
+						code.latest,	 old->name, old->first_line,
+						old->line_count }
+			   : (struct jit_code){ 0 };
 	} else {
 		code.size = cursor_u64(cur);
 		cursor_u64(cur);
-		code.name = code_list_text(list, text_take(cur));
-		code.line_count = (uint32_t)list->lines.count - code.first_line;
+		struct bytes name = text_take(cur);
+		code.name = code_list_text(list, name);
+		if (code.start == list->lines_start)
+			lines_take(list, name, &code);
 	}
 	if (!cur->failed)
 		code_list_add(list, code);
@@ -88,7 +105,8 @@ void jitdump_read(struct code_file *file, struct code_list *list)
 	struct stat status;
 	uint64_t earliest = file->read_time, now = file->read_time = now_ns();
 	if (fstat(file->fd, &status) < 0 || (uint64_t)status.st_size <= file->position ||
-	    pread(file->fd, &top, sizeof(top), 0) != sizeof(top) || top.magic != MAGIC)
+	    pread(file->fd, &top, sizeof(top), 0) != sizeof(top) ||
+	    memcmp(top.magic, JITDUMP_MAGIC, sizeof(top.magic)) != 0)
 		return;
 	scoped(buf_deinit) struct buf body = { 0 };
 	for (file->position = file->position ?: top.size;

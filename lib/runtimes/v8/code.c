@@ -208,6 +208,12 @@ const struct js_code *js_code_find(struct v8 *v8, uint64_t address)
 		return NULL;
 	uint64_t now = now_ns();
 	struct js_code *code = code_read(v8, address);
+	/* V8 may drop the data of code that it has given up. */
+	if (code && old && code->incomplete && !old->incomplete && code->holder == old->holder &&
+	    code->size == old->size) {
+		old->identity = code->identity;
+		return old;
+	}
 	if (code)
 		codes_insert(v8, code);
 	struct map_entry *miss = code || old ? NULL : map_insert(&v8->misses, address);

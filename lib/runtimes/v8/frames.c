@@ -78,14 +78,13 @@ static bool frame_has_bytecode_of(const struct visit *visit, struct js_function 
 static struct js_function *function_of_closure(const struct visit *visit, uint64_t closure)
 {
 	struct v8 *v8 = visit->v8;
-	if ((uint32_t)(v8_type(v8, closure) - v8->layout.type_function) >= FUNCTION_TYPE_COUNT)
-		return NULL;
 	struct js_function *function =
 		js_function_find(v8, v8_field(v8, closure, v8->layout.function_shared), 0);
-	return function && (function->script ? frame_has_bytecode_of(visit, function)
-					     : !visit->code)
-		       ? function
-		       : NULL;
+	if (function && function->script)
+		return frame_has_bytecode_of(visit, function) ? function : NULL;
+	bool is_closure =
+		(uint32_t)(v8_type(v8, closure) - v8->layout.type_function) < FUNCTION_TYPE_COUNT;
+	return is_closure && visit->frame->in_file ? function : NULL;
 }
 
 static void function_add(const struct visit *visit, const struct js_function *function,
@@ -173,6 +172,11 @@ static void closure_add(const struct visit *visit, uint64_t closure)
 	const struct chain_row *row = row_find(visit);
 	struct js_function *function =
 		row ? js_function_find(visit->v8, row->address, row->key) : NULL;
+	/* A built-in function's own address may have been taken from a slot that it had not set. */
+	if (function && !function->script) {
+		function_add(visit, function, -1);
+		return;
+	}
 	if (code_is(visit, CODE_OPTIMIZED)) {
 		if (!function ||
 		    (visit->code->function && visit->code->function->id == function->id))
@@ -215,26 +219,32 @@ static const struct frame_exit *exit_find(const struct visit *visit, bool compil
 	return entry->pointer = exit;
 }
 
+static bool caller_is_on_top(const struct visit *visit, struct native_frame *ret)
+{
+	return caller_by_top(visit->stack, visit->frame, ret) &&
+	       runtime_stack_is_code(visit->stack, ret->ip);
+}
+
 /* For an interrupted frame. False if the frame pointer is its own, or skips nothing that shows. */
 static bool caller_without_frame(const struct visit *visit, bool has_marker,
 				 struct native_frame *ret)
 {
 	const struct js_code *code = visit->code;
-	bool compiled = code && code->kind != CODE_STUB, found;
-	const struct frame_exit *exit = exit_find(visit, compiled);
+	/* Baseline code makes its frame with a call. */
 	if (code_is(visit, CODE_BASELINE) && code->positions && code->positions->count &&
 	    visit->address - code->start < code->positions->items[0].offset)
-		found = caller_by_top(visit->stack, visit->frame,
-				      ret); /* A call makes its frame. */
-	else if (!exit)
-		found = !compiled && !has_marker && caller_by_top(visit->stack, visit->frame, ret);
-	else if (exit->kind > EXIT_BUILDS_FRAME && (compiled || has_marker))
-		found = false; /* Compiled code jumps by data in a switch, and away to deoptimize.
-				*/
-	else
-		found = exit->ip.base != FRAME_BASE_FP &&
-			caller_by_exit(visit->stack, visit->frame, exit, ret);
-	return found && runtime_stack_is_code(visit->stack, ret->ip);
+		return caller_is_on_top(visit, ret);
+	bool compiled = code && code->kind != CODE_STUB;
+	const struct frame_exit *exit = exit_find(visit, compiled);
+	/* Compiled code jumps by data in a switch, and away only to deoptimize. */
+	if (exit && (exit->ip.base == FRAME_BASE_FP ||
+		     (exit->kind > EXIT_BUILDS_FRAME && (compiled || has_marker))))
+		return false;
+	if (exit && caller_by_exit(visit->stack, visit->frame, exit, ret) &&
+	    runtime_stack_is_code(visit->stack, ret->ip))
+		return true;
+	/* The way out may lead through a loop that moves the arguments and the return address. */
+	return !compiled && !has_marker && caller_is_on_top(visit, ret);
 }
 
 static void wasm_add(const struct visit *visit)

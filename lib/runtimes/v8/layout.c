@@ -41,9 +41,10 @@ static uint32_t constant_at(struct runtime_process *process, uint64_t address)
 	return address && runtime_read_file(process, address, &value, sizeof(value)) ? value : 0;
 }
 
-static uint32_t constant_named(struct runtime_process *process, const char *name)
+/* Notes the addresses of the major and the minor number. */
+static void version_note(void *arg, const struct runtime_symbol *symbol)
 {
-	return constant_at(process, runtime_symbol(process, name, NULL));
+	((uint64_t *)arg)[strstr(symbol->name, "minor") != NULL] = symbol->address;
 }
 
 static bool constants_read(struct runtime_process *process, struct v8_layout *layout)
@@ -57,7 +58,7 @@ static bool constants_read(struct runtime_process *process, struct v8_layout *la
 		memcpy((char *)layout + constants[i].member, &value, sizeof(value));
 	}
 	layout->type_instructions = layout->type_instructions ?: layout->type_code;
-	return constant_named(process, PREFIX "SmiShiftSize") == FULL_POINTER_SHIFT;
+	return layout->integer_shift == FULL_POINTER_SHIFT;
 }
 
 /* Without them, baseline code has no lines. From V8 13 on, the symbol is not a dynamic one. */
@@ -79,8 +80,10 @@ static bool bytecode_sizes_read(struct runtime_process *process, struct v8_layou
 bool v8_layout_find(struct runtime_process *process, struct v8_layout *ret)
 {
 	struct v8_layout layout = { 0 };
-	uint32_t major = constant_named(process, "_ZN2v88internal7Version6major_E");
-	uint32_t minor = constant_named(process, "_ZN2v88internal7Version6minor_E");
+	uint64_t addresses[2] = { 0 };
+	runtime_symbols(process, "_ZN2v88internal7Version6m@(aj|in)or_E", version_note, addresses);
+	uint32_t major = constant_at(process, addresses[0]),
+		 minor = constant_at(process, addresses[1]);
 	for (size_t i = 0; i < ARRAY_SIZE(versions); i++)
 		if (versions[i].major == major && versions[i].minor == minor)
 			layout.version = &versions[i];

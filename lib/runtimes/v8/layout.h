@@ -5,6 +5,7 @@
 
 /* X(needed, member, glob of the constant's name after "v8dbg_") */
 #define V8_CONSTANTS(X)                                                                \
+	X(true, integer_shift, "SmiShiftSize")                                         \
 	X(true, map_type, "class_Map__instance_type__*")                               \
 	X(true, function_shared, "class_JSFunction__shared__*")                        \
 	X(true, shared_name, "class_SharedFunctionInfo__name_or_scope_info__*")        \
