@@ -141,6 +141,17 @@ const scenes = {
     });
   },
 
+  // Says how long its collections took, by its own clock.
+  collections() {
+    global.kept = Array.from({ length: 300000 }, (_, i) => ({ i }));
+    const start = process.cpuUsage();
+    forCpu(700, function tidy() {
+      global.gc();
+    });
+    const used = process.cpuUsage(start);
+    say([[used.user + used.system]]);
+  },
+
   worker() {
     new Worker(__filename, { workerData: ['tier', 'ignition'] });
     forCpu(100, function inMain() {

@@ -61,7 +61,7 @@ static bool constants_read(struct runtime_process *process, struct v8_layout *la
 	return layout->integer_shift == FULL_POINTER_SHIFT;
 }
 
-/* Without them, baseline code has no lines. From V8 13 on, the symbol is not a dynamic one. */
+/* Without them, baseline code has no lines. */
 static bool bytecode_sizes_read(struct runtime_process *process, struct v8_layout *layout)
 {
 	uint64_t size,
@@ -101,7 +101,22 @@ bool v8_layout_find(struct runtime_process *process, struct v8_layout *ret)
 			     major, minor);
 		return false;
 	}
-	layout.has_bytecode_sizes = bytecode_sizes_read(process, &layout);
 	*ret = layout;
 	return true;
+}
+
+/* Not a part that the compiler has split off. */
+static void collector_note(void *arg, const struct runtime_symbol *symbol)
+{
+	struct v8_layout *layout = arg;
+	if (symbol->size > layout->collector_size) {
+		layout->collector_start = symbol->address;
+		layout->collector_size = symbol->size;
+	}
+}
+
+void v8_layout_complete(struct runtime_process *process, struct v8_layout *layout)
+{
+	layout->has_bytecode_sizes = bytecode_sizes_read(process, layout);
+	runtime_symbols(process, "_ZN2v88internal4Heap14CollectGarbageE*", collector_note, layout);
 }

@@ -77,9 +77,12 @@ struct v8_version {
 struct v8_layout {
 	const struct v8_version *version;
 	V8_CONSTANTS(V8_MEMBER)
+	uint64_t collector_start, collector_size; /* The function that runs during every pause. */
 	bool has_bytecode_sizes;
 	uint8_t bytecode_sizes[3][256]; /* By the scale of the operands. */
 };
 
 /* False, with a warning, if the version is not known. */
 bool v8_layout_find(struct runtime_process *process, struct v8_layout *ret);
+/* Adds what BPF need not wait for. From V8 13 on, a stripped build lacks these symbols. */
+void v8_layout_complete(struct runtime_process *process, struct v8_layout *layout);

@@ -1,6 +1,8 @@
 /* JavaScript frames in V8. Nothing is asked of it: its memory is only read. */
 #include "runtimes/v8/v8.h"
 
+#include "format/marks.h"
+
 #define POOL_SIZE_LIMIT (48 * MIB)
 #define MISS_LIMIT 65536
 #define COPIES_LIMIT (4 * CHAIN_COPY_LIMIT)
@@ -23,6 +25,7 @@ static enum runtime_attach v8_attach(struct runtime_process *process, void *stat
 	}
 	runtime_set_plan(process, program.instructions,
 			 program.count * sizeof(*program.instructions));
+	v8_layout_complete(process, &v8->layout);
 	return RUNTIME_ATTACHED;
 }
 
@@ -87,6 +90,14 @@ static enum runtime_step step(struct runtime_process *process, void *state,
 			      struct runtime_stack *stack)
 {
 	struct v8 *v8 = state;
+	if (frame->ip - v8->layout.collector_start < v8->layout.collector_size) {
+		runtime_stack_keep(stack, 0, 0);
+		runtime_stack_add(stack,
+				  runtime_function(process, bytes_of_string(MARK_COLLECTOR),
+						   bytes_of_string("")),
+				  0, 0);
+		return RUNTIME_STEP_NAMED;
+	}
 	/* The built-in functions are the part of V8's file that has no unwind table. */
 	if (frame->has_rule || (frame->in_file && !frame->in_runtime))
 		return RUNTIME_STEP_NATIVE;

@@ -96,9 +96,9 @@ def test_a_jitdump_that_v8_wrote(tmp_path):
     command = [*disguised_node(tmp_path), "--perf-prof", "--no-turbo-inlining", script]
     record(trace, "-e", "cpu", "--", *command, cwd=tmp_path)
     hot = [stack[0] for stack in frames_of(trace, "sample") if ":*hot" in names(stack)[0]]
-    # Those from before the dump was written have a name, but no line.
-    lines = Counter((frame["file"], frame["line"]) for frame in hot if frame["line"])
-    assert lines[str(script), 3] > 0.95 * lines.total() > 100, lines
+    # Those from before the dump was written have no line. Node 20 garbles the file's name.
+    lines = Counter(frame["line"] for frame in hot if frame["line"])
+    assert lines[3] > 0.95 * lines.total() > 100, lines
 
 
 @pytest.mark.parametrize("how_much", ["all", "one"])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import ROOT, needs_root, record, report, run, running, wait_until
+from support.harness import ROOT, needs_root, record, report, run, running, tracectl, wait_until
 from support.runtimes import assert_stacks_match, frames_of, names, places, share_whole, versions
 
 pytestmark = needs_root
@@ -159,6 +159,43 @@ def test_a_reused_address_never_has_the_old_name(tmp_path, node):
         scripts.append(n)
     assert scripts == sorted(scripts)
     assert len(set(scripts)) > 30
+
+
+@every_node
+def test_the_collectors_pauses(tmp_path, node):
+    trace = tmp_path / "t.trc"
+    command = scene(node, "collections", flags=["--expose-gc", "--single-threaded-gc"])
+    [[[used_us]]] = said(record(trace, "--", *command).stdout)
+    marked = within("[garbage collection]", within("tidy", frames_of(trace, "sample")))
+    assert len(marked) == pytest.approx(used_us / 1000, rel=0.2)
+    findings = json.loads(tracectl("report", "--json", "-i", trace).stdout)["findings"]
+    [finding] = [finding for finding in findings if finding["kind"] == "gc"]
+    assert "tidy" in finding["text"]
+    assert finding["impact_ns"] == pytest.approx(used_us * 1000, rel=0.3)
+
+
+@every_node
+def test_a_module_has_its_path(tmp_path, node):
+    """Its lines end with CR LF, and its text needs two bytes a character."""
+    trace, module = tmp_path / "t.trc", tmp_path / "a b€.mjs"
+    lines = [
+        "// €",
+        "async function 待つ() {",
+        "  await null;",
+        "  for (let i = 0; i < 15; i++) Atomics.wait(cell, 0, 0, 30);",
+        "}",
+        "const cell = new Int32Array(new SharedArrayBuffer(4));",
+        "await 待つ();",
+    ]
+    module.write_bytes("\r\n".join(lines).encode())
+    record(trace, "--", node, module)
+    found = {
+        (frame["file"], frame["line"])
+        for stack in frames_of(trace, "wait")
+        for frame in stack
+        if frame["function"] == "待つ"
+    }
+    assert found == {(str(module), 4)}
 
 
 def extents(path):
