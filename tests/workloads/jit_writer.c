@@ -31,17 +31,18 @@ static uint64_t clock_read(clockid_t clock)
 	return (uint64_t)now.tv_sec * 1000 * MSEC + (uint64_t)now.tv_nsec;
 }
 
-#define BURN_DEFINE(name)                                                     \
-	__attribute__((noinline, no_icf)) static void name(void)              \
+/* They differ, so that the compiler does not make them one. */
+#define BURN_DEFINE(name, turns)                                              \
+	__attribute__((noinline)) static void name(void)                      \
 	{                                                                     \
 		uint64_t end = clock_read(CLOCK_THREAD_CPUTIME_ID) + burn_ns; \
 		while (clock_read(CLOCK_THREAD_CPUTIME_ID) < end)             \
-			for (volatile int i = 0; i < 20000; i++)              \
+			for (volatile int i = 0; i < turns; i++)              \
 				;                                             \
 	}
-BURN_DEFINE(burn_a)
-BURN_DEFINE(burn_b)
-BURN_DEFINE(burn_c)
+BURN_DEFINE(burn_a, 20000)
+BURN_DEFINE(burn_b, 20001)
+BURN_DEFINE(burn_c, 20002)
 
 static void (*const burns[])(void) = { burn_a, burn_b, burn_c };
 

@@ -2,6 +2,7 @@
 #include "runtimes/v8/v8.h"
 
 #define SOURCE_LIMIT (64 * MIB)
+#define LINE_LIMIT (4 << 20)
 #define SOURCE_STEP (64 * KIB)
 #define DEBUG_INFO_SCRIPT_OFFSET 24
 #define INTERPRETER_DATA_BYTECODE_OFFSET 8
@@ -17,7 +18,8 @@ static bool line_ends_read(struct v8 *v8, uint64_t source, line_ends *to)
 	if (length > SOURCE_LIMIT)
 		return false;
 	for (uint32_t at = 0; at < length;) {
-		if (!v8_string_read(v8, source, at, MIN(SOURCE_STEP, length - at)))
+		if (to->count > LINE_LIMIT ||
+		    !v8_string_read(v8, source, at, MIN(SOURCE_STEP, length - at)))
 			return false;
 		const uint16_t *text = (const void *)v8->table.data;
 		for (size_t i = 0; i < v8->table.size / sizeof(*text); last = text[i++], at++) {
