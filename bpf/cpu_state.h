@@ -4,7 +4,18 @@
 
 #include "kernel.h"
 
+#define PAST_TURN_COUNT 8
+
+struct past_turn {
+	__u64 start, end;
+	__u32 party, pid; /* The first is an enum party_type. */
+	char comm[KERNEL_COMM_SIZE];
+};
+
 struct cpu_state {
+	/* The last long turns. Only the hook at a switch writes them, which nothing interrupts. */
+	struct past_turn turns[PAST_TURN_COUNT];
+	__u32 last_turn;
 	__u64 busy_until; /* Each stack is charged one threshold, which real time pays off. */
 	const char *device;
 	__u8 hard, soft; /* 1 + the enum interrupt_type that is being served, or 0. */

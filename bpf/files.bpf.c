@@ -38,6 +38,7 @@ struct unix_sock {
 #pragma clang attribute pop
 
 __u64 described_files[FILE_SLOT_COUNT] = { 0 };
+__u64 file_users[FILE_SLOT_COUNT] = { 0 };
 
 struct path_walk {
 	struct dentry *dentry, *root;
@@ -162,6 +163,7 @@ __noinline int file_describe(struct target *target, struct file_query *query)
 		record->name_size = path_copy(query, record, room);
 	}
 	record_commit(&ticket, record);
+	file_users[query->id % FILE_SLOT_COUNT] = (__u64)target->pid << 32 | target->tid;
 	described_files[query->id % FILE_SLOT_COUNT] = query->id;
 	return 0;
 }

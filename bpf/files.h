@@ -62,6 +62,8 @@ struct task_struct___files {
 #pragma clang attribute pop
 
 extern __u64 described_files[FILE_SLOT_COUNT];
+/* Who described each: the pid << 32 | the tid. */
+extern __u64 file_users[FILE_SLOT_COUNT];
 
 struct file_query {
 	__u64 id, time;
@@ -71,6 +73,21 @@ struct file_query {
 /* Writes the file's raw_file record. */
 int file_describe(struct target *target, struct file_query *query);
 
+static __always_inline __u64 file_id_of(__u64 address, __u64 number)
+{
+	__u64 id = (address ^ ring_secret) * 0x9e3779b97f4a7c15ULL + number;
+	id = (id ^ id >> 32) * 0x9e3779b97f4a7c15ULL;
+	return id ^ id >> 32;
+}
+
+/* The kernel reuses a dentry's memory and an inode's number, but not both for one name. */
+static __always_inline __u64 file_id(struct file *file)
+{
+	struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
+	return file_id_of((__u64)dentry, BPF_CORE_READ(file, f_inode, i_ino) << 32 ^
+						 BPF_CORE_READ(dentry, d_name.hash));
+}
+
 /* NULL if the task has no such descriptor. */
 static __always_inline struct file *task_file(struct task_struct *task, __u32 fd)
 {
@@ -79,16 +96,6 @@ static __always_inline struct file *task_file(struct task_struct *task, __u32 fd
 	if (fd >= table->max_fds || bpf_probe_read_kernel(&file, sizeof(file), table->fd + fd))
 		return NULL;
 	return file;
-}
-
-/* The kernel reuses a dentry's memory and an inode's number, but not both for one name. */
-static __always_inline __u64 file_id(struct file *file)
-{
-	struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
-	__u64 id = ((__u64)dentry ^ ring_secret) * 0x9e3779b97f4a7c15ULL;
-	id += BPF_CORE_READ(file, f_inode, i_ino) << 32 ^ BPF_CORE_READ(dentry, d_name.hash);
-	id = (id ^ id >> 32) * 0x9e3779b97f4a7c15ULL;
-	return id ^ id >> 32;
 }
 
 /* The id of the task's descriptor, or 0 if it has no such one. */

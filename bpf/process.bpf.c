@@ -77,6 +77,7 @@ int BPF_PROG(on_exec, struct task_struct *task, int old_tid, struct linux_binprm
 	if (!target)
 		return 0;
 	target->concealed = false;
+	target->placement = 0;
 	__u64 time = target->exec_time ?: bpf_ktime_get_ns();
 	__u64 argv = task->mm->arg_start, argv_size = task->mm->arg_end - argv;
 	/* The path's copy on the new stack, from env_end to nearly a page's end, gives its size. */

@@ -11,13 +11,6 @@ static __always_inline bool is_sender(const struct cpu_state *cpu, struct task_s
 	return syscall && rule_for(syscall - 1)->flags & RULE_SENDS;
 }
 
-/* A target that has been dropped for its new credentials still has its state. */
-static __always_inline bool is_stranger(struct task_struct *waker)
-{
-	return settings.restricted && (settings.own_tasks_only || !target_state(waker)) &&
-	       !client_may_observe(waker);
-}
-
 static __always_inline void waker_identify(struct raw_wakeup *wakeup, const struct cpu_state *cpu,
 					   struct task_struct *waker)
 {
@@ -70,6 +63,7 @@ int BPF_PROG(on_waking, struct task_struct *task)
 	/* Before the time is taken: a switch out that came first has then taken its own. */
 	turn_note_wakeup(&target->turn);
 	__u64 now = target->turn.ready_since = bpf_ktime_get_ns();
+	cpu_wait_begin(target, task);
 	struct raw_wakeup wakeup = { .pid = target->pid, .tid = target->tid };
 	wakeup.period_ns = wait_choose(target, task, cpu, now);
 	waker_identify(&wakeup, cpu, bpf_get_current_task_btf());

@@ -35,6 +35,7 @@ struct task_struct___accounts {
 	struct sched_entity___queued se;
 	struct sched_info sched_info;
 	struct raw_spinlock pi_lock;
+	unsigned int in_iowait : 1, in_memstall : 1;
 };
 
 #pragma clang attribute pop
@@ -80,6 +81,16 @@ static __always_inline bool task_is_being_woken(struct task_struct *task)
 	bpf_core_read(&lock, sizeof(lock), &accounts_of(task)->pi_lock.raw_lock);
 	barrier();
 	return lock || task->__state == TASK_WAKING;
+}
+
+/* An enum waits_for_flag. The kernel marks stalls on memory only while it measures pressure. */
+static __always_inline __u64 task_waits_for(struct task_struct *task)
+{
+	struct task_struct___accounts *accounts = accounts_of(task);
+	__u64 flags = BPF_CORE_READ_BITFIELD_PROBED(accounts, in_iowait) * WAITS_FOR_IO;
+	if (bpf_core_field_exists(accounts->in_memstall))
+		flags |= BPF_CORE_READ_BITFIELD_PROBED(accounts, in_memstall) * WAITS_FOR_MEMORY;
+	return flags;
 }
 
 static __always_inline void turn_note_accounts(struct turn *turn, struct task_struct *task)

@@ -5,9 +5,8 @@
  */
 #include <linux/futex.h>
 
-#include "files.h"
+#include "lock_sleepers.h"
 #include "runtime.h"
-#include "waits.h"
 
 #define MUTEX_CONTENDED 2
 #define MUTEX_OWNER_OFFSET 8 /* In glibc's pthread_mutex_t. */
@@ -114,6 +113,10 @@ int describe_sleepers(struct bpf_iter__task *ctx)
 	const volatile struct syscall_rule *rule = rule_for((__u32)(syscall - 1));
 	if (rule->fd_arg == 1)
 		file = file_identify(target, task, task_first_argument(task, syscall), now, false);
+	if (!target->has_switched) {
+		placement_check(target, task, now);
+		lock_sleeper_explain(target, task, syscall, now);
+	}
 	stack_capture_kernel(NULL, task, target, now);
 	sleepers_bytes_left -= sizeof(struct raw_stack_kernel);
 	if (readable) {

@@ -89,6 +89,7 @@ static __always_inline void switch_in(void *ctx, struct target *target, struct t
 	target->has_switched = true;
 	target->wait_wants_frames = target->wait_described = target->wait_provisional = false;
 	target->blocked_since = 0;
+	cpu_wait_end(target, task, time);
 	turn->place = PLACE_ON_CPU;
 	turn->since = time;
 	arrival_emit(target, time, flags, asleep ? &missed : NULL);
@@ -140,14 +141,22 @@ static __always_inline void switch_out(void *ctx, struct target *target, struct 
 	if (!state) {
 		turn->place = PLACE_RUNNABLE;
 		turn->ready_since = now;
+		cpu_wait_begin(target, task);
 	}
+	placement_check(target, task, now);
 
-	emit_switch_out(target, now,
-			(struct event_switch_out){
-				.state = state ? TASK_BLOCKED : TASK_RUNNABLE,
-				.uninterruptible = (state & TASK_UNINTERRUPTIBLE) != 0,
-				.syscall = syscall,
-			});
+	emit_switch_out(
+		target, now,
+		(struct event_switch_out){
+			.state = state ? TASK_BLOCKED : TASK_RUNNABLE,
+			.uninterruptible = (state & TASK_UNINTERRUPTIBLE) != 0,
+			.syscall = syscall,
+			.waits_for =
+				state & TASK_UNINTERRUPTIBLE
+					? task_waits_for(task) |
+						  (target->reclaim_since ? WAITS_IN_RECLAIM : 0)
+					: 0,
+		});
 	if (wait_threshold_ns && state && !syscall)
 		describe_ahead(ctx, target, task, now);
 }
@@ -162,6 +171,20 @@ static __always_inline struct target *switching_target(struct task_struct *task)
 	return NULL;
 }
 
+/* A long turn is remembered, and any that keeps a target waiting to the last. */
+static __always_inline void turn_end(struct task_struct *prev, bool is_target, bool kept_waiting)
+{
+	__s64 length = prev->pid ? task_arrived_before(prev, task_queue_clock(prev)) : 0;
+	if (length < LONG_TURN_NS && !kept_waiting)
+		return;
+	turn_remember(bpf_get_current_task(),
+		      is_target		  ? PARTY_TARGET
+		      : !prev->pid	  ? PARTY_NOBODY
+		      : is_stranger(prev) ? PARTY_OTHER
+					  : PARTY_TASK,
+		      length);
+}
+
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_struct *next,
 	     unsigned int prev_state)
@@ -171,10 +194,12 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
 		switch_out(ctx, target, prev, bpf_ktime_get_ns(), preempt ? 0 : prev_state);
 	else
 		emit_teardown(prev);
-	__u64 now = target ? target->turn.since : 0;
-	if (!(target = switching_target(next)) || hook_is_dropped())
+	__u64 left = target ? target->turn.since : 0;
+	target = switching_target(next);
+	__u64 now = left ?: target ? bpf_ktime_get_ns() : 0;
+	turn_end(prev, left, target && cpu_wait_length(&target->turn, now) >= CPU_WAIT_LEAST_NS);
+	if (!target || hook_is_dropped())
 		return 0;
-	now = now ?: bpf_ktime_get_ns();
 	if (target->turn.place != PLACE_UNKNOWN && !turn_is_off_cpu(&target->turn))
 		restore_departure(target, next, now);
 	switch_in(ctx, target, next, now, 0);

@@ -2,6 +2,7 @@
 /* What the hooks of switches and of wake-ups share. */
 #pragma once
 
+#include "cpu_waits.h"
 #include "wait_choice.h"
 
 /* For tests: the hooks ignore about one in this many events, as some kernels do; or 0. */
@@ -10,6 +11,13 @@ extern const volatile __u32 hooks_drop_one_in;
 static __always_inline bool hook_is_dropped(void)
 {
 	return hooks_drop_one_in && !(bpf_get_prandom_u32() % hooks_drop_one_in);
+}
+
+/* A target that has been dropped for its new credentials still has its state. */
+static __always_inline bool is_stranger(struct task_struct *task)
+{
+	return settings.restricted && (settings.own_tasks_only || !target_state(task)) &&
+	       !client_may_observe(task);
 }
 
 /* The thread may be leaving another CPU at this moment. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* One record for each syscall, written at its exit. */
-#include "files.h"
 #include "go.h"
+#include "outside.h"
 #include "syscall_copy.h"
 #include "transfers.h"
 #include "waits.h"
@@ -10,6 +10,7 @@
 
 const volatile struct syscall_rule syscall_rules[SYSCALL_RULE_COUNT] = { 0 };
 const volatile struct syscall_options syscall_options = { 0 };
+const volatile bool accepts_are_checked = false;
 
 /* What is copied is gathered here first, so that its record takes no more room than it needs. */
 struct copies {
@@ -148,6 +149,9 @@ static __always_inline void emit_call(struct target *target, struct task_struct 
 	if (rule_flags & RULE_NEW_FD && ret >= 0)
 		new_file = file_identify(target, task, ret, now, false);
 	*end = (struct call_end){ now, file };
+	if (accepts_are_checked && file && new_file)
+		accept_queue_check(target, (__u64)task_file(task, target->syscall_args[0]), file,
+				   now);
 	if (target->wait_longest)
 		wait_explain(target, task, now, file, polled_file(target, ret, now));
 	else if (syscall_options.stacks)

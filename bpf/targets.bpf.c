@@ -1,30 +1,9 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Keeps the set of targets: at the attach, at a fork, and as tasks change cgroups. */
+#include "outside.h"
 #include "threads.h"
 
-#define CGROUP_DEPTH_LIMIT 32
 #define ANCESTOR_LIMIT 16 /* Generations born between the daemon's look and the attach. */
-
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct kernfs_node {
-	__u64 id;
-};
-
-struct cgroup_subsys_state {
-	struct cgroup_subsys_state *parent;
-};
-
-struct cgroup {
-	struct cgroup_subsys_state self;
-	struct kernfs_node *kn;
-};
-
-struct css_set {
-	struct cgroup *dfl_cgrp;
-};
-
-#pragma clang attribute pop
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);

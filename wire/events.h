@@ -11,6 +11,7 @@
 #include "wire/events/heap.h"
 #include "wire/events/insn.h"
 #include "wire/events/interpreter.h"
+#include "wire/events/outside.h"
 #include "wire/events/process.h"
 #include "wire/events/pt.h"
 #include "wire/events/request.h"
@@ -30,6 +31,7 @@
 	INTERPRETER_EVENTS(X) \
 	REQUEST_EVENTS(X) \
 	SYSTEM_EVENTS(X) \
+	OUTSIDE_EVENTS(X) \
 	CALL_EVENTS(X) \
 	HEAP_EVENTS(X) \
 	PT_EVENTS(X) \

@@ -30,6 +30,8 @@ struct turn {
 	__u64 ready_since; /* The last wake-up or preemption. */
 };
 
+#define THROTTLE_LEVELS 8
+
 struct target {
 	__u32 status;
 	__u32 pid, tid; /* In the collector's pid namespace. */
@@ -43,6 +45,12 @@ struct target {
 	__u8 in_nmi;		/* A hardware counter's sample is being taken: do little. */
 	__u64 reported_cpu_ns;	/* In its usage and teardown events. */
 	struct turn turn;
+
+	__u64 placement;     /* Its set of cgroups when last described; 0 after an exec. */
+	__u64 reclaim_since; /* 0 outside a reclaim. */
+	/* When it became runnable: how long its cgroup, and each one above, had been throttled. */
+	__u32 throttled[THROTTLE_LEVELS];
+	__u8 throttles_noted;
 
 	__u8 made_syscall; /* An entry or an exit has been seen. */
 	__u32 syscall_nr;

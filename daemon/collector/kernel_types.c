@@ -76,8 +76,9 @@ static void excerpt_complete(struct excerpt *excerpt)
 static const char *root_name(const struct btf *btf, uint32_t id)
 {
 	const struct btf_type *type = btf__type_by_id(btf, id);
-	return btf_is_composite(type) && type->name_off ? btf__name_by_offset(btf, type->name_off)
-							: NULL;
+	return (btf_is_composite(type) || btf_is_enum(type)) && type->name_off
+		       ? btf__name_by_offset(btf, type->name_off)
+		       : NULL;
 }
 
 struct tracer_error *kernel_types_excerpt(const struct btf *kernel, const struct btf *ours, int fd)

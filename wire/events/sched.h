@@ -6,7 +6,8 @@
 	X(24, switch_in, F(UINT, flags)) \
 	/* state is TASK_RUNNABLE if preempted or already woken, else TASK_BLOCKED. */ \
 	/* syscall is 1 + the number of the call that the thread is in, or 0. */ \
-	X(25, switch_out, F(UINT, state) F(UINT, uninterruptible) F(UINT, syscall)) \
+	X(25, switch_out, F(UINT, state) F(UINT, uninterruptible) F(UINT, syscall) \
+			  F(UINT, waits_for)) \
 	/* The event's pid and tid are the woken thread's, its cpu the waker's. */ \
 	X(26, wakeup, F(UINT, waker) F(UINT, waker_pid) F(UINT, waker_tid) \
 		      F(UINT, interrupt) \
@@ -22,6 +23,14 @@
 
 enum switch_in_flag {
 	SWITCH_RESTORED = 1, /* The kernel skipped the hook; the time is from its accounts. */
+};
+
+/* What the kernel's own accounts say of a thread that blocks. */
+enum waits_for_flag {
+	WAITS_FOR_IO = 1,
+	WAITS_FOR_MEMORY =
+		2, /* For swap, a page that was evicted while in use, or under a limit. */
+	WAITS_IN_RECLAIM = 4, /* The time is also part of a reclaim event's. */
 };
 
 enum waker_type {

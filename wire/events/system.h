@@ -1,4 +1,4 @@
-/* Kinds 84-99: the kernel's accounts, and causes outside the process. */
+/* Kinds 84-99: the kernel's accounts. */
 #pragma once
 
 /* clang-format off */
