@@ -165,7 +165,8 @@ __noinline int holder_find(struct lock_request *request)
 {
 	if (!request)
 		return 0;
-	struct inode___locked *inode = (void *)BPF_CORE_READ((struct file *)request->file, f_inode);
+	struct file *file = (void *)request->file;
+	struct inode___locked *inode = (void *)BPF_CORE_READ(file, f_inode);
 	struct file_lock_context *context = BPF_CORE_READ(inode, i_flctx);
 	struct list_head *flocks = &context->flc_flock, *ranges = &context->flc_posix;
 	struct lock_search search = { request->type == FILE_LOCK_FLOCK ? flocks : ranges,
