@@ -16,6 +16,13 @@ check:
 	$(Q)scripts/install-packages build test
 	$(Q)$(MAKE) -j$(JOBS) test
 
+# All the scenarios with a planted cause, one at a time. `make check` has those marked quick.
+.PHONY: check-corpus
+check-corpus:
+	$(Q)scripts/install-packages build test corpus
+	$(Q)$(MAKE) -j$(JOBS) all
+	TRACER_BUILD=$(abspath $(BUILD)) TRACER_CORPUS=all $(PYTHON) -m pytest $(or $(TESTS),tests/corpus)
+
 # BENCH chooses among them, as in BENCH='syscalls stacks'.
 bench:
 	$(Q)scripts/install-packages build test bench

@@ -39,7 +39,7 @@ def _tree(pid):
     return [pid, *(descendant for child in children(pid) for descendant in _tree(child))]
 
 
-def _favour(pid):
+def favour(pid):
     """Keeps the machine's other work from being the story."""
     with contextlib.suppress(OSError):
         Path(f"/proc/{pid}/autogroup").write_text(str(PRIORITY))
@@ -64,7 +64,7 @@ class Case(contextlib.ExitStack):
         """Records a process and its children, at a raised priority if favoured."""
         pids = _tree(process.pid)
         for pid in pids if favoured else []:
-            _favour(pid)
+            favour(pid)
         with recording(self.trace, "-p", ",".join(map(str, pids)), *options):
             start, pressure = time.monotonic(), _cpu_pressure_seconds()
             yield

@@ -107,9 +107,10 @@ static bool words_have(const char *words, const char *word)
 	return false;
 }
 
-static bool finding_explains(const struct finding *cause, const struct finding *symptom)
+static bool finding_accounts_for(const struct finding *cause, const char *kinds,
+				 const struct finding *symptom)
 {
-	return cause != symptom && words_have(cause->explains, symptom->kind) &&
+	return cause != symptom && words_have(kinds, symptom->kind) &&
 	       ids_overlap(cause->pid, symptom->pid) && ids_overlap(cause->tid, symptom->tid) &&
 	       (cause->fatal || cause->impact_bytes || symptom->impact_ns / 2 <= cause->impact_ns);
 }
@@ -117,17 +118,22 @@ static bool finding_explains(const struct finding *cause, const struct finding *
 /* A leak goes on throughout, so it ranks just above what kept one thread busy throughout. */
 static uint64_t finding_rank(const struct diagnosis *diagnosis, const struct finding *finding)
 {
-	return finding->impact_bytes ? range_ns(diagnosis) + 1 : finding->impact_ns;
+	uint64_t rank = finding->impact_bytes ? range_ns(diagnosis) + 1 : finding->impact_ns;
+	if (finding->precedes) {
+		vec_for_each(&diagnosis->findings, other)
+			if (finding_accounts_for(finding, finding->precedes, other))
+				rank = MAX(rank, other->impact_ns + 1);
+	}
+	return finding->is_effect ? 0 : rank;
 }
 
-static int finding_compare(const void *left, const void *right, void *diagnosis)
+static int finding_compare(const void *left, const void *right)
 {
 	const struct finding *a = left, *b = right;
-	uint64_t a_rank = finding_rank(diagnosis, a), b_rank = finding_rank(diagnosis, b);
 	if (a->fatal != b->fatal)
 		return a->fatal ? -1 : 1;
-	if (a_rank != b_rank)
-		return a_rank > b_rank ? -1 : 1;
+	if (a->rank != b->rank)
+		return a->rank > b->rank ? -1 : 1;
 	if (a->impact_bytes != b->impact_bytes)
 		return a->impact_bytes > b->impact_bytes ? -1 : 1;
 	return strcmp(a->text, b->text);
@@ -159,14 +165,15 @@ struct tracer_error *findings_rank(struct diagnosis *diagnosis, struct rows *row
 	vec_for_each(&diagnosis->findings, finding)
 		if (diagnosis_matters(diagnosis, finding))
 			diagnosis->findings.items[kept++] = *finding;
-	if (kept)
-		qsort_r(diagnosis->findings.items, kept, sizeof(struct finding), finding_compare,
-			diagnosis);
+	diagnosis->findings.count = kept;
+	vec_for_each(&diagnosis->findings, finding)
+		finding->rank = finding_rank(diagnosis, finding);
+	vec_sort(&diagnosis->findings, finding_compare);
 	diagnosis->findings.count = MIN(kept, (size_t)FINDING_LIMIT * FINDING_LIMIT);
 	vec_for_each(&diagnosis->findings, finding) {
 		bool explained = false;
 		vec_for_each(&diagnosis->findings, cause)
-			explained |= finding_explains(cause, finding);
+			explained |= finding_accounts_for(cause, cause->explains, finding);
 		if (!explained && rows->count < FINDING_LIMIT)
 			finding_add_row(diagnosis, finding, rows);
 	}

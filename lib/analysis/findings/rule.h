@@ -40,7 +40,12 @@ struct finding {
 	 * same process and thread are dropped, unless they cost over twice as much.
 	 */
 	const char *explains;
-	const char *text; /* Private. */
+	/* The same, for findings that are worth keeping: they only come after this. A literal. */
+	const char *precedes;
+	bool is_effect; /* Of whatever else holds the program up, so it comes last. */
+	/* Private. */
+	const char *text;
+	uint64_t rank;
 };
 
 /* A thread's time in the range so far. Without -e sched, samples give the first. */

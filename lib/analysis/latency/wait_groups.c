@@ -26,6 +26,7 @@ struct pool {
 
 struct group_key {
 	uint32_t pool, stack, waker_stack, cause_tid, cause_stack, futex_symbol, holder_tid;
+	uint32_t reason, holder_type, holder_pid;
 };
 
 struct group {
@@ -68,7 +69,10 @@ static uint32_t group_id(struct waits *waits, uint32_t pool, const struct wait_s
 				 span->cause.tid,
 				 span->cause.stack,
 				 span->futex_symbol,
-				 span->holder_tid };
+				 span->holder_tid,
+				 span->reason,
+				 span->holder.type,
+				 span->holder.pid };
 	return intern_add(&waits->group_ids, &key, sizeof(key));
 }
 

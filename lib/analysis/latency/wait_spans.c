@@ -4,15 +4,51 @@
 #include "query/walk.h"
 
 #define PROBE_DEPTH_LIMIT 6
+#define FAULT_WAIT_LIMIT 16
+/* A sleep that begins this soon after a failed attempt to lock is a wait for that lock. */
+#define PAUSE_DELAY_NS (20 * MSEC)
 
 void sleeper_deinit(void *state)
 {
 	vec_deinit(&((struct sleeper *)state)->unexplained);
+	vec_deinit(&((struct sleeper *)state)->faulted);
 }
 
-static struct tracer_error *span_pass(const struct wait_walk *walk, const struct wait_span *span)
+static struct tracer_error *span_pass(const struct wait_walk *walk, struct wait_span *span)
 {
+	span->reason = span->reason
+			       ?: reason_of_wait(walk->reader, span->blocking, span->syscall,
+						 span->stack, span->file);
 	return walk->receiver->span(walk->receiver->arg, span);
+}
+
+/* file is 0 if it never came. */
+static struct tracer_error *faults_pass(const struct wait_walk *walk, struct sleeper *sleeper,
+					uint32_t file)
+{
+	vec_for_each(&sleeper->faulted, span) {
+		span->file = file;
+		TRY(span_pass(walk, span));
+	}
+	sleeper->faulted.count = 0;
+	return NULL;
+}
+
+/* event ends the wait, and may be NULL. */
+static void span_note_lock(struct wait_span *span, const struct sleeper *sleeper,
+			   const struct tracer_event *event)
+{
+	const struct event_file_lock *lock = &sleeper->refused;
+	if (!sleeper->refused_at || lock->type > FILE_LOCK_OFD || span->blocking.uninterruptible)
+		return;
+	if (!lock->waits && (span->start_ns > sleeper->refused_at + PAUSE_DELAY_NS ||
+			     span->ender == ENDER_TASK || !syscall_is_pause(span->syscall)))
+		return;
+	span->reason = REASON_FLOCK + lock->type;
+	span->file = (uint32_t)lock->file;
+	span->holder = party_of(lock->holder, lock->holder_pid, lock->holder_comm);
+	if (span->waker_followed && event->wakeup.waker_pid == span->holder.pid)
+		span->holder.stack = span->waker.stack;
 }
 
 uint32_t stack_without_probe(const struct tracer_reader *reader, uint32_t stack)
@@ -37,7 +73,7 @@ static void span_place(const struct wait_walk *walk, struct wait_span *span,
 {
 	span->stack = stack_without_probe(walk->reader, (uint32_t)place->stack);
 	span->syscall = (uint32_t)place->syscall;
-	span->file = (uint32_t)place->file;
+	span->file = span->file ?: (uint32_t)place->file;
 	span->polled_file = (uint32_t)place->polled_file;
 	span->futex = place->futex;
 	span->futex_symbol = (uint32_t)place->futex_symbol;
@@ -133,6 +169,7 @@ static struct tracer_error *sleeper_wake(struct wait_walk *walk, struct sleeper 
 		.start_ns = sleeper->since,
 		.end_ns = MAX(sleeper->since, end),
 		.syscall = sleeper->syscall,
+		.blocking = sleeper->blocking,
 		.ender = lasts ? ENDER_NOBODY : ENDER_UNKNOWN,
 	};
 	uint64_t length = span.end_ns - span.start_ns, period = 0;
@@ -141,6 +178,9 @@ static struct tracer_error *sleeper_wake(struct wait_walk *walk, struct sleeper 
 		span_wake(walk, &span, event);
 		period = event->wakeup.period_ns;
 	}
+	span_note_lock(&span, sleeper, event);
+	if (!span.blocking.uninterruptible)
+		sleeper->refused_at = 0;
 	sleeper->recent[sleeper->recent_count++ % RECENT_WAITS] =
 		(struct past_wait){ span.start_ns, span.end_ns, span.cause };
 
@@ -156,6 +196,8 @@ static struct tracer_error *sleeper_wake(struct wait_walk *walk, struct sleeper 
 		return NULL;
 	if (period && (!sleeper->ongoing.one_in || sleeper->ongoing.flags & WAIT_PROVISIONAL))
 		return vec_push(&sleeper->unexplained, span) ? NULL : tracer_error_nomem();
+	if (!span.syscall && span.blocking.waits_for & WAITS_FOR_IO)
+		return vec_push(&sleeper->faulted, span) ? NULL : tracer_error_nomem();
 	return span_pass(walk, &span);
 }
 
@@ -180,6 +222,13 @@ struct tracer_error *sleeper_event(void *arg, void *state, const struct tracer_e
 	sleeper->task = task;
 	if (event->kind == EVENT_wait)
 		return sleeper_describe(walk, sleeper, &event->wait);
+	if (event->kind == EVENT_page_in)
+		return faults_pass(walk, sleeper, (uint32_t)event->page_in.file);
+	if (event->kind == EVENT_file_lock) {
+		sleeper->refused_at = event->time;
+		sleeper->refused = event->file_lock;
+		return NULL;
+	}
 	bool blocked = task->state == TASK_BLOCKED;
 	if (sleeper->blocked && (!blocked || event->kind == EVENT_switch_out))
 		TRY(sleeper_wake(walk, sleeper, event));
@@ -188,9 +237,13 @@ struct tracer_error *sleeper_event(void *arg, void *state, const struct tracer_e
 	sleeper->blocked = true;
 	sleeper->since = event->kind == EVENT_thread ? task->state_since : event->time;
 	sleeper->ongoing.one_in = 0;
-	sleeper->syscall =
-		event->kind == EVENT_switch_out ? (uint32_t)event->switch_out.syscall : 0;
-	return NULL;
+	bool seen = event->kind == EVENT_switch_out;
+	sleeper->syscall = seen ? (uint32_t)event->switch_out.syscall : 0;
+	sleeper->blocking = (struct blocking){ seen, seen && event->switch_out.uninterruptible,
+					       seen ? (uint32_t)event->switch_out.waits_for : 0 };
+	return sleeper->syscall || sleeper->faulted.count >= FAULT_WAIT_LIMIT
+		       ? faults_pass(walk, sleeper, 0)
+		       : NULL;
 }
 
 struct tracer_error *sleeper_end(void *arg, void *state, const struct task *task)
@@ -200,6 +253,7 @@ struct tracer_error *sleeper_end(void *arg, void *state, const struct task *task
 	if (sleeper->blocked)
 		TRY(sleeper_wake(walk, sleeper, NULL));
 	TRY(sleeper_explain(walk, sleeper, NULL));
+	TRY(faults_pass(walk, sleeper, 0));
 	struct waker *departed = &walk->departed[task->tid % DEPARTED_LIMIT];
 	departed->tid = task->tid;
 	memcpy(departed->comm, task->comm, sizeof(departed->comm));

@@ -26,6 +26,10 @@ struct sleeper {
 	struct event_wait ongoing; /* one_in is 0 until the wait in progress has been described. */
 	/* A stack is taken as the syscall returns, after every wait inside it. */
 	VEC(struct wait_span) unexplained;
+	VEC(struct wait_span) faulted; /* A page's file is known once the page is there. */
+	struct blocking blocking;
+	uint64_t refused_at; /* When it was refused this lock; 0 if it has woken since. */
+	struct event_file_lock refused;
 	struct past_wait recent[RECENT_WAITS];
 	uint32_t recent_count;
 };

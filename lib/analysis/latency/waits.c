@@ -33,6 +33,9 @@ static const struct column columns[] = {
 	{ "file", NULL, CELL_TEXT },
 	{ "owner_tid", NULL, CELL_ID },
 	{ "holder_tid", "Holder", CELL_ID },
+	{ "reason", "Reason", CELL_TEXT },
+	{ "holder", "Held by", CELL_TEXT },
+	{ "holder_pid", NULL, CELL_ID },
 	{ "waker", NULL, CELL_TEXT },
 	{ NULL, "Woken by", CELL_TEXT },
 	{ "waker_tid", "Waker", CELL_ID },
@@ -76,7 +79,7 @@ static unsigned group_interest(const struct waits *waits, const struct wait_grou
 	if (group->total_ns < waits->window_ns / 100)
 		return 0;
 	const struct wait_span *span = &group->span;
-	if (span->owner_tid || span->holder_tid)
+	if (span->owner_tid || span->holder_tid || span->holder.type)
 		return 4;
 	bool unneeded =
 		span->ender == ENDER_NOBODY || (span->ender == ENDER_INTERRUPT && span->futex);
@@ -104,7 +107,8 @@ static struct tracer_error *group_add_row(void *arg, const struct wait_group *gr
 					 : file),
 		 cell_text(futex), cell_number_if(span->futex, span->futex), cell_text(file),
 		 cell_number_if(span->owner_tid, span->owner_tid),
-		 cell_number_if(span->holder_tid, span->holder_tid), cell_text(group_waker(group)),
+		 cell_number_if(span->holder_tid, span->holder_tid),
+cell_text(reason_name(span->reason)), cell_text(party_name(waits->reader, &span->holder, span->reason)), cell_number_if(span->holder.pid, span->holder.pid), cell_text(group_waker(group)),
 		 cell_text(waker_title(waits, span) ?: group_waker(group)),
 		 cell_number_if(span->waker.tid, span->waker.tid),
 		 cell_number_if(span->cause.tid, span->cause.tid),

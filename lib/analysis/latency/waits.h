@@ -1,13 +1,13 @@
 /* The times that threads spent blocked: where, who ended each, and who caused it. */
 #pragma once
 
+#include "analysis/latency/reasons.h"
 #include "query/rows.h"
-#include "reader/reader.h"
 
 #define WAIT_KINDS                                                                         \
 	(KIND_BIT(EVENT_thread) | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_drop) |            \
 	 KIND_BIT(EVENT_switch_in) | KIND_BIT(EVENT_switch_out) | KIND_BIT(EVENT_wakeup) | \
-	 KIND_BIT(EVENT_wait))
+	 KIND_BIT(EVENT_wait) | KIND_BIT(EVENT_file_lock) | KIND_BIT(EVENT_page_in))
 
 enum wait_ender {
 	ENDER_UNKNOWN, /* No wake-up was recorded. */
@@ -36,6 +36,9 @@ struct wait_span {
 	uint32_t futex_symbol; /* A stack of one frame. */
 	uint32_t owner_tid;    /* Of the mutex that the futex seems to be, if still asleep. */
 	uint32_t holder_tid;   /* Of a Java monitor: who released it, or held it meanwhile. */
+	struct blocking blocking;
+	enum reason reason;
+	struct party holder; /* Of a file lock, when the wait began. */
 	enum wait_ender ender;
 	enum interrupt_type interrupt;
 	struct wait_party waker, cause;

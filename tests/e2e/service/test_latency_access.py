@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 from support import spec_reader
@@ -21,6 +22,7 @@ from support.harness import (
     wait_until,
     workload,
 )
+from support.outside import hog, holder, last_cpu, locker, waits_for_lock
 from support.service import ALICE, BOB, machine_with, proc_text
 
 pytestmark = needs_root
@@ -99,6 +101,28 @@ def test_a_waker_that_is_no_target_has_no_stack_and_a_stranger_no_name(machine, 
     assert "serve" in row["stack"] and not row["waker_stack"] and not row["cause_stack"]
     assert ("echo" in str(dump(machine.trace))) == (uid == ALICE)
     assert not has_kernel_address(machine.trace)
+
+
+@pytest.mark.parametrize("uid", [BOB, ALICE])
+def test_a_stranger_has_no_name_as_a_rival_or_a_holder(machine, uid):
+    path, cpu = machine.home / f"lock-{uid}", last_cpu()
+    path.touch()
+    path.chmod(0o666)
+    with holder(path, "flock", **machine.user(uid)) as owner:
+        with locker(path, "flock", **machine.user(ALICE)) as waiter:
+            wait_until(lambda: waits_for_lock(waiter.pid), "the wait")
+            with hog(cpu, "md5sum", **machine.user(ALICE)) as busy:
+                with alice_recording(machine, "-p", waiter.pid, "-p", busy.pid):
+                    with hog(cpu, "sha1sum", **machine.user(uid)) as rival:
+                        time.sleep(0.2)
+    rows = report(machine.trace, "waits", "--by", "reason")["rows"]
+    lock, wait = (next(r for r in rows if r["reason"] == reason) for reason in ("flock", "cpu"))
+    if uid == ALICE:
+        assert lock["by_pid"] == owner.pid and rival.pid in [row["by_pid"] for row in rows]
+    else:
+        assert [(row["by"], row["by_pid"]) for row in (lock, wait)] == 2 * [("[other]", None)]
+        assert "sha1sum" not in str(dump(machine.trace))
+        assert {e["holder_pid"] for e in dump(machine.trace, "--kind", "file_lock")} == {0}
 
 
 def test_a_target_that_was_dropped_is_a_stranger_as_a_waker(machine):

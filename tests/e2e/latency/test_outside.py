@@ -1,0 +1,208 @@
+"""The events of causes outside the process, against the kernel's accounts and the programs' own."""
+
+import socket
+import sys
+import time
+
+import pytest
+from support.corpus import favour
+from support.harness import (
+    dump,
+    need,
+    needs_root,
+    record,
+    recording,
+    report,
+    running,
+    tell,
+    tracectl,
+    wait_until,
+)
+from support.outside import (
+    full_listener,
+    hog,
+    holder,
+    last_cpu,
+    locker,
+    need_disk,
+    pin,
+    waits_for_lock,
+    write_cold,
+)
+from support.service import cgroup_of_our_own, proc_text
+
+pytestmark = needs_root
+NAMES = {"flock": "flock", "posix": "POSIX lock", "ofd": "OFD lock"}
+
+
+def python(code, *args):
+    return running(sys.executable, "-uSc", code, *args)
+
+
+def reasons(trace, reason, *args):
+    rows = report(trace, "waits", "--by", "reason", *args)["rows"]
+    return [row for row in rows if row["reason"] == reason]
+
+
+def run_delay(pid):
+    return int(proc_text(pid, "schedstat").split()[1])
+
+
+def test_waits_for_a_cpu_add_up_to_the_kernels_and_name_the_rival(trace):
+    code = "import time\nwhile input():\n end = time.time() + 0.5\n while time.time() < end: 0\n print()"
+    with python(code) as target:
+        pin(target.pid, cpu := last_cpu())
+        favour(target.pid)
+        tell(target)
+        with recording(trace, "-p", target.pid), hog(cpu) as rival:
+            before = run_delay(target.pid)
+            tell(target)
+            delay = run_delay(target.pid) - before
+    rows = reasons(trace, "cpu")
+    assert delay > 100e6
+    assert sum(row["total_ns"] for row in rows) == pytest.approx(delay, rel=0.1)
+    assert (rows[0]["by"], rows[0]["by_pid"]) == ("sha256sum", rival.pid)
+    assert rows[0]["limit"].startswith(f"CPU {cpu} of ")
+
+
+@pytest.mark.parametrize("kind", NAMES)
+@pytest.mark.parametrize("since", ["before", "after"])
+def test_a_locks_holder_is_the_one_in_the_way(trace, tmp_path, kind, since):
+    path = tmp_path / "file"
+    # A reader of the same range is in nobody's way; flock() knows nothing of the other kinds.
+    bystander = holder(path, "posix", "sh", 10, 5)
+    with bystander, holder(path, kind, "ex", 15, 5) as culprit:
+        if since == "before":
+            with locker(path, kind, "sh", 10, 10) as waiter:
+                wait_until(lambda: waits_for_lock(waiter.pid), "the wait")
+                with recording(trace, "-p", waiter.pid):
+                    time.sleep(0.1)
+        else:
+            code = "import os, sys; input(); os.execv(sys.argv[1], sys.argv[1:])"
+            with locker(path, kind, "sh", 10, 10, prefix=[sys.executable, "-Sc", code]) as waiter:
+                with recording(trace, "-p", waiter.pid):
+                    print(file=waiter.stdin, flush=True)
+                    wait_until(lambda: waits_for_lock(waiter.pid), "the wait")
+                    time.sleep(0.1)
+                    culprit.stdin.close()
+                    waiter.stdout.readline()
+    (row,) = reasons(trace, NAMES[kind])
+    assert (row["on"], row["by_pid"], row["pid"]) == (str(path), culprit.pid, waiter.pid)
+    assert row["total_ns"] >= 100e6
+    (wait,) = [row for row in report(trace, "waits")["rows"] if row["holder"]]
+    assert (wait["reason"], wait["holder_pid"]) == (NAMES[kind], culprit.pid)
+    assert wait["total_ns"] == row["total_ns"]
+
+
+def test_a_lock_whose_taker_has_ended_names_nobody(trace, tmp_path):
+    need("flock")
+    script = "exec 9>lock; flock 9; flock -w 0.3 lock true || true"
+    record(trace, "--", "sh", "-c", script, cwd=tmp_path)
+    (row,) = reasons(trace, "flock")
+    assert (row["by"], row["by_pid"]) == ("[ended]", None)
+
+
+FAULTER = """
+import mmap, resource, sys
+file = open(sys.argv[1])
+pages = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+pages.madvise(mmap.MADV_RANDOM)
+before = resource.getrusage(resource.RUSAGE_SELF).ru_majflt
+sum(pages[at] for at in range(0, len(pages), 65536))
+print(resource.getrusage(resource.RUSAGE_SELF).ru_majflt - before)
+"""
+
+
+def test_page_faults_that_wait_have_their_file(trace, tmp_path):
+    need_disk(tmp_path)
+    write_cold(path := tmp_path / "cold", 8 << 20)
+    faults = int(record(trace, "--", sys.executable, "-Sc", FAULTER, path).stdout)
+    (row,) = [row for row in reasons(trace, "page fault") if row["on"] == str(path)]
+    # A fault whose page arrives while the thread is still running, or preempted, has no wait.
+    assert faults == 128 and 0 < row["count"] <= faults
+    events = [e for e in dump(trace, "--kind", "page_in") if e["file"] == str(path)]
+    assert len(events) == row["count"]
+
+
+CONNECTOR = """
+import socket, struct, sys, time
+input()
+start, client = time.monotonic_ns(), socket.create_connection(("127.0.0.1", sys.argv[1]))
+info = client.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 104)
+print(time.monotonic_ns() - start, *struct.unpack_from("I", info, 100))
+input()
+"""
+
+
+def test_retransmits_are_tcps_own_count_and_only_the_targets(trace):
+    with full_listener() as listener, socket.socket() as stranger:
+        address, port = listener.getsockname()
+        with python(CONNECTOR, port) as target, recording(trace, "-p", target.pid):
+            stranger.setblocking(False)
+            stranger.connect_ex((address, port))
+            print(file=target.stdin, flush=True)
+            wait_until(lambda: proc_text(target.pid, "syscall").startswith("42 "), "connect()")
+            time.sleep(0.1)
+            listener.listen(10)
+            took, retransmits = map(int, target.stdout.readline().split())
+    (row,) = reasons(trace, "SYN retransmit")
+    assert (row["on"], row["pid"], row["count"]) == (f"{address}:{port}", target.pid, retransmits)
+    assert 1e9 <= row["total_ns"] <= took
+
+
+ACCEPTOR = """
+import socket, struct
+listener = socket.create_server(("127.0.0.1", 0), backlog=2)
+print(listener.getsockname()[1])
+while input():
+    listener.accept()
+    SO_MEMINFO, DROPS = 55, 8
+    print(struct.unpack("9I", listener.getsockopt(socket.SOL_SOCKET, SO_MEMINFO, 36))[DROPS])
+"""
+
+
+def test_an_accept_queues_drops_are_the_sockets_own_count(trace):
+    with python(ACCEPTOR) as target:
+        address = ("127.0.0.1", int(target.stdout.readline()))
+        with recording(trace, "-p", target.pid):
+            with socket.create_connection(address):
+                assert tell(target) == "0"
+            clients = [socket.socket() for _ in range(8)]
+            for client in clients:
+                client.setblocking(False)
+                client.connect_ex(address)
+            for client in clients:
+                client.close()
+            drops = int(tell(target))
+    (row,) = reasons(trace, "accept queue")
+    assert (row["drops"], row["limit"]) == (drops, "backlog 2") and drops >= 5
+    assert str(address[1]) in row["on"]
+
+
+@pytest.mark.parametrize(
+    "folder, host, name, runtime",
+    [
+        (f"docker-{'ab12' * 16}.scope", "", "ab12ab12ab12", "docker"),
+        (f"cri-containerd-{'ab12' * 16}.scope/app", "web-7", "web-7", "containerd"),
+        ("lxc.payload.mail", "other", "mail", "lxc"),
+        ("docker-compose.scope", "", None, None),
+    ],
+)
+def test_a_container_has_its_hosts_name_or_its_cgroups(trace, folder, host, name, runtime):
+    need("unshare")
+    code = f"import socket; socket.sethostname({host or socket.gethostname()!r})"
+    with cgroup_of_our_own() as parent:
+        (parent / folder).mkdir(parents=True)
+        script = f'echo $$ >{parent / folder}/cgroup.procs; "$0" -Sc "$1"; exec sleep 0.05'
+        with running(
+            "unshare", "-u", "sh", "-c", "echo; read _;" + script, sys.executable, code
+        ) as p:
+            p.stdout.readline()
+            with recording(trace, "-p", p.pid):
+                tell(p)
+    rows = [r for r in report(trace, "containers")["rows"] if folder in (r["cgroup"] or "")]
+    if not name:
+        assert not [row for row in rows if "compose" in row["name"] + (row["id"] or "")]
+        return
+    assert (rows[-1]["name"], rows[-1]["runtime"]) == (name, runtime)
+    assert "Containers" in tracectl("report", "-i", trace).stdout

@@ -1,0 +1,144 @@
+"""The corpus's scenarios that need a cgroup's limits, swap or a slow disk."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from support.corpus import Case
+from support.harness import dump, need, report, run
+
+CONTAINER = "docker-" + "5e" * 32 + ".scope"
+
+# serve OPTION...: starts redis, as $target, in the cgroup $group, which has no limits yet.
+PRELUDE = f"""
+export LD_LIBRARY_PATH=/opt/redis PATH=$PATH:/opt/redis
+parent=/sys/fs/cgroup/limits-$RANDOM
+group=$parent/{CONTAINER}
+echo +cpu +memory +io >/sys/fs/cgroup/cgroup.subtree_control
+mkdir -p $group
+echo +cpu +memory +io >$parent/cgroup.subtree_control
+disk=$(cat "/sys/dev/block/$(mountpoint -d /)/../dev")
+ask() {{ redis-cli -s socket "$@" >/dev/null; }}
+serve() {{
+    (echo $BASHPID >$group/cgroup.procs
+     exec redis-server --port 0 --unixsocket socket --save '' --enable-debug-command yes "$@"
+    ) >/dev/null 2>&1 &
+    target=$!
+    await test -S socket
+}}
+end() {{ kill -KILL $target; wait $target || true; }}
+"""
+
+
+@pytest.fixture
+def play(guest, scene):
+    """Runs a script that has the host's redis, and gives the case of its trace."""
+    need("redis-server", "redis-cli")
+    programs = [Path(shutil.which(name)) for name in ("redis-server", "redis-cli")]
+    libraries = set(re.findall(r"=> (\S+)", run("ldd", *programs).stdout))
+    copies = scene / "redis"
+    copies.mkdir()
+    for path in (*programs, *libraries):
+        shutil.copy(path, copies)
+    guest.put("/opt", copies)
+
+    def played(script):
+        scene.run(PRELUDE + script)
+        return Case(scene.directory)
+
+    return played
+
+
+def counter(case, name, key):
+    return int(dict(map(str.split, (case.directory / name).read_text().splitlines()))[key])
+
+
+def total_ns(case, *reasons):
+    rows = report(case.trace, "waits", "--by", "reason")["rows"]
+    return sum(row["total_ns"] for row in rows if row["reason"] in reasons)
+
+
+def test_a_parents_cpu_quota_throttles_redis_in_a_container(play):
+    case = play(
+        """
+        serve; ask debug populate 20000
+        echo 90000 100000 >$group/cpu.max
+        record -p $target
+        echo 10000 100000 >$parent/cpu.max
+        ask -r 4 keys '*9*9*9*9*9*9*x'
+        echo max >$parent/cpu.max
+        interrupt; cp $parent/cpu.stat .; end
+        """
+    )
+    first = case.expect("throttled", "container 5e5e5e5e5e5e", "0.1 CPUs", absent=[CONTAINER])
+    assert "cgroup /limits-" in first["text"]
+    # The kernel also counts a CPU that stays throttled after the thread has left it.
+    kernels_ns = 1000 * counter(case, "cpu.stat", "throttled_usec")
+    assert kernels_ns / 3 < total_ns(case, "throttled") <= 1.01 * kernels_ns
+
+
+def test_redis_below_its_limits_is_healthy(play):
+    case = play(
+        """
+        serve
+        echo 900000 1000000 >$group/cpu.max; echo 200M >$group/memory.max
+        record -p $target; ask -r 20 -i 0.05 incr n; interrupt; end
+        """
+    )
+    assert {finding["kind"] for finding in case.findings()} <= {"cpu_contention"}
+    assert not dump(case.trace, "--kind", "throttle,reclaim,oom_kill")
+
+
+def test_redis_syncs_to_a_slow_disk(play):
+    case = play(
+        """
+        serve --appendonly yes --appendfsync always
+        echo "$disk wiops=10" >$group/io.max
+        record -p $target; ask -r 15 incr n; interrupt; end
+        """
+    )
+    case.expect("disk", "to sync", "appendonly.aof")
+
+
+def test_redis_swaps(play):
+    case = play(
+        """
+        dd if=/dev/zero of=/swap bs=1M count=64 status=none
+        chmod 600 /swap; mkswap -q /swap; swapon /swap
+        serve; ask debug populate 4000 key 4000
+        echo 8M >$group/memory.max
+        echo "$disk riops=300" >$group/io.max
+        record -p $target; ask debug digest; interrupt; end
+        swapoff /swap; rm /swap
+        """
+    )
+    case.expect("memory_pressure", "waiting for swap", CONTAINER, "8.00 MiB")
+
+
+def test_redis_is_held_at_its_high_mark(play):
+    case = play(
+        """
+        serve
+        echo $(($(<$group/memory.current) + 2000000)) >$group/memory.high
+        record -p $target
+        timeout 4 redis-cli -s socket debug populate 4000 key 4000 || true
+        interrupt; end
+        """
+    )
+    case.expect("memory_pressure", "held back", CONTAINER)
+
+
+def test_redis_is_killed_at_its_limit(play):
+    case = play(
+        """
+        serve
+        echo 16M >$group/memory.max
+        record -p $target
+        ask debug populate 20000 key 4000 || true
+        recorded; wait $target || true
+        cp $group/memory.events .
+        """
+    )
+    case.expect("memory_pressure", "OOM killer", "redis-server", CONTAINER, "16.0 MiB")
+    assert len(dump(case.trace, "--kind", "oom_kill")) == counter(case, "memory.events", "oom_kill")
