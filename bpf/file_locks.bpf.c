@@ -137,10 +137,8 @@ static __always_inline bool is_clients_own(struct task_struct *task)
 	       BPF_CORE_READ(cred, suid.val) == settings.client_uid;
 }
 
-typedef RECORD_OF(file_lock, __u64 name; char comm[KERNEL_COMM_SIZE];) file_lock_record;
-
 /* The number is negative for a process of another machine. */
-static __always_inline void holder_describe(file_lock_record *record, int number)
+static __always_inline void holder_describe(struct raw_file_lock *record, int number)
 {
 	if (number <= 0)
 		return;
@@ -188,7 +186,7 @@ __noinline int file_lock_explain(struct target *target, struct lock_request *req
 	if (described_files[name % FILE_SLOT_COUNT] != name)
 		file_describe(target, &(struct file_query){ name, time, task, request->file });
 	struct ticket ticket;
-	file_lock_record *record =
+	struct raw_file_lock *record =
 		record_begin(&ticket, target, EVENT_file_lock, time, sizeof(*record));
 	if (!record)
 		return 0;

@@ -12,6 +12,13 @@ enum {
 	RAW_PLACEMENT,
 };
 
+struct raw_file_lock {
+	struct record header;
+	struct event_file_lock event;
+	__u64 name;
+	char comm[16];
+};
+
 struct raw_tcp_retry {
 	struct record header;
 	__u32 thread, connecting, error;

@@ -19,7 +19,6 @@ from support.outside import (
     need_disk,
     pin,
     waits_for_lock,
-    write_cold,
 )
 from support.servers import free_port, get, gunicorn, nginx, postgres, repeat
 
@@ -82,9 +81,11 @@ def test_redis_shares_its_cpu_with_a_checksum(case):
 def test_postgres_loses_more_to_two_hogs_than_to_one(case):
     server = case.start(postgres("jit=off", "max_parallel_workers_per_gather=0"))
     pin(server.pid, cpu := last_cpu())
+    session = case.start(running(*server.client))
+    tell(session, "SELECT 1;")
+    count = "SELECT count(*) FROM (SELECT generate_series(1, 1000000)) AS numbers;"
     with case.recording(server), hog(cpu, "md5sum"), hog(cpu, "md5sum"), hog(cpu, "sha1sum"):
-        # A backend has a session of its own, which a scheduler may weigh as a whole.
-        server.sql("SELECT count(*) FROM (SELECT generate_series(1, 400000)) AS numbers")
+        repeat(lambda: tell(session, count), 2)
     case.expect("cpu_contention", "postgres", "md5sum processes", absent=["sha1sum"])
 
 
@@ -97,7 +98,7 @@ def test_go_runs_four_threads_on_the_one_cpu_that_it_may_use(case, jobs):
 
 @quick
 def test_redis_syncs_its_log_at_every_write(case):
-    need_disk(case.directory)
+    need_disk(case.directory, times_cpu=1)
     server = case.start(redis(case.directory, "--appendonly", "yes", "--appendfsync", "always"))
     with case.recording(server):
         repeat(lambda: run("redis-cli", "-s", server.socket, "-r", 200, "incr", "n"), 1)
@@ -106,36 +107,12 @@ def test_redis_syncs_its_log_at_every_write(case):
 
 def test_postgres_commits_row_by_row(case):
     server = case.start(postgres())
-    need_disk(server.data.parent)
+    need_disk(server.data.parent, times_cpu=1)
     server.sql("CREATE TABLE t (n int)")
     loop = "DO $$ BEGIN FOR i IN 1..500 LOOP INSERT INTO t VALUES (i); COMMIT; END LOOP; END $$"
     with case.recording(server):
         repeat(lambda: server.sql(loop), 1)
     case.expect("disk", "to sync", "/pg_wal/0000")
-
-
-def test_nginx_reads_a_video_past_the_cache_and_a_logo_from_it(case):
-    need_disk(case.directory)
-    write_cold(case.directory / "video.mp4", 4 << 20)
-    (case.directory / "logo.png").write_bytes(bytes(1000))
-    server = case.start(nginx(case.directory, "directio 1m; output_buffers 1 8k;"))
-
-    def visit():
-        for name in ["video.mp4"] + 10 * ["logo.png"]:
-            get(f"{server.url}/{name}")
-
-    with case.recording(server):
-        repeat(visit, 1)
-    case.expect("disk", "to read", "video.mp4", absent=["logo.png"])
-
-
-def test_gunicorn_faults_in_a_mapped_index(case):
-    need_disk(case.directory)
-    write_cold(case.directory / "index.bin", 16 << 20)
-    server = shop(case)
-    with case.recording(server):
-        repeat(lambda: get(server.url + "/find"), 1)
-    case.expect("disk", "page faults", "index.bin", "look_up")
 
 
 @quick

@@ -77,15 +77,22 @@ def write_cold(path, size):
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def need_disk(directory):
-    """Skips unless a sync there makes its caller wait for longer than it computes."""
+def need_disk(directory, times_cpu=0.2):
+    """Skips unless a sync there blocks its caller for that many times as long as it computes."""
+
+    def clocks():
+        with open("/proc/thread-self/schedstat") as accounts:
+            runnable = int(accounts.read().split()[1])
+        return time.monotonic_ns() - runnable - time.thread_time_ns(), time.thread_time_ns()
+
     with open(directory / "probe", "wb", buffering=0) as file:
-        wall, cpu = time.monotonic(), time.thread_time()
-        for _ in range(20):
+        before = clocks()
+        for _ in range(200):
             file.write(b"x")
             os.fdatasync(file.fileno())
-        if time.monotonic() - wall < 2 * (time.thread_time() - cpu):
-            pytest.skip(f"{directory} is on nothing as slow as a disk")
+        blocked, running_ = (end - start for start, end in zip(before, clocks()))
+    if blocked < times_cpu * running_:
+        pytest.skip(f"a sync in {directory} takes only {blocked // 200_000} us")
 
 
 @contextlib.contextmanager

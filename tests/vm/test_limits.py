@@ -8,11 +8,12 @@ import pytest
 from support.corpus import Case
 from support.harness import dump, need, report, run
 
+PROGRAMS = ("redis-server", "redis-cli", "nginx")
 CONTAINER = "docker-" + "5e" * 32 + ".scope"
 
 # serve OPTION...: starts redis, as $target, in the cgroup $group, which has no limits yet.
 PRELUDE = f"""
-export LD_LIBRARY_PATH=/opt/redis PATH=$PATH:/opt/redis
+export LD_LIBRARY_PATH=/opt/servers PATH=$PATH:/opt/servers
 parent=/sys/fs/cgroup/limits-$RANDOM
 group=$parent/{CONTAINER}
 echo +cpu +memory +io >/sys/fs/cgroup/cgroup.subtree_control
@@ -33,11 +34,11 @@ end() {{ kill -KILL $target; wait $target || true; }}
 
 @pytest.fixture
 def play(guest, scene):
-    """Runs a script that has the host's redis, and gives the case of its trace."""
-    need("redis-server", "redis-cli")
-    programs = [Path(shutil.which(name)) for name in ("redis-server", "redis-cli")]
+    """Runs a script that has the host's redis and nginx, and gives the case of its trace."""
+    need(*PROGRAMS)
+    programs = [Path(shutil.which(name)) for name in PROGRAMS]
     libraries = set(re.findall(r"=> (\S+)", run("ldd", *programs).stdout))
-    copies = scene / "redis"
+    copies = scene / "servers"
     copies.mkdir()
     for path in (*programs, *libraries):
         shutil.copy(path, copies)
@@ -99,6 +100,41 @@ def test_redis_syncs_to_a_slow_disk(play):
         """
     )
     case.expect("disk", "to sync", "appendonly.aof")
+
+
+def test_nginx_reads_a_video_from_a_slow_disk_and_a_logo_from_the_cache(play):
+    case = play(
+        """
+        mkdir www; head -c 2M /dev/zero >www/video.mp4; echo logo >www/logo.png; sync
+        paths=$(printf '%s_temp_path /tmp/nginx; ' client_body proxy fastcgi uwsgi scgi)
+        echo "daemon off; master_process off; pid $PWD/pid; events {} http { $paths access_log off;
+              server { listen 127.0.0.1:8080; root $PWD/www; directio 1m; } }" >nginx.conf
+        (echo $BASHPID >$group/cgroup.procs; exec nginx -e stderr -c $PWD/nginx.conf) &
+        target=$!
+        await test -s pid
+        fetch() { { echo -e "GET /$1\\r" >&3; cat <&3 >/dev/null; } 3<>/dev/tcp/127.0.0.1/8080; }
+        fetch logo.png
+        echo "$disk riops=25" >$group/io.max
+        record -p $target
+        for name in logo.png logo.png video.mp4 logo.png logo.png; do fetch $name; done
+        interrupt; end; rm -r www
+        """
+    )
+    case.expect("disk", "to read", "video.mp4", absent=["logo.png"])
+
+
+def test_redis_faults_its_own_program_in_from_a_slow_disk(play):
+    case = play(
+        """
+        cp /opt/servers/redis-server cold; sync; dd if=cold iflag=nocache count=0 status=none
+        readahead=/sys/class/bdi/$disk/read_ahead_kb
+        usual=$(<$readahead); echo 0 >$readahead
+        echo "$disk riops=25" >$group/io.max
+        tracectl record -- sh -c "echo \\$\\$ >$group/cgroup.procs; exec ./cold --version"
+        echo $usual >$readahead; rm cold
+        """
+    )
+    case.expect("disk", "page faults", "/cold")
 
 
 def test_redis_swaps(play):

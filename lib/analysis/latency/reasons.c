@@ -67,6 +67,11 @@ bool syscall_is_pause(uint32_t syscall)
 	       syscall_is(syscall, NAMES("select", "pselect6"));
 }
 
+bool syscall_locks_files(uint32_t syscall)
+{
+	return syscall_is(syscall, NAMES("flock", "fcntl", "fcntl64"));
+}
+
 static bool stack_has(const struct tracer_reader *reader, uint32_t stack, const char *const *names)
 {
 	return stack_match(reader, stack, names) >= 0;

@@ -61,3 +61,4 @@ enum reason reason_of_wait(const struct tracer_reader *reader, struct blocking b
 			   uint32_t syscall, uint32_t stack, uint32_t file);
 /* Whether a wait in this call, just after a failed attempt to lock, is a pause before the next. */
 bool syscall_is_pause(uint32_t syscall);
+bool syscall_locks_files(uint32_t syscall);

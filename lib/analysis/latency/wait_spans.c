@@ -41,6 +41,9 @@ static void span_note_lock(struct wait_span *span, const struct sleeper *sleeper
 	const struct event_file_lock *lock = &sleeper->refused;
 	if (!sleeper->refused_at || lock->type > FILE_LOCK_OFD || span->blocking.uninterruptible)
 		return;
+	/* The lock may have been granted before the thread fell asleep. */
+	if (lock->waits && span->blocking.seen && !syscall_locks_files(span->syscall))
+		return;
 	if (!lock->waits && (span->start_ns > sleeper->refused_at + PAUSE_DELAY_NS ||
 			     span->ender == ENDER_TASK || !syscall_is_pause(span->syscall)))
 		return;

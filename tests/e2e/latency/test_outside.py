@@ -17,6 +17,7 @@ from support.harness import (
     tell,
     tracectl,
     wait_until,
+    workload,
 )
 from support.outside import (
     full_listener,
@@ -92,6 +93,46 @@ def test_a_locks_holder_is_the_one_in_the_way(trace, tmp_path, kind, since):
     (wait,) = [row for row in report(trace, "waits")["rows"] if row["holder"]]
     assert (wait["reason"], wait["holder_pid"]) == (NAMES[kind], culprit.pid)
     assert wait["total_ns"] == row["total_ns"]
+
+
+RELEASER = """
+import fcntl, os, time
+def hand_over(file):
+    while " -> " not in "".join(line for line in open("/proc/locks") if f" {child} " in line):
+        time.sleep(0.01)
+    time.sleep(0.3)
+    fcntl.flock(file, fcntl.LOCK_UN)
+file = open("lock", "w")
+fcntl.flock(file, fcntl.LOCK_EX)
+if child := os.fork():
+    hand_over(file)
+    os.wait()
+else:
+    fcntl.flock(open("lock"), fcntl.LOCK_EX)
+"""
+
+
+def test_a_holder_that_is_recorded_has_its_code(trace, tmp_path):
+    record(trace, "--", sys.executable, "-Sc", RELEASER, cwd=tmp_path)
+    (row,) = reasons(trace, "flock")
+    assert "hand_over" in row["by_stack"] and "hand_over" not in row["stack"]
+    (finding,) = [f for f in report(trace, "summary")["findings"] if f["kind"] == "lock"]
+    assert "released it in hand_over" in finding["text"]
+
+
+def test_a_ring_keeps_the_holder_of_a_wait_that_is_older_than_it(trace, tmp_path):
+    with holder(tmp_path / "file", "flock") as culprit, locker(
+        tmp_path / "file", "flock"
+    ) as waiter:
+        wait_until(lambda: waits_for_lock(waiter.pid), "the wait")
+        with running(workload("known_calls")) as noise:
+            with recording(trace, "-p", f"{waiter.pid},{noise.pid}", "--ring", "64K"):
+                time.sleep(0.3)
+                flood = time.monotonic_ns()
+                tell(noise, "loop 300000")
+    assert report(trace, "info")["start_ns"] > flood
+    (row,) = reasons(trace, "flock")
+    assert (row["on"], row["by_pid"]) == (str(tmp_path / "file"), culprit.pid)
 
 
 def test_a_lock_whose_taker_has_ended_names_nobody(trace, tmp_path):

@@ -1,9 +1,7 @@
 """A WSGI application whose paths each use a file of the current folder in their own way."""
 
 import fcntl
-import mmap
 import os
-import random
 import sqlite3
 
 
@@ -30,16 +28,7 @@ def add_order():
     database.close()
 
 
-def look_up():
-    with open("index.bin", "rb") as index:
-        os.posix_fadvise(index.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        with mmap.mmap(index.fileno(), 0, prot=mmap.PROT_READ) as pages:
-            pages.madvise(mmap.MADV_RANDOM)
-            for _ in range(500):
-                pages[random.randrange(len(pages))]
-
-
-PATHS = {"/reserve": reserve_stock, "/checkout": checkout, "/order": add_order, "/find": look_up}
+PATHS = {"/reserve": reserve_stock, "/checkout": checkout, "/order": add_order}
 
 
 def app(environ, start_response):

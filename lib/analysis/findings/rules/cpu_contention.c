@@ -6,6 +6,8 @@
 #include "text/units.h"
 
 #define MOST_PERCENT 50
+/* Each wait names one rival, so a few say who but not how much. */
+#define WAITS_FOR_A_SHARE 20
 
 static const struct tally_spec spec = { REASON_BIT(REASON_CPU), BY_PROGRAM, BY_PARTY };
 
@@ -30,27 +32,33 @@ static struct tracer_error *contention_event(struct diagnosis *diagnosis, void *
 	return tally_add(state, &spec, &holdup);
 }
 
+static const char *rivals_phrase(struct diagnosis *diagnosis, const struct total *whole,
+				 const struct total *rival)
+{
+	const char *name = rival_is_itself(diagnosis->reader, &rival->holdup)
+				   ? "its own threads"
+				   : total_party(diagnosis, rival);
+	double share = percent_of(rival->cost.total_ns, whole->cost.total_ns);
+	if (whole->cost.count < WAITS_FOR_A_SHARE)
+		return diagnosis_printf(diagnosis, "%s%s", name,
+					whole->part_count > 1 ? " and others" : "");
+	if (share >= MOST_PERCENT)
+		return diagnosis_printf(diagnosis, "%s for %.0f%% of that", name, share);
+	return diagnosis_printf(diagnosis, "%u programs, most of all %s (%.0f%%)",
+				whole->part_count, name, share);
+}
+
 static struct tracer_error *contention_report(struct diagnosis *diagnosis,
 					      const struct total *whole, const struct total *rival)
 {
-	const struct tracer_reader *reader = diagnosis->reader;
-	double share = percent_of(rival->cost.total_ns, whole->cost.total_ns);
-	const char *affinity = "";
-	if (holdup_is_confined(reader, &rival->holdup))
-		affinity = diagnosis_printf(diagnosis, "; its affinity allows only %s",
-					    total_limit(diagnosis, rival));
+	bool confined = holdup_is_confined(diagnosis->reader, &rival->holdup);
 	struct finding finding = finding_of_total("cpu_contention", whole);
 	finding.precedes = "cpu";
-	return finding_add(
-		diagnosis, &finding, "%s waited %s for a CPU that %s had %.0f%% of the time%s%s",
-		total_who(diagnosis, whole), cost_time(diagnosis, &whole->cost),
-		rival_is_itself(reader, &rival->holdup) ? "its own threads"
-							: total_party(diagnosis, rival),
-		share,
-		share < MOST_PERCENT ? diagnosis_printf(diagnosis, ", the most of %u programs",
-							whole->part_count)
-				     : "",
-		affinity);
+	return finding_add(diagnosis, &finding, "%s waited %s for a CPU, behind %s%s%s",
+			   total_who(diagnosis, whole), cost_time(diagnosis, &whole->cost),
+			   rivals_phrase(diagnosis, whole, rival),
+			   confined ? "; its affinity allows only " : "",
+			   total_limit(diagnosis, rival));
 }
 
 static struct tracer_error *contention_finish(struct diagnosis *diagnosis, void *state)

@@ -30,10 +30,10 @@ static const char *holder_phrase(struct diagnosis *diagnosis, const struct total
 	if (party->type == PARTY_NOBODY)
 		return "; the process that took it has ended, and one that shares its descriptor "
 		       "holds it";
-	return diagnosis_printf(diagnosis, "; it was held %sby %s%s%s",
-				whole->part_count > 1 ? "longest " : "",
-				total_party(diagnosis, holder), party->stack ? " until " : "",
-				party->stack ? diagnosis_code(diagnosis, party->stack) : "");
+	return diagnosis_printf(
+		diagnosis, "; it was held %sby %s%s%s", whole->part_count > 1 ? "longest " : "",
+		total_party(diagnosis, holder), party->stack ? ", which released it in " : "",
+		party->stack ? diagnosis_code(diagnosis, party->stack) : "");
 }
 
 static struct tracer_error *lock_finish(struct diagnosis *diagnosis, void *state)

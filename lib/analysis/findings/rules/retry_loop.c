@@ -37,8 +37,8 @@ struct streak {
 };
 
 struct retry_thread {
-	uint64_t moved_data_ns, took_work_ns; /* When it last did. */
-	uint32_t stack;			      /* The latest, if since its last failure. */
+	uint64_t moved_data_ns, took_work_ns, outage_ns; /* When it last did, or met one. */
+	uint32_t stack; /* The latest, if since its last failure. */
 };
 
 struct retries {
@@ -115,9 +115,14 @@ static struct tracer_error *failure_add(struct retries *retries, struct retry_th
 	uint64_t gap = failure->start_ns - MIN(streak->last_ns, failure->start_ns);
 	if (streak->key != key || progress > streak->last_ns || gap > OUTAGE_GAP_NS)
 		*streak = (struct streak){ key, .last_ns = failure->start_ns };
-	/* A call that blocked before it failed has timed out, which is no spinning. */
 	uint64_t since = streak->last_ns;
 	streak->last_ns = time;
+	/* A thread that meets several outages gives each moment to the one that it tries next. */
+	if (failure->outage) {
+		since = MIN(MAX(since, thread->outage_ns), time);
+		thread->outage_ns = time;
+	}
+	/* A call that blocked before it failed has timed out, which is no spinning. */
 	if (!failure->outage && time - since > SPIN_GAP_NS)
 		return NULL;
 	if (!streak->unclaimed_count++)
@@ -231,7 +236,7 @@ static struct tracer_error *retry_finish(struct diagnosis *diagnosis, void *stat
 				(const char *)intern_get(&retries->texts, (uint32_t)cost->key).data,
 				human_count(cost->user[0]).text, cost_who(diagnosis, cost),
 				human_duration(cost->total_ns).text,
-				cost->stacks.count ? ", in " : "",
+				cost->stacks.count ? ", mostly in " : "",
 				cost->stacks.count ? cost_code(diagnosis, cost) : ""));
 	}
 	return NULL;
