@@ -20,9 +20,12 @@ static __always_inline void cpu_wait_begin(struct target *target, struct task_st
 	struct task_struct___grouped *grouped = (void *)task;
 	if (!bpf_core_field_exists(grouped->sched_task_group->cfs_bandwidth))
 		return;
+	/* The kernel's summary of the quotas above a cgroup is wrong before Linux 6.6. */
 	struct task_group *group = grouped->sched_task_group;
-	if (group->parent && group->cfs_bandwidth.hierarchical_quota != -1)
-		throttles_note(target, address_of(group));
+	for (int i = 0; group->cfs_bandwidth.quota <= 0; i++)
+		if (!(group = group->parent) || i == THROTTLE_LEVELS - 1)
+			return;
+	throttles_note(target, (__u64)BPF_CORE_READ(grouped, sched_task_group));
 }
 
 /* For how long a thread that is known to be runnable has been so. */

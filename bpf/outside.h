@@ -33,7 +33,7 @@ struct css_set {
 };
 
 struct cfs_bandwidth {
-	__s64 period, quota, hierarchical_quota; /* A quota is -1 if there is none. */
+	__s64 period, quota; /* A quota is -1 if there is none. */
 	__u64 throttled_time;
 };
 

@@ -8,8 +8,7 @@ static void holdup_set_task(struct holdup *holdup, const struct tracer_reader *r
 {
 	const struct task *leader = model_task(reader_model(reader), task->pid);
 	holdup->pid = task->pid;
-	holdup->tid = task->tid;
-	memcpy(holdup->comm, task->comm, COMM_SIZE);
+	holdup->task = task;
 	memcpy(holdup->program, (leader ?: task)->comm, COMM_SIZE);
 }
 
@@ -88,10 +87,7 @@ bool holdup_of_event(const struct tracer_reader *reader, const struct tracer_eve
 		return false;
 	holdup.weight_ns = holdup.end_ns - holdup.start_ns;
 	holdup_set_task(&holdup, reader, task);
-	if (event->kind == EVENT_tcp_retry || event->kind == EVENT_oom_kill) {
-		holdup.tid = 0;
-		memcpy(holdup.comm, holdup.program, COMM_SIZE);
-	}
+	holdup.of_process = event->kind == EVENT_tcp_retry || event->kind == EVENT_oom_kill;
 	*ret = holdup;
 	return true;
 }

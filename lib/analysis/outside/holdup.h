@@ -10,10 +10,12 @@
 
 struct holdup {
 	enum reason reason;
-	uint32_t pid, tid; /* The second is 0 if it was the process as a whole. */
-	char comm[COMM_SIZE], program[COMM_SIZE]; /* The thread's name, and its process's. */
-	uint64_t start_ns, end_ns;		  /* Cut to the range. */
-	uint64_t weight_ns;			  /* The time that it stands for. */
+	const struct task *task; /* Only while the event or the wait is at hand. */
+	uint32_t pid;
+	bool of_process;	   /* As a whole; the task is any of its threads. */
+	char program[COMM_SIZE];   /* The process's name. */
+	uint64_t start_ns, end_ns; /* Cut to the range. */
+	uint64_t weight_ns;	   /* The time that it stands for. */
 	uint32_t stack;
 	uint32_t subject; /* A string: the file, the cgroup, the peer or the socket. */
 	struct party party;

@@ -48,11 +48,12 @@ static struct tracer_error *total_add(struct tally *tally, unsigned by, const st
 	total_note(total, holdup);
 	const struct map_entry *container = map_find(&tally->containers, total->holdup.pid);
 	total->container = container ? (uint32_t)container->value : 0;
-	struct task task = { holdup->pid, holdup->tid };
-	memcpy(task.comm, holdup->comm, COMM_SIZE);
+	TRY(cost_add(&total->cost, holdup->task, holdup->start_ns, holdup->end_ns,
+		     holdup->weight_ns, holdup->stack));
+	if (holdup->of_process)
+		total->cost.tid = 0;
 	*ret = id - 1;
-	return cost_add(&total->cost, &task, holdup->start_ns, holdup->end_ns, holdup->weight_ns,
-			holdup->stack);
+	return NULL;
 }
 
 struct tracer_error *tally_add(struct tally *tally, const struct tally_spec *spec,
@@ -117,12 +118,14 @@ const char *total_who(struct diagnosis *diagnosis, const struct total *total)
 {
 	const struct cost *cost = &total->cost;
 	const char *program = total->holdup.program;
-	const char *who =
-		!cost->pid  ? diagnosis_printf(diagnosis, "%s processes", program)
-		: cost->tid ? cost_who(diagnosis, cost)
-		: !total->holdup.tid
-			? diagnosis_printf(diagnosis, "%s (pid %u)", program, cost->pid)
-			: diagnosis_printf(diagnosis, "threads of %s (pid %u)", program, cost->pid);
+	const char *who = cost_who(diagnosis, cost);
+	/* Threads have many names, and their process one. */
+	if (!cost->pid)
+		who = diagnosis_printf(diagnosis, "%s processes", program);
+	else if (!cost->tid)
+		who = diagnosis_printf(diagnosis, "%s%s (pid %u)",
+				       total->holdup.of_process ? "" : "threads of ", program,
+				       cost->pid);
 	if (!total->container)
 		return who;
 	return diagnosis_printf(diagnosis, "%s in container %s", who,
