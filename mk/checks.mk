@@ -47,10 +47,13 @@ SANITIZE_tsan = -fsanitize=thread -Wno-tsan
 .PHONY: check-faults check-sanitizers
 sanitized-%: all
 	$(Q)$(MAKE) BUILD=$(BUILD)/$* CFLAGS='-O1 -g1' SANITIZE='$(SANITIZE_$*)' \
-		$(BUILD)/$*/tracectl $(BUILD)/$*/tracerd
+		$(BUILD)/$*/tracectl $(BUILD)/$*/tracerd $(BUILD)/$*/tests/unit/stacks/test_walk_pool
 	$(Q)ln -f $(PRELOAD) $(TOOL) $(BUILD)/$*/
 
+# Left to the load, the pool that unwinds would seldom have a second thread.
+test-under-%: export TRACER_UNWIND_THREADS ?= 4
 test-under-%: test-programs sanitized-%
+	$(BUILD)/$*/tests/unit/stacks/test_walk_pool
 	TRACER_BUILD=$(abspath $(BUILD)) TRACER_SANITIZER=$* PYTHONPATH=tests \
 		$(PYTHON) -m pytest -p sanitizers.reports -n $(JOBS) --dist loadfile $(or $(TESTS),tests/e2e)
 

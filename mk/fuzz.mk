@@ -31,7 +31,7 @@ $(FUZZER)options: $$(FUZZ_CLI_OBJECTS) $(call daemon_part,server/config%)
 $(FUZZER)options: FUZZ_WRAPPED := getgrnam
 $(FUZZER)messages: $(filter-out %/daemon/main.o %/closer.o,$(DAEMON_OBJECTS))
 $(FUZZER)messages: FUZZ_WRAPPED := job_launch fork kill sd_event_add_child
-$(FUZZER)rings: $(filter-out %/writer/launch.o %/writer/confine.o,$(call daemon_part,writer/% shared/%))
+$(FUZZER)rings: $(WRITER_OBJECTS)
 
 $(FUZZER)runtimes: $(call fuzz_objects,runtime_rig.c) $(RUNTIME_OBJECTS)
 $(FUZZER)runtimes: FUZZ_WRAPPED := pread

@@ -17,6 +17,11 @@ $(BUILD)/tests/unit/daemon/test_queue: $(call objects,daemon/shared/queue.c daem
 $(BUILD)/tests/unit/daemon/test_sandbox: $(call objects,daemon/shared/sandbox.c)
 $(BUILD)/tests/unit/stacks/test_opener: $(call objects,$(wildcard daemon/collector/files/*.c) \
 	daemon/writer/stacks/remote_finder.c)
+# A writer without its process and its sandbox.
+WRITER_OBJECTS := $(filter-out %/launch.o %/confine.o,$(call objects,$(call sources,daemon/writer \
+	daemon/shared)))
+$(BUILD)/tests/unit/stacks/test_walk_pool: $(WRITER_OBJECTS) $(RUNTIME_OBJECTS)
+$(BUILD)/tests/unit/stacks/test_walk_pool: ALL_LDFLAGS += -Wl,--wrap=walker_run,--wrap=encoder_set_info
 
 $(BUILD)/tests/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h)
 	$(call step,CC)
