@@ -21,7 +21,8 @@ $(BUILD)/tests/unit/stacks/test_opener: $(call objects,$(wildcard daemon/collect
 WRITER_OBJECTS := $(filter-out %/launch.o %/confine.o,$(call objects,$(call sources,daemon/writer \
 	daemon/shared)))
 $(BUILD)/tests/unit/stacks/test_walk_pool: $(WRITER_OBJECTS) $(RUNTIME_OBJECTS)
-$(BUILD)/tests/unit/stacks/test_walk_pool: ALL_LDFLAGS += -Wl,--wrap=walker_run,--wrap=encoder_set_info
+$(BUILD)/tests/unit/stacks/test_walk_pool: ALL_LDFLAGS += \
+	-Wl,--wrap=walker_run,--wrap=encoder_set_info,--wrap=sandbox_close_parser
 
 $(BUILD)/tests/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h)
 	$(call step,CC)

@@ -11,7 +11,7 @@ enum {
 /* Only an entry's has the arguments. */
 struct raw_call {
 	struct record header;
-	__u64 cookie; /* See calls/cookie.h. */
+	__u64 cookie; /* See call_cookie.h. */
 	__u64 goroutine, sp, return_address;
 	__u64 result, flags;
 	__u64 args[6];

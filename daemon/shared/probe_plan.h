@@ -1,6 +1,6 @@
 /*
  * Where a file's probes go. The collector parses no ELF, so it sends each file to a module of the
- * writer, which has a planner (writer/planner.h) read it, and gets the places back in a memfd.
+ * writer, which has a planner (services/planner.h) read it, and gets the places back in a memfd.
  */
 #pragma once
 

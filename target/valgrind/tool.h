@@ -32,7 +32,7 @@ struct thread {
 	uint32_t tid;
 	enum run_start start; /* Of its next run. */
 	Addr entry_sp;	      /* At the entry to --within's function; 0 outside it. */
-	Long unseen;	      /* See exact/unseen.h. */
+	Long unseen;	      /* See common/unseen.h. */
 	/* The system call that it is in. */
 	uint64_t syscall_time;
 	UWord args[6];

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* What Valgrind has no option for is changed with the linker's --wrap; see mk/valgrind.mk. */
+/* What Valgrind has no option for is changed with the linker's --wrap; see mk/target.mk. */
 #include "tool.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

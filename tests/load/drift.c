@@ -18,7 +18,7 @@
 #define LIBRARIES_KEPT 20
 #define FILES_PER_TICK 8
 #define BLOCKS_KEPT 100
-#define BUILD_ID_START "XXXXXXXX" /* mk/load.mk puts it there. */
+#define BUILD_ID_START "XXXXXXXX" /* mk/test-programs.mk puts it there. */
 
 static char image[1 << 17];
 static size_t image_size;

@@ -1,4 +1,4 @@
-/* An object's code and functions, as a trace stores them for PT; see format/events/pt.h. */
+/* An object's code and functions, as a trace stores them for PT; see wire/events/pt.h. */
 #pragma once
 
 #include "base/buf.h"

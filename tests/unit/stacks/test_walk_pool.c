@@ -140,6 +140,13 @@ static unsigned helped;
 /* The linker's --wrap leads these calls here. NOLINTBEGIN(bugprone-reserved-identifier) */
 __typeof__(encoder_set_info) __wrap_encoder_set_info, __real_encoder_set_info;
 __typeof__(walker_run) __wrap_walker_run, __real_walker_run;
+bool __wrap_sandbox_close_parser(void);
+
+/* Its limit on memory would leave a sanitizer none. */
+bool __wrap_sandbox_close_parser(void)
+{
+	return true;
+}
 
 void __wrap_encoder_set_info(struct encoder *encoder, const char *key, const char *value)
 {
