@@ -57,13 +57,13 @@ struct ring_slot {
 };
 
 #define RING_SLOT_LIMIT 16384
-#define RING_SEAL_SIZE_BITS 16
+#define RING_SLOT_SIZE_BITS 16
 #define PROCESS_RING_SIZE (4 << 20)
 
 static inline __attribute__((always_inline)) __u64 ring_commit_word(__u64 secret, __u64 position,
 								    __u64 slot_size)
 {
-	return ((position << RING_SEAL_SIZE_BITS) | slot_size) ^ secret;
+	return ((position << RING_SLOT_SIZE_BITS) | slot_size) ^ secret;
 }
 
 /* The payload of RAW_TRACEPOINT, which the kernel's entry follows, and of RAW_TRACEPOINT_FORMAT. */

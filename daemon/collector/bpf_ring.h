@@ -41,7 +41,7 @@ static inline bool ring_reading_peek(struct ring_reading *reading)
 		(const void *)((const char *)(ring->header + 1) + (reading->tail & ring->mask));
 	reading->slot_size = __atomic_load_n(&slot->commit, __ATOMIC_ACQUIRE) ^
 			     ring_commit_word(ring->secret, reading->tail, 0);
-	if (reading->slot_size >> RING_SEAL_SIZE_BITS)
+	if (reading->slot_size >> RING_SLOT_SIZE_BITS)
 		return false;
 	size_t size = MIN(slot->record.size, reading->slot_size - sizeof(slot->commit));
 	reading->record = &slot->record;

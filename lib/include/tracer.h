@@ -13,7 +13,6 @@
 #include <stdint.h>
 
 #include "tracer_insn.h"
-#include "tracer_preload.h"
 
 #ifdef __cplusplus
 extern "C" {
