@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Copies the current task's user stack, a page at a time and around holes. */
 #include "runtime.h"
-#include "wire/go_records.h"
 
 #define HOLE_SHARE 8	    /* Of a page, for the fault that finds it missing. */
 #define HOLE_TRUST_NS 32768 /* For each page: about forty times what probing it costs. */
@@ -105,21 +104,6 @@ struct stack_loop {
 static long stack_copy_step(__u32 index, struct stack_loop *loop)
 {
 	return stack_copy_page(&loop->copy, loop->target) ? 1 : 0;
-}
-
-/* A goroutine's g starts with the bounds of its stack. */
-__noinline __u64 goroutine_top(__u64 sp, __u64 goroutine)
-{
-	__u64 bounds[2], self;
-	if (bpf_probe_read_user(bounds, sizeof(bounds), (void *)goroutine) || sp < bounds[0] ||
-	    bounds[1] - sp > STACK_SPAN_LIMIT)
-		return 0;
-	/* A goroutine holds its own address, and a g0 is the first field of its m. */
-	bpf_probe_read_user(&self, sizeof(self), &((struct go_g *)goroutine)->m);
-	bpf_probe_read_user(&self, sizeof(self), (void *)self);
-	if (self != goroutine)
-		bpf_probe_read_user(&self, sizeof(self), &((struct go_g *)goroutine)->self);
-	return self == goroutine ? bounds[1] : 0;
 }
 
 struct context_search {

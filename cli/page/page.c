@@ -7,56 +7,9 @@
 #include "text/safe.h"
 
 #define DATA_MARK "\"the data goes here\""
-#define UTF8_MAX_SIZE 4
 #define TITLE_COLUMNS 200
 
 EMBED(page_template, "page.html");
-
-void page_put_text(struct page *page, const char *key, struct bytes text, size_t columns)
-{
-	scoped(buf_deinit) struct buf shown = { 0 };
-	/* Combining characters have no width, so columns alone would not bound the size. */
-	text.size = MIN(text.size, (columns + 1) * UTF8_MAX_SIZE);
-	text_put_fitted(&shown, text, columns);
-	json_put_key(&page->data, key);
-	text_put_json(&page->data, buf_bytes(&shown));
-}
-
-uint32_t page_bin(const struct page *page, uint64_t time, uint32_t bins)
-{
-	unsigned __int128 elapsed = time - MIN(time, page->from_ns);
-	return (uint32_t)MIN(elapsed * bins / page->duration_ns, bins - 1);
-}
-
-uint64_t page_bin_start(const struct page *page, uint32_t bin, uint32_t bins)
-{
-	return page->from_ns +
-	       (uint64_t)(((unsigned __int128)page->duration_ns * bin + bins - 1) / bins);
-}
-
-struct tracer_error *page_run_view(struct page *page, const char *name, const char *by,
-				   const struct rows **ret)
-{
-	static const struct rows none;
-	*ret = &none;
-	const struct view *plain = view_find(name, NULL), *view = view_find(name, by);
-	if (!plain || !(plain->kinds & page->totals->kinds) || (by && view == plain))
-		return NULL;
-	/* Each run is a pass over the trace, so none is made twice. */
-	const struct rows *known = summary_rows_of(page->summary, view->run);
-	*ret = known ?: map_get(&page->view_rows, (uintptr_t)view);
-	if (*ret)
-		return NULL;
-	struct rows *rows = map_get_zeroed(&page->view_rows, (uintptr_t)view, sizeof(*rows));
-	if (!rows)
-		return tracer_error_nomem();
-	*ret = rows;
-	rows->limit = PAGE_TABLE_ROWS;
-	if (!view->of_totals)
-		return view_run(view, page->input, rows);
-	view->of_totals(page->reader, page->totals, rows);
-	return rows_error(rows);
-}
 
 static struct tracer_error *page_put_heap(struct page *page)
 {
