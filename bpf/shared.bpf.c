@@ -19,6 +19,7 @@ struct target_map targets SEC(".maps");
 struct self_interrupt_map self_interrupts SEC(".maps");
 
 const volatile struct settings settings = { 0 };
+const volatile struct syscall_rule syscall_rules[SYSCALL_RULE_COUNT] = { 0 };
 const volatile __u32 stack_copy_limit = STACK_COPY_DEFAULT;
 const volatile __u64 wait_threshold_ns = 0;
 __u32 runtime_plans_exist = 0, go_plans_exist = 0;

@@ -8,7 +8,6 @@
 
 #define UNFINISHED_PATH_SIZE 256
 
-const volatile struct syscall_rule syscall_rules[SYSCALL_RULE_COUNT] = { 0 };
 const volatile struct syscall_options syscall_options = { 0 };
 const volatile bool accepts_are_checked = false;
 

@@ -1,9 +1,8 @@
-/* Recognises a connection's protocol, keeps its queue, and gets back in step after a gap. */
+/* Recognises a connection's protocol, feeds its parser, and gets back in step after a gap. */
 #include "base/shortage.h"
 #include "protocols/protocol.h"
 
 #define OPENING_LIMIT 8192
-#define QUEUE_LIMIT 32768
 
 /* The surest signatures come first. */
 static const struct protocol *const protocols[] = {
@@ -48,46 +47,6 @@ void conversation_destroy(struct conversation *conversation)
 	free(conversation);
 }
 
-uint32_t request_start(struct conversation *conversation, struct bytes name, unsigned flags)
-{
-	struct new_request request = { conversation->protocol->id, conversation->role, flags,
-				       bytes_upto(name, REQUEST_NAME_LIMIT), &conversation->first, &conversation->now };
-	return conversation->listener->start(conversation->owner, &request);
-}
-
-void request_end(struct conversation *conversation, uint32_t request, enum request_outcome outcome,
-		 uint32_t status)
-{
-	if (request)
-		conversation->listener->end(conversation->owner, request, outcome, status,
-					    &conversation->now);
-}
-
-static void pending_pop(struct conversation *conversation, enum request_outcome outcome,
-			const struct transfer *last)
-{
-	struct pending oldest = conversation->queue.items[conversation->queue_head++];
-	size_t left = pending_count(conversation);
-	if (left <= conversation->queue_head) {
-		memmove(conversation->queue.items,
-			conversation->queue.items + conversation->queue_head,
-			left * sizeof(oldest));
-		conversation->queue.count = left;
-		conversation->queue_head = 0;
-	}
-	if (outcome == OUTCOME_ANSWERED && oldest.failed)
-		outcome = OUTCOME_FAILED;
-	if (oldest.request)
-		conversation->listener->end(conversation->owner, oldest.request, outcome,
-					    oldest.status, last);
-}
-
-void pending_finish(struct conversation *conversation)
-{
-	if (pending_count(conversation))
-		pending_pop(conversation, OUTCOME_ANSWERED, &conversation->now);
-}
-
 /* Ends what is in the queue at the last byte of the responses that could not be told apart. */
 static void lost_responses_settle(struct conversation *conversation)
 {
@@ -100,29 +59,6 @@ static void lost_responses_settle(struct conversation *conversation)
 		pending_pop(conversation, requests > 1 ? OUTCOME_UNCERTAIN : OUTCOME_ANSWERED,
 			    &conversation->answered);
 	conversation->has_lost_bytes = false;
-}
-
-void pending_push(struct conversation *conversation, uint32_t request, uint32_t type, uint32_t key)
-{
-	if (pending_count(conversation) >= QUEUE_LIMIT)
-		pending_pop(conversation, OUTCOME_UNCERTAIN, &conversation->now);
-	if (!vec_push(&conversation->queue, (struct pending){ request, type, .key = key }))
-		request_end(conversation, request, OUTCOME_UNCERTAIN, 0);
-}
-
-void conversation_lose(struct conversation *conversation, enum side side)
-{
-	if (conversation->lost[side])
-		return;
-	conversation->lost[side] = true;
-	conversation->has_lost_bytes |= side == RESPONSES;
-	if (side == REQUESTS || conversation->protocol->multiplexed)
-		conversation->listener->unfollowed(conversation->owner, UNFOLLOWED_GAP);
-}
-
-void conversation_abandon(struct conversation *conversation)
-{
-	conversation->abandoned = true;
 }
 
 static void open_requests_end(struct conversation *conversation, enum request_outcome outcome)
@@ -265,7 +201,8 @@ static void opening_feed(struct conversation *conversation, const struct piece *
 		earlier = opening->size = 0;
 		conversation->encrypted =
 			!(conversation->traits & CONVERSATION_DATAGRAMS) && is_tls(piece->data);
-		verdict = protocol_recognise(conversation, piece->data, piece->direction, &protocol);
+		verdict =
+			protocol_recognise(conversation, piece->data, piece->direction, &protocol);
 		conversation->first = conversation->now;
 		conversation->opening_direction = piece->direction;
 		if (verdict == VERDICT_MAYBE)

@@ -24,7 +24,7 @@ enum verdict {
 struct protocol {
 	enum request_protocol id;
 	size_t state_size; /* Zeroed memory, at conversation->state. */
-	bool multiplexed;  /* Responses come in any order, and the parser keeps the open requests. */
+	bool multiplexed; /* Responses come in any order, and the parser keeps the open requests. */
 	/* Responses can look like requests, so the role must agree with how the socket was made. */
 	bool symmetric;
 	/* Whether a client's message starts here. */
@@ -91,6 +91,9 @@ void request_end(struct conversation *conversation, uint32_t request, enum reque
 
 /* The queue, for protocols that answer in order. */
 void pending_push(struct conversation *conversation, uint32_t request, uint32_t type, uint32_t key);
+/* Ends the oldest, which must exist. */
+void pending_pop(struct conversation *conversation, enum request_outcome outcome,
+		 const struct transfer *last);
 /* Ends the oldest with its status, if there is one. */
 void pending_finish(struct conversation *conversation);
 

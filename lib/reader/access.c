@@ -107,17 +107,6 @@ bool reader_selects_cpu(const struct tracer_reader *reader, uint32_t cpu)
 	return filter_selects_cpu(&reader->filter, cpu);
 }
 
-struct tracer_error *reader_narrow(struct tracer_reader *reader, const char *request_glob,
-				   struct scope *scope)
-{
-	if (!(reader->request_glob = strdup(request_glob)))
-		return tracer_error_nomem();
-	reader->scope = *scope;
-	*scope = (struct scope){ 0 };
-	reader->wanted = ALL_KINDS;
-	return reader_rewind(reader);
-}
-
 const char *reader_request_glob(const struct tracer_reader *reader)
 {
 	return reader->request_glob;

@@ -328,3 +328,14 @@ const char *tracer_reader_warning(struct tracer_reader *reader)
 			 (double)(input->end_time - input->start_time) / SEC);
 	return input->damaged || unfinished ? reader->warning : NULL;
 }
+
+struct tracer_error *reader_narrow(struct tracer_reader *reader, const char *request_glob,
+				   struct scope *scope)
+{
+	if (!(reader->request_glob = strdup(request_glob)))
+		return tracer_error_nomem();
+	reader->scope = *scope;
+	*scope = (struct scope){ 0 };
+	reader->wanted = ALL_KINDS;
+	return reader_rewind(reader);
+}
