@@ -7,6 +7,7 @@
 
 #define TASKS_LIMIT_NS (100 * MSEC)
 #define WINDOW_SIZE 16
+#define CHANGE_LIMIT 16
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity) __attribute__((weak));
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed);
@@ -109,9 +110,18 @@ static size_t below(size_t limit, unsigned *seed)
 	return (size_t)rand_r(seed) % limit;
 }
 
+static uint8_t *window_choose(const entries *all, unsigned *seed)
+{
+	/* The last are the thread's own, and the first only describe the layout. */
+	size_t from_end = below(below(all->count, seed) + 1, seed);
+	struct bytes bytes = all->items[all->count - 1 - from_end].bytes;
+	return (uint8_t *)bytes.data + (below(bytes.size - WINDOW_SIZE + 1, seed) & ~(size_t)7);
+}
+
 /*
- * Changes a few bytes of one record in place, since a shift would spoil every pointer. A word that
- * is copied from another record makes loops, and objects of the wrong type.
+ * Changes bytes in place, since a shift would spoil every pointer, and in several places, since
+ * most are never read. A word that is copied from elsewhere makes loops, and objects of the wrong
+ * type.
  */
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed)
 {
@@ -119,22 +129,17 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
 	scoped_vec entries all = { 0 };
 	cursor_u8(&input);
 	for (struct entry entry; entry_next(&input, &entry);)
-		if (entry.bytes.size >= WINDOW_SIZE)
+		if (entry.bytes.size >= WINDOW_SIZE && entry.record.kind != RIG_SYMBOL)
 			fuzz_require(vec_push(&all, entry));
 	if (!all.count || !below(100, &seed))
 		return LLVMFuzzerMutate(data, size, capacity);
-	uint8_t *places[2];
-	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-		/* The last are the thread's own, and the first only describe the layout. */
-		struct bytes bytes =
-			all.items[all.count - 1 - below(below(all.count, &seed) + 1, &seed)].bytes;
-		places[i] = (uint8_t *)bytes.data +
-			    (below(bytes.size - WINDOW_SIZE + 1, &seed) & ~(size_t)7);
+	for (size_t changes = 1 + below(CHANGE_LIMIT, &seed); changes--;) {
+		uint8_t *window = window_choose(&all, &seed);
+		size_t word = below(2, &seed) * sizeof(uint64_t);
+		if (below(3, &seed))
+			LLVMFuzzerMutate(window, WINDOW_SIZE, WINDOW_SIZE);
+		else
+			memmove(window + word, window_choose(&all, &seed), sizeof(uint64_t));
 	}
-	size_t word = below(2, &seed) * sizeof(uint64_t);
-	if (!below(3, &seed))
-		memmove(places[0] + word, places[1], sizeof(uint64_t));
-	else
-		LLVMFuzzerMutate(places[0], WINDOW_SIZE, WINDOW_SIZE);
 	return size;
 }

@@ -44,6 +44,8 @@ void rig_add(struct rig *rig, struct rig_record record, struct bytes bytes)
 		fuzz_require(vec_push(&rig->notes, fuzz_copy(bytes)));
 	} else if (record.kind == RIG_FILE) {
 		rig->file = bytes;
+	} else if (record.kind == RIG_FORK) {
+		rig->forks = true;
 	}
 }
 
@@ -155,11 +157,10 @@ static void runtime_exercise(struct rig *rig, const struct process *process,
 		runtime_tasks_list(stack, process, runtime, frames_check, rig);
 }
 
-/* The process, and then a fork of it. */
 static void processes_run(struct rig *rig, const struct process *process, struct object *object)
 {
 	struct runtime_process *runtimes[2] = { NULL };
-	for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++) {
+	for (size_t i = 0; i <= rig->forks; i++) {
 		struct runtime_process settings = { rig->ops, &rig->host, object, .pid = PID,
 						    .memory_fd = -1 };
 		fuzz_require(runtimes[i] = runtime_process_create(&settings));
@@ -183,7 +184,8 @@ size_t rig_run(struct rig *rig)
 	rig->snapshot.abi = &abi_x86_64;
 	rig->snapshot.pieces = &rig->stack;
 	rig->snapshot.piece_count = 1;
-	rig->stack.bytes = fuzz_copy(rig->stack.bytes);
+	rig->stack.bytes =
+		fuzz_copy(rig->stack.bytes.size ? rig->stack.bytes : bytes_of_string(""));
 
 	const struct process *process = model_process(&rig->model, PID);
 	struct object *object = NULL;

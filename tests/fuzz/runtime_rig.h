@@ -26,6 +26,7 @@ enum rig_kind {
 	RIG_NOTE,
 	RIG_FILE,   /* What a perf map or a jitdump holds. */
 	RIG_MIRROR, /* Every address that has no block shows one of the others. */
+	RIG_FORK,   /* The same again in a fork of the process. */
 	RIG_KIND_COUNT,
 };
 
@@ -41,6 +42,7 @@ struct rig {
 	VEC(struct bytes) parts, notes;
 	struct bytes file;
 	struct runtime_plan plan;
+	bool forks;
 	size_t named;
 };
 

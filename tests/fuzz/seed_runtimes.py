@@ -8,7 +8,7 @@ from pathlib import Path
 from support.harness import BUILD, run, running, wait_until
 from support.runtimes import listed
 
-MAPPING, REGISTERS, STACK, PART, NOTE, FILE, MIRROR = range(2, 9)
+MAPPING, REGISTERS, STACK, PART, NOTE, FILE, MIRROR, FORK = range(2, 10)
 
 PYTHON = """
 import asyncio
@@ -123,7 +123,7 @@ def make_all(scratch):
     for seed in real_programs(scratch) if os.geteuid() == 0 else ():
         yield seed
         yield seed + record(MIRROR, address=1)
-        yield seed + record(NOTE, bytes(64)) + record(PART, bytes(64))
+        yield seed + record(NOTE, bytes(64)) + record(PART, bytes(64)) + record(FORK)
     for seed in generated_code():
         yield seed
         yield seed + record(MIRROR, address=1)

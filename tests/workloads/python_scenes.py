@@ -4,6 +4,7 @@ Usage: python_scenes.py [SCENE...]
 """
 
 import asyncio
+import contextlib
 import ctypes
 import gc
 import json
@@ -186,6 +187,17 @@ def shares():
     for _ in range(5):
         spin(here("three quarters", 0.03))
         spin(here("one quarter", 0.01))
+
+
+def subinterpreter():
+    source = "import time\ndef guest(end):\n while time.thread_time() < end: sum(range(9999))\n"
+    source += f"guest(time.thread_time() + {TURN})"
+    for name in "_xxsubinterpreters", "_interpreters":
+        with contextlib.suppress(ImportError):
+            interpreters = __import__(name)
+    interpreter = interpreters.create()
+    interpreters.run_string(interpreter, here("subinterpreter", source))
+    interpreters.destroy(interpreter)
 
 
 def churn_leaf(number):

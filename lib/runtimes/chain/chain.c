@@ -110,12 +110,14 @@ static struct thread_state read_rows(struct runtime_process *process, struct cha
 	struct thread_state thread = { 0 };
 	chain->frames.count = chain->groups.count = 0;
 	vec_for_each(&chain->rows, row) {
+		/* Another interpreter's chain may follow the end of one. */
+		thread.whole &= row->kind != CHAIN_ROW_LOCK;
 		if (row->kind == CHAIN_ROW_FRAME && !add_frame(process, chain, row))
 			break;
 		if (row->kind == CHAIN_ROW_ENTRY && !end_group(chain, row->address))
 			break;
 		if (row->kind == CHAIN_ROW_LOCK)
-			thread.awaits_lock =
+			thread.awaits_lock |=
 				row->last_holder != row->thread &&
 				capture->snapshot->registers[capture->snapshot->abi
 								     ->syscall_argument] -

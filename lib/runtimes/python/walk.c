@@ -7,6 +7,7 @@ enum word {
 	INTERPRETER,
 	THREAD,
 	NEXT_THREAD,
+	HAS_OTHERS, /* There are several interpreters. */
 	CFRAME,
 	FRAME,
 	CODE,
@@ -28,16 +29,23 @@ enum label {
 	READ_CODE,
 	EMIT_FRAME,
 	NEXT_FRAME,
+	END,
 	NAME_IS_ASCII,
 	FILE_IS_ASCII,
 	STOP,
 };
 
-/* The state of the thread that was remembered is tried first, then those of every interpreter. */
+/*
+ * The thread's state that was remembered is tried first. With several interpreters it may have a
+ * state in each, and all are walked: the newest interpreter's first, as the others have called it.
+ */
 static void find_thread(const struct python_layout *layout, struct chain_program *p)
 {
 	chain_put(p, CHAIN_ADD, INTERPRETER, RUNTIME, CHAIN_ZERO,
 		  layout->runtime_interpreters - layout->interpreter_next);
+	chain_load(p, A, INTERPRETER, layout->interpreter_next);
+	chain_load(p, HAS_OTHERS, A, layout->interpreter_next);
+	chain_jump_if_set(p, FIND_THREAD, HAS_OTHERS);
 	chain_move(p, KEY, SEED);
 	chain_put(p, CHAIN_HASH, KEY, CHAIN_THREAD_POINTER, 1, 0);
 	chain_put(p, CHAIN_RECALL, THREAD, KEY, 0, 0);
@@ -186,8 +194,7 @@ static void walk_frames(const struct python_layout *layout, struct chain_program
 		chain_put(p, CHAIN_JUMP_IF_DIFFERENT, STOP, A, CHAIN_ZERO, layout->owner_is_entry);
 		chain_emit(p, CHAIN_ROW_ENTRY, FRAME);
 		chain_jump_if_set(p, NEXT_FRAME, chain_word(frame, layout->frame_previous));
-		chain_emit(p, CHAIN_ROW_END, CHAIN_ZERO);
-		chain_jump(p, STOP);
+		chain_jump(p, END);
 	}
 
 	chain_label(p, READ_CODE);
@@ -212,9 +219,12 @@ static void walk_frames(const struct python_layout *layout, struct chain_program
 	if (layout->minor == 11) {
 		chain_load(p, A, CFRAME, layout->cframe_previous);
 		chain_jump_if_set(p, STOP, A);
+	} else if (layout->minor > 11) {
+		chain_jump(p, STOP);
 	}
-	if (layout->minor <= 11)
-		chain_emit(p, CHAIN_ROW_END, CHAIN_ZERO);
+	chain_label(p, END);
+	chain_emit(p, CHAIN_ROW_END, CHAIN_ZERO);
+	chain_jump_if_set(p, FIND_THREAD, HAS_OTHERS);
 	chain_label(p, STOP);
 }
 

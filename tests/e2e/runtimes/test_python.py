@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import re
 import types
 from collections import Counter
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.harness import dump, needs_root, record, recording, report, running
-from support.harness import tell, tracectl, wait_until
+from support.harness import run, tell, tracectl, wait_until
 from support.python_programs import SCENES, SERVER
 from support.runtimes import assert_stacks_match, frames_of, names, places, share_whole, versions
 
@@ -91,6 +92,26 @@ def test_code_at_a_reused_address_has_its_own_name(played):
             assert truth["spans"][name][0] <= sample["time_ns"] <= truth["spans"][name][1]
             seen.add(name)
     assert len(seen) > len(truth["spans"]) / 2
+
+
+def test_an_interpreter_within_another(python, trace):
+    truth = play(trace, python, "-e", "cpu", scenes=["method", "subinterpreter"])["subinterpreter"]
+    stacks = frames_of(trace, "sample")
+    [file] = {frame["file"] for s in stacks for frame in s if frame["function"] == "guest"}
+    truth = [("guest", file, 3), ("<module>", file, 4), *truth]
+    assert file in ("<string>", "<script>")
+    assert_stacks_match(stacks, "python", truth, at_least=10)
+
+
+def test_with_the_jit_compiler(python, trace):
+    environment = {**os.environ, "PYTHON_JIT": "1"}
+    if run(
+        python, "-c", "import sys; assert sys._jit.is_enabled()", env=environment, status=None
+    ).returncode:
+        pytest.skip("this build has no JIT compiler")
+    done = record(trace, "--", python, SCENES, "method", "callback", env=environment)
+    for truth in json.loads(done.stdout).values():
+        assert_spins_as(frames_of(trace, "sample"), truth)
 
 
 def test_frames_that_come_and_go_are_never_wrong(python, trace):
