@@ -13,6 +13,8 @@ import threading
 import time
 import traceback
 
+HOLDING = ctypes.PyDLL(None)  # The C library, called with the GIL held.
+
 
 def places(frames):
     return [
@@ -115,20 +117,25 @@ def crunch(done):
 
 def doze(done):
     while not done:
-        ctypes.PyDLL(None).usleep(5000)  # PyDLL keeps the GIL.
+        HOLDING.usleep(5000)
 
 
-def time_blocked():
-    with open("/proc/thread-self/schedstat") as accounts:
-        running, runnable, _ = map(int, accounts.read().split())
-    return time.monotonic_ns() - running - runnable
+def time_blocked(accounts):
+    """The kernel's accounts and the clock are read together, and without giving the GIL up."""
+    text = ctypes.create_string_buffer(100)
+    while True:
+        now = time.monotonic_ns()
+        HOLDING.pread(accounts, text, ctypes.c_size_t(99), ctypes.c_long(0))
+        if time.monotonic_ns() - now < 200_000:
+            return now - sum(map(int, text.value.split()[:2]))
 
 
 def respond():
     """Each system call gives the GIL up, and it then takes 5 ms to get it back."""
-    start = time_blocked()
-    while (blocked := time_blocked() - start) < 300e6:
-        pass
+    accounts = HOLDING.open(b"/proc/thread-self/schedstat", os.O_RDONLY)
+    start = time_blocked(accounts)
+    while (blocked := time_blocked(accounts) - start) < 300e6:
+        os.fstat(accounts)
     return blocked
 
 
