@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.corpus import quick
-from support.harness import need, redis, run, running, tell, wait_until
+from support.harness import need, redis, run, running, tell, tracectl, wait_until
 from support.outside import (
     SOURCES,
     full_listener,
@@ -185,7 +185,9 @@ def test_node_reconnects_to_a_port_that_refuses(case, node):
     port = closed.getsockname()[1]
     with case.recording(node):
         assert tell(node, str(port)) == "gave up"
-    case.expect("retry_loop", f"127.0.0.1:{port}", "ECONNREFUSED 40 times", absent=["reload.flag"])
+    names = [f"127.0.0.1:{port}", "ECONNREFUSED 40 times"]
+    evidence = case.expect("retry_loop", *names, absent=["reload.flag"])["evidence"]
+    assert tracectl(*evidence.split()[1:]).stdout.count(names[0]) == 40
 
 
 def test_go_spins_on_an_empty_pipe(case, jobs):

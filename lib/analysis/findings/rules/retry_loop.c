@@ -4,7 +4,7 @@
  * Most errors are ordinary answers, such as EAGAIN or ENOENT. They count only if the thread spins
  * on them: it tries again at once, and moves no data in between. An error that says that something
  * is down or used up counts with the pauses between the attempts too, and whatever the thread logs,
- * until it takes new work from a socket.
+ * until it takes new work from a socket or sends on a TCP one.
  */
 #include "analysis/findings/costs.h"
 #include "syscall/decode.h"
@@ -21,10 +21,17 @@
 #define OBJECT_SIZE 256
 #define FIRST_RESTART_CODE 512
 
+/* What a cost's user fields hold. */
+enum {
+	FAILURE_COUNT,
+	FROM_TCP,
+};
+
 struct failure {
 	const char *call;
 	int error;
 	bool outage;
+	bool from_tcp; /* No system call's result shows it. */
 	uint64_t start_ns;
 	char object[OBJECT_SIZE]; /* The path, the address or the file. */
 };
@@ -98,7 +105,8 @@ static struct tracer_error *streak_claim(struct retries *retries, struct streak 
 	struct cost *cost = id ? costs_get(&retries->costs, id) : NULL;
 	if (!cost)
 		return tracer_error_nomem();
-	cost->user[0] += streak->unclaimed_count;
+	cost->user[FAILURE_COUNT] += streak->unclaimed_count;
+	cost->user[FROM_TCP] = failure->from_tcp;
 	uint64_t weight = streak->unclaimed_ns;
 	streak->unclaimed_count = streak->unclaimed_ns = 0;
 	return cost_add(cost, task, streak->unclaimed_since, streak->last_ns, weight, stack);
@@ -135,9 +143,19 @@ static struct tracer_error *failure_add(struct retries *retries, struct retry_th
 	return streak_claim(retries, streak, failure, task, stack);
 }
 
+static bool is_tcp(const char *file)
+{
+	return !strncmp(file, "TCP", strlen("TCP"));
+}
+
+static bool is_udp(const char *file)
+{
+	return !strncmp(file, "UDP", strlen("UDP"));
+}
+
 static bool is_socket(const char *file)
 {
-	return !strncmp(file, "TCP", 3) || !strncmp(file, "UDP", 3) || !strncmp(file, "UNIX", 4);
+	return is_tcp(file) || is_udp(file) || !strncmp(file, "UNIX", strlen("UNIX"));
 }
 
 static void success_note(struct retry_thread *thread, const struct syscall_info *info,
@@ -147,7 +165,8 @@ static void success_note(struct retry_thread *thread, const struct syscall_info 
 	bool opened = info->traits & TRAIT_NEW_FD;
 	if (moved || opened || info->path_arg >= 0)
 		thread->moved_data_ns = event->time;
-	if ((opened || (moved && info->traits & TRAIT_READS)) && is_socket(file))
+	if (((opened || (moved && info->traits & TRAIT_READS)) && is_socket(file)) ||
+	    (moved && is_tcp(file)))
 		thread->took_work_ns = event->time;
 }
 
@@ -166,13 +185,16 @@ static struct tracer_error *call_event(struct diagnosis *diagnosis, struct retri
 	}
 	int error = (int)-call->ret;
 	bool connects = !strcmp(info->name, "connect");
-	/* Contended futexes fail all the time. TCP's own event tells of each failure to connect. */
-	if (error >= FIRST_RESTART_CODE || info->traits & TRAIT_FUTEX ||
-	    (connects && error == ECONNREFUSED && !strncmp(file, "TCP", 3) &&
-	     diagnosis->kinds & KIND_BIT(EVENT_tcp_retry)))
+	/* Contended futexes fail all the time, and a resolver connects UDP sockets to find routes.
+	 */
+	if (error >= FIRST_RESTART_CODE || info->traits & TRAIT_FUTEX || (connects && is_udp(file)))
+		return NULL;
+	/* TCP's own event tells of these. */
+	if (connects && error == ECONNREFUSED && is_tcp(file) &&
+	    diagnosis->kinds & KIND_BIT(EVENT_tcp_retry))
 		return NULL;
 
-	struct failure failure = { info->name, error, is_outage(info->name, error),
+	struct failure failure = { info->name, error, is_outage(info->name, error), false,
 				   event->time - MIN(call->duration_ns, event->time) };
 	scoped(buf_deinit) struct buf address = { 0 };
 	if (connects || !strcmp(info->name, "bind"))
@@ -196,7 +218,7 @@ static struct tracer_error *refusal_event(struct diagnosis *diagnosis, struct re
 	    !reader_selects_task(reader, task) || event->time < diagnosis->from_ns ||
 	    event->time > diagnosis->to_ns)
 		return NULL;
-	struct failure failure = { "connect", ECONNREFUSED, true, event->time };
+	struct failure failure = { "connect", ECONNREFUSED, true, true, event->time };
 	bytes_to_string(bytes_of_string(reader_string(reader, (uint32_t)event->tcp_retry.peer)),
 			failure.object, OBJECT_SIZE);
 	return failure_add(retries, thread, task, &failure, event->time);
@@ -232,10 +254,16 @@ static struct tracer_error *retry_finish(struct diagnosis *diagnosis, void *stat
 	{
 		struct finding finding = finding_of_cost("retry_loop", "dump --failed", cost);
 		finding.explains = "cpu sleep";
+		/* These events have no thread to narrow them to. */
+		if (cost->user[FROM_TCP] && cost->pid)
+			finding.evidence = diagnosis_printf(
+				diagnosis, "dump --kind tcp_retry --pid %u", cost->pid);
+		else if (cost->user[FROM_TCP])
+			finding.evidence = "dump --kind tcp_retry";
 		TRY(finding_add(diagnosis, &finding, "%s %s times, which cost %s %s%s%s",
 				(const char *)intern_get(&retries->texts, (uint32_t)cost->key).data,
-				human_count(cost->user[0]).text, cost_who(diagnosis, cost),
-				human_duration(cost->total_ns).text,
+				human_count(cost->user[FAILURE_COUNT]).text,
+				cost_who(diagnosis, cost), human_duration(cost->total_ns).text,
 				cost->stacks.count ? ", mostly in " : "",
 				cost->stacks.count ? cost_code(diagnosis, cost) : ""));
 	}
