@@ -4,6 +4,7 @@
 
 #define PATH_ROOM 1024
 #define COMPONENT_SIZE 256
+#define FIRST_UTS_NAMESPACE 0xeffffffe /* Its inode, on every machine. */
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -13,6 +14,9 @@ struct new_utsname {
 
 struct uts_namespace {
 	struct new_utsname name;
+	struct {
+		unsigned int inum;
+	} ns;
 };
 
 struct nsproxy {
@@ -95,8 +99,10 @@ __noinline int placement_emit(struct target *target, __u64 address, __u64 time)
 	if (!record)
 		return 0;
 	record->cgroup = id;
-	BPF_CORE_READ_INTO(&record->host, (struct task_struct___namespaced *)task, nsproxy, uts_ns,
-			   name.nodename);
+	struct uts_namespace *names =
+		BPF_CORE_READ((struct task_struct___namespaced *)task, nsproxy, uts_ns);
+	BPF_CORE_READ_INTO(&record->host, names, name.nodename);
+	record->own_host = BPF_CORE_READ(names, ns.inum) != FIRST_UTS_NAMESPACE;
 	record_commit(&ticket, record);
 	return 0;
 }

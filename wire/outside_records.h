@@ -32,6 +32,7 @@ struct raw_tcp_retry {
 /* What tells whether a thread is in a container. */
 struct raw_placement {
 	struct record header;
-	__u64 cgroup; /* The id of a raw_file, or 0 for the root. */
+	__u64 cgroup;  /* The id of a raw_file, or 0 for the root. */
+	__u8 own_host; /* It has a UTS namespace other than the machine's. */
 	char host[HOST_NAME_SIZE];
 };

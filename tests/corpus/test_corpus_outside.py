@@ -1,4 +1,4 @@
-"""Causes outside the process. Those that need a cgroup's limits are in tests/vm/test_limits.py."""
+"""Causes outside the process. Those that need a cgroup's limits are in tests/vm/test_causes.py."""
 
 import os
 import resource

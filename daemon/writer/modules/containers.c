@@ -61,7 +61,9 @@ static void take_placement(struct writer *writer, void *state, const struct reco
 	if (!placement || !record->host[0] || !model_process(writer_model(writer), header->pid))
 		return;
 	memcpy(placement->cgroup, cgroup, size);
-	if (strncmp(record->host, containers->machine.nodename, sizeof(record->host)) != 0)
+	/* A service may have a namespace only so that it cannot rename the machine. */
+	if (record->own_host &&
+	    strncmp(record->host, containers->machine.nodename, sizeof(record->host)) != 0)
 		memcpy(placement->host, record->host, sizeof(placement->host) - 1);
 
 	const struct placement *old = map_get(&containers->placements, header->pid);

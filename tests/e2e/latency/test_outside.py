@@ -191,6 +191,33 @@ def test_retransmits_are_tcps_own_count_and_only_the_targets(trace):
     assert 1e9 <= row["total_ns"] <= took
 
 
+LOSSY = """
+import ctypes, socket, struct, time
+def retransmits():
+    return struct.unpack_from("I", sender.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 104), 100)[0]
+listener = socket.create_server(("127.0.0.1", 0))
+sender, receiver = socket.create_connection(listener.getsockname()), listener.accept()[0]
+ATTACH_FILTER, DETACH_FILTER, RETURN = 26, 27, 6
+drop_all = ctypes.create_string_buffer(struct.pack("HBBI", RETURN, 0, 0, 0))
+receiver.setsockopt(socket.SOL_SOCKET, ATTACH_FILTER, struct.pack("HP", 1, ctypes.addressof(drop_all)))
+start = time.monotonic_ns()
+sender.send(b"x")
+while retransmits() < 2:
+    time.sleep(0.01)
+receiver.setsockopt(socket.SOL_SOCKET, DETACH_FILTER, 0)
+receiver.recv(1)
+print(listener.getsockname()[1], retransmits(), time.monotonic_ns() - start)
+"""
+
+
+def test_lost_segments_are_counted_with_their_timeouts(trace):
+    port, count, took = map(int, record(trace, "--", sys.executable, "-Sc", LOSSY).stdout.split())
+    (row,) = reasons(trace, "retransmit")
+    assert (row["on"], row["count"]) == (f"127.0.0.1:{port}", count)
+    # The first is a probe for a lost tail, whose shorter timer is not counted.
+    assert took / 2 < row["total_ns"] <= took
+
+
 ACCEPTOR = """
 import socket, struct
 listener = socket.create_server(("127.0.0.1", 0), backlog=2)

@@ -1,4 +1,4 @@
-"""The corpus's scenarios that need a cgroup's limits, swap or a slow disk."""
+"""The corpus's scenarios that need a cgroup's limits, swap, a slow disk or an older kernel."""
 
 import re
 import shutil
@@ -36,13 +36,13 @@ end() {{ kill -KILL $target; wait $target || true; }}
 def play(guest, scene):
     """Runs a script that has the host's redis and nginx, and gives the case of its trace."""
     need(*PROGRAMS)
-    programs = [Path(shutil.which(name)) for name in PROGRAMS]
-    libraries = set(re.findall(r"=> (\S+)", run("ldd", *programs).stdout))
-    copies = scene / "servers"
-    copies.mkdir()
-    for path in (*programs, *libraries):
-        shutil.copy(path, copies)
-    guest.put("/opt", copies)
+    if guest.run("test -d /opt/servers", status=None).returncode:
+        programs = [shutil.which(name) for name in PROGRAMS]
+        libraries = set(re.findall(r"=> (\S+)", run("ldd", *programs).stdout))
+        (copies := scene / "servers").mkdir()
+        for path in (*programs, *libraries):
+            shutil.copy(path, copies)
+        guest.put("/opt", copies)
 
     def played(script):
         scene.run(PRELUDE + script)
@@ -178,3 +178,48 @@ def test_redis_is_killed_at_its_limit(play):
     )
     case.expect("memory_pressure", "OOM killer", "redis-server", CONTAINER, "16.0 MiB")
     assert len(dump(case.trace, "--kind", "oom_kill")) == counter(case, "memory.events", "oom_kill")
+
+
+def test_holders_of_locks_are_found_in_each_kernels_layout(play):
+    case = play(
+        r"""
+        range='open F, "+>>range"; $lock = pack "ssx4qqix4", F_WRLCK, 0, 5, 5, 0;
+               fcntl F, F_SETLKW, $lock; sleep shift'
+        listed() { (($(wc -l </proc/locks) >= $1)); }
+        locks=$(wc -l </proc/locks)
+        flock -F whole sleep 1000 & first=$!
+        perl -MFcntl -e "$range" 1000 & second=$!
+        await listed $((locks + 2))
+        flock -F whole true & early=$!
+        perl -MFcntl -e "$range" 0 & early+=,$!
+        await listed $((locks + 4))
+        (await test -e go; flock -F whole true & perl -MFcntl -e "$range" 0; wait) & late=$!
+        record -p $early,$late
+        touch go; await listed $((locks + 6)); sleep 1
+        kill $first $second; recorded
+        echo "flock $first"$'\n'"POSIX $second" >holders
+        """
+    )
+    rows = report(case.trace, "waits", "--by", "reason")["rows"]
+    for word, file in (("flock", "whole"), ("POSIX", "range")):
+        found = [(Path(row["on"]).name, row["by_pid"]) for row in rows if word in row["reason"]]
+        assert found == 2 * [(file, counter(case, "holders", word))]
+
+
+def test_a_full_accept_queue_is_seen_from_both_ends(play):
+    case = play(
+        r"""
+        tracectl record -- perl -MIO::Socket::INET -e '
+            $server = IO::Socket::INET->new(LocalAddr => "127.0.0.1:8081", Listen => 1);
+            sub dial { IO::Socket::INET->new("127.0.0.1:8081") }
+            dial; $server->accept;
+            @waiting = (dial, dial);
+            fork or do { dial; exit };
+            sleep 2; $server->accept; wait'
+        """
+    )
+    rows = {row["reason"]: row for row in report(case.trace, "waits", "--by", "reason")["rows"]}
+    retransmits, queue = rows["SYN retransmit"], rows["accept queue"]
+    assert retransmits["on"] == "127.0.0.1:8081" and retransmits["total_ns"] >= 2e9
+    # Each attempt but the last was dropped.
+    assert queue["drops"] == retransmits["count"]
