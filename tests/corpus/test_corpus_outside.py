@@ -169,7 +169,6 @@ def test_gunicorns_queue_overflows_because_of_a_lock(case):
     assert "accept_queue" in kinds_after_first(case)
 
 
-@quick
 def test_redis_has_run_out_of_descriptors(case):
     port = free_port()
     server = case.start(redis(case.directory, "--port", port, "--bind", "127.0.0.1"))
@@ -179,6 +178,7 @@ def test_redis_has_run_out_of_descriptors(case):
     case.expect("retry_loop", "accept4", "EMFILE", port)
 
 
+@quick
 def test_node_reconnects_to_a_port_that_refuses(case, node):
     closed = case.start(socket.socket())
     closed.bind(("127.0.0.1", 0))

@@ -49,9 +49,18 @@ def run_delay(pid):
     return int(proc_text(pid, "schedstat").split()[1])
 
 
+SPINNER = """
+import time
+while input():
+    end = time.monotonic() + 0.5
+    while time.monotonic() < end:
+        pass
+    print()
+"""
+
+
 def test_waits_for_a_cpu_add_up_to_the_kernels_and_name_the_rival(trace):
-    code = "import time\nwhile input():\n end = time.time() + 0.5\n while time.time() < end: 0\n print()"
-    with python(code) as target:
+    with python(SPINNER) as target:
         pin(target.pid, cpu := last_cpu())
         favour(target.pid)
         tell(target)
@@ -194,12 +203,14 @@ def test_retransmits_are_tcps_own_count_and_only_the_targets(trace):
 LOSSY = """
 import ctypes, socket, struct, time
 def retransmits():
-    return struct.unpack_from("I", sender.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 104), 100)[0]
+    info = sender.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 104)
+    return struct.unpack_from("I", info, 100)[0]
 listener = socket.create_server(("127.0.0.1", 0))
 sender, receiver = socket.create_connection(listener.getsockname()), listener.accept()[0]
 ATTACH_FILTER, DETACH_FILTER, RETURN = 26, 27, 6
 drop_all = ctypes.create_string_buffer(struct.pack("HBBI", RETURN, 0, 0, 0))
-receiver.setsockopt(socket.SOL_SOCKET, ATTACH_FILTER, struct.pack("HP", 1, ctypes.addressof(drop_all)))
+program = struct.pack("HP", 1, ctypes.addressof(drop_all))
+receiver.setsockopt(socket.SOL_SOCKET, ATTACH_FILTER, program)
 start = time.monotonic_ns()
 sender.send(b"x")
 while retransmits() < 2:
