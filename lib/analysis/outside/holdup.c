@@ -83,7 +83,8 @@ bool holdup_of_event(const struct tracer_reader *reader, const struct tracer_eve
 	holdup.start_ns =
 		MAX(event->time - MIN(holdup.weight_ns, event->time), reader_from_ns(reader));
 	holdup.end_ns = MIN(event->time, reader_to_ns(reader));
-	if (holdup.end_ns < holdup.start_ns)
+	if (holdup.end_ns < holdup.start_ns ||
+	    !reader_clips(reader, task->tid, &holdup.start_ns, &holdup.end_ns))
 		return false;
 	holdup.weight_ns = holdup.end_ns - holdup.start_ns;
 	holdup_set_task(&holdup, reader, task);

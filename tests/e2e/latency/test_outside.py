@@ -73,6 +73,9 @@ def test_waits_for_a_cpu_add_up_to_the_kernels_and_name_the_rival(trace):
     assert sum(row["total_ns"] for row in rows) == pytest.approx(delay, rel=0.1)
     assert (rows[0]["by"], rows[0]["by_pid"]) == ("sha256sum", rival.pid)
     assert rows[0]["limit"].startswith(f"CPU {cpu} of ")
+    halves = reasons(trace, "cpu", "--to", "300ms") + reasons(trace, "cpu", "--from", "300ms")
+    assert sum(row["total_ns"] for row in halves) == sum(row["total_ns"] for row in rows)
+    assert not reasons(trace, "cpu", "--request", "GET /none")
 
 
 @pytest.mark.parametrize("kind", NAMES)
