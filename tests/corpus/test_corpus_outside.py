@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.corpus import quick
-from support.harness import need, redis, run, running, tell, tracectl, wait_until
+from support.harness import need, redis, report, run, running, tell, tracectl, wait_until
 from support.outside import (
     SOURCES,
     full_listener,
@@ -76,6 +76,11 @@ def test_redis_shares_its_cpu_with_a_checksum(case):
     with case.recording(server), hog(cpu) as rival:
         run("redis-cli", "-s", server.socket, "-r", 15, "keys", "*9*9*9*9*9*9*x")
     case.expect("cpu_contention", f"sha256sum (pid {rival.pid})", f"only CPU {cpu} of")
+    whole, keys = (
+        sum(row["total_ns"] for row in report(case.trace, "waits", "--by", "reason", *args)["rows"])
+        for args in ([], ["--request", "KEYS"])
+    )
+    assert whole / 2 < keys <= whole
 
 
 def test_postgres_loses_more_to_two_hogs_than_to_one(case):

@@ -17,7 +17,6 @@ from support.harness import (
     tell,
     tracectl,
     wait_until,
-    workload,
 )
 from support.outside import (
     full_listener,
@@ -75,7 +74,6 @@ def test_waits_for_a_cpu_add_up_to_the_kernels_and_name_the_rival(trace):
     assert rows[0]["limit"].startswith(f"CPU {cpu} of ")
     halves = reasons(trace, "cpu", "--to", "300ms") + reasons(trace, "cpu", "--from", "300ms")
     assert sum(row["total_ns"] for row in halves) == sum(row["total_ns"] for row in rows)
-    assert not reasons(trace, "cpu", "--request", "GET /none")
 
 
 @pytest.mark.parametrize("kind", NAMES)
@@ -132,16 +130,27 @@ def test_a_holder_that_is_recorded_has_its_code(trace, tmp_path):
     assert "released it in hand_over" in finding["text"]
 
 
+# Many times a small ring's size even when compressed, and little enough for the kernel's buffers.
+NOISE = """
+import os, time
+input()
+for _ in range(200):
+    os.access(os.urandom(2000).hex(), os.F_OK)
+    time.sleep(0.002)
+print()
+"""
+
+
 def test_a_ring_keeps_the_holder_of_a_wait_that_is_older_than_it(trace, tmp_path):
     with holder(tmp_path / "file", "flock") as culprit, locker(
         tmp_path / "file", "flock"
     ) as waiter:
         wait_until(lambda: waits_for_lock(waiter.pid), "the wait")
-        with running(workload("known_calls")) as noise:
+        with python(NOISE) as noise:
             with recording(trace, "-p", f"{waiter.pid},{noise.pid}", "--ring", "64K"):
                 time.sleep(0.3)
                 flood = time.monotonic_ns()
-                tell(noise, "loop 300000")
+                tell(noise)
     assert report(trace, "info")["start_ns"] > flood
     (row,) = reasons(trace, "flock")
     assert (row["on"], row["by_pid"]) == (str(tmp_path / "file"), culprit.pid)
