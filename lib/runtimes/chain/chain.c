@@ -111,7 +111,7 @@ static struct thread_state read_rows(struct runtime_process *process, struct cha
 	chain->frames.count = chain->groups.count = 0;
 	vec_for_each(&chain->rows, row) {
 		/* Another interpreter's chain may follow the end of one. */
-		thread.whole &= row->kind != CHAIN_ROW_LOCK;
+		thread.whole &= row->kind != CHAIN_ROW_LOCK && row->kind != CHAIN_ROW_FRAME;
 		if (row->kind == CHAIN_ROW_FRAME && !add_frame(process, chain, row))
 			break;
 		if (row->kind == CHAIN_ROW_ENTRY && !end_group(chain, row->address))

@@ -136,8 +136,8 @@ def test_perf_data_has_only_addresses_and_so_the_interpreter(played, tmp_path):
 def test_a_container(tmp_path, trace):
     """It has its own pids, and an interpreter at a path where the host has none."""
     need("unshare", "mount")
-    script = f"""mount -t tmpfs none {tmp_path}/box && cp {PYTHON.resolve()} {tmp_path}/box/python &&
-                 PYTHONHOME=/usr exec {tmp_path}/box/python {SCENES} pause method pause"""
+    script = f"""mount -t tmpfs none {tmp_path}/box && cd {tmp_path}/box && cp {PYTHON} python &&
+                 PYTHONHOME=/usr exec ./python {SCENES} pause method pause"""
     (tmp_path / "box").mkdir()
     with running("unshare", "--mount", "--pid", "--kill-child", "sh", "-c", script) as box:
         if not box.stdout.readline():

@@ -52,10 +52,10 @@ def within(stacks, part):
     return [stack for stack in stacks if any(part in name for name in names(stack))]
 
 
-@pytest.mark.parametrize(
-    "scene",
-    "method recursion generator coroutine callback constructor handler far_lines thread fork".split(),
-)
+SPINNING = "method recursion generator coroutine callback constructor handler far_lines thread fork"
+
+
+@pytest.mark.parametrize("scene", SPINNING.split())
 def test_samples(played, scene):
     assert_spins_as(played.samples, played.truths[scene])
 
