@@ -10,6 +10,9 @@
 
 #define MUTEX_CONTENDED 2
 #define MUTEX_OWNER_OFFSET 8 /* In glibc's pthread_mutex_t. */
+/* In its pthread_rwlock_t, readers wait on the word at 8 and writers on that at 12. */
+#define RWLOCK_WRITE_LOCKED 3
+#define RWLOCK_WRITER_DISTANCE 16 /* From the first of those. */
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -29,13 +32,34 @@ bool sleepers_postponed = false;
 struct foreign_copy {
 	struct target *target;
 	struct task_struct *task;
-	__u64 time, next, end;
+	__u64 time, next, end, spent;
 };
+
+struct words {
+	__u64 at[8];
+};
+
+__noinline int words_are_zero(const struct words *words)
+{
+	__u64 any = 0;
+	for (int i = 0; words && i < 8; i++)
+		any |= words->at[i];
+	return !any;
+}
+
+/* Read from outside, a page that was never touched is not missing, but zeros. */
+static __always_inline bool page_is_zero(const struct words *page)
+{
+	for (__u32 i = 0; i < PAGE_SIZE / sizeof(*page); i++)
+		if (!words_are_zero(&page[i]))
+			return false;
+	return true;
+}
 
 static long foreign_copy_page(__u32 index, struct foreign_copy *copy)
 {
 	__u64 address = copy->next, size = PAGE_SIZE - address % PAGE_SIZE;
-	if (address >= copy->end)
+	if (address >= copy->end || copy->spent >= stack_copy_limit)
 		return 1;
 	copy->next += size;
 	struct ticket ticket;
@@ -45,9 +69,11 @@ static long foreign_copy_page(__u32 index, struct foreign_copy *copy)
 		return 1;
 	record->address = address;
 	long failed = bpf_copy_from_user_task(record->bytes, size, (void *)address, copy->task, 0);
-	if (failed)
+	bool is_hole = size == PAGE_SIZE && page_is_zero((const void *)record->bytes);
+	if (failed || is_hole)
 		record->header.size = 0;
 	record_commit(&ticket, record);
+	copy->spent += is_hole ? size / HOLE_SHARE : size;
 	sleepers_bytes_left -= size;
 	return failed != 0;
 }
@@ -69,7 +95,7 @@ static __always_inline void foreign_user_stack(struct target *target, struct tas
 	record_commit(&ticket, record);
 	struct foreign_copy copy = { target, task, time, stack_span_start(&span),
 				     span.top ?: span.sp + stack_copy_limit / BLIND_SHARE };
-	bpf_loop(stack_copy_limit / PAGE_SIZE, foreign_copy_page, &copy, 0);
+	bpf_loop(STACK_SPAN_LIMIT / PAGE_SIZE, foreign_copy_page, &copy, 0);
 }
 
 /* A guess, which the writer keeps only if it names a thread of the process. */
@@ -79,11 +105,23 @@ static __always_inline __u32 mutex_owner(struct task_struct *task)
 	regs_syscall_arguments(task_regs(task), false, args);
 	__u32 command = args[1] & FUTEX_CMD_MASK, owner = 0;
 	bool inherits = command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
-	if (inherits || (__u32)args[2] == MUTEX_CONTENDED)
-		bpf_copy_from_user_task(&owner, sizeof(owner),
-					(void *)args[0] + (inherits ? 0 : MUTEX_OWNER_OFFSET), task,
-					0);
+	__u64 place = inherits				 ? args[0]
+		      : (__u32)args[2] == MUTEX_CONTENDED ? args[0] + MUTEX_OWNER_OFFSET
+		      : (__u32)args[2] == RWLOCK_WRITE_LOCKED && command == FUTEX_WAIT_BITSET
+			      ? (args[0] & ~7ULL) + RWLOCK_WRITER_DISTANCE
+			      : 0;
+	if (place)
+		bpf_copy_from_user_task(&owner, sizeof(owner), (void *)place, task, 0);
 	return owner & FUTEX_TID_MASK;
+}
+
+/* pthread_join() waits on a shared futex, which holds the id of the thread until that ends. */
+static __always_inline bool only_threads_wake(struct task_struct *task)
+{
+	__u64 args[6];
+	regs_syscall_arguments(task_regs(task), false, args);
+	bool joins = args[1] == (FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME) && (__u32)args[2] > RWLOCK_WRITE_LOCKED;
+	return (args[1] & FUTEX_PRIVATE_FLAG || joins) && !args[3];
 }
 
 static __always_inline bool is_asleep(struct task_struct *task)
@@ -134,6 +172,8 @@ int describe_sleepers(struct bpf_iter__task *ctx)
 	record->header.cpu = RECORD_NO_CPU;
 	target->wait_provisional = syscall && runtime_plan_of(target);
 	record->flags = WAIT_ONGOING | (target->wait_provisional ? WAIT_PROVISIONAL : 0);
+	if (rule->flags & RULE_FUTEX && only_threads_wake(task))
+		record->flags |= WAIT_ONLY_THREADS_WAKE;
 	record->owner_tid = owner;
 	record->file = file;
 	record_commit(&ticket, record);

@@ -2,7 +2,6 @@
 /* Copies the current task's user stack, a page at a time and around holes. */
 #include "runtime.h"
 
-#define HOLE_SHARE 8	    /* Of a page, for the fault that finds it missing. */
 #define HOLE_TRUST_NS 32768 /* For each page: about forty times what probing it costs. */
 /* In a ucontext_t, which the kernel aligns to 16 under at most 16 KiB of vector registers. */
 #define CONTEXT_STACK_OFFSET 16

@@ -6,6 +6,8 @@
 #include "wire/stack_limits.h"
 #include "wire/stack_records.h"
 
+#define HOLE_SHARE 8 /* This many pages that are stepped over count as one that is copied. */
+
 #define BLIND_SHARE 16 /* Of the limit, for a stack whose top is unknown. */
 #define PF_FORKNOEXEC 0x00000040
 #define VFORK_REACH (64 << 10)

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define ARRAY_SIZE(a) (sizeof(a) / sizeof((a)[0]))
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define ALIGN_UP(n, to) (((n) + (to)-1) / (to) * (to))
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)

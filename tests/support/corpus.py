@@ -18,12 +18,13 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import recording, report, tracectl
-from support.servers import children
+from support.harness import BUILD, ROOT, need, recording, report, run, tracectl
+from support.servers import children, free_port, get, listening
 
 # Also in `make check`. Such a scenario takes a few seconds, and holds on a crowded machine.
 quick = pytest.mark.quick
 
+PROGRAMS = ROOT / "tests/corpus/programs"
 PRIORITY = -15
 CROWDED_SHARE = 0.05
 
@@ -46,6 +47,28 @@ def favour(pid):
     with contextlib.suppress(OSError):
         for task in Path(f"/proc/{pid}/task").iterdir():
             os.setpriority(os.PRIO_PROCESS, int(task.name), PRIORITY)
+
+
+@contextlib.contextmanager
+def go_service(source, *args):
+    """Its first argument is the port."""
+    need("go")
+    program = BUILD / "tests" / f"{source.stem}-{os.getpid()}"
+    run("go", "build", "-o", program, source)
+    port = free_port()
+    with listening(port, program, port, *args) as server:
+        program.unlink()
+        yield server
+
+
+@contextlib.contextmanager
+def java_service(source):
+    """Its argument is the port."""
+    need("java")
+    port = free_port()
+    with listening(port, "java", source, port) as server:
+        get(server.url)
+        yield server
 
 
 class Case(contextlib.ExitStack):

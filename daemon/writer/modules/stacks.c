@@ -21,6 +21,7 @@ struct stacks {
 	struct inspector *rules, *names;
 	struct remote_finder rule_files, name_files;
 	struct walks walks;
+	uint64_t tasks_time, tasks_due; /* Of the last list of tasks, and of the next. */
 	bool wants_tasks;
 	struct captures captures;
 	struct identities identities;
@@ -288,15 +289,22 @@ static struct tracer_error *stacks_init(struct writer *writer, void *state, bool
 	return NULL;
 }
 
+static void tasks_list_at(struct writer *writer, struct stacks *stacks, uint64_t time)
+{
+	if (stacks->leaf_only || time <= stacks->tasks_time)
+		return;
+	stacks->tasks_time = time;
+	stacks->tasks_due = tasks_list_all(writer, &stacks->walks.runtimes,
+					   walk_pool_own_walker(&stacks->walks.pool)->stack, time);
+}
+
 static void stacks_poll(struct writer *writer, void *state)
 {
 	struct stacks *stacks = state;
 	captures_clear(&stacks->captures);
 	walks_poll(&stacks->walks, writer_model(writer));
-	if (stacks->wants_tasks && writer_time(writer))
-		tasks_list_all(writer, &stacks->walks.runtimes,
-			       walk_pool_own_walker(&stacks->walks.pool)->stack,
-			       writer_time(writer));
+	if (stacks->wants_tasks || writer_time(writer) >= stacks->tasks_due)
+		tasks_list_at(writer, stacks, writer_time(writer));
 	stacks->wants_tasks = false;
 	problems_tell(&stacks->problems, writer);
 	identities_sweep(&stacks->identities, writer_model(writer));
@@ -313,9 +321,7 @@ static void stacks_checkpoint(struct writer *writer, void *state, uint64_t time)
 static void stacks_finish(struct writer *writer, void *state, uint64_t time)
 {
 	struct stacks *stacks = state;
-	if (!stacks->leaf_only)
-		tasks_list_all(writer, &stacks->walks.runtimes,
-			       walk_pool_own_walker(&stacks->walks.pool)->stack, time);
+	tasks_list_at(writer, stacks, time);
 	runtimes_detach_all(&stacks->walks.runtimes);
 	late_names_attach(&stacks->walks.runtimes.remote.late_names, writer_encoder(writer));
 	encoder_flush(writer_encoder(writer), time);
@@ -352,7 +358,7 @@ REGISTER(modules, stacks_module);
 /* A trigger asks in the middle of an event, so the list waits for the poll, before the ring's. */
 static void snapshot_request(struct writer *writer)
 {
-	stacks_of(writer)->wants_tasks = !stacks_of(writer)->leaf_only;
+	stacks_of(writer)->wants_tasks = true;
 }
 
 static bool snapshot_ready(struct writer *writer)

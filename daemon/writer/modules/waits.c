@@ -74,6 +74,8 @@ static void take_wait(struct writer *writer, void *state, const struct record *h
 	};
 	if (record->futex)
 		stacks_describe_lock(writer, task->process, header, &event.wait);
+	if (writer_recording(writer)->tids.count)
+		event.wait.flags &= ~(uint64_t)WAIT_ONLY_THREADS_WAKE;
 	if (record->flags & WAIT_ONGOING && record->one_in == 1)
 		ongoing_keep(state, task, &event.wait, files_name(writer, record->file));
 	writer_emit(writer, &event);

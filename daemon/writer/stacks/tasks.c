@@ -1,5 +1,9 @@
 #include "writer/stacks/tasks.h"
 
+#define LIST_INTERVAL (200 * MSEC)
+/* Where there are many tasks, lists are rarer, and take this part of a CPU. */
+#define CPU_FRACTION 100
+
 struct task_group {
 	uint32_t state, stack;
 };
@@ -46,12 +50,13 @@ static void tasks_list(struct writer *writer, struct runtime_stack *stack, const
 	vec_deinit(&tally.counts);
 }
 
-void tasks_list_all(struct writer *writer, struct runtimes *runtimes, struct runtime_stack *stack,
+uint64_t tasks_list_all(struct writer *writer, struct runtimes *runtimes, struct runtime_stack *stack,
 		    uint64_t time)
 {
 	/* One live thread of each process, the main one if it can be. Emitting changes the model.
 	 */
 	const struct model *model = writer_model(writer);
+	uint64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	scoped(map_deinit) struct map threads = { 0 };
 	map_for_each(&model->tasks, entry) {
 		const struct task *task = entry->pointer;
@@ -70,4 +75,5 @@ void tasks_list_all(struct writer *writer, struct runtimes *runtimes, struct run
 				tasks_list(writer, stack, task, runtime, time);
 		}
 	}
+	return time + MAX(LIST_INTERVAL, (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before) * CPU_FRACTION);
 }

@@ -3,5 +3,6 @@
 
 #include "writer/stacks/runtimes.h"
 
-void tasks_list_all(struct writer *writer, struct runtimes *runtimes, struct runtime_stack *stack,
+/* Returns when the next list is due. */
+uint64_t tasks_list_all(struct writer *writer, struct runtimes *runtimes, struct runtime_stack *stack,
 		    uint64_t time);

@@ -2,7 +2,6 @@
 
 /* Stacks that differ only in frames that are hidden make one group. */
 struct task_group {
-	uint64_t time;
 	uint32_t pid, runtime, state, stack;
 };
 
@@ -23,8 +22,12 @@ struct tracer_error *tasks_by_stack(struct tracer_reader *reader, struct rows *r
 		TRY(tracer_reader_next(reader, &event));
 		if (!event)
 			break;
+		if (event->time != last) {
+			intern_deinit(&groups);
+			vec_deinit(&counts);
+		}
 		const struct event_tasks *listed = &event->tasks;
-		struct task_group group = { event->time, event->pid, (uint32_t)listed->runtime,
+		struct task_group group = { event->pid, (uint32_t)listed->runtime,
 					    (uint32_t)listed->state, (uint32_t)listed->stack };
 		uint32_t id = intern_add(&groups, &group, sizeof(group));
 		if (!id || !vec_ensure(&counts, id))
@@ -37,8 +40,6 @@ struct tracer_error *tasks_by_stack(struct tracer_reader *reader, struct rows *r
 	uint64_t total = 0;
 	for (uint32_t i = 0; i < counts.count; i++) {
 		const struct task_group *group = (const void *)intern_get(&groups, i + 1).data;
-		if (group->time != last)
-			continue;
 		total += counts.items[i];
 		rows_add(rows, cell_number(counts.items[i]), cell_number(group->pid),
 			 cell_text(reader_string(reader, group->runtime)),
@@ -48,8 +49,7 @@ struct tracer_error *tasks_by_stack(struct tracer_reader *reader, struct rows *r
 	rows_fact(rows, "time_ns", "As of", CELL_TIME, cell_number_if(last, last));
 	if (!last)
 		rows_note(rows,
-			  "Goroutines and asyncio tasks are listed when a recording ends or a "
-			  "snapshot is taken, if their process still runs.");
+			  "No goroutines or asyncio tasks were seen.");
 	rows_sort(rows, "state");
 	rows_sort(rows, "pid");
 	rows_sort(rows, "count");

@@ -80,8 +80,10 @@ static void span_place(const struct wait_walk *walk, struct wait_span *span,
 	span->polled_file = (uint32_t)place->polled_file;
 	span->futex = place->futex;
 	span->futex_symbol = (uint32_t)place->futex_symbol;
+	span->on_monitor = place->flags & WAIT_FOR_MONITOR;
+	span->only_threads_wake = place->flags & WAIT_ONLY_THREADS_WAKE;
 	/* Whoever leaves a monitor wakes a waiter. A waiter also looks again by a timer. */
-	if (place->flags & WAIT_FOR_MONITOR)
+	if (span->on_monitor)
 		span->holder_tid =
 			span->ender == ENDER_TASK ? span->waker.tid : (uint32_t)place->owner_tid;
 }

@@ -43,6 +43,8 @@ struct wait_span {
 	enum interrupt_type interrupt;
 	struct wait_party waker, cause;
 	char waker_comm[COMM_SIZE];
+	bool on_monitor;
+	bool only_threads_wake; /* See WAIT_ONLY_THREADS_WAKE. */
 	bool waker_followed; /* The waker is one of the trace's threads. */
 	bool claimed;	     /* For rules: see claims() in struct rule. */
 };

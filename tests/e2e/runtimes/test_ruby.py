@@ -115,9 +115,7 @@ def test_waits(ruby, played):
 
 
 def test_threads_that_sleep_throughout(ruby, trace):
-    # Before 3.3, a thread's stack has Ruby's own megabyte in it, near its outer end.
-    options = ["--stack-size", "2M"] * (ruby.version < "3.3")
-    truths = record_asleep(trace, *ruby.argv, SCENES, "asleep", options=options)
+    truths = record_asleep(trace, *ruby.argv, SCENES, "asleep")
     assert len(truths) == 3
     for tid, truth in truths.items():
         assert_all_are(frames_of(trace, "wait", "--tid", tid), ruby, truth)

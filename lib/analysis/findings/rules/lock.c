@@ -1,0 +1,322 @@
+/*
+ * Threads that waited for a lock, and its holder. Whoever releases a lock wakes a waiter, so the
+ * waker is the holder, and its stack is the code that held it.
+ */
+#include "analysis/code.h"
+#include "analysis/cpu/samples.h"
+#include "analysis/findings/costs.h"
+#include "analysis/latency/deadlocks.h"
+#include "analysis/latency/stack_weights.h"
+#include "analysis/latency/wait_purpose.h"
+#include "syscall/table.h"
+#include "text/safe.h"
+#include "text/units.h"
+
+#define FUNCTIONS_NAMED 2
+
+/* What a thread was last seen to spend time on. */
+struct activity {
+	uint64_t start_ns, end_ns;
+	uint32_t stack;
+	uint32_t syscall; /* 1 + its number, or 0. */
+	bool blocked;
+};
+
+struct holder {
+	uint32_t pid, tid;
+	const char *name;
+	uint32_t stack; /* Where it released the lock. */
+	struct activity activity;
+};
+
+struct lock_thread {
+	struct activity wait, sample;
+	/* Its last wait for a lock. In a queue, it hands on the delay of the thread before it. */
+	uint64_t lock_key, lock_end_ns;
+	struct holder lock_holder;
+};
+
+struct lock {
+	struct cost waited;
+	const char *name, *request;
+	uint64_t group;	   /* Locks with the same are one finding, such as those of a table's rows. */
+	size_t merged;	   /* How many more it stands for. */
+	uint32_t stuck;	   /* Threads that were still waiting at the end. */
+	uint32_t owner_tid; /* Its holder then, if known. */
+	struct map holders; /* Waiting time by the index of a holder in struct locks. */
+};
+
+struct locks {
+	struct purposes purposes;
+	struct map indexes;
+	VEC(struct lock) all;
+	struct intern holder_keys;
+	VEC(struct holder) holders; /* By id - 1. */
+	struct map survivors;	    /* The id of each thread that outlived the trace, as a holder. */
+};
+
+static const struct rule lock_rule;
+
+static void locks_deinit(void *state)
+{
+	struct locks *locks = state;
+	vec_for_each(&locks->all, lock) {
+		cost_deinit(&lock->waited);
+		map_deinit(&lock->holders);
+	}
+	vec_deinit(&locks->all);
+	vec_deinit(&locks->holders);
+	intern_deinit(&locks->holder_keys);
+	map_deinit(&locks->indexes);
+	map_deinit(&locks->survivors);
+	purposes_deinit(&locks->purposes);
+}
+
+static struct tracer_error *lock_sample(struct diagnosis *diagnosis, void *state, void *own,
+					const struct tracer_event *event)
+{
+	struct lock_thread *thread = own;
+	if (thread &&
+	    sample_event_is_clock(reader_string(diagnosis->reader, (uint32_t)event->sample.event)))
+		thread->sample = (struct activity){ event->time, event->time,
+						    (uint32_t)event->sample.stack };
+	return NULL;
+}
+
+/* What the thread did for most of a time in which another waited for it. */
+static struct activity activity_during(const struct lock_thread *thread, uint64_t start_ns,
+				       uint64_t end_ns)
+{
+	uint64_t from = MAX(thread->wait.start_ns, start_ns);
+	uint64_t to = MIN(thread->wait.end_ns, end_ns);
+	if (to > from && to - from > (end_ns - start_ns) / 2)
+		return thread->wait;
+	return thread->sample.start_ns > start_ns ? thread->sample : (struct activity){ 0 };
+}
+
+static struct holder holder_find(struct diagnosis *diagnosis, uint64_t key,
+				 const struct wait_span *span)
+{
+	const struct lock_thread *waker = diagnosis_thread(diagnosis, &lock_rule, span->waker.tid);
+	const struct task *task = model_task(reader_model(diagnosis->reader), span->waker.tid);
+	uint64_t middle = span->start_ns + (span->end_ns - span->start_ns) / 2;
+	if (span->ender != ENDER_TASK)
+		return (struct holder){ 0 };
+	if (waker && waker->lock_key == key && waker->lock_end_ns > middle)
+		return waker->lock_holder;
+	return (struct holder){
+		.pid = task ? task->pid : 0,
+		.tid = span->waker.tid,
+		.name = diagnosis_printf(diagnosis, "%s", task ? task_name(task) : span->waker_comm),
+		.stack = span->waker.stack,
+		.activity = waker ? activity_during(waker, span->start_ns, span->end_ns)
+				  : (struct activity){ 0 },
+	};
+}
+
+/* Holders that would be described alike get one id. 0 without memory. */
+static uint32_t holder_keep(struct locks *locks, const struct tracer_reader *reader,
+			    struct holder holder)
+{
+	struct code code = code_telling(reader, holder.activity.stack ?: holder.stack);
+	uint64_t key[] = { (uintptr_t)holder.name, holder.stack, holder.activity.blocked,
+			   holder.activity.syscall, code.stack ? code_identity(code) : 0 };
+	uint32_t id = intern_add(&locks->holder_keys, key, sizeof(key));
+	if (!id || !vec_ensure(&locks->holders, id))
+		return 0;
+	struct holder *kept = &locks->holders.items[id - 1];
+	if (kept->name && kept->tid != holder.tid)
+		holder.tid = 0;
+	*kept = holder;
+	return id;
+}
+
+/* A pool's threads may queue at a lock for the right to wait for work. */
+static bool holder_is_idle(const struct holder *holder)
+{
+	return holder->activity.syscall && holder->pid &&
+	       syscall_info_or_opaque(holder->activity.syscall - 1)->traits & TRAIT_IDLE;
+}
+
+static uint64_t code_key(const struct tracer_reader *reader, struct purpose purpose)
+{
+	struct code code = code_telling(reader, purpose.callers);
+	return hash_number(code.stack ? code_identity(code) : 0) ^ (uintptr_t)purpose.noun;
+}
+
+static struct lock *lock_get(struct diagnosis *diagnosis, struct locks *locks, uint64_t key,
+			     struct purpose purpose, const struct wait_span *span)
+{
+	struct map_entry *index = map_insert(&locks->indexes, key);
+	if (!index)
+		return NULL;
+	if (index->value)
+		return &locks->all.items[index->value - 1];
+	scoped(buf_deinit) struct buf name = { 0 };
+	lock_put(&name, diagnosis->reader, purpose, span);
+	bool is_global = purpose.futex_is_lock && futex_name(diagnosis->reader, span->futex_symbol);
+	struct lock lock = { .name = diagnosis_printf(diagnosis, "%s", text_string(&name)) };
+	lock.group = is_global ? (uintptr_t)lock.name : code_key(diagnosis->reader, purpose);
+	if (!vec_push(&locks->all, lock))
+		return NULL;
+	index->value = locks->all.count;
+	return &locks->all.items[index->value - 1];
+}
+
+static struct tracer_error *lock_wait(struct diagnosis *diagnosis, void *state, void *own,
+				      const struct wait_span *span)
+{
+	struct locks *locks = state;
+	struct lock_thread *thread = own;
+	if (!span->weight_ns)
+		return NULL;
+	struct purpose purpose = purpose_of(&locks->purposes, diagnosis->reader, span);
+	if (span->claimed || purpose.kind != PURPOSE_LOCK) {
+		thread->wait = (struct activity){ span->start_ns, span->end_ns, purpose.callers,
+						  span->syscall, true };
+		return NULL;
+	}
+	uint64_t key = purpose.futex_is_lock && span->futex
+			       ? hash_number(span->futex) ^ span->task->process->index
+			       : code_key(diagnosis->reader, purpose);
+	struct holder holder = holder_find(diagnosis, key, span);
+	thread->lock_key = key;
+	thread->lock_end_ns = span->end_ns;
+	thread->lock_holder = holder;
+	if (holder.pid == span->task->pid && holder_is_idle(&holder))
+		return NULL;
+
+	struct lock *lock = lock_get(diagnosis, locks, key, purpose, span);
+	uint32_t id = lock && holder.name ? holder_keep(locks, diagnosis->reader, holder) : 0;
+	if (!lock || (holder.name && !(id && stack_weights_add(&lock->holders, id, span->weight_ns))))
+		return tracer_error_nomem();
+	if (span->ender == ENDER_NOBODY) {
+		lock->stuck++;
+		lock->owner_tid = span->owner_tid ?: span->holder_tid ?: lock->owner_tid;
+	}
+	return cost_add(&lock->waited, span->task, span->start_ns, span->end_ns, span->weight_ns,
+			purpose.callers);
+}
+
+static struct tracer_error *lock_thread_end(struct diagnosis *diagnosis, void *state, void *own,
+					    const struct task *task)
+{
+	struct locks *locks = state;
+	const struct lock_thread *thread = own;
+	if (task->state == TASK_GONE)
+		return NULL;
+	struct holder holder = {
+		.pid = task->pid,
+		.tid = task->tid,
+		.name = diagnosis_printf(diagnosis, "%s", task_name(task)),
+		.activity = thread->wait.end_ns > thread->sample.end_ns ? thread->wait : thread->sample,
+	};
+	struct map_entry *entry = map_insert(&locks->survivors, task->tid);
+	uint32_t id = intern_add(&locks->holder_keys, &task->tid, sizeof(task->tid));
+	if (!entry || !id || !vec_ensure(&locks->holders, id))
+		return tracer_error_nomem();
+	locks->holders.items[(entry->value = id) - 1] = holder;
+	return NULL;
+}
+
+static const char *code_describe(struct diagnosis *diagnosis, uint32_t stack)
+{
+	scoped(buf_deinit) struct buf text = { 0 };
+	code_put_with_callers(&text, diagnosis->reader, code_telling(diagnosis->reader, stack),
+			      FUNCTIONS_NAMED);
+	return diagnosis_printf(diagnosis, "%s", text_string(&text));
+}
+
+static const char *holder_describe(struct diagnosis *diagnosis, const struct holder *holder,
+				   const char *verb)
+{
+	scoped(buf_deinit) struct buf text = { 0 };
+	const struct activity *activity = &holder->activity;
+	if (holder->tid)
+		buf_printf(&text, "; %s (tid %u) %s it", holder->name, holder->tid, verb);
+	else
+		buf_printf(&text, "; %s threads %s it", holder->name, verb);
+	const char *doing = code_describe(diagnosis, activity->stack);
+	const char *held_in = code_describe(diagnosis, holder->stack);
+	if (*held_in && held_in != doing)
+		buf_printf(&text, " in %s", held_in);
+	if (activity->syscall)
+		buf_printf(&text, ", blocked in %s",
+			   syscall_info_or_opaque(activity->syscall - 1)->name);
+	else if (*doing)
+		text_put(&text, activity->blocked ? ", blocked" : ", running");
+	if (*doing)
+		buf_printf(&text, " at %s", doing);
+	return diagnosis_printf(diagnosis, "%s", text_string(&text));
+}
+
+static struct tracer_error *lock_report(struct diagnosis *diagnosis, const struct locks *locks,
+					const struct lock *lock)
+{
+	struct map_entry usual = { 0 };
+	map_for_each(&lock->holders, entry)
+		if (entry->value > usual.value)
+			usual = *entry;
+	const struct map_entry *last = map_find(&locks->survivors, lock->owner_tid);
+	bool holds_on = last && usual.value < lock->waited.total_ns / 2;
+	uint64_t id = holds_on ? last->value : usual.key;
+	const struct holder *holder = id ? &locks->holders.items[id - 1] : NULL;
+
+	struct finding finding = finding_of_cost("lock", "report waits", &lock->waited);
+	finding.tid = 0; /* The holder is part of the evidence. */
+	finding.pid = holder && holder->pid != finding.pid ? 0 : finding.pid;
+	finding.explains = "sleep";
+	return finding_add(
+		diagnosis, &finding, "%s waited %s for %s%s in %s%s%s",
+		cost_who(diagnosis, &lock->waited), cost_time(diagnosis, &lock->waited), lock->name,
+		lock->merged ? diagnosis_printf(diagnosis, " and %zu like it", lock->merged) : "",
+		cost_code(diagnosis, &lock->waited),
+		lock->stuck ? diagnosis_printf(diagnosis, ", %u to the end", lock->stuck) : "",
+		holder ? holder_describe(diagnosis, holder, holds_on ? "holds" : "held") : "");
+}
+
+static int lock_compare(const void *left, const void *right)
+{
+	const struct lock *a = left, *b = right;
+	return a->group != b->group ? COMPARE(a->group, b->group)
+				    : COMPARE(b->waited.total_ns, a->waited.total_ns);
+}
+
+static struct tracer_error *lock_merge(struct lock *lock, const struct lock *other)
+{
+	lock->merged += lock->name != other->name;
+	lock->stuck += other->stuck;
+	map_for_each(&other->holders, entry)
+		if (!stack_weights_add(&lock->holders, (uint32_t)entry->key, entry->value))
+			return tracer_error_nomem();
+	return cost_merge(&lock->waited, &other->waited);
+}
+
+static struct tracer_error *lock_finish(struct diagnosis *diagnosis, void *state)
+{
+	struct locks *locks = state;
+	struct lock *all = locks->all.items;
+	if (all)
+		qsort(all, locks->all.count, sizeof(*all), lock_compare);
+	for (size_t first = 0, next; first < locks->all.count; first = next) {
+		for (next = first + 1; next < locks->all.count && all[next].group == all[first].group;
+		     next++)
+			TRY(lock_merge(&all[first], &all[next]));
+		TRY(lock_report(diagnosis, locks, &all[first]));
+	}
+	return NULL;
+}
+
+static const struct rule lock_rule = {
+	.needs = KIND_BIT(EVENT_wait),
+	.state_size = sizeof(struct locks),
+	.thread_size = sizeof(struct lock_thread),
+	.kinds = KIND_BIT(EVENT_sample),
+	.unfiltered = true,
+	.event = lock_sample,
+	.wait = lock_wait,
+	.thread_end = lock_thread_end,
+	.finish = lock_finish,
+	.deinit = locks_deinit,
+};
+REGISTER(rules, lock_rule);

@@ -1,0 +1,44 @@
+// A service whose handlers share a mutex with a slow refresher, unless its second argument is "fine".
+package main
+
+import (
+	"io"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+)
+
+var (
+	mutex sync.Mutex
+	rates = "1"
+)
+
+//go:noinline
+func refreshRates(delay time.Duration) {
+	mutex.Lock()
+	time.Sleep(delay)
+	mutex.Unlock()
+}
+
+func quote(writer http.ResponseWriter, _ *http.Request) {
+	mutex.Lock()
+	text := rates
+	mutex.Unlock()
+	io.WriteString(writer, text)
+}
+
+func main() {
+	delay := 150 * time.Millisecond
+	if os.Args[2] == "fine" {
+		delay = 0
+	}
+	go func() {
+		for {
+			refreshRates(delay)
+			time.Sleep(5 * time.Millisecond)
+		}
+	}()
+	http.HandleFunc("/", quote)
+	panic(http.ListenAndServe("127.0.0.1:"+os.Args[1], nil))
+}

@@ -1,0 +1,129 @@
+"""Threads, goroutines and transactions that wait for one another."""
+
+import socket
+import sys
+import time
+
+import pytest
+from support.corpus import PROGRAMS, go_service, java_service, quick
+from support.harness import running, tell, workload
+from support.servers import get, gunicorn, postgres, repeat
+
+
+def watch(case, *argv):
+    program = case.start(running(*argv))
+    program.stdout.readline()
+    with case.recording(program):
+        time.sleep(1)
+
+
+@quick
+def test_mutexes_taken_in_two_orders(case):
+    watch(case, workload("lock_troubles"), "mutexes")
+    wants = "holds accounts and wants ledger in debit", "holds ledger and wants accounts in audit"
+    case.expect("deadlock", *wants, absent=["tick"])
+    assert len(case.findings()) == 1
+
+
+@quick
+def test_rwlocks_taken_in_two_orders(case):
+    watch(case, workload("lock_troubles"), "rwlocks")
+    wants = "holds routes and wants peers in add_route", "holds peers and wants routes in add_peer"
+    case.expect("deadlock", *wants)
+
+
+def test_two_readers_that_both_want_to_write(case):
+    watch(case, workload("lock_troubles"), "upgrades")
+    case.expect("deadlock", "wants routes in upgrade")
+
+
+def test_python_locks_taken_in_two_orders(case):
+    script = """if True:
+        import threading
+        first, second, both = threading.Lock(), threading.Lock(), threading.Barrier(3)
+        def transfer(a, b):
+            with a:
+                both.wait()
+                with b:
+                    pass
+        for locks in (first, second), (second, first):
+            threading.Thread(target=transfer, args=locks).start()
+        both.wait()
+        print(flush=True)"""
+    watch(case, sys.executable, "-c", script)
+    case.expect("deadlock", "in transfer")
+
+
+@quick
+def test_a_convoy_behind_a_holder_that_sleeps(case):
+    watch(case, workload("lock_troubles"), "convoy")
+    names = "for accounts in look_up", "in refresh", "fetch_rates"
+    case.expect("lock", *names, absent=["idle_worker", "tick"])
+    assert len(case.findings()) == 1
+
+
+@quick
+def test_an_idle_pool_is_no_deadlock(case):
+    watch(case, workload("lock_troubles"), "pool")
+    case.expect_healthy()
+
+
+@quick
+@pytest.mark.parametrize("attached", ["before", "during"])
+def test_postgres_waits_for_a_row_lock(case, attached):
+    server = case.start(postgres())
+    server.sql("CREATE TABLE stock AS SELECT 1 AS count")
+    holder, waiter = (case.start(running(*server.client)) for _ in range(2))
+    pid = tell(holder, "BEGIN; UPDATE stock SET count = 2; SELECT pg_backend_pid();")
+
+    def update():
+        print("UPDATE stock SET count = 3; SELECT 1;", file=waiter.stdin, flush=True)
+
+    if attached == "during":
+        update()
+    with case.recording(server):
+        if attached == "before":
+            update()
+        time.sleep(1)
+        tell(holder, "COMMIT; SELECT 1;")
+        waiter.stdout.readline()
+    case.expect("lock", "row lock", f"(tid {pid}) held it", absent=["WAL", "XLog"])
+
+
+def test_flask_threads_share_a_lock(case):
+    server = case.start(gunicorn(PROGRAMS / "shop.py", "--threads", 6))
+    with case.recording(server):
+        repeat(lambda: get(server.url + "/reserve"), clients=4)
+    case.expect("lock", "in reserve", "recount_stock", absent=["housekeeping"])
+
+
+def test_goroutines_share_a_mutex(case):
+    server = case.start(go_service(PROGRAMS / "bank.go", "slow"))
+    with case.recording(server):
+        repeat(lambda: get(server.url), clients=4)
+    case.expect("lock", "mutex in main.quote", "main.refreshRates")
+
+
+def test_a_go_service_whose_mutex_is_held_briefly(case):
+    server = case.start(go_service(PROGRAMS / "bank.go", "fine"))
+    with case.recording(server):
+        repeat(lambda: get(server.url), clients=4)
+    case.expect_healthy(busy=True)
+
+
+@pytest.mark.parametrize("path, code", [("/book", "writeBook"), ("/prices", "reprice")])
+def test_java_threads_share_a_lock(case, path, code):
+    server = case.start(java_service(PROGRAMS / "Orders.java"))
+    with case.recording(server):
+        repeat(lambda: get(server.url + path), clients=4)
+    case.expect("lock", f"in Orders.{code}", "held it")
+
+
+def test_java_monitors_taken_in_two_orders(case):
+    server = case.start(java_service(PROGRAMS / "Orders.java"))
+    for path in "buy", "sell":
+        client = case.start(socket.create_connection(("127.0.0.1", server.port)))
+        client.sendall(f"GET /{path} HTTP/1.0\r\n\r\n".encode())
+    with case.recording(server):
+        time.sleep(1)
+    case.expect("deadlock", "holds", "Orders.takeBoth")
