@@ -105,7 +105,7 @@ static __always_inline __u32 mutex_owner(struct task_struct *task)
 	regs_syscall_arguments(task_regs(task), false, args);
 	__u32 command = args[1] & FUTEX_CMD_MASK, owner = 0;
 	bool inherits = command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
-	__u64 place = inherits				 ? args[0]
+	__u64 place = inherits				  ? args[0]
 		      : (__u32)args[2] == MUTEX_CONTENDED ? args[0] + MUTEX_OWNER_OFFSET
 		      : (__u32)args[2] == RWLOCK_WRITE_LOCKED && command == FUTEX_WAIT_BITSET
 			      ? (args[0] & ~7ULL) + RWLOCK_WRITER_DISTANCE
@@ -120,7 +120,8 @@ static __always_inline bool only_threads_wake(struct task_struct *task)
 {
 	__u64 args[6];
 	regs_syscall_arguments(task_regs(task), false, args);
-	bool joins = args[1] == (FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME) && (__u32)args[2] > RWLOCK_WRITE_LOCKED;
+	bool joins = args[1] == (FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME) &&
+		     (__u32)args[2] > RWLOCK_WRITE_LOCKED;
 	return (args[1] & FUTEX_PRIVATE_FLAG || joins) && !args[3];
 }
 

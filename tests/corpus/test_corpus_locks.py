@@ -7,7 +7,7 @@ import time
 import pytest
 from support.corpus import PROGRAMS, go_service, java_service, quick
 from support.harness import running, tell, workload
-from support.servers import get, gunicorn, postgres, repeat
+from support.servers import get, gunicorn, mariadb, postgres, repeat
 
 
 def watch(case, *argv):
@@ -88,6 +88,19 @@ def test_postgres_waits_for_a_row_lock(case, attached):
         tell(holder, "COMMIT; SELECT 1;")
         waiter.stdout.readline()
     case.expect("lock", "row lock", f"(tid {pid}) held it", absent=["WAL", "XLog"])
+
+
+def test_mariadb_waits_for_a_row_lock(case):
+    server = case.start(mariadb())
+    server.sql("CREATE TABLE stock (count INT); INSERT INTO stock VALUES (1)")
+    holder, waiter = (case.start(running(*server.client)) for _ in range(2))
+    with case.recording(server):
+        tell(holder, "BEGIN; UPDATE stock SET count = 2; SELECT 1;")
+        print("UPDATE stock SET count = 3; SELECT 1;", file=waiter.stdin, flush=True)
+        time.sleep(1)
+        tell(holder, "COMMIT; SELECT 1;")
+        waiter.stdout.readline()
+    case.expect("lock", "serving UPDATE stock SET count = ?", "held it")
 
 
 def test_flask_threads_share_a_lock(case):

@@ -71,6 +71,16 @@ def java_service(source):
         yield server
 
 
+@contextlib.contextmanager
+def node_service(source, *args):
+    """Its first argument is the port."""
+    need("node")
+    port = free_port()
+    with listening(port, "node", source, port, *args) as server:
+        get(server.url)
+        yield server
+
+
 class Case(contextlib.ExitStack):
     def __init__(self, directory):
         super().__init__()

@@ -96,7 +96,8 @@ int main(int argc, char **argv)
 		{ "mutexes", { debit, audit, tick } },
 		{ "rwlocks", { add_route, add_peer, tick } },
 		{ "upgrades", { upgrade, upgrade } },
-		{ "convoy", { refresh, look_up, look_up, look_up, idle_worker, idle_worker, tick } },
+		{ "convoy",
+		  { refresh, look_up, look_up, look_up, idle_worker, idle_worker, tick } },
 		{ "pool", { idle_worker, idle_worker, idle_worker } },
 	};
 	pthread_t thread = pthread_self();

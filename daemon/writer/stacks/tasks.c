@@ -50,8 +50,8 @@ static void tasks_list(struct writer *writer, struct runtime_stack *stack, const
 	vec_deinit(&tally.counts);
 }
 
-uint64_t tasks_list_all(struct writer *writer, struct runtimes *runtimes, struct runtime_stack *stack,
-		    uint64_t time)
+uint64_t tasks_list_all(struct writer *writer, struct runtimes *runtimes,
+			struct runtime_stack *stack, uint64_t time)
 {
 	/* One live thread of each process, the main one if it can be. Emitting changes the model.
 	 */
@@ -75,5 +75,6 @@ uint64_t tasks_list_all(struct writer *writer, struct runtimes *runtimes, struct
 				tasks_list(writer, stack, task, runtime, time);
 		}
 	}
-	return time + MAX(LIST_INTERVAL, (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before) * CPU_FRACTION);
+	return time +
+	       MAX(LIST_INTERVAL, (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before) * CPU_FRACTION);
 }

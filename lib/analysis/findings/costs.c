@@ -16,6 +16,7 @@ static void figures_merge(struct cost *cost, const struct cost *other)
 		cost->longest_ns = other->longest_ns;
 		memcpy(cost->comm, other->comm, COMM_SIZE);
 		memcpy(cost->name, other->name, TITLE_SIZE);
+		cost->request = other->request ?: cost->request;
 	}
 }
 
@@ -117,13 +118,33 @@ const char *cost_code(struct diagnosis *diagnosis, const struct cost *cost)
 	return diagnosis_code(diagnosis, cost_stack(diagnosis, cost));
 }
 
+const char *cost_process(const struct diagnosis *diagnosis, const struct cost *cost)
+{
+	const struct task *leader = model_task(reader_model(diagnosis->reader), cost->pid);
+	return leader ? task_name(leader) : cost->name;
+}
+
 const char *cost_who(struct diagnosis *diagnosis, const struct cost *cost)
 {
 	if (cost->tid)
 		return diagnosis_printf(diagnosis, "%s (tid %u)", cost->name, cost->tid);
 	if (cost->pid)
-		return diagnosis_printf(diagnosis, "threads of %s (pid %u)", cost->name, cost->pid);
+		return diagnosis_printf(diagnosis, "threads of %s (pid %u)",
+					cost_process(diagnosis, cost), cost->pid);
 	return diagnosis_printf(diagnosis, "%s processes", cost->comm);
+}
+
+void cost_note_request(struct cost *cost, uint64_t length_ns, const struct request_span *request)
+{
+	if (request && (!cost->request || length_ns >= cost->longest_ns))
+		cost->request = request->name;
+}
+
+const char *cost_serving(struct diagnosis *diagnosis, const struct cost *cost)
+{
+	return cost->request ? diagnosis_printf(diagnosis, ", serving %s",
+						reader_string(diagnosis->reader, cost->request))
+			     : "";
 }
 
 const char *cost_time(struct diagnosis *diagnosis, const struct cost *cost)

@@ -11,6 +11,7 @@ struct cost {
 	uint32_t pid, tid;     /* 0 once there have been two. */
 	char comm[COMM_SIZE];  /* Of the thread that had the longest. */
 	char name[TITLE_SIZE]; /* task_name() of the same. */
+	uint32_t request;      /* A string: what it was serving, if anything. */
 	struct map stacks;     /* Time by stack. */
 	uint64_t user[4];      /* For the rule. */
 };
@@ -43,7 +44,12 @@ struct finding finding_of_cost(const char *kind, const char *evidence, const str
 uint32_t cost_stack(const struct diagnosis *diagnosis, const struct cost *cost);
 /* That stack as diagnosis_code() gives it. */
 const char *cost_code(struct diagnosis *diagnosis, const struct cost *cost);
+const char *cost_process(const struct diagnosis *diagnosis, const struct cost *cost);
 /* "worker (tid 12)", "threads of worker (pid 10)" or "worker processes". */
 const char *cost_who(struct diagnosis *diagnosis, const struct cost *cost);
+/* After cost_add(): that occurrence was on behalf of this request, which may be NULL. */
+void cost_note_request(struct cost *cost, uint64_t length_ns, const struct request_span *request);
+/* ", serving GET /cart", or "". */
+const char *cost_serving(struct diagnosis *diagnosis, const struct cost *cost);
 /* "1.20 s", or "1.20 s (40 times, up to 90.0 ms)". */
 const char *cost_time(struct diagnosis *diagnosis, const struct cost *cost);

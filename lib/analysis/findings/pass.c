@@ -18,6 +18,7 @@ struct pass {
 	VEC(struct active_rule) rules;
 	struct wait_receiver receiver;
 	struct wait_walk waits;
+	bool has_requests;
 	bool has_states; /* Without switches, the state at the attach would last for ever. */
 };
 
@@ -38,6 +39,7 @@ static void pass_deinit(struct pass *pass)
 		free(active->state);
 	}
 	vec_deinit(&pass->rules);
+	request_tracker_deinit(&pass->diagnosis.requests);
 	vec_deinit(&pass->diagnosis.findings);
 	intern_deinit(&pass->diagnosis.texts);
 }
@@ -70,6 +72,26 @@ struct time_split diagnosis_times(const struct diagnosis *diagnosis, const struc
 	if (!task->user || !reader_selects_task(diagnosis->reader, task))
 		return (struct time_split){ 0 };
 	return ((const struct pass_thread *)task->user)->times;
+}
+
+const struct request_span *diagnosis_request(const struct diagnosis *diagnosis, uint32_t tid,
+					     enum request_role role)
+{
+	const struct request_span *request =
+		request_tracker_oldest(&diagnosis->requests, tid, role, NULL);
+	return request && !request->goroutine ? request : NULL;
+}
+
+static struct tracer_error *request_show(void *arg, const struct request_span *request)
+{
+	struct pass *pass = arg;
+	if (!request_is_selected(pass->diagnosis.reader, request) ||
+	    request->end_ns < pass->diagnosis.from_ns || request->start_ns > pass->diagnosis.to_ns)
+		return NULL;
+	vec_for_each(&pass->rules, active)
+		if (active->rule->request)
+			TRY(active->rule->request(&pass->diagnosis, active->state, request));
+	return NULL;
 }
 
 static void times_advance(const struct pass *pass, struct pass_thread *thread, uint64_t time)
@@ -123,7 +145,8 @@ static struct tracer_error *event_show(void *arg, void *state, const struct trac
 		if ((active->rule->kinds & kind) && (selected || active->rule->unfiltered))
 			TRY(active->rule->event(&pass->diagnosis, active->state,
 						rule_thread(active, thread), event));
-	return NULL;
+	return pass->has_requests ? request_tracker_apply(&pass->diagnosis.requests, reader, event)
+				  : NULL;
 }
 
 static struct tracer_error *thread_end(void *arg, void *state, const struct task *task)
@@ -165,11 +188,14 @@ struct tracer_error *findings_read(struct tracer_reader *reader, kind_set kinds,
 	scoped(pass_deinit) struct pass pass = {
 		.diagnosis = { reader, reader_from_ns(reader), reader_to_ns(reader), kinds },
 		.receiver = { &pass, wait_show },
+		.has_requests = kinds & KIND_BIT(EVENT_request_start),
 		.has_states = source_was_recorded(reader, "sched") || (kinds & MODEL_STATE_KINDS),
 	};
+	pass.diagnosis.requests.receiver = (struct request_receiver){ &pass, request_show };
 	wait_walk_init(&pass.waits, reader, &pass.receiver);
 	struct thread_ops ops = {
-		.kinds = WAIT_KINDS | KIND_BIT(EVENT_fork) | KIND_BIT(EVENT_sample),
+		.kinds = WAIT_KINDS | REQUEST_TRACKER_KINDS | KIND_BIT(EVENT_fork) |
+			 KIND_BIT(EVENT_sample),
 		.keeps = KEEP_IDS | KEEP_STATES,
 		.reads_on = true,
 		.state_size = sizeof(struct pass_thread),
@@ -179,6 +205,7 @@ struct tracer_error *findings_read(struct tracer_reader *reader, kind_set kinds,
 	};
 	TRY(rules_start(&pass, &ops));
 	TRY(threads_walk(reader, &ops, &pass));
+	TRY(request_tracker_finish(&pass.diagnosis.requests, pass.diagnosis.to_ns));
 	vec_for_each(&pass.rules, active)
 		if (active->rule->finish)
 			TRY(active->rule->finish(&pass.diagnosis, active->state));

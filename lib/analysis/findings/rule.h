@@ -24,6 +24,7 @@
 #pragma once
 
 #include "analysis/latency/waits.h"
+#include "analysis/requests/tracker.h"
 #include "base/registry.h"
 
 struct finding {
@@ -58,6 +59,7 @@ struct diagnosis {
 	uint64_t from_ns, to_ns;
 	kind_set kinds;		 /* Those that the trace has. */
 	struct time_split total; /* Of the selected threads that have ended: in finish(), all. */
+	struct request_tracker requests; /* As of the event before the current one. */
 	/* Private. */
 	VEC(struct finding) findings;
 	struct intern texts;
@@ -86,6 +88,9 @@ struct rule {
 	 * (lock, sleep, slow_peer) then leave it alone. It is asked before any rule's wait().
 	 */
 	bool (*claims)(struct diagnosis *diagnosis, void *state, const struct wait_span *span);
+	/* Each request of a selected thread as it ends; those left open come before finish(). */
+	struct tracer_error *(*request)(struct diagnosis *diagnosis, void *state,
+					const struct request_span *request);
 	/* For each thread, selected or not, after its last event and wait. The task is then freed.
 	 */
 	struct tracer_error *(*thread_end)(struct diagnosis *diagnosis, void *state, void *thread,
@@ -108,6 +113,10 @@ bool diagnosis_matters(const struct diagnosis *diagnosis, const struct finding *
 struct time_split diagnosis_times(const struct diagnosis *diagnosis, const struct task *task);
 /* The state that the rule keeps for another living thread, or NULL. */
 void *diagnosis_thread(const struct diagnosis *diagnosis, const struct rule *rule, uint32_t tid);
+
+/* The request that the thread itself, and not a goroutine on it, owes or awaits; or NULL. */
+const struct request_span *diagnosis_request(const struct diagnosis *diagnosis, uint32_t tid,
+					     enum request_role role);
 
 /* Pieces of a sentence, which last as long as the diagnosis. */
 const char *diagnosis_printf(struct diagnosis *diagnosis, const char *fmt, ...)

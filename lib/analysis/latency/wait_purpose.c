@@ -37,6 +37,7 @@ static const struct waiting_function functions[] = {
 	{ "LockTuple", PURPOSE_LOCK, "row lock" },
 	{ "XactLockTableWait", PURPOSE_LOCK, "row lock" },
 	{ "java.lang.Thread.sleep*", PURPOSE_SLEEP },
+	{ "time.Sleep", PURPOSE_SLEEP },
 	{ "pg_sleep", PURPOSE_SLEEP },
 	{ "Item_func_sleep::val_int", PURPOSE_SLEEP },
 };
@@ -62,9 +63,11 @@ static bool text_ends_with(const char *text, const char *end)
  */
 static bool is_directly_in_python(const struct tracer_reader *reader, uint32_t stack)
 {
-	code_for_each(reader, stack, code) {
+	code_for_each(reader, stack, code)
+	{
 		const char *object = reader_string(reader, code.frame->object);
-		if (frame_flags_runtime(code.frame->flags) == RUNTIME_PYTHON && code.frame->flags & FRAME_SOURCE)
+		if (frame_flags_runtime(code.frame->flags) == RUNTIME_PYTHON &&
+		    code.frame->flags & FRAME_SOURCE)
 			return !text_ends_with(object, "/threading.py") &&
 			       !text_ends_with(object, "/concurrent/futures/thread.py");
 		if (code_origin(reader, code) == CODE_PROGRAM)
@@ -77,7 +80,8 @@ static bool is_directly_in_python(const struct tracer_reader *reader, uint32_t s
 static uint64_t stack_search(const struct tracer_reader *reader, uint32_t stack)
 {
 	uint64_t found = NO_MATCH;
-	code_for_each(reader, stack, code) {
+	code_for_each(reader, stack, code)
+	{
 		if (code.frame->flags & FRAME_KERNEL)
 			continue;
 		const char *name = code_function(reader, code);
@@ -109,7 +113,8 @@ struct purpose purpose_of(struct purposes *purposes, const struct tracer_reader 
 		return purpose_from(&functions[index], callers);
 	if (index == IN_PYTHON_CODE && traits & TRAIT_FUTEX)
 		return purpose_from(&python_lock, callers);
-	return (struct purpose){ traits & TRAIT_SLEEP ? PURPOSE_SLEEP : PURPOSE_OTHER, span->stack };
+	return (struct purpose){ traits & TRAIT_SLEEP ? PURPOSE_SLEEP : PURPOSE_OTHER,
+				 span->stack };
 }
 
 void purposes_deinit(struct purposes *purposes)
@@ -121,7 +126,9 @@ void lock_put(struct buf *out, const struct tracer_reader *reader, struct purpos
 	      const struct wait_span *span)
 {
 	const char *name = purpose.futex_is_lock ? futex_name(reader, span->futex_symbol) : NULL;
-	if (name)
+	if (name && span->on_monitor)
+		buf_printf(out, "the %s at %#" PRIx64, name, span->futex);
+	else if (name)
 		function_put_short(out, name);
 	else if (purpose.futex_is_lock && span->futex)
 		buf_printf(out, "the %s at %#" PRIx64, purpose.noun, span->futex);

@@ -11,8 +11,8 @@ enum wait_purpose {
 
 struct purpose {
 	enum wait_purpose kind;
-	uint32_t callers; /* The stack outside the functions that lock or sleep. */
-	const char *noun; /* For a lock: "mutex", "row lock". */
+	uint32_t callers;   /* The stack outside the functions that lock or sleep. */
+	const char *noun;   /* For a lock: "mutex", "row lock". */
 	bool futex_is_lock; /* Else the futex, if any, is the thread's own. */
 };
 

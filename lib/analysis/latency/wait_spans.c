@@ -135,6 +135,7 @@ static void span_wake(const struct wait_walk *walk, struct wait_span *span,
 	bytes_to_string(event_bytes(event, wakeup->waker_comm), span->waker_comm, COMM_SIZE);
 	if (span->ender != ENDER_TASK)
 		return;
+	span->waker_pid = (uint32_t)wakeup->waker_pid;
 	span->waker.tid = (uint32_t)wakeup->waker_tid;
 	span->waker.stack = stack_without_probe(walk->reader, (uint32_t)wakeup->stack);
 	span->cause = span->waker;

@@ -29,8 +29,8 @@ struct wait_span {
 	uint64_t weight_ns;
 	bool sampled; /* It stands for others too. */
 	uint32_t stack;
-	uint32_t syscall; /* 1 + the call's number, or 0. */
-	uint32_t file;	  /* A string. */
+	uint32_t syscall;     /* 1 + the call's number, or 0. */
+	uint32_t file;	      /* A string. */
 	uint32_t polled_file; /* The same for the one that ended a wait in poll, select or epoll. */
 	uint64_t futex;
 	uint32_t futex_symbol; /* A stack of one frame. */
@@ -42,11 +42,12 @@ struct wait_span {
 	enum wait_ender ender;
 	enum interrupt_type interrupt;
 	struct wait_party waker, cause;
+	uint32_t waker_pid;
 	char waker_comm[COMM_SIZE];
 	bool on_monitor;
 	bool only_threads_wake; /* See WAIT_ONLY_THREADS_WAKE. */
-	bool waker_followed; /* The waker is one of the trace's threads. */
-	bool claimed;	     /* For rules: see claims() in struct rule. */
+	bool waker_followed;	/* The waker is one of the trace's threads. */
+	bool claimed;		/* For rules: see claims() in struct rule. */
 };
 
 typedef struct tracer_error *wait_span_fn(void *arg, const struct wait_span *span);

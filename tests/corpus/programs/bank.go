@@ -1,4 +1,5 @@
 // A service whose handlers share a mutex with a slow refresher, unless its second argument is "fine".
+// The third is the URL of a peer.
 package main
 
 import (
@@ -28,6 +29,17 @@ func quote(writer http.ResponseWriter, _ *http.Request) {
 	io.WriteString(writer, text)
 }
 
+func waitForQuota(http.ResponseWriter, *http.Request) {
+	time.Sleep(200 * time.Millisecond)
+}
+
+func askPeer(writer http.ResponseWriter, _ *http.Request) {
+	if response, err := http.Get(os.Args[3]); err == nil {
+		io.Copy(writer, response.Body)
+		response.Body.Close()
+	}
+}
+
 func main() {
 	delay := 150 * time.Millisecond
 	if os.Args[2] == "fine" {
@@ -40,5 +52,7 @@ func main() {
 		}
 	}()
 	http.HandleFunc("/", quote)
+	http.HandleFunc("/limited", waitForQuota)
+	http.HandleFunc("/remote", askPeer)
 	panic(http.ListenAndServe("127.0.0.1:"+os.Args[1], nil))
 }

@@ -2,6 +2,7 @@
 
 import os
 import queue
+import socket
 import threading
 import time
 import urllib.request
@@ -52,6 +53,29 @@ def fetch_price():
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(os.environ["PEER"], timeout=5) as response:
         return response.read()
+
+
+def load_item(cache):
+    cache.sendall(b"*3\r\n$5\r\nDEBUG\r\n$5\r\nSLEEP\r\n$5\r\n0.003\r\n")
+    return cache.recv(100)
+
+
+@app.route("/list")
+def list_items():
+    with socket.socket(socket.AF_UNIX) as cache:
+        cache.connect(os.environ["PEER"])
+        return b"".join(load_item(cache) for _ in range(50))
+
+
+def ask_mainframe():
+    with socket.create_connection(("127.0.0.1", os.environ["PEER"]), timeout=5) as mainframe:
+        mainframe.sendall(b"\xf0\x9f\x01")
+        return mainframe.recv(100)
+
+
+@app.route("/legacy")
+def legacy():
+    return ask_mainframe()
 
 
 @app.route("/price")

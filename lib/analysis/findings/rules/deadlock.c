@@ -159,8 +159,9 @@ static struct tracer_error *deadlock_finish(struct diagnosis *diagnosis, void *s
 		struct verdict verdict = { 0 };
 		for (uint32_t pid = all[i].pid; i < count && all[i].pid == pid; i++)
 			verdict_add(&verdict, diagnosis, &all[i], NULL);
-		TRY(verdict_give(&verdict, diagnosis,
-				 "; every thread of the process waits for another, with no timeout"));
+		TRY(verdict_give(
+			&verdict, diagnosis,
+			"; every thread of the process waits for another, with no timeout"));
 	}
 	return NULL;
 }

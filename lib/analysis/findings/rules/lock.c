@@ -6,6 +6,7 @@
 #include "analysis/cpu/samples.h"
 #include "analysis/findings/costs.h"
 #include "analysis/latency/deadlocks.h"
+#include "analysis/latency/parked.h"
 #include "analysis/latency/stack_weights.h"
 #include "analysis/latency/wait_purpose.h"
 #include "syscall/table.h"
@@ -13,13 +14,15 @@
 #include "text/units.h"
 
 #define FUNCTIONS_NAMED 2
+#define STUCK_NS (250 * MSEC)
 
 /* What a thread was last seen to spend time on. */
 struct activity {
 	uint64_t start_ns, end_ns;
 	uint32_t stack;
 	uint32_t syscall; /* 1 + its number, or 0. */
-	bool blocked;
+	bool blocked, asleep;
+	bool for_request; /* It owed or awaited a response meanwhile. */
 };
 
 struct holder {
@@ -34,14 +37,18 @@ struct lock_thread {
 	/* Its last wait for a lock. In a queue, it hands on the delay of the thread before it. */
 	uint64_t lock_key, lock_end_ns;
 	struct holder lock_holder;
+	bool serves; /* It has answered a request. */
+	/* Its longest wait for another such thread, in the request that it is serving. */
+	struct wait_span handover;
+	struct holder handover_holder;
 };
 
 struct lock {
 	struct cost waited;
-	const char *name, *request;
-	uint64_t group;	   /* Locks with the same are one finding, such as those of a table's rows. */
-	size_t merged;	   /* How many more it stands for. */
-	uint32_t stuck;	   /* Threads that were still waiting at the end. */
+	const char *name;
+	uint64_t group; /* Locks with the same are one finding, such as those of a table's rows. */
+	size_t merged;	/* How many more it stands for. */
+	uint32_t stuck; /* Threads that were still waiting at the end. */
 	uint32_t owner_tid; /* Its holder then, if known. */
 	struct map holders; /* Waiting time by the index of a holder in struct locks. */
 };
@@ -52,7 +59,7 @@ struct locks {
 	VEC(struct lock) all;
 	struct intern holder_keys;
 	VEC(struct holder) holders; /* By id - 1. */
-	struct map survivors;	    /* The id of each thread that outlived the trace, as a holder. */
+	struct map survivors; /* The id of each thread that outlived the trace, as a holder. */
 };
 
 static const struct rule lock_rule;
@@ -102,15 +109,18 @@ static struct holder holder_find(struct diagnosis *diagnosis, uint64_t key,
 	uint64_t middle = span->start_ns + (span->end_ns - span->start_ns) / 2;
 	if (span->ender != ENDER_TASK)
 		return (struct holder){ 0 };
-	if (waker && waker->lock_key == key && waker->lock_end_ns > middle)
+	uint64_t taken_ns = waker && key && waker->lock_key == key ? waker->lock_end_ns : 0;
+	if (taken_ns > middle)
 		return waker->lock_holder;
 	return (struct holder){
 		.pid = task ? task->pid : 0,
 		.tid = span->waker.tid,
-		.name = diagnosis_printf(diagnosis, "%s", task ? task_name(task) : span->waker_comm),
+		.name = diagnosis_printf(diagnosis, "%s",
+					 task ? task_name(task) : span->waker_comm),
 		.stack = span->waker.stack,
-		.activity = waker ? activity_during(waker, span->start_ns, span->end_ns)
-				  : (struct activity){ 0 },
+		.activity =
+			waker ? activity_during(waker, MAX(span->start_ns, taken_ns), span->end_ns)
+			      : (struct activity){ 0 },
 	};
 }
 
@@ -134,7 +144,7 @@ static uint32_t holder_keep(struct locks *locks, const struct tracer_reader *rea
 /* A pool's threads may queue at a lock for the right to wait for work. */
 static bool holder_is_idle(const struct holder *holder)
 {
-	return holder->activity.syscall && holder->pid &&
+	return holder->activity.syscall && !holder->activity.for_request &&
 	       syscall_info_or_opaque(holder->activity.syscall - 1)->traits & TRAIT_IDLE;
 }
 
@@ -154,13 +164,93 @@ static struct lock *lock_get(struct diagnosis *diagnosis, struct locks *locks, u
 		return &locks->all.items[index->value - 1];
 	scoped(buf_deinit) struct buf name = { 0 };
 	lock_put(&name, diagnosis->reader, purpose, span);
-	bool is_global = purpose.futex_is_lock && futex_name(diagnosis->reader, span->futex_symbol);
+	bool is_global = purpose.futex_is_lock && !span->on_monitor &&
+			 futex_name(diagnosis->reader, span->futex_symbol);
 	struct lock lock = { .name = diagnosis_printf(diagnosis, "%s", text_string(&name)) };
 	lock.group = is_global ? (uintptr_t)lock.name : code_key(diagnosis->reader, purpose);
 	if (!vec_push(&locks->all, lock))
 		return NULL;
 	index->value = locks->all.count;
 	return &locks->all.items[index->value - 1];
+}
+
+static uint64_t lock_key(const struct tracer_reader *reader, struct purpose purpose,
+			 const struct wait_span *span)
+{
+	return purpose.futex_is_lock && span->futex
+		       ? hash_number(span->futex) ^ span->task->process->index
+		       : code_key(reader, purpose);
+}
+
+static struct tracer_error *lock_charge(struct diagnosis *diagnosis, struct locks *locks,
+					struct purpose purpose, const struct wait_span *span,
+					struct holder holder, const struct request_span *request)
+{
+	uint64_t key = lock_key(diagnosis->reader, purpose, span);
+	struct lock *lock = lock_get(diagnosis, locks, key, purpose, span);
+	uint32_t id = lock && holder.name ? holder_keep(locks, diagnosis->reader, holder) : 0;
+	if (!lock ||
+	    (holder.name && !(id && stack_weights_add(&lock->holders, id, span->weight_ns))))
+		return tracer_error_nomem();
+	if (span->ender == ENDER_NOBODY) {
+		lock->stuck += span->end_ns - span->start_ns >= STUCK_NS;
+		lock->owner_tid = span->owner_tid ?: span->holder_tid ?: lock->owner_tid;
+	}
+	TRY(cost_add(&lock->waited, span->task, span->start_ns, span->end_ns, span->weight_ns,
+		     purpose.callers));
+	cost_note_request(&lock->waited, span->end_ns - span->start_ns, request);
+	return NULL;
+}
+
+/* A database builds its locks from condition variables, on which idle threads wait too. */
+static void handover_note(struct diagnosis *diagnosis, struct lock_thread *thread,
+			  const struct wait_span *span)
+{
+	const struct lock_thread *waker = diagnosis_thread(diagnosis, &lock_rule, span->waker.tid);
+	if (!span->futex || span->claimed || !waker ||
+	    !(waker->serves || diagnosis_request(diagnosis, span->waker.tid, ROLE_SERVER)) ||
+	    !diagnosis_request(diagnosis, span->task->tid, ROLE_SERVER) ||
+	    span->weight_ns <= thread->handover.weight_ns ||
+	    stack_is_parked(diagnosis->reader, span->stack))
+		return;
+	thread->handover = *span;
+	thread->handover_holder = holder_find(diagnosis, 0, span);
+}
+
+static struct tracer_error *lock_request(struct diagnosis *diagnosis, void *state,
+					 const struct request_span *request)
+{
+	struct lock_thread *thread = diagnosis_thread(diagnosis, &lock_rule, request->tid);
+	if (!thread || request->role != ROLE_SERVER || request->unanswered)
+		return NULL;
+	struct wait_span span = thread->handover;
+	thread->handover.weight_ns = 0;
+	thread->serves = true;
+	if (request->end_tid != request->tid || span.start_ns < request->start_ns ||
+	    span.weight_ns <= request_duration(request) / 2)
+		return NULL;
+	return lock_charge(diagnosis, state, (struct purpose){ PURPOSE_LOCK, span.stack, "lock" },
+			   &span, thread->handover_holder, request);
+}
+
+static void wait_note(const struct diagnosis *diagnosis, struct lock_thread *thread,
+		      const struct wait_span *span, struct purpose purpose)
+{
+	/* A short wait on the heels of a long one, as for the GIL, is the lesser part. */
+	const struct activity *last = &thread->wait;
+	if (span->ender != ENDER_NOBODY && span->end_ns >= last->end_ns &&
+	    span->end_ns - last->end_ns < (last->end_ns - last->start_ns) / 2)
+		return;
+	thread->wait = (struct activity){
+		.start_ns = span->start_ns,
+		.end_ns = span->end_ns,
+		.stack = purpose.callers,
+		.syscall = span->syscall,
+		.blocked = true,
+		.asleep = purpose.kind == PURPOSE_SLEEP,
+		.for_request = diagnosis_request(diagnosis, span->task->tid, ROLE_SERVER) ||
+			       diagnosis_request(diagnosis, span->task->tid, ROLE_CLIENT),
+	};
 }
 
 static struct tracer_error *lock_wait(struct diagnosis *diagnosis, void *state, void *own,
@@ -172,30 +262,18 @@ static struct tracer_error *lock_wait(struct diagnosis *diagnosis, void *state, 
 		return NULL;
 	struct purpose purpose = purpose_of(&locks->purposes, diagnosis->reader, span);
 	if (span->claimed || purpose.kind != PURPOSE_LOCK) {
-		thread->wait = (struct activity){ span->start_ns, span->end_ns, purpose.callers,
-						  span->syscall, true };
+		wait_note(diagnosis, thread, span, purpose);
+		if (purpose.kind == PURPOSE_OTHER && !span->sampled)
+			handover_note(diagnosis, thread, span);
 		return NULL;
 	}
-	uint64_t key = purpose.futex_is_lock && span->futex
-			       ? hash_number(span->futex) ^ span->task->process->index
-			       : code_key(diagnosis->reader, purpose);
-	struct holder holder = holder_find(diagnosis, key, span);
-	thread->lock_key = key;
+	thread->lock_key = lock_key(diagnosis->reader, purpose, span);
+	thread->lock_holder = holder_find(diagnosis, thread->lock_key, span);
 	thread->lock_end_ns = span->end_ns;
-	thread->lock_holder = holder;
-	if (holder.pid == span->task->pid && holder_is_idle(&holder))
+	if (thread->lock_holder.pid == span->task->pid && holder_is_idle(&thread->lock_holder))
 		return NULL;
-
-	struct lock *lock = lock_get(diagnosis, locks, key, purpose, span);
-	uint32_t id = lock && holder.name ? holder_keep(locks, diagnosis->reader, holder) : 0;
-	if (!lock || (holder.name && !(id && stack_weights_add(&lock->holders, id, span->weight_ns))))
-		return tracer_error_nomem();
-	if (span->ender == ENDER_NOBODY) {
-		lock->stuck++;
-		lock->owner_tid = span->owner_tid ?: span->holder_tid ?: lock->owner_tid;
-	}
-	return cost_add(&lock->waited, span->task, span->start_ns, span->end_ns, span->weight_ns,
-			purpose.callers);
+	return lock_charge(diagnosis, locks, purpose, span, thread->lock_holder,
+			   diagnosis_request(diagnosis, span->task->tid, ROLE_SERVER));
 }
 
 static struct tracer_error *lock_thread_end(struct diagnosis *diagnosis, void *state, void *own,
@@ -209,7 +287,8 @@ static struct tracer_error *lock_thread_end(struct diagnosis *diagnosis, void *s
 		.pid = task->pid,
 		.tid = task->tid,
 		.name = diagnosis_printf(diagnosis, "%s", task_name(task)),
-		.activity = thread->wait.end_ns > thread->sample.end_ns ? thread->wait : thread->sample,
+		.activity =
+			thread->wait.end_ns > thread->sample.end_ns ? thread->wait : thread->sample,
 	};
 	struct map_entry *entry = map_insert(&locks->survivors, task->tid);
 	uint32_t id = intern_add(&locks->holder_keys, &task->tid, sizeof(task->tid));
@@ -240,7 +319,9 @@ static const char *holder_describe(struct diagnosis *diagnosis, const struct hol
 	const char *held_in = code_describe(diagnosis, holder->stack);
 	if (*held_in && held_in != doing)
 		buf_printf(&text, " in %s", held_in);
-	if (activity->syscall)
+	if (activity->asleep)
+		text_put(&text, ", asleep");
+	else if (activity->syscall)
 		buf_printf(&text, ", blocked in %s",
 			   syscall_info_or_opaque(activity->syscall - 1)->name);
 	else if (*doing)
@@ -267,11 +348,11 @@ static struct tracer_error *lock_report(struct diagnosis *diagnosis, const struc
 	finding.pid = holder && holder->pid != finding.pid ? 0 : finding.pid;
 	finding.explains = "sleep";
 	return finding_add(
-		diagnosis, &finding, "%s waited %s for %s%s in %s%s%s",
+		diagnosis, &finding, "%s waited %s for %s%s in %s%s%s%s",
 		cost_who(diagnosis, &lock->waited), cost_time(diagnosis, &lock->waited), lock->name,
 		lock->merged ? diagnosis_printf(diagnosis, " and %zu like it", lock->merged) : "",
-		cost_code(diagnosis, &lock->waited),
-		lock->stuck ? diagnosis_printf(diagnosis, ", %u to the end", lock->stuck) : "",
+		cost_code(diagnosis, &lock->waited), cost_serving(diagnosis, &lock->waited),
+		lock->stuck ? diagnosis_printf(diagnosis, " (%u still waiting)", lock->stuck) : "",
 		holder ? holder_describe(diagnosis, holder, holds_on ? "holds" : "held") : "");
 }
 
@@ -299,8 +380,8 @@ static struct tracer_error *lock_finish(struct diagnosis *diagnosis, void *state
 	if (all)
 		qsort(all, locks->all.count, sizeof(*all), lock_compare);
 	for (size_t first = 0, next; first < locks->all.count; first = next) {
-		for (next = first + 1; next < locks->all.count && all[next].group == all[first].group;
-		     next++)
+		for (next = first + 1;
+		     next < locks->all.count && all[next].group == all[first].group; next++)
 			TRY(lock_merge(&all[first], &all[next]));
 		TRY(lock_report(diagnosis, locks, &all[first]));
 	}
@@ -315,6 +396,7 @@ static const struct rule lock_rule = {
 	.unfiltered = true,
 	.event = lock_sample,
 	.wait = lock_wait,
+	.request = lock_request,
 	.thread_end = lock_thread_end,
 	.finish = lock_finish,
 	.deinit = locks_deinit,

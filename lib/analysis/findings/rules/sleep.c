@@ -1,0 +1,144 @@
+/*
+ * Code that sleeps while work waits: inside a request, or while requests lie unread that its thread
+ * then serves. A thread that sleeps between rounds of its own holds nothing up.
+ */
+#include "analysis/code.h"
+#include "analysis/findings/costs.h"
+#include "analysis/latency/wait_purpose.h"
+#include "syscall/table.h"
+
+/* An event loop that answers this soon after a timer has woken it was waiting for that timer. */
+#define TIMER_ANSWER_NS (5 * MSEC)
+
+struct sleeps {
+	struct purposes purposes;
+	struct costs in_code;  /* By function. */
+	struct costs in_loops; /* By the name of the request. */
+	struct map askers;     /* A set: the open requests that have made one of their own. */
+};
+
+struct sleep_thread {
+	uint64_t start_ns, end_ns; /* Its last sleep outside a request. */
+	uint32_t stack;
+	uint64_t
+		timer_ns; /* When a timer ended its last wait for events; 0 if another thing did. */
+};
+
+static const struct rule sleep_rule;
+
+static void sleeps_deinit(void *state)
+{
+	struct sleeps *sleeps = state;
+	purposes_deinit(&sleeps->purposes);
+	costs_deinit(&sleeps->in_code);
+	costs_deinit(&sleeps->in_loops);
+	map_deinit(&sleeps->askers);
+}
+
+static struct tracer_error *sleep_charge(struct costs *costs, uint64_t key,
+					 const struct wait_span *span,
+					 const struct request_span *request)
+{
+	struct cost *cost = costs_get(costs, key);
+	if (!cost)
+		return tracer_error_nomem();
+	TRY(cost_add(cost, span->task, span->start_ns, span->end_ns, span->weight_ns, span->stack));
+	cost_note_request(cost, span->end_ns - span->start_ns, request);
+	return NULL;
+}
+
+static uint64_t function_of(const struct tracer_reader *reader, uint32_t stack)
+{
+	struct code code = code_telling(reader, stack);
+	return code.stack ? code_identity(code) : 0;
+}
+
+static struct tracer_error *sleep_wait(struct diagnosis *diagnosis, void *state, void *own,
+				       const struct wait_span *span)
+{
+	struct sleeps *sleeps = state;
+	struct sleep_thread *thread = own;
+	struct purpose purpose = purpose_of(&sleeps->purposes, diagnosis->reader, span);
+	bool for_events =
+		span->syscall && syscall_info_or_opaque(span->syscall - 1)->traits & TRAIT_IDLE;
+	bool by_timer = span->ender == ENDER_INTERRUPT && span->interrupt == INTERRUPT_TIMER;
+	if (for_events)
+		thread->timer_ns = by_timer && purpose.kind == PURPOSE_OTHER ? span->end_ns : 0;
+	if (purpose.kind != PURPOSE_SLEEP || span->claimed || !span->weight_ns)
+		return NULL;
+	const struct request_span *owed =
+		diagnosis_request(diagnosis, span->task->tid, ROLE_SERVER);
+	if (!owed) {
+		*thread = (struct sleep_thread){ span->start_ns, span->end_ns, purpose.callers };
+		return NULL;
+	}
+	struct wait_span outside = *span;
+	outside.stack = purpose.callers;
+	return sleep_charge(&sleeps->in_code, function_of(diagnosis->reader, outside.stack),
+			    &outside, owed);
+}
+
+static struct tracer_error *sleep_request(struct diagnosis *diagnosis, void *state,
+					  const struct request_span *request)
+{
+	struct sleeps *sleeps = state;
+	if (request->role == ROLE_CLIENT)
+		return !request->parent || map_insert(&sleeps->askers, request->parent)
+			       ? NULL
+			       : tracer_error_nomem();
+	bool asked = map_find(&sleeps->askers, request->serial);
+	map_remove(&sleeps->askers, request->serial);
+	struct sleep_thread *thread = diagnosis_thread(diagnosis, &sleep_rule, request->tid);
+	if (!thread || request->unanswered || request->goroutine)
+		return NULL;
+	struct wait_span span = {
+		.task = model_task(reader_model(diagnosis->reader), request->tid),
+		.start_ns = MAX(request->start_ns, thread->start_ns),
+		.end_ns = thread->end_ns,
+		.stack = thread->stack,
+	};
+	if (span.end_ns > span.start_ns) {
+		thread->end_ns = 0;
+		span.weight_ns = span.end_ns - span.start_ns;
+		return sleep_charge(&sleeps->in_code, function_of(diagnosis->reader, span.stack),
+				    &span, request);
+	}
+	if (asked || request->flags & REQUEST_LONG_POLL || thread->timer_ns <= request->seen_ns ||
+	    request->end_ns > thread->timer_ns + TIMER_ANSWER_NS + request->runnable_ns ||
+	    request->blocked_ns <= request_duration(request) / 2)
+		return NULL;
+	span = (struct wait_span){ span.task, request->end_ns - request->blocked_ns,
+				   request->end_ns, request->blocked_ns };
+	return sleep_charge(&sleeps->in_loops, request->name, &span, request);
+}
+
+static struct tracer_error *sleep_finish(struct diagnosis *diagnosis, void *state)
+{
+	struct sleeps *sleeps = state;
+	costs_for_each(&sleeps->in_code, cost)
+	{
+		struct finding finding = finding_of_cost("sleep", "report waits", cost);
+		TRY(finding_add(diagnosis, &finding, "%s slept %s in %s%s",
+				cost_who(diagnosis, cost), cost_time(diagnosis, cost),
+				cost_code(diagnosis, cost), cost_serving(diagnosis, cost)));
+	}
+	costs_for_each(&sleeps->in_loops, cost)
+	{
+		struct finding finding = finding_of_cost("sleep", "report requests", cost);
+		TRY(finding_add(diagnosis, &finding, "%s waited %s for a timer of its event loop%s",
+				cost_who(diagnosis, cost), cost_time(diagnosis, cost),
+				cost_serving(diagnosis, cost)));
+	}
+	return NULL;
+}
+
+static const struct rule sleep_rule = {
+	.needs = KIND_BIT(EVENT_request_start),
+	.state_size = sizeof(struct sleeps),
+	.thread_size = sizeof(struct sleep_thread),
+	.wait = sleep_wait,
+	.request = sleep_request,
+	.finish = sleep_finish,
+	.deinit = sleeps_deinit,
+};
+REGISTER(rules, sleep_rule);

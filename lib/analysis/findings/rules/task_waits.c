@@ -1,0 +1,183 @@
+/*
+ * Goroutines and coroutines that waited for a lock, or slept in a request. They hold no thread
+ * meanwhile, so the lists of tasks stand in as samples. Such a lock does not record its holder. But
+ * that is a task that is not waiting for it, inside a function that takes or releases it.
+ */
+#include <fnmatch.h>
+
+#include "analysis/code.h"
+#include "analysis/findings/costs.h"
+#include "analysis/latency/stack_weights.h"
+#include "analysis/latency/wait_purpose.h"
+#include "text/units.h"
+
+/* Fewer sightings are chance: a busy program's lock has a waiter now and then. */
+#define LEAST_LISTS 2
+
+/* The members of a waiting cost's user[]. */
+enum {
+	MOST_WAITERS,
+	LISTS,
+	LAST_LIST_NS,
+	NOUN, /* Of the lock; 0 for a sleep. */
+};
+
+static const char *const handlers[] = {
+	"net/http.serverHandler.ServeHTTP",
+	"google.golang.org/grpc.(*",
+	NULL,
+};
+
+struct task_waits {
+	struct purposes purposes;
+	struct costs waited; /* By process and by the function that takes the lock. */
+	struct costs others; /* The tasks that did not wait, by process and state. */
+	struct map lockers;  /* A set: the functions that were seen to take or release a lock. */
+	struct map list_times, previous_times; /* By pid. */
+};
+
+static void task_waits_deinit(void *state)
+{
+	struct task_waits *waits = state;
+	purposes_deinit(&waits->purposes);
+	costs_deinit(&waits->waited);
+	costs_deinit(&waits->others);
+	map_deinit(&waits->lockers);
+	map_deinit(&waits->list_times);
+	map_deinit(&waits->previous_times);
+}
+
+static uint64_t function_of(const struct tracer_reader *reader, uint32_t stack)
+{
+	struct code code = code_telling(reader, stack);
+	return code.stack ? code_identity(code) : 0;
+}
+
+static struct tracer_error *task_waits_list(struct diagnosis *diagnosis, void *state, void *thread,
+					    const struct tracer_event *event)
+{
+	struct task_waits *waits = state;
+	const struct event_tasks *tasks = &event->tasks;
+	struct map_entry *latest = map_insert(&waits->list_times, event->pid);
+	struct map_entry *previous = map_insert(&waits->previous_times, event->pid);
+	if (!latest || !previous || !event->task)
+		return event->task ? tracer_error_nomem() : NULL;
+	if (latest->value != event->time) {
+		previous->value = latest->value ?: MAX(diagnosis->from_ns, event->task->start_ns);
+		latest->value = event->time;
+	}
+	uint64_t start = MIN(previous->value, event->time);
+	struct purpose purpose = purpose_of(&waits->purposes, diagnosis->reader,
+					    &(struct wait_span){ .stack = (uint32_t)tasks->stack });
+	bool held_up = purpose.kind == PURPOSE_LOCK ||
+		       (purpose.kind == PURPOSE_SLEEP &&
+			stack_match(diagnosis->reader, purpose.callers, handlers) >= 0);
+	uint64_t function = function_of(diagnosis->reader, purpose.callers);
+	struct cost *cost = held_up ? costs_get(&waits->waited,
+						hash_number(function + purpose.kind) ^ event->pid)
+				    : costs_get(&waits->others, tasks->state << 32 | event->pid);
+	if (!cost || (purpose.noun && !map_insert(&waits->lockers, function)))
+		return tracer_error_nomem();
+	cost->user[MOST_WAITERS] = MAX(cost->user[MOST_WAITERS], tasks->count);
+	cost->user[LISTS] += cost->user[LAST_LIST_NS] != event->time;
+	cost->user[LAST_LIST_NS] = event->time;
+	cost->user[NOUN] = (uintptr_t)purpose.noun;
+	return cost_add(cost, event->task, start, event->time,
+			(event->time - start) * (held_up ? tasks->count : 1), purpose.callers);
+}
+
+/* Handing a lock to a goroutine wakes a thread for it. */
+static struct tracer_error *task_waits_wait(struct diagnosis *diagnosis, void *state, void *thread,
+					    const struct wait_span *span)
+{
+	struct task_waits *waits = state;
+	code_for_each(diagnosis->reader, span->waker.stack, code)
+	{
+		const char *name = code_function(diagnosis->reader, code);
+		if (fnmatch("sync.(*Mutex).*Unlock", name, 0))
+			continue;
+		if (!map_insert(&waits->lockers, function_of(diagnosis->reader, span->waker.stack)))
+			return tracer_error_nomem();
+		break;
+	}
+	return NULL;
+}
+
+/* The length of "main.(*Cache)." in a method's name, or 0. */
+static size_t receiver_size(const char *name)
+{
+	const char *end = strstr(name, ").");
+	return end ? (size_t)(end - name) + strlen(").") : 0;
+}
+
+/* Methods of one type usually share its lock. */
+static bool may_hold(const struct task_waits *waits, const struct tracer_reader *reader,
+		     uint32_t stack, const char *waiter)
+{
+	size_t receiver = receiver_size(waiter);
+	code_for_each(reader, stack,
+		      code) if (map_find(&waits->lockers, code_identity(code)) ||
+				(receiver && !strncmp(code_function(reader, code), waiter,
+						      receiver))) return true;
+	return false;
+}
+
+static const char *holder_describe(struct diagnosis *diagnosis, const struct task_waits *waits,
+				   const struct cost *waited)
+{
+	const struct tracer_reader *reader = diagnosis->reader;
+	struct code waiter = code_telling(reader, cost_stack(diagnosis, waited));
+	struct map_entry best = { 0 };
+	uint32_t state = 0;
+	costs_for_each(&waits->others, other)
+	{
+		if (!waiter.stack || other->pid != waited->pid)
+			continue;
+		map_for_each(&other->stacks, entry)
+			if (entry->value > best.value &&
+			    may_hold(waits, reader, (uint32_t)entry->key,
+				     code_function(reader, waiter))) {
+				best = *entry;
+				state = (uint32_t)(other->key >> 32);
+			}
+	}
+	return best.key ? diagnosis_printf(diagnosis, "; its holder seems to be in %s (%s)",
+					   diagnosis_code(diagnosis, (uint32_t)best.key),
+					   reader_string(reader, state))
+			: "";
+}
+
+static struct tracer_error *task_waits_finish(struct diagnosis *diagnosis, void *state)
+{
+	struct task_waits *waits = state;
+	costs_for_each(&waits->waited, cost)
+	{
+		if (cost->user[LISTS] < LEAST_LISTS)
+			continue;
+		const char *noun = (const char *)cost->user[NOUN];
+		struct finding finding =
+			finding_of_cost(noun ? "lock" : "sleep", "report tasks", cost);
+		finding.tid = 0;
+		finding.longest_ns = 0; /* One sighting does not say how long a wait was. */
+		finding.explains = noun ? "sleep" : NULL;
+		TRY(finding_add(diagnosis, &finding,
+				"tasks of %s (pid %u), up to %s at once, %s about %s%s%s in %s%s",
+				cost_process(diagnosis, cost), cost->pid,
+				human_count(cost->user[MOST_WAITERS]).text,
+				noun ? "waited" : "slept", human_duration(cost->total_ns).text,
+				noun ? " for a " : "", noun ?: "", cost_code(diagnosis, cost),
+				noun ? holder_describe(diagnosis, waits, cost) : ""));
+	}
+	return NULL;
+}
+
+static const struct rule task_waits_rule = {
+	.needs = KIND_BIT(EVENT_tasks),
+	.state_size = sizeof(struct task_waits),
+	.kinds = KIND_BIT(EVENT_tasks),
+	.event = task_waits_list,
+	.wait = task_waits_wait,
+	.finish = task_waits_finish,
+	.deinit = task_waits_deinit,
+};
+REGISTER(rules, task_waits_rule);

@@ -1,0 +1,154 @@
+"""Services that wait for another, or sleep, in the middle of a request; and some that do not."""
+
+import contextlib
+import http.server
+import os
+import socketserver
+import threading
+import time
+
+import pytest
+from support.corpus import PROGRAMS, go_service, java_service, node_service, quick
+from support.harness import redis, run
+from support.servers import get, gunicorn, mariadb, nginx, postgres, repeat
+
+
+class SlowHttp(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        time.sleep(0.2)
+        self.send_response(200)
+        self.send_header("Content-Length", 0)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+class SlowBinary(socketserver.BaseRequestHandler):
+    def handle(self):
+        self.request.recv(100)
+        time.sleep(0.2)
+        self.request.sendall(b"\xf0\x9f\x02")
+
+
+@contextlib.contextmanager
+def peer(handler=SlowHttp):
+    """Gives the address of a server inside this process."""
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield "%s:%d" % server.server_address
+        finally:
+            server.shutdown()
+
+
+def shop(peer_address=""):
+    return gunicorn(PROGRAMS / "shop.py", env={**os.environ, "PEER": str(peer_address)})
+
+
+def load(case, server, path="/", **kwargs):
+    with case.recording(server):
+        repeat(lambda: get(server.url + path), **kwargs)
+
+
+@quick
+def test_flask_calls_a_slow_service_and_naps(case):
+    address = case.start(peer())
+    load(case, case.start(shop(f"http://{address}/prices")), "/price")
+    names = address, f"pid {os.getpid()}", "GET /prices", "fetch_price", "serving GET /price"
+    case.expect("slow_peer", *names)
+
+
+def test_flask_calls_a_slow_service_of_an_unknown_protocol(case):
+    address = case.start(peer(SlowBinary))
+    load(case, case.start(shop(address.split(":")[1])), "/legacy")
+    case.expect("slow_peer", address, "ask_mainframe")
+
+
+def test_flask_asks_redis_for_one_item_at_a_time(case):
+    cache = case.start(redis(case.directory, "--enable-debug-command", "yes"))
+    load(case, case.start(shop(cache.socket)), "/list")
+    case.expect("slow_peer", f"pid {cache.pid}", "requests in a row", "load_item")
+
+
+def test_nginx_has_a_slow_upstream(case):
+    address = case.start(peer())
+    upstream = f"location / {{ proxy_pass http://{address}; }}"
+    load(case, case.start(nginx(case.directory, upstream)), clients=3)
+    case.expect("slow_peer", address)
+
+
+def test_go_calls_a_slow_service(case):
+    address = case.start(peer())
+    server = case.start(go_service(PROGRAMS / "bank.go", "fine", f"http://{address}"))
+    load(case, server, "/remote", clients=3)
+    case.expect("slow_peer", address)
+
+
+def test_node_calls_a_slow_service(case):
+    address = case.start(peer())
+    server = case.start(node_service(PROGRAMS / "gateway.js", f"http://{address}"))
+    load(case, server, "/remote", clients=3)
+    case.expect("slow_peer", address)
+
+
+@quick
+def test_flask_backs_off(case):
+    load(case, case.start(shop()), "/retry")
+    case.expect("sleep", "back_off", "GET /retry", absent=["housekeeping"])
+
+
+def test_java_sleeps_in_a_handler(case):
+    load(case, case.start(java_service(PROGRAMS / "Orders.java")), "/throttled")
+    case.expect("sleep", "Orders.throttle")
+
+
+def test_go_sleeps_in_a_handler(case):
+    load(case, case.start(go_service(PROGRAMS / "bank.go", "fine")), "/limited", clients=2)
+    case.expect("sleep", "main.waitForQuota")
+
+
+def test_node_answers_from_a_timer(case):
+    load(case, case.start(node_service(PROGRAMS / "gateway.js")), "/debounced")
+    case.expect("sleep", "timer", "GET /debounced")
+
+
+def test_a_postgres_query_sleeps(case):
+    server = case.start(postgres())
+    with case.recording(server):
+        server.sql("SELECT pg_sleep(1)")
+    case.expect("sleep", "SELECT pg_sleep(?)")
+
+
+SERVICES = {
+    "flask": shop,
+    "java": lambda: java_service(PROGRAMS / "Orders.java"),
+    "node": lambda: node_service(PROGRAMS / "gateway.js"),
+}
+
+
+@pytest.mark.parametrize("pause", [0, 0.3], ids=["busy", "quiet"])
+@pytest.mark.parametrize("service", SERVICES)
+def test_a_healthy_service(case, service, pause):
+    load(case, case.start(SERVICES[service]()), clients=2, pause=pause)
+    case.expect_healthy(busy=True)
+
+
+def test_nginx_has_a_quick_upstream(case):
+    upstream = case.start(nginx(case.directory, "return 200;"))
+    proxy = f"location / {{ proxy_pass {upstream.url}; }}"
+    load(case, case.start(nginx(case.directory, proxy)), clients=2)
+    case.expect_healthy(busy=True)
+
+
+def test_a_redis_client_waits_for_a_job(case):
+    server = case.start(redis(case.directory))
+    with case.recording(server):
+        run("redis-cli", "-s", server.socket, "blpop", "jobs", 1)
+    case.expect_healthy()
+
+
+def test_an_idle_mariadb(case):
+    with case.recording(case.start(mariadb())):
+        time.sleep(1.5)
+    case.expect_healthy()
