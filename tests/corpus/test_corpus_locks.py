@@ -6,7 +6,7 @@ import time
 
 import pytest
 from support.corpus import PROGRAMS, go_service, java_service, quick
-from support.harness import running, tell, workload
+from support.harness import report, running, tell, workload
 from support.servers import get, gunicorn, mariadb, postgres, repeat
 
 
@@ -58,7 +58,10 @@ def test_python_locks_taken_in_two_orders(case):
 def test_a_convoy_behind_a_holder_that_sleeps(case):
     watch(case, workload("lock_troubles"), "convoy")
     names = "for accounts in look_up", "in refresh", "fetch_rates"
-    case.expect("lock", *names, absent=["idle_worker", "tick"])
+    finding = case.expect("lock", *names, absent=["idle_worker", "tick"])
+    first, *_, last = report(case.trace, "waits", "--by", "cause")["rows"]
+    assert (first["cause"], first["threads"], last["idle"]) == ("accounts", 3, True)
+    assert first["total_ns"] == pytest.approx(finding["impact_ns"], rel=0.05)
     assert len(case.findings()) == 1
 
 

@@ -9,7 +9,7 @@ import time
 
 import pytest
 from support.corpus import PROGRAMS, go_service, java_service, node_service, quick
-from support.harness import redis, run
+from support.harness import redis, report, run
 from support.servers import get, gunicorn, mariadb, nginx, postgres, repeat
 
 
@@ -57,6 +57,9 @@ def test_flask_calls_a_slow_service_and_naps(case):
     load(case, case.start(shop(f"http://{address}/prices")), "/price")
     names = address, f"pid {os.getpid()}", "GET /prices", "fetch_price", "serving GET /price"
     case.expect("slow_peer", *names)
+    stall = report(case.trace, "stalls")["rows"][0]
+    assert stall["duration_ns"] >= 220_000_000 and "fetch_price" in stall["stack"]
+    assert address in report(case.trace, "waits", "--by", "cause")["rows"][0]["cause"]
 
 
 def test_flask_calls_a_slow_service_of_an_unknown_protocol(case):

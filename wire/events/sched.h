@@ -54,11 +54,11 @@ enum wait_flag {
 	WAIT_ONGOING = 1,
 	/* The futex is a Java monitor instead, and owner_tid held it when the stack was taken. */
 	WAIT_FOR_MONITOR = 2,
-	/* On a private futex with no timeout, and all of the process's threads are recorded. */
-	WAIT_ONLY_THREADS_WAKE = 16,
 	/*
 	 * An ongoing wait that gets another stack if it ends. A runtime's frames are read from a
 	 * sleeper's memory a little later, which is too late if it has woken by then.
 	 */
 	WAIT_PROVISIONAL = 4,
+	/* On a private futex with no timeout, and all of the process's threads are recorded. */
+	WAIT_ONLY_THREADS_WAKE = 8,
 };

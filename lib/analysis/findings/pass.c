@@ -192,7 +192,7 @@ struct tracer_error *findings_read(struct tracer_reader *reader, kind_set kinds,
 		.has_states = source_was_recorded(reader, "sched") || (kinds & MODEL_STATE_KINDS),
 	};
 	pass.diagnosis.requests.receiver = (struct request_receiver){ &pass, request_show };
-	wait_walk_init(&pass.waits, reader, &pass.receiver);
+	wait_walk_init(&pass.waits, reader, &pass.receiver, &pass.diagnosis.requests);
 	struct thread_ops ops = {
 		.kinds = WAIT_KINDS | REQUEST_TRACKER_KINDS | KIND_BIT(EVENT_fork) |
 			 KIND_BIT(EVENT_sample),

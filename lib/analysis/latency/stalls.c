@@ -13,6 +13,7 @@
 #include "analysis/latency/stack_weights.h"
 #include "analysis/latency/stretch.h"
 #include "analysis/latency/waits.h"
+#include "analysis/requests/tracker.h"
 #include "query/walk.h"
 #include "syscall/table.h"
 
@@ -33,6 +34,7 @@ struct reading {
 
 struct thread {
 	const struct task *task; /* NULL before its first event. */
+	bool multiplexes;	 /* It has had several requests open at once. */
 	bool joined_late;	 /* That was in a checkpoint after the trace's start. */
 	/* A syscall is seen when it ends, and the times at its start are looked up here. */
 	struct thread_clock history[HISTORY_LENGTH];
@@ -50,7 +52,8 @@ struct stalls {
 	size_t per_thread;
 	struct rows *rows;
 	bool has_states;
-	bool any_cut;		 /* By where reading began or stopped, rather than by the trace. */
+	bool any_cut; /* By where reading began or stopped, rather than by the trace. */
+	struct request_tracker requests;
 	struct map go_processes; /* A set, by index. */
 	struct map parked;	 /* stack_is_parked() plus 1, by stack. */
 };
@@ -58,6 +61,7 @@ struct stalls {
 static void stalls_deinit(struct stalls *stalls)
 {
 	map_deinit(&stalls->go_processes);
+	request_tracker_deinit(&stalls->requests);
 	map_deinit(&stalls->parked);
 }
 
@@ -186,6 +190,14 @@ static struct tracer_error *thread_settle(struct thread *thread, const struct ev
 	return NULL;
 }
 
+/* A thread that takes one request at a time is not waiting for work until it has answered. */
+static bool thread_is_engaged(const struct stalls *stalls, struct thread *thread)
+{
+	uint32_t pending = request_tracker_pending(&stalls->requests, thread->task->tid);
+	thread->multiplexes |= pending > 1;
+	return pending && !thread->multiplexes;
+}
+
 static struct tracer_error *thread_syscall(struct stalls *stalls, struct thread *thread,
 					   const struct tracer_event *event)
 {
@@ -199,9 +211,10 @@ static struct tracer_error *thread_syscall(struct stalls *stalls, struct thread 
 	bool slept = exit.blocked > thread->blocked_settled;
 	bool parked = thread_wait_is_parked(stalls, thread) ||
 		      (thread_is_go(stalls, thread) && go_call_is_parked(call));
+	bool engaged = thread_is_engaged(stalls, thread);
 	bool idle[STYLE_COUNT] = {
-		parked || (traits & TRAIT_IDLE),
-		parked || worker_idles(stalls, call, traits, slept),
+		parked || (!engaged && traits & TRAIT_IDLE),
+		parked || (!engaged && worker_idles(stalls, call, traits, slept)),
 	};
 	for (int style = 0; style < STYLE_COUNT; style++) {
 		if (!idle[style])
@@ -266,6 +279,7 @@ static struct tracer_error *thread_event(void *arg, void *state, const struct tr
 {
 	struct stalls *stalls = arg;
 	struct thread *thread = state;
+	TRY(request_tracker_apply(&stalls->requests, stalls->reader, event));
 	if (!thread)
 		return NULL;
 	if (!thread->task)
@@ -313,6 +327,8 @@ static struct tracer_error *thread_finish(struct stalls *stalls, struct thread *
 	unsigned idle = style == STYLE_WORKER ? TRAIT_FUTEX | TRAIT_READS : TRAIT_IDLE;
 	if (thread_is_go(stalls, thread))
 		idle |= TRAIT_FUTEX | TRAIT_SLEEP;
+	if (thread_is_engaged(stalls, thread))
+		idle = 0;
 	if (last->state == TASK_BLOCKED &&
 	    (syscall_has(thread->blocked_in - 1, idle) || thread_wait_is_parked(stalls, thread)))
 		return stretch_end(stalls, thread, style, *last, false);
@@ -342,8 +358,8 @@ struct tracer_error *stalls_analyse(struct tracer_reader *reader, size_t per_thr
 				    struct rows *rows)
 {
 	static const struct thread_ops ops = {
-		.kinds = WAIT_KINDS | KIND_BIT(EVENT_fork) | KIND_BIT(EVENT_exec) |
-			 KIND_BIT(EVENT_syscall) | KIND_BIT(EVENT_sample),
+		.kinds = WAIT_KINDS | REQUEST_TRACKER_KINDS | KIND_BIT(EVENT_fork) |
+			 KIND_BIT(EVENT_exec) | KIND_BIT(EVENT_syscall) | KIND_BIT(EVENT_sample),
 		.keeps = KEEP_IDS | KEEP_STATES,
 		.reads_on = true,
 		.state_size = sizeof(struct thread),

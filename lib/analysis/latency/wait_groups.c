@@ -12,7 +12,7 @@
 #define SWEEP_INTERVAL 128
 
 struct pool_key {
-	uint32_t task, syscall, ender, waker_tid, interrupt;
+	uint32_t task, syscall, ender, waker_tid, interrupt, in_request;
 };
 
 struct pool {
@@ -86,6 +86,8 @@ static struct group *group_get(struct waits *waits, uint32_t pool, const struct 
 	struct wait_span *first = &group->sums.span;
 	if (first->file != span->file)
 		first->file = 0;
+	if (first->polled_file != span->polled_file)
+		first->polled_file = 0;
 	if (first->futex != span->futex)
 		first->futex = 0;
 	if (!first->waker_comm[0])
@@ -96,8 +98,8 @@ static struct group *group_get(struct waits *waits, uint32_t pool, const struct 
 static struct tracer_error *waits_add(void *arg, const struct wait_span *span)
 {
 	struct waits *waits = arg;
-	struct pool_key key = { span->task->index, span->syscall, span->ender, span->waker.tid,
-				span->interrupt };
+	struct pool_key key = { span->task->index, span->syscall,   span->ender,
+				span->waker.tid,   span->interrupt, span->in_request };
 	uint32_t id = intern_add(&waits->pool_ids, &key, sizeof(key));
 	if (!id || !vec_ensure(&waits->pools, id))
 		return tracer_error_nomem();

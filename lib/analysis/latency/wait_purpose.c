@@ -5,6 +5,7 @@
 
 #include "analysis/code.h"
 #include "analysis/latency/deadlocks.h"
+#include "analysis/latency/parked.h"
 #include "syscall/table.h"
 #include "text/safe.h"
 
@@ -120,6 +121,16 @@ struct purpose purpose_of(struct purposes *purposes, const struct tracer_reader 
 void purposes_deinit(struct purposes *purposes)
 {
 	map_deinit(&purposes->known);
+}
+
+bool wait_is_idle(const struct tracer_reader *reader, struct purpose purpose,
+		  const struct wait_span *span)
+{
+	if (purpose.kind == PURPOSE_LOCK || span->owner_tid || span->reason)
+		return false;
+	return stack_is_parked(reader, span->stack) ||
+	       (!span->in_request && span->syscall &&
+		syscall_has(span->syscall - 1, TRAIT_IDLE | TRAIT_FUTEX));
 }
 
 void lock_put(struct buf *out, const struct tracer_reader *reader, struct purpose purpose,

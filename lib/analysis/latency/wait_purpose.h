@@ -25,6 +25,10 @@ struct purpose purpose_of(struct purposes *purposes, const struct tracer_reader 
 			  const struct wait_span *span);
 void purposes_deinit(struct purposes *purposes);
 
+/* Whether the thread was waiting for work. */
+bool wait_is_idle(const struct tracer_reader *reader, struct purpose purpose,
+		  const struct wait_span *span);
+
 /* The lock's variable if it is a global; else "a mutex", with its address where that is known. */
 void lock_put(struct buf *out, const struct tracer_reader *reader, struct purpose purpose,
 	      const struct wait_span *span);

@@ -177,6 +177,8 @@ static struct tracer_error *sleeper_wake(struct wait_walk *walk, struct sleeper 
 		.syscall = sleeper->syscall,
 		.blocking = sleeper->blocking,
 		.ender = lasts ? ENDER_NOBODY : ENDER_UNKNOWN,
+		.in_request = walk->requests &&
+			      request_tracker_pending(walk->requests, sleeper->task->tid),
 	};
 	uint64_t length = span.end_ns - span.start_ns, period = 0;
 	sleeper->blocked = false;
@@ -269,26 +271,41 @@ struct tracer_error *sleeper_end(void *arg, void *state, const struct task *task
 }
 
 void wait_walk_init(struct wait_walk *walk, struct tracer_reader *reader,
-		    const struct wait_receiver *receiver)
+		    const struct wait_receiver *receiver, const struct request_tracker *requests)
 {
 	*walk = (struct wait_walk){ reader, reader_from_ns(reader), reader_to_ns(reader),
-				    .receiver = receiver };
+				    .receiver = receiver, .requests = requests };
+}
+
+struct own_walk {
+	struct wait_walk walk; /* First, so that one leads to the other. */
+	struct request_tracker requests;
+};
+
+static struct tracer_error *own_walk_event(void *arg, void *state, const struct tracer_event *event)
+{
+	struct own_walk *own = arg;
+	if (KIND_BIT(event->kind) & WAIT_KINDS)
+		TRY(sleeper_event(&own->walk, state, event));
+	return request_tracker_apply(&own->requests, own->walk.reader, event);
 }
 
 struct tracer_error *waits_walk(struct tracer_reader *reader, const struct wait_receiver *receiver)
 {
 	static const struct thread_ops ops = {
-		.kinds = WAIT_KINDS,
+		.kinds = WAIT_KINDS | REQUEST_TRACKER_KINDS,
 		.keeps = KEEP_IDS | KEEP_STATES,
 		.reads_on = true,
 		.state_size = sizeof(struct sleeper),
-		.event = sleeper_event,
+		.event = own_walk_event,
 		.end = sleeper_end,
 		.deinit = sleeper_deinit,
 	};
-	struct wait_walk walk;
-	wait_walk_init(&walk, reader, receiver);
-	return threads_walk(reader, &ops, &walk);
+	struct own_walk own = { 0 };
+	wait_walk_init(&own.walk, reader, receiver, &own.requests);
+	struct tracer_error *err = threads_walk(reader, &ops, &own);
+	request_tracker_deinit(&own.requests);
+	return err;
 }
 
 static struct tracer_error *pass_weighted(void *arg, const struct wait_span *span)

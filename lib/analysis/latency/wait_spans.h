@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/latency/waits.h"
+#include "analysis/requests/tracker.h"
 
 #define RECENT_WAITS 4
 #define DEPARTED_LIMIT 256
@@ -41,10 +42,11 @@ struct wait_walk {
 	 */
 	struct waker departed[DEPARTED_LIMIT];
 	const struct wait_receiver *receiver;
+	const struct request_tracker *requests; /* Optional. */
 };
 
 void wait_walk_init(struct wait_walk *walk, struct tracer_reader *reader,
-		    const struct wait_receiver *receiver);
+		    const struct wait_receiver *receiver, const struct request_tracker *requests);
 
 /*
  * For a struct thread_ops with WAIT_KINDS, KEEP_IDS and KEEP_STATES. arg is the wait_walk, and each

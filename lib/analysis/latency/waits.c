@@ -1,6 +1,7 @@
 /* The rows of the waits view. */
 #include "analysis/latency/parked.h"
 #include "analysis/latency/wait_groups.h"
+#include "analysis/latency/wait_purpose.h"
 #include "analysis/task_name.h"
 #include "base/map_owned.h"
 #include "syscall/table.h"
@@ -11,6 +12,7 @@ struct waits {
 	struct rows *rows;
 	uint64_t window_ns, blocked_ns, stackless_ns;
 	bool any_unfinished;
+	struct purposes purposes;
 };
 
 static const char *const interrupt_names[] = {
@@ -41,6 +43,7 @@ static const struct column columns[] = {
 	{ "waker_tid", "Waker", CELL_ID },
 	{ "cause_tid", "Cause", CELL_ID },
 	{ "unfinished", NULL, CELL_FLAG },
+	{ "in_request", NULL, CELL_FLAG },
 	{ "stack", "waits in", CELL_STACK },
 	{ "waker_stack", "woken from", CELL_STACK },
 	{ "cause_stack", NULL, CELL_STACK },
@@ -74,12 +77,15 @@ static const char *waker_title(const struct waits *waits, const struct wait_span
 }
 
 /* For WAITS_IDLE_LAST: the higher, the likelier that the group explains slowness. */
-static unsigned group_interest(const struct waits *waits, const struct wait_group *group)
+static unsigned group_interest(struct waits *waits, const struct wait_group *group)
 {
 	if (group->total_ns < waits->window_ns / 100)
 		return 0;
 	const struct wait_span *span = &group->span;
-	if (span->owner_tid || span->holder_tid || span->holder.type)
+	if (span->owner_tid || span->holder.type ||
+	    purpose_of(&waits->purposes, waits->reader, span).kind == PURPOSE_LOCK)
+		return 5;
+	if (span->in_request && !stack_is_parked(waits->reader, span->stack))
 		return 4;
 	bool unneeded =
 		span->ender == ENDER_NOBODY || (span->ender == ENDER_INTERRUPT && span->futex);
@@ -108,12 +114,14 @@ static struct tracer_error *group_add_row(void *arg, const struct wait_group *gr
 		 cell_text(futex), cell_number_if(span->futex, span->futex), cell_text(file),
 		 cell_number_if(span->owner_tid, span->owner_tid),
 		 cell_number_if(span->holder_tid, span->holder_tid),
-cell_text(reason_name(span->reason)), cell_text(party_name(waits->reader, &span->holder, span->reason)), cell_number_if(span->holder.pid, span->holder.pid), cell_text(group_waker(group)),
+		 cell_text(reason_name(span->reason)),
+		 cell_text(party_name(waits->reader, &span->holder, span->reason)),
+		 cell_number_if(span->holder.pid, span->holder.pid), cell_text(group_waker(group)),
 		 cell_text(waker_title(waits, span) ?: group_waker(group)),
 		 cell_number_if(span->waker.tid, span->waker.tid),
 		 cell_number_if(span->cause.tid, span->cause.tid),
-		 cell_number(span->ender == ENDER_NOBODY), cell_number(span->stack),
-		 cell_number_if(span->waker.stack, span->waker.stack),
+		 cell_number(span->ender == ENDER_NOBODY), cell_number(span->in_request),
+		 cell_number(span->stack), cell_number_if(span->waker.stack, span->waker.stack),
 		 cell_number_if(span->cause.stack, span->cause.stack),
 		 cell_number_if(passed_on, span->cause.stack),
 		 cell_number(group_interest(waits, group)));
@@ -142,7 +150,9 @@ struct tracer_error *waits_analyse(struct tracer_reader *reader, enum waits_orde
 	scoped(deadlocks_deinit) struct deadlocks deadlocks = { 0 };
 	rows_init(rows, columns);
 	rows_order(rows, order == WAITS_IDLE_LAST ? keys : keys + 1);
-	TRY(wait_groups_for_each(reader, &deadlocks, group_add_row, &waits));
+	struct tracer_error *err = wait_groups_for_each(reader, &deadlocks, group_add_row, &waits);
+	purposes_deinit(&waits.purposes);
+	TRY(err);
 	rows_settle(rows);
 
 	rows_fact(rows, "blocked_ns", "Blocked", CELL_DURATION, cell_number(waits.blocked_ns));

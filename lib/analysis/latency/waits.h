@@ -44,6 +44,7 @@ struct wait_span {
 	struct wait_party waker, cause;
 	uint32_t waker_pid;
 	char waker_comm[COMM_SIZE];
+	bool in_request; /* The thread owed or awaited a response, so it was not idle. */
 	bool on_monitor;
 	bool only_threads_wake; /* See WAIT_ONLY_THREADS_WAKE. */
 	bool waker_followed;	/* The waker is one of the trace's threads. */

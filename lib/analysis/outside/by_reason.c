@@ -93,7 +93,7 @@ struct tracer_error *waits_by_reason(struct tracer_reader *reader, struct rows *
 	};
 	scoped(reasons_deinit) struct reasons reasons = { 0 };
 	struct wait_receiver receiver = { &reasons, reasons_wait };
-	wait_walk_init(&reasons.waits, reader, &receiver);
+	wait_walk_init(&reasons.waits, reader, &receiver, NULL);
 	TRY(threads_walk(reader, &ops, &reasons));
 
 	rows_init(rows, columns);

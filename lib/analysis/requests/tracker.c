@@ -74,8 +74,9 @@ static void span_charge(struct request_tracker *tracker, struct request_span *sp
 	}
 	const struct request_receiver *receiver = &tracker->receiver;
 	if (receiver->stretch && !tracker->error)
-		tracker->error = receiver->stretch(receiver->arg, span, worker->tid,
-						   MAX(stretch->from, span->start_ns), worker->since);
+		tracker->error =
+			receiver->stretch(receiver->arg, span, worker->tid,
+					  MAX(stretch->from, span->start_ns), worker->since);
 }
 
 /* Charges the stretch to the current requests, which then no longer are. */
@@ -182,7 +183,9 @@ static uint32_t parent_find(const struct request_tracker *tracker, const struct 
 {
 	const struct workload *serving = &worker->roles[ROLE_SERVER];
 	if (!child->goroutine)
-		return serving->batch ? serving->current : serving->count == 1 ? serving->oldest : NO_ID;
+		return serving->batch	     ? serving->current
+		       : serving->count == 1 ? serving->oldest
+					     : NO_ID;
 	const struct map_entry *entry = map_find(&tracker->goroutines, goroutine_key(child));
 	if (entry)
 		return (uint32_t)entry->value;
@@ -224,7 +227,8 @@ static struct tracer_error *start_apply(struct request_tracker *tracker, struct 
 		.seen_ns = event->time,
 	};
 	span->queued_ns = began - span->start_ns;
-	/* What has already elapsed is the end of the thread's stretch, such as the call that sent it. */
+	/* What has already elapsed is the end of the thread's stretch, such as the call that sent
+	 * it. */
 	const struct stretch *stretch = &worker->roles[span->role].stretch;
 	span->running_ns = MIN(event->time - began, stretch->running);
 	span->runnable_ns = MIN(event->time - began - span->running_ns, stretch->runnable);
@@ -405,7 +409,8 @@ struct tracer_error *request_tracker_apply(struct request_tracker *tracker,
 		return socket_apply(tracker, &event->socket);
 	if (event->kind != EVENT_unfollowed)
 		return thread_event_apply(tracker, reader, event) ?: take_ptr(tracker->error);
-	if (event->unfollowed.reason < UNFOLLOWED_REASON_COUNT && event->time >= reader_from_ns(reader))
+	if (event->unfollowed.reason < UNFOLLOWED_REASON_COUNT &&
+	    event->time >= reader_from_ns(reader))
 		tracker->unfollowed[event->unfollowed.reason] += event->unfollowed.count;
 	return NULL;
 }
@@ -443,6 +448,18 @@ const struct request_span *request_tracker_oldest(const struct request_tracker *
 	if (count)
 		*count = open;
 	return open ? &tracker->requests.items[worker->roles[role].oldest].span : NULL;
+}
+
+uint32_t request_tracker_pending(const struct request_tracker *tracker, uint32_t tid)
+{
+	uint32_t most = 0, count;
+	for (enum request_role role = 0; role < ROLE_COUNT; role++) {
+		const struct request_span *oldest =
+			request_tracker_oldest(tracker, tid, role, &count);
+		if (oldest && !oldest->goroutine && !(oldest->flags & REQUEST_LONG_POLL))
+			most = MAX(most, count);
+	}
+	return most;
 }
 
 uint32_t request_tracker_peer_pid(const struct request_tracker *tracker, uint32_t socket)

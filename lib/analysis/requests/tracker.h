@@ -14,9 +14,10 @@
 #include "reader/reader.h"
 
 /* What the tracker needs to be given, unfiltered, from a reader with KEEP_IDS and KEEP_STATES. */
-#define REQUEST_TRACKER_KINDS                                                                \
+#define REQUEST_TRACKER_KINDS                                                                   \
 	(KIND_BIT(EVENT_request_start) | KIND_BIT(EVENT_request_end) | KIND_BIT(EVENT_socket) | \
-	 KIND_BIT(EVENT_unfollowed) | MODEL_STATE_KINDS | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_drop))
+	 KIND_BIT(EVENT_unfollowed) | MODEL_STATE_KINDS | KIND_BIT(EVENT_exit) |                \
+	 KIND_BIT(EVENT_drop))
 
 struct request_span {
 	uint64_t serial; /* Counts from 1, the same in every pass over one range. */
@@ -26,7 +27,8 @@ struct request_span {
 	uint32_t flags;		     /* enum request_flag */
 	uint32_t name, socket, peer; /* Strings. */
 	uint32_t pid, tid;	     /* Who read it, or sent it. */
-	/* If set, it is this goroutine that owes or awaits, and the thread goes on to other work. */
+	/* If set, it is this goroutine that owes or awaits, and the thread goes on to other work.
+	 */
 	uint64_t goroutine;
 	bool selected;	   /* The reader's filter lets that thread through. */
 	uint64_t start_ns; /* A server's includes the time that it was queued. */
@@ -85,6 +87,11 @@ void request_tracker_deinit(struct request_tracker *tracker);
 const struct request_span *request_tracker_oldest(const struct request_tracker *tracker,
 						  uint32_t tid, enum request_role role,
 						  uint32_t *count);
+/*
+ * How many responses the thread itself owes or awaits, whichever is more. Those of its goroutines
+ * do not count, nor any if the oldest only waits for news.
+ */
+uint32_t request_tracker_pending(const struct request_tracker *tracker, uint32_t tid);
 /* The process at the other end of a request's socket, or of a wait's file; 0 if it is unknown. */
 uint32_t request_tracker_peer_pid(const struct request_tracker *tracker, uint32_t socket);
 

@@ -14,6 +14,7 @@
 #include "text/units.h"
 
 #define FUNCTIONS_NAMED 2
+#define WAITS_KEPT 4
 #define STUCK_NS (250 * MSEC)
 
 /* What a thread was last seen to spend time on. */
@@ -22,7 +23,7 @@ struct activity {
 	uint32_t stack;
 	uint32_t syscall; /* 1 + its number, or 0. */
 	bool blocked, asleep;
-	bool for_request; /* It owed or awaited a response meanwhile. */
+	bool in_request;
 };
 
 struct holder {
@@ -33,7 +34,7 @@ struct holder {
 };
 
 struct lock_thread {
-	struct activity wait, sample;
+	struct activity waits[WAITS_KEPT], sample; /* The latest first. */
 	/* Its last wait for a lock. In a queue, it hands on the delay of the thread before it. */
 	uint64_t lock_key, lock_end_ns;
 	struct holder lock_holder;
@@ -94,10 +95,12 @@ static struct tracer_error *lock_sample(struct diagnosis *diagnosis, void *state
 static struct activity activity_during(const struct lock_thread *thread, uint64_t start_ns,
 				       uint64_t end_ns)
 {
-	uint64_t from = MAX(thread->wait.start_ns, start_ns);
-	uint64_t to = MIN(thread->wait.end_ns, end_ns);
-	if (to > from && to - from > (end_ns - start_ns) / 2)
-		return thread->wait;
+	for (size_t i = 0; i < WAITS_KEPT; i++) {
+		uint64_t from = MAX(thread->waits[i].start_ns, start_ns);
+		uint64_t to = MIN(thread->waits[i].end_ns, end_ns);
+		if (to > from && to - from > (end_ns - start_ns) / 2)
+			return thread->waits[i];
+	}
 	return thread->sample.start_ns > start_ns ? thread->sample : (struct activity){ 0 };
 }
 
@@ -144,7 +147,7 @@ static uint32_t holder_keep(struct locks *locks, const struct tracer_reader *rea
 /* A pool's threads may queue at a lock for the right to wait for work. */
 static bool holder_is_idle(const struct holder *holder)
 {
-	return holder->activity.syscall && !holder->activity.for_request &&
+	return holder->activity.syscall && !holder->activity.in_request &&
 	       syscall_info_or_opaque(holder->activity.syscall - 1)->traits & TRAIT_IDLE;
 }
 
@@ -233,23 +236,18 @@ static struct tracer_error *lock_request(struct diagnosis *diagnosis, void *stat
 			   &span, thread->handover_holder, request);
 }
 
-static void wait_note(const struct diagnosis *diagnosis, struct lock_thread *thread,
-		      const struct wait_span *span, struct purpose purpose)
+static void wait_note(struct lock_thread *thread, const struct wait_span *span,
+		      struct purpose purpose)
 {
-	/* A short wait on the heels of a long one, as for the GIL, is the lesser part. */
-	const struct activity *last = &thread->wait;
-	if (span->ender != ENDER_NOBODY && span->end_ns >= last->end_ns &&
-	    span->end_ns - last->end_ns < (last->end_ns - last->start_ns) / 2)
-		return;
-	thread->wait = (struct activity){
+	memmove(thread->waits + 1, thread->waits, (WAITS_KEPT - 1) * sizeof(*thread->waits));
+	thread->waits[0] = (struct activity){
 		.start_ns = span->start_ns,
 		.end_ns = span->end_ns,
 		.stack = purpose.callers,
 		.syscall = span->syscall,
 		.blocked = true,
 		.asleep = purpose.kind == PURPOSE_SLEEP,
-		.for_request = diagnosis_request(diagnosis, span->task->tid, ROLE_SERVER) ||
-			       diagnosis_request(diagnosis, span->task->tid, ROLE_CLIENT),
+		.in_request = span->in_request,
 	};
 }
 
@@ -262,7 +260,7 @@ static struct tracer_error *lock_wait(struct diagnosis *diagnosis, void *state, 
 		return NULL;
 	struct purpose purpose = purpose_of(&locks->purposes, diagnosis->reader, span);
 	if (span->claimed || purpose.kind != PURPOSE_LOCK) {
-		wait_note(diagnosis, thread, span, purpose);
+		wait_note(thread, span, purpose);
 		if (purpose.kind == PURPOSE_OTHER && !span->sampled)
 			handover_note(diagnosis, thread, span);
 		return NULL;
@@ -287,8 +285,8 @@ static struct tracer_error *lock_thread_end(struct diagnosis *diagnosis, void *s
 		.pid = task->pid,
 		.tid = task->tid,
 		.name = diagnosis_printf(diagnosis, "%s", task_name(task)),
-		.activity =
-			thread->wait.end_ns > thread->sample.end_ns ? thread->wait : thread->sample,
+		.activity = thread->waits->end_ns > thread->sample.end_ns ? *thread->waits
+									  : thread->sample,
 	};
 	struct map_entry *entry = map_insert(&locks->survivors, task->tid);
 	uint32_t id = intern_add(&locks->holder_keys, &task->tid, sizeof(task->tid));
@@ -343,7 +341,7 @@ static struct tracer_error *lock_report(struct diagnosis *diagnosis, const struc
 	uint64_t id = holds_on ? last->value : usual.key;
 	const struct holder *holder = id ? &locks->holders.items[id - 1] : NULL;
 
-	struct finding finding = finding_of_cost("lock", "report waits", &lock->waited);
+	struct finding finding = finding_of_cost("lock", "report waits --by cause", &lock->waited);
 	finding.tid = 0; /* The holder is part of the evidence. */
 	finding.pid = holder && holder->pid != finding.pid ? 0 : finding.pid;
 	finding.explains = "sleep";
