@@ -10,6 +10,7 @@
 struct cause {
 	uint64_t count, total_ns, max_ns;
 	bool idle;
+	bool holds_up; /* A request, or a thread that had more to do. */
 	struct map threads, stacks;
 };
 
@@ -76,6 +77,8 @@ static struct tracer_error *cause_add(void *arg, const struct wait_group *group)
 		return tracer_error_nomem();
 	struct cause *cause = &causes->all.items[id - 1];
 	cause->idle = idle;
+	cause->holds_up |=
+		!idle && (span->in_request || span->reason || purpose.kind == PURPOSE_LOCK);
 	cause->count += MAX(group->count, 1);
 	cause->total_ns += group->total_ns;
 	cause->max_ns = MAX(cause->max_ns, MIN(group->max_ns, group->total_ns));
@@ -110,7 +113,8 @@ struct tracer_error *waits_by_cause(struct tracer_reader *reader, struct rows *r
 		rows_add(rows, cell_number(cause->total_ns), cell_number(cause->count),
 			 cell_number(cause->max_ns), cell_number(cause->threads.count),
 			 cell_text((const char *)intern_get(&causes.names, id).data),
-			 cell_number(cause->idle), cell_number(stack), cell_number(!cause->idle));
+			 cell_number(cause->idle), cell_number(stack),
+			 cell_number(!cause->idle + cause->holds_up));
 	}
 	rows_settle(rows);
 	return rows_error(rows);
