@@ -45,7 +45,7 @@ END_TEST
 /* As an Alder Lake's sysfs describes them. */
 START_TEST(listed_events_differ_by_core)
 {
-	strcpy(strrchr(directory, '-'), "-XXXXXX");
+	memset(strrchr(directory, '-') + 1, 'X', 6);
 	ck_assert_ptr_nonnull(mkdtemp(directory));
 	shell("cd $PMUS && mkdir -p cpu_core/events cpu_atom/events && echo 4 >cpu_core/type && "
 	      "echo 0-7 >cpu_core/cpus && echo 10 >cpu_atom/type && echo 8-15 >cpu_atom/cpus && "

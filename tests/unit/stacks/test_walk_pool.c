@@ -119,7 +119,8 @@ static __attribute__((noinline)) void records_make(void)
 		mappings_add(false);
 		for (unsigned number = cpu; number < SAMPLES; number += CPUS) {
 			current.time = START + (number + 1) * SPACING;
-			DESCEND(SAMPLES | number);
+			unsigned bits = SAMPLES | number;
+			DESCEND(bits);
 			event_add((struct tracer_event){ .kind = EVENT_sample,
 							 .sample.period = number });
 			if (!cpu && number == LAST_MAPPED / CPUS * CPUS)

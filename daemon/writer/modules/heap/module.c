@@ -1,7 +1,6 @@
 /* Turns the heap's records, from BPF or from the preload library's ring, into events. */
 #include "writer/modules/heap/heap.h"
 
-
 #include "base/map_owned.h"
 #include "base/shortage.h"
 #include "shared/buffer_size.h"
