@@ -178,3 +178,8 @@ def test_slow_redis_commands_top_the_stalls_by_name(trace, tmp_path):
     (keys,) = [row for row in rows[:2] if "keysCommand" in row["stack"]]
     assert (sleep["state"], sleep["syscall"]) == ("blocked", "clock_nanosleep")
     assert sleep["duration_ns"] >= 300 * MS and keys["running_ns"] > keys["blocked_ns"]
+
+    assert "sleep" in sleep["read"] and "*nothing*" in keys["read"] and "redis.sock" in keys["read"]
+    for row in rows:
+        assert row["running_ns"] + row["runnable_ns"] + row["blocked_ns"] == row["duration_ns"]
+    assert "debugCommand" in tracectl("report", "-i", trace).stdout
