@@ -155,15 +155,15 @@ static bool capture_is_affordable(struct heap_thread *thread)
 	return true;
 }
 
-/* The kernel's buffer drops what does not fit, so a capture that must count waits for room. */
-static bool capture_room_await(const struct walk *walk)
+/* The kernel's buffer drops what does not fit, be it a capture or a record that must count. */
+static bool capture_room_take(const struct walk *walk, bool waits)
 {
 	__s64 *room = &heap.session.ring->capture_room;
 	__s64 size = (__s64)(walk->stack_bytes + CAPTURE_OVERHEAD);
 	struct patience patience = { 0 };
 	while (__atomic_load_n(room, __ATOMIC_RELAXED) <= 0 ||
 	       __atomic_fetch_sub(room, size, __ATOMIC_RELAXED) <= 0)
-		if (!writer_await(&patience))
+		if (!waits || !writer_await(&patience))
 			return false;
 	return true;
 }
@@ -181,8 +181,8 @@ key_of_capture(struct heap_thread *thread, const struct walk *walk, struct heap_
 	key = repeats ? lasting_key(key) : hash_add(key, thread->random++) | HEAP_KEY_ONCE;
 	if (repeats && key_is_sent(key))
 		return key;
-	if (!(repeats && heap.every_block ? capture_room_await(walk)
-					  : capture_is_affordable(thread)))
+	bool must_count = repeats && heap.every_block;
+	if (!(must_count || capture_is_affordable(thread)) || !capture_room_take(walk, must_count))
 		return lasting_key(walk->hash);
 	heap.session.trap(TRAP_STACK, key, call.frame);
 	return key;
