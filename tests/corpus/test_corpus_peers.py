@@ -3,14 +3,16 @@
 import contextlib
 import http.server
 import os
+import socket
 import socketserver
+import sys
 import threading
 import time
 
 import pytest
 from support.corpus import PROGRAMS, go_service, java_service, node_service, quick
 from support.harness import redis, report, run
-from support.servers import get, gunicorn, mariadb, nginx, postgres, repeat
+from support.servers import free_port, get, gunicorn, listening, mariadb, nginx, postgres, repeat
 
 
 class SlowHttp(http.server.BaseHTTPRequestHandler):
@@ -99,6 +101,33 @@ def test_node_calls_a_slow_service(case):
 def test_flask_backs_off(case):
     load(case, case.start(shop()), "/retry")
     case.expect("sleep", "back_off", "GET /retry", absent=["housekeeping"])
+
+
+def test_flask_runs_a_slow_program(case):
+    load(case, case.start(shop()), "/invoice")
+    case.expect("slow_peer", "a process, sh", "render_pdf")
+
+
+def test_flask_hands_its_work_to_a_thread_that_sleeps(case):
+    load(case, case.start(shop()), "/delegated")
+    case.expect("lock", "result from another thread in delegated", "asleep at back_off")
+
+
+def test_a_server_of_an_unknown_protocol_sleeps(case):
+    script = """if True:
+        import socket, sys, time
+        def settle():
+            time.sleep(0.1)
+        connection, _ = socket.create_server(("127.0.0.1", int(sys.argv[1]))).accept()
+        while connection.recv(100):
+            settle()
+            connection.send(b"\\xf0\\x9f")"""
+    port = free_port()
+    server = case.start(listening(port, sys.executable, "-c", script, port))
+    client = case.start(socket.create_connection(("127.0.0.1", port)))
+    with case.recording(server):
+        repeat(lambda: (client.send(b"\xf0\x9f"), client.recv(100)), seconds=1)
+    case.expect("sleep", "in settle")
 
 
 def test_java_sleeps_in_a_handler(case):

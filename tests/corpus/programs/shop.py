@@ -3,15 +3,18 @@
 import os
 import queue
 import socket
+import subprocess
 import threading
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 from flask import Flask
 
 app = Flask(__name__)
 stock = threading.Lock()
 jobs = queue.Queue()
+workers = ThreadPoolExecutor(1)
 
 
 def housekeeping():
@@ -76,6 +79,20 @@ def ask_mainframe():
 @app.route("/legacy")
 def legacy():
     return ask_mainframe()
+
+
+def render_pdf():
+    return subprocess.check_output(["sh", "-c", "sleep 0.2; echo"])
+
+
+@app.route("/invoice")
+def invoice():
+    return render_pdf()
+
+
+@app.route("/delegated")
+def delegated():
+    return workers.submit(back_off).result() or "done"
 
 
 @app.route("/price")

@@ -39,14 +39,16 @@ struct lock_thread {
 	uint64_t lock_key, lock_end_ns;
 	struct holder lock_holder;
 	bool serves; /* It has answered a request. */
-	/* Its longest wait for another such thread, in the request that it is serving. */
+	/* Its longest wait for another thread, in the request that it is serving. */
 	struct wait_span handover;
 	struct holder handover_holder;
+	bool handover_is_lock; /* Else the other thread was working for this one. */
 };
 
 struct lock {
 	struct cost waited;
 	const char *name;
+	bool is_result;
 	uint64_t group; /* Locks with the same are one finding, such as those of a table's rows. */
 	size_t merged;	/* How many more it stands for. */
 	uint32_t stuck; /* Threads that were still waiting at the end. */
@@ -64,6 +66,7 @@ struct locks {
 };
 
 static const struct rule lock_rule;
+static const char result[] = "result from another thread";
 
 static void locks_deinit(void *state)
 {
@@ -170,6 +173,7 @@ static struct lock *lock_get(struct diagnosis *diagnosis, struct locks *locks, u
 	bool is_global = purpose.futex_is_lock && !span->on_monitor &&
 			 futex_name(diagnosis->reader, span->futex_symbol);
 	struct lock lock = { .name = diagnosis_printf(diagnosis, "%s", text_string(&name)) };
+	lock.is_result = purpose.noun == result;
 	lock.group = is_global ? (uintptr_t)lock.name : code_key(diagnosis->reader, purpose);
 	if (!vec_push(&locks->all, lock))
 		return NULL;
@@ -205,19 +209,25 @@ static struct tracer_error *lock_charge(struct diagnosis *diagnosis, struct lock
 	return NULL;
 }
 
-/* A database builds its locks from condition variables, on which idle threads wait too. */
+/*
+ * Databases and pools build their locks from condition variables, on which idle threads wait too.
+ * So such a wait counts only once its thread has answered the request that it was serving.
+ */
 static void handover_note(struct diagnosis *diagnosis, struct lock_thread *thread,
 			  const struct wait_span *span)
 {
 	const struct lock_thread *waker = diagnosis_thread(diagnosis, &lock_rule, span->waker.tid);
-	if (!span->futex || span->claimed || !waker ||
-	    !(waker->serves || diagnosis_request(diagnosis, span->waker.tid, ROLE_SERVER)) ||
-	    !diagnosis_request(diagnosis, span->task->tid, ROLE_SERVER) ||
-	    span->weight_ns <= thread->handover.weight_ns ||
+	const struct request_span *owed =
+		diagnosis_request(diagnosis, span->task->tid, ROLE_SERVER);
+	if (!span->futex || span->claimed || !waker || !owed ||
+	    (thread->handover.start_ns >= owed->start_ns &&
+	     span->weight_ns <= thread->handover.weight_ns) ||
 	    stack_is_parked(diagnosis->reader, span->stack))
 		return;
 	thread->handover = *span;
 	thread->handover_holder = holder_find(diagnosis, 0, span);
+	thread->handover_is_lock =
+		waker->serves || diagnosis_request(diagnosis, span->waker.tid, ROLE_SERVER);
 }
 
 static struct tracer_error *lock_request(struct diagnosis *diagnosis, void *state,
@@ -232,8 +242,9 @@ static struct tracer_error *lock_request(struct diagnosis *diagnosis, void *stat
 	if (request->end_tid != request->tid || span.start_ns < request->start_ns ||
 	    span.weight_ns <= request_duration(request) / 2)
 		return NULL;
-	return lock_charge(diagnosis, state, (struct purpose){ PURPOSE_LOCK, span.stack, "lock" },
-			   &span, thread->handover_holder, request);
+	struct purpose purpose = { PURPOSE_LOCK, span.stack,
+				   thread->handover_is_lock ? "lock" : result };
+	return lock_charge(diagnosis, state, purpose, &span, thread->handover_holder, request);
 }
 
 static void wait_note(struct lock_thread *thread, const struct wait_span *span,
@@ -315,7 +326,9 @@ static const char *holder_describe(struct diagnosis *diagnosis, const struct hol
 		buf_printf(&text, "; %s threads %s it", holder->name, verb);
 	const char *doing = code_describe(diagnosis, activity->stack);
 	const char *held_in = code_describe(diagnosis, holder->stack);
-	if (*held_in && held_in != doing)
+	if (*held_in && held_in != doing &&
+	    code_origin(diagnosis->reader, code_telling(diagnosis->reader, holder->stack)) ==
+		    CODE_PROGRAM)
 		buf_printf(&text, " in %s", held_in);
 	if (activity->asleep)
 		text_put(&text, ", asleep");
@@ -345,13 +358,18 @@ static struct tracer_error *lock_report(struct diagnosis *diagnosis, const struc
 	finding.tid = 0; /* The holder is part of the evidence. */
 	finding.pid = holder && holder->pid != finding.pid ? 0 : finding.pid;
 	finding.explains = "sleep";
+	finding.is_effect = lock->is_result;
 	return finding_add(
 		diagnosis, &finding, "%s waited %s for %s%s in %s%s%s%s",
 		cost_who(diagnosis, &lock->waited), cost_time(diagnosis, &lock->waited), lock->name,
 		lock->merged ? diagnosis_printf(diagnosis, " and %zu like it", lock->merged) : "",
 		cost_code(diagnosis, &lock->waited), cost_serving(diagnosis, &lock->waited),
 		lock->stuck ? diagnosis_printf(diagnosis, " (%u still waiting)", lock->stuck) : "",
-		holder ? holder_describe(diagnosis, holder, holds_on ? "holds" : "held") : "");
+		holder ? holder_describe(diagnosis, holder,
+					 lock->is_result ? "gave"
+					 : holds_on	 ? "holds"
+							 : "held")
+		       : "");
 }
 
 static int lock_compare(const void *left, const void *right)

@@ -1,6 +1,7 @@
 /*
  * Code that sleeps while work waits: inside a request, or while requests lie unread that its thread
- * then serves. A thread that sleeps between rounds of its own holds nothing up.
+ * then serves. On an unknown protocol, a request lasts from a read of an accepted socket to the
+ * next write to it. A thread that sleeps between rounds of its own holds nothing up.
  */
 #include "analysis/code.h"
 #include "analysis/findings/costs.h"
@@ -14,14 +15,17 @@ struct sleeps {
 	struct purposes purposes;
 	struct costs in_code;  /* By function. */
 	struct costs in_loops; /* By the name of the request. */
+	struct map accepted;   /* A set of sockets. */
 	struct map askers;     /* A set: the open requests that have made one of their own. */
 };
 
 struct sleep_thread {
 	uint64_t start_ns, end_ns; /* Its last sleep outside a request. */
 	uint32_t stack;
-	uint64_t
-		timer_ns; /* When a timer ended its last wait for events; 0 if another thing did. */
+	uint32_t unanswered;	/* The accepted socket that it read last, until it writes to it. */
+	struct cost since_read; /* Its sleeps meanwhile. */
+	/* When a timer ended its last wait for events; 0 if another thing did. */
+	uint64_t timer_ns;
 };
 
 static const struct rule sleep_rule;
@@ -33,6 +37,7 @@ static void sleeps_deinit(void *state)
 	costs_deinit(&sleeps->in_code);
 	costs_deinit(&sleeps->in_loops);
 	map_deinit(&sleeps->askers);
+	map_deinit(&sleeps->accepted);
 }
 
 static struct tracer_error *sleep_charge(struct costs *costs, uint64_t key,
@@ -69,13 +74,55 @@ static struct tracer_error *sleep_wait(struct diagnosis *diagnosis, void *state,
 	const struct request_span *owed =
 		diagnosis_request(diagnosis, span->task->tid, ROLE_SERVER);
 	if (!owed) {
-		*thread = (struct sleep_thread){ span->start_ns, span->end_ns, purpose.callers };
-		return NULL;
+		thread->start_ns = span->start_ns;
+		thread->end_ns = span->end_ns;
+		thread->stack = purpose.callers;
+		return thread->unanswered
+			       ? cost_add(&thread->since_read, span->task, span->start_ns,
+					  span->end_ns, span->weight_ns, purpose.callers)
+			       : NULL;
 	}
 	struct wait_span outside = *span;
 	outside.stack = purpose.callers;
 	return sleep_charge(&sleeps->in_code, function_of(diagnosis->reader, outside.stack),
 			    &outside, owed);
+}
+
+static struct tracer_error *sleep_event(struct diagnosis *diagnosis, void *state, void *own,
+					const struct tracer_event *event)
+{
+	struct sleeps *sleeps = state;
+	struct sleep_thread *thread = own;
+	if (event->kind == EVENT_socket)
+		return !(event->socket.flags & SOCKET_ACCEPTED) ||
+				       map_insert(&sleeps->accepted, event->socket.name)
+			       ? NULL
+			       : tracer_error_nomem();
+	const struct event_syscall *call = &event->syscall;
+	if (!thread || call->ret <= 0 || call->goroutine ||
+	    !map_find(&sleeps->accepted, call->file))
+		return NULL;
+	bool answers =
+		call->file == thread->unanswered && syscall_has((uint32_t)call->nr, TRAIT_WRITES);
+	if (answers && thread->since_read.count) {
+		uint32_t stack = cost_stack(diagnosis, &thread->since_read);
+		struct cost *cost =
+			costs_get(&sleeps->in_code, function_of(diagnosis->reader, stack));
+		if (!cost)
+			return tracer_error_nomem();
+		TRY(cost_merge(cost, &thread->since_read));
+		thread->end_ns = 0;
+	}
+	if (thread->since_read.count)
+		cost_deinit(&thread->since_read);
+	thread->unanswered =
+		syscall_has((uint32_t)call->nr, TRAIT_READS) ? (uint32_t)call->file : 0;
+	return NULL;
+}
+
+static void sleep_thread_deinit(void *thread)
+{
+	cost_deinit(&((struct sleep_thread *)thread)->since_read);
 }
 
 static struct tracer_error *sleep_request(struct diagnosis *diagnosis, void *state,
@@ -133,12 +180,16 @@ static struct tracer_error *sleep_finish(struct diagnosis *diagnosis, void *stat
 }
 
 static const struct rule sleep_rule = {
-	.needs = KIND_BIT(EVENT_request_start),
+	.needs = KIND_BIT(EVENT_socket),
 	.state_size = sizeof(struct sleeps),
 	.thread_size = sizeof(struct sleep_thread),
+	.kinds = KIND_BIT(EVENT_socket) | KIND_BIT(EVENT_syscall),
+	.unfiltered = true,
+	.event = sleep_event,
 	.wait = sleep_wait,
 	.request = sleep_request,
 	.finish = sleep_finish,
+	.thread_deinit = sleep_thread_deinit,
 	.deinit = sleeps_deinit,
 };
 REGISTER(rules, sleep_rule);

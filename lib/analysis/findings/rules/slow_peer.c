@@ -1,6 +1,7 @@
 /*
  * Peers that were slow to answer. Where the protocol is known, its requests are timed. Where it is
- * not, a thread awaits an answer if it waits on a socket that it connected and has just written to.
+ * not, a thread awaits an answer if it waits on a socket that it connected, and has just written to
+ * or needs for a request of its own. A process that a request runs is a peer too.
  */
 #include "analysis/findings/costs.h"
 #include "base/map_owned.h"
@@ -120,6 +121,13 @@ static const char *socket_peer(struct diagnosis *diagnosis, uint32_t socket)
 		       : diagnosis_printf(diagnosis, "%s", name);
 }
 
+/* For its output through a pipe, or for its exit. */
+static bool waits_for_process(const struct wait_span *span)
+{
+	return span->waker_pid && span->waker_pid != span->task->pid && !span->futex &&
+	       !span->reason && *span->waker_comm;
+}
+
 static struct tracer_error *peer_wait(struct diagnosis *diagnosis, void *state, void *own,
 				      const struct wait_span *span)
 {
@@ -138,15 +146,19 @@ static struct tracer_error *peer_wait(struct diagnosis *diagnosis, void *state, 
 		connection->peer_pid = span->waker_pid;
 		memcpy(connection->peer_comm, span->waker_comm, COMM_SIZE);
 	}
-	if (!connection || connection->accepted || socket != thread->written || in_loop ||
-	    span->end_ns - span->start_ns < SLOW_ANSWER_NS ||
+	if (in_loop || span->end_ns - span->start_ns < SLOW_ANSWER_NS ||
 	    diagnosis_request(diagnosis, tid, ROLE_CLIENT))
 		return NULL;
 	const struct request_span *owed = diagnosis_request(diagnosis, tid, ROLE_SERVER);
+	struct answer answer = { NULL, socket, 0, !owed, *span };
+	if (connection && !connection->accepted && (owed || socket == thread->written))
+		answer.peer = socket_peer(diagnosis, socket);
+	else if (!connection && owed && waits_for_process(span))
+		answer.peer = diagnosis_printf(diagnosis, "a process, %s", span->waker_comm);
+	else
+		return NULL;
 	struct cost *cost;
-	TRY(peer_charge(peers,
-			&(struct answer){ socket_peer(diagnosis, socket), socket, 0, !owed, *span },
-			&cost));
+	TRY(peer_charge(peers, &answer, &cost));
 	cost_note_request(cost, span->end_ns - span->start_ns, owed);
 	return NULL;
 }

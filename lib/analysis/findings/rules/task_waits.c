@@ -69,9 +69,13 @@ static struct tracer_error *task_waits_list(struct diagnosis *diagnosis, void *s
 	uint64_t start = MIN(previous->value, event->time);
 	struct purpose purpose = purpose_of(&waits->purposes, diagnosis->reader,
 					    &(struct wait_span){ .stack = (uint32_t)tasks->stack });
-	bool held_up = purpose.kind == PURPOSE_LOCK ||
-		       (purpose.kind == PURPOSE_SLEEP &&
-			stack_match(diagnosis->reader, purpose.callers, handlers) >= 0);
+	bool in_handler = stack_match(diagnosis->reader, purpose.callers, handlers) >= 0;
+	/* A full channel is Go's semaphore. */
+	const char *doing = reader_string(diagnosis->reader, (uint32_t)tasks->state);
+	if (in_handler && !strcmp(doing, "chan send"))
+		purpose = (struct purpose){ PURPOSE_LOCK, purpose.callers, "full channel" };
+	bool held_up =
+		purpose.kind == PURPOSE_LOCK || (purpose.kind == PURPOSE_SLEEP && in_handler);
 	uint64_t function = function_of(diagnosis->reader, purpose.callers);
 	struct cost *cost = held_up ? costs_get(&waits->waited,
 						hash_number(function + purpose.kind) ^ event->pid)
