@@ -153,6 +153,9 @@ void go_list_tasks(struct runtime_process *process, void *state, struct runtime_
 		go->wait_reasons = section_search(&listing, ".data", 6, is_wait_reasons);
 	}
 	uint64_t slice[2];
+	if (!go->all_goroutines && go->wait_reasons)
+		runtime_warn(process, "the goroutines of %s could not be listed",
+			     runtime_path(process));
 	scoped(buf_deinit) struct buf all = { 0 };
 	if (!go->all_goroutines ||
 	    !runtime_read(process, go->all_goroutines, slice, sizeof(slice)) ||

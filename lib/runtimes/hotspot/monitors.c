@@ -120,10 +120,17 @@ static const struct java_thread *owner_find(struct hotspot *vm, const struct con
 
 static uint32_t outer_tid(struct hotspot *vm, const struct java_thread *thread)
 {
+	const struct map_entry *known = map_find(&vm->tids, thread->inner_tid);
+	if (known)
+		return (uint32_t)known->value;
+	/* Some are then of threads that have ended. */
+	if (vm->tids.count > vm->threads.count)
+		map_deinit(&vm->tids);
+	uint32_t tid = runtime_find_thread(vm->process, thread->inner_tid);
 	struct map_entry *entry = map_insert(&vm->tids, thread->inner_tid);
-	if (entry && !entry->value)
-		entry->value = runtime_find_thread(vm->process, thread->inner_tid);
-	return entry ? (uint32_t)entry->value : 0;
+	if (entry)
+		entry->value = tid;
+	return tid;
 }
 
 bool monitor_awaited(struct hotspot *vm, const struct runtime_capture *capture,

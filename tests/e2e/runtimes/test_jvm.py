@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import re
 import shutil
 from collections import Counter, defaultdict
@@ -299,6 +300,38 @@ def test_the_collectors_pauses(java, classes, trace, collector):
     for start, end in told["collected"]:
         within = [e["duration_ns"] for e in events if int(start) < e["time_ns"] < int(end)]
         assert 0 < sum(within) < int(end) - int(start)
+
+
+def test_the_summary_blames_the_collector(java, classes, trace):
+    with scenes(java, classes, "-XX:+UseSerialGC") as process:
+        with recording(trace, "-p", process.pid):
+            for _ in range(5):
+                ask(process, "collect")
+    findings = json.loads(tracectl("report", "-i", trace, "--json").stdout)["findings"]
+    [finding] = [finding for finding in findings if finding["kind"] == "gc"]
+    assert finding["impact_ns"] == report(trace, "pauses")["paused_ns"]
+    assert "garbage collector stopped java" in finding["text"]
+
+
+def test_an_unknown_version_is_named_and_its_stacks_are_cut(java, classes, trace):
+    with scenes(java, classes) as process:
+        first = re.search(
+            r"^(\w+)-.* (\S*libjvm.so)$", Path(f"/proc/{process.pid}/maps").read_text(), re.M
+        )
+        symbol = re.search(
+            r"(\w+) \w \w*Abstract_VM_Version17_vm_major", run("nm", first[2]).stdout
+        )
+        if not symbol:
+            pytest.skip("libjvm.so is stripped")
+        with open(f"/proc/{process.pid}/mem", "wb") as memory:
+            memory.seek(int(first[1], 16) + int(symbol[1], 16))
+            memory.write(bytes([99]))
+        with recording(trace, "-e", "cpu", "-p", process.pid) as client:
+            ask(process, "shares")
+    assert client.messages.count("HotSpot 99 is not known") == 1
+    generated = [stack for stack in frames_of(trace, "sample") if "perf-" in str(stack)]
+    assert len(generated) >= 100 and share_whole(generated) == 0
+    assert "node" not in (client.messages + tracectl("report", "-i", trace).stdout).lower()
 
 
 def test_pauses_that_cannot_be_had_are_said_to_be(java, classes, trace):
