@@ -1,6 +1,7 @@
 """Whole stacks of javac, and the writer's memory for a machine with 50,000 compiled methods."""
 
 import re
+import time
 from pathlib import Path
 
 from figures import Figure
@@ -60,7 +61,8 @@ def measure(directory):
         compiled = len(re.findall(r" C\d+\.m\d+\(", listing))
         with recording(trace, "-e", "cpu", "-F", 10000, "-p", java.pid) as client:
             tell(java, "40000")
-            status = Path(f"/proc/{helper_of(client, 'writer')}/status").read_text()
+            time.sleep(1)  # For the writer to catch up.
+            status = Path(f"/proc/{helper_of(client, 'tracer-write')}/status").read_text()
     rows = report(trace, "flat", "-n", 2 * compiled)["rows"]
     named = sum(bool(re.fullmatch(r"C\d+\.m\d+", row["function"])) for row in rows)
     peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024

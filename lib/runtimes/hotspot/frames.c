@@ -152,6 +152,18 @@ static bool step_stub(struct step_context *step)
 		(try_link(step, frame->fp) || try_link_with_gap(step)));
 }
 
+/* A prologue or an epilogue is the method's own, whatever was inlined next to it. */
+static size_t first_scope(struct step_context *step)
+{
+	const struct code_site *site = step->site;
+	if (!step->frame->interrupted || site->scope_count < 2)
+		return 0;
+	struct frame_value sp = site_exit(step->vm, step->site, step->frame->ip)->sp;
+	bool is_partial = sp.base == FRAME_BASE_SP && !sp.loaded &&
+			  sp.offset < (int32_t)site->blob->frame_size;
+	return is_partial ? site->scope_count - 1U : 0;
+}
+
 static bool step_compiled(struct step_context *step)
 {
 	const struct native_frame *frame = step->frame;
@@ -159,8 +171,9 @@ static bool step_compiled(struct step_context *step)
 	/* A call from a method to the interpreter passes through one of the method's own stubs. */
 	if (frame->interrupted && frame->ip >= site->blob->stubs && try_top(step))
 		return true;
-	for (size_t i = 0; i < site->scope_count; i++)
-		runtime_stack_add(step->stack, site->scopes[i].function, site->scopes[i].line, 0);
+	for (size_t first = first_scope(step), i = first; i < site->scope_count; i++)
+		runtime_stack_add(step->stack, site->scopes[i].function,
+				  first ? 0 : site->scopes[i].line, 0);
 	/* The caller is checked by the next step, so that a stack that ends there keeps this frame.
 	 */
 	if (site->is_described && !frame->interrupted)

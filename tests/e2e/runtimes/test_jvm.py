@@ -41,6 +41,9 @@ SOURCES = ROOT / "tests/workloads/jvm_scenes"
 TIERS = {
     "interpreted": ["-Xint"],
     "c1": ["-XX:TieredStopAtLevel=1"],
+    "zgc": ["-XX:+UnlockExperimentalVMOptions", "-XX:+UseZGC"],
+    # Code is thrown away all the time, and its addresses are used again.
+    "crowded": ["-Xcomp", "-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=5m"],
     # Compiled and interpreted methods call each other, through adapters.
     "mixed": [
         "-XX:CompileCommand=quiet",
@@ -171,12 +174,16 @@ def test_code_that_is_compiled_and_recompiled_meanwhile(played):
     assert_on_told_paths(stacks, played.told["paths"])
 
 
-@pytest.mark.parametrize("tier", quick_or_all("mixed", "interpreted", "c1"))
+@pytest.mark.parametrize("tier", quick_or_all("mixed", "interpreted", "c1", "zgc", "crowded"))
 def test_each_tier(java, classes, trace, tier):
+    if tier == "zgc" and version_of(java) == 8:
+        pytest.skip("ZGC came with Java 11")
     with scenes(java, classes, *TIERS[tier]) as process:
         with recording(trace, "-e", "cpu", "-F", 4000, "-p", process.pid):
             told = ask(process, "paths")
-    assert_on_told_paths(frames_of(trace, "sample"), told, inlined=tier == "c1")
+    assert_on_told_paths(
+        frames_of(trace, "sample"), told, inlined=tier not in ("mixed", "interpreted")
+    )
 
 
 def test_shares_of_work(played):
