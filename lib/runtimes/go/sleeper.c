@@ -2,6 +2,7 @@
  * A thread that is captured from outside comes with the top of one stack, and without its
  * goroutine. As long as it sleeps, the rest can be read from its memory.
  */
+#include "base/shortage.h"
 #include "runtimes/go/go.h"
 
 static bool g_read(struct runtime_process *process, uint64_t address, struct go_g *ret)
@@ -37,18 +38,19 @@ bool go_unwind_sleeper(struct runtime_process *process, const struct go *go,
 	bool on_user = sp - user.stack_low < user.stack_high - user.stack_low;
 	struct go_part part = { user.stack_low, user.stack_high, user.sp, user.pc, system.sp };
 	scoped(buf_deinit) struct buf user_copy = { 0 }, system_copy = { 0 };
-	scoped_vec VEC(struct stack_piece) pieces = { 0 };
-	if (!vec_reserve(&pieces, snapshot.piece_count + 2))
+	scoped_free struct stack_piece *pieces =
+		shortage_if_null(calloc(snapshot.piece_count + 2, sizeof(*pieces)));
+	if (!pieces)
 		return false;
-	pieces.items[0] = stack_read(process, &user, on_user ? sp : user.sp, &user_copy);
-	pieces.items[1] = stack_read(process, &system, on_user ? system.sp : sp, &system_copy);
+	pieces[0] = stack_read(process, &user, on_user ? sp : user.sp, &user_copy);
+	pieces[1] = stack_read(process, &system, on_user ? system.sp : sp, &system_copy);
 	/* The copy may go on into the stack of another goroutine. */
 	if (!snapshot.piece_count ||
 	    !runtime_stack_remains(process, &snapshot,
 				   (on_user ? user.stack_high : system.stack_high) - sp))
 		return false;
-	memcpy(pieces.items + 2, snapshot.pieces, snapshot.piece_count * sizeof(*pieces.items));
-	snapshot.pieces = pieces.items;
+	memcpy(pieces + 2, snapshot.pieces, snapshot.piece_count * sizeof(*pieces));
+	snapshot.pieces = pieces;
 	snapshot.piece_count += 2;
 	struct runtime_capture whole = { .snapshot = &snapshot,
 					 .parts = &(struct bytes){ (const void *)&part,
