@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections import Counter, namedtuple
 from types import SimpleNamespace
 
@@ -41,7 +40,7 @@ if FOLDER:  # Its build is too slow for `make check`.
     BUILDS["library"] = ("1", "-buildmode=c-shared")
 JOBS = ["outer", "walk", "readClock", "raise", "grow", "askParent", "converse"]
 JOBS_WITH_C = ["callC", "callThroughC", "startThread"]
-LOADER = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).Serve()"
+LOADER = "void Serve(void); int main(void) { Serve(); }"
 CALL = r"^(?!created by)(\S+)\(.*\)\n\t(\S+):(\d+)"
 
 Goroutine = namedtuple("Goroutine", "id state frames")
@@ -96,8 +95,10 @@ def subject(request, go, tmp_path_factory):
     cgo, flag = BUILDS[request.param]
     env = {**os.environ, "CGO_ENABLED": cgo, "CC": "gcc", "GOFLAGS": "-buildvcs=false"}
     run(go, "build", flag, "-o", program, cwd=ROOT / "tests/workloads/go_subject", env=env)
-    loader = [sys.executable, "-c", LOADER] if request.param == "library" else []
-    with running(*loader, program) as process:
+    if request.param == "library":
+        library, program = program, directory / "loader"
+        run("gcc", "-o", program, "-x", "c", "-", "-x", "none", library, input=LOADER)
+    with running(program) as process:
         for job in ["park"] + ["sleepInC"] * int(cgo):
             ask(process, job)
         parked = wait_until(lambda: settled(process), "the goroutines to park")
@@ -125,6 +126,11 @@ def stacks_of(subject, job):
 
 def through(function, stacks):
     return [stack for stack in stacks if function in names(stack)]
+
+
+def outside_signals(stacks):
+    """A handler's stack is a third one, for which that of a callback's C is not copied."""
+    return [stack for stack in stacks if not re.search("sigtramp|restore_rt", str(names(stack)))]
 
 
 def test_inlined_calls_have_their_lines(subject):
@@ -173,8 +179,7 @@ def test_c_is_above_the_go_that_called_it(subject):
 
 def test_a_callback_has_c_between_its_go_frames(subject):
     stacks, goroutine = stacks_of(subject, "callThroughC")
-    # A signal's stack is a third one, and only two are copied.
-    stacks = [stack for stack in stacks if not re.search("sigtramp|restore_rt", str(names(stack)))]
+    stacks = outside_signals(stacks)
     assert_as_told(stacks, goroutine, at_least=100)
     order = ["main.calledBack", "c_call_back", "main.callThroughC"]
     assert all(in_order(order, names(stack)) for stack in through("main.spin", stacks))
@@ -182,6 +187,7 @@ def test_a_callback_has_c_between_its_go_frames(subject):
 
 def test_a_thread_that_c_started_calls_go(subject):
     stacks, goroutine = stacks_of(subject, "startThread")
+    stacks = outside_signals(stacks)
     assert_as_told(stacks, goroutine, at_least=100)
     order = ["main.calledByThread", "c_thread", "start_thread"]
     assert all(in_order(order, names(stack)) for stack in through("main.spin", stacks))

@@ -133,7 +133,7 @@ def without_repeats(path):
 
 
 def assert_on_told_paths(stacks, told, inlined=True):
-    """Every stack is a way that the program told of, to the line, unless it shows that it is cut."""
+    """Every stack that is not marked as cut is a way that the program told of, to the line."""
     allowed = {
         (truth[i][0], *truth[i + 1 :]) for truth in told_stacks(told) for i in range(len(truth))
     }
@@ -317,7 +317,7 @@ def test_the_summary_blames_the_collector(java, classes, trace):
     findings = json.loads(tracectl("report", "-i", trace, "--json").stdout)["findings"]
     [finding] = [finding for finding in findings if finding["kind"] == "gc"]
     assert finding["impact_ns"] == report(trace, "pauses")["paused_ns"]
-    assert "garbage collector stopped java" in finding["text"]
+    assert f"garbage collector paused pid {process.pid}" in finding["text"]
 
 
 def test_an_unknown_version_is_named_and_its_stacks_are_cut(java, classes, trace):
