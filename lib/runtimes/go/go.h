@@ -31,7 +31,7 @@ struct go {
 		uint64_t start, size;
 	} switches[GO_SWITCH_COUNT];
 	/* Found when the goroutines are first listed. */
-	uint64_t all_goroutines, wait_reasons;
+	uint64_t all_goroutines, wait_reasons, failed_searches;
 };
 
 /* goroutines.c */

@@ -153,7 +153,8 @@ void go_list_tasks(struct runtime_process *process, void *state, struct runtime_
 		go->wait_reasons = section_search(&listing, ".data", 6, is_wait_reasons);
 	}
 	uint64_t slice[2];
-	if (!go->all_goroutines && go->wait_reasons)
+	/* The first time, the program may only just have started. */
+	if (!go->all_goroutines && go->wait_reasons && go->failed_searches++)
 		runtime_warn(process, "the goroutines of %s could not be listed",
 			     runtime_path(process));
 	scoped(buf_deinit) struct buf all = { 0 };

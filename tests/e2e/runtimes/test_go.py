@@ -229,7 +229,8 @@ def test_threads_that_sleep_throughout(subject):
 
 def test_tasks_are_the_goroutines(subject):
     listed = Counter()
-    for event in dump(subject.trace, "--frames", "--kind", "tasks"):
+    events = dump(subject.trace, "--frames", "--kind", "tasks")
+    for event in (event for event in events if event["time_ns"] == events[-1]["time_ns"]):
         frames = tuple(place for place in places(event["stack"], "go") if is_shown(place[0]))
         if not {"main.serve", "runtime.bgscavenge", "runtime.ensureSigM.func1"} & set(
             names(event["stack"])
