@@ -95,3 +95,12 @@ bool exports_load_bias(const struct elf_file *file, uint64_t start, uint64_t siz
 	}
 	return false;
 }
+
+bool exports_is_second_view(const struct elf_file *file, uint64_t size, uint64_t offset)
+{
+	vec_for_each(&file->segments, segment)
+		if (segment->executable && segment->offset < offset &&
+		    offset + size < segment->offset + segment->file_size)
+			return true;
+	return false;
+}

@@ -24,3 +24,8 @@ uint64_t exports_find_markers(const struct elf_file *file, const char *const *ma
 /* What to add to the file's addresses in a process that has this executable mapping of it. */
 bool exports_load_bias(const struct elf_file *file, uint64_t start, uint64_t size, uint64_t offset,
 		       uint64_t *ret);
+/*
+ * Whether a mapping has neither end of its segment. V8 maps such a part of its code a second time,
+ * elsewhere, which says nothing of where the file is loaded.
+ */
+bool exports_is_second_view(const struct elf_file *file, uint64_t size, uint64_t offset);

@@ -346,7 +346,9 @@ static void serve_code_offset(const struct elf_file *binary, struct cursor *args
 static void serve_load_bias(const struct elf_file *binary, struct cursor *args, struct buf *reply)
 {
 	uint64_t start = cursor_varint(args), size = cursor_varint(args), bias;
-	if (exports_load_bias(binary, start, size, cursor_varint(args), &bias))
+	uint64_t offset = cursor_varint(args);
+	if (!exports_is_second_view(binary, size, offset) &&
+	    exports_load_bias(binary, start, size, offset, &bias))
 		buf_put_varint(reply, bias);
 }
 

@@ -73,12 +73,13 @@ static bool runtime_find(const char *path, uint64_t start, uint64_t size, uint64
 	registry_for_each(runtimes, ops)
 		if (ops->marker && exports_find_markers(&file, &ops->marker, 1))
 			rig.ops = ops;
-	if (!rig.ops) {
+	if (!rig.ops || exports_is_second_view(&file, size, offset) ||
+	    !exports_load_bias(&file, start, size, offset, &bias)) {
+		rig.ops = NULL;
 		elf_file_close(&file);
 		return false;
 	}
 	go_table_init(&go, &file);
-	fuzz_require(exports_load_bias(&file, start, size, offset, &bias));
 	return true;
 }
 

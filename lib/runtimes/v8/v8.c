@@ -90,7 +90,8 @@ static enum runtime_step step(struct runtime_process *process, void *state,
 			      struct runtime_stack *stack)
 {
 	struct v8 *v8 = state;
-	if (frame->ip - v8->layout.collector_start < v8->layout.collector_size) {
+	if (frame->in_runtime &&
+	    frame->ip - v8->layout.collector_start < v8->layout.collector_size) {
 		runtime_stack_keep(stack, 0, 0);
 		runtime_stack_add(stack,
 				  runtime_function(process, bytes_of_string(MARK_COLLECTOR),

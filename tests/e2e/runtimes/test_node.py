@@ -175,6 +175,18 @@ def test_the_collectors_pauses(tmp_path, node):
 
 
 @every_node
+def test_pauses_of_a_process_that_already_runs(tmp_path, node):
+    """V8 may have mapped its built-in functions again, below its own file."""
+    trace = tmp_path / "t.trc"
+    with running(node, "--expose-gc", "-e", "console.log(); for (;;) gc()") as process:
+        process.stdout.readline()
+        record(trace, "-e", "cpu", "-p", process.pid, "-d", "500ms")
+    stacks = within("v8::internal::Heap::CollectGarbage", frames_of(trace, "sample"))
+    assert stacks
+    assert within("[garbage collection]", stacks) == stacks
+
+
+@every_node
 def test_a_module_has_its_path(tmp_path, node):
     """Its lines end with CR LF, and its text needs two bytes a character."""
     trace, module = tmp_path / "t.trc", tmp_path / "a b€.mjs"
