@@ -48,8 +48,10 @@ static __always_inline __u64 address_of(const struct sock *sock)
 
 static __always_inline void tcp_arrival_note(const struct sock *sock)
 {
-	__u64 address = address_of(sock);
-	__u64 byte = arrival_byte(address, BPF_CORE_READ((struct tcp_sock *)address, copied_seq));
+	const struct tcp_sock *tcp = bpf_skc_to_tcp_sock((void *)sock);
+	if (!tcp)
+		return;
+	__u64 address = address_of(sock), byte = arrival_byte(address, tcp->copied_seq);
 	struct arrival *slot = arrival_slot(address);
 	if (slot->byte != byte)
 		*slot = (struct arrival){ byte, bpf_ktime_get_ns() };
@@ -86,7 +88,8 @@ __noinline __u32 arrival_take(__u64 sock, __u32 position, __u64 now)
 	__u64 time = slot->time;
 	/* A call that reads up to the peer's FIN takes one more sequence number than bytes. */
 	if ((slot->byte != arrival_byte(sock, position) &&
-	     slot->byte != arrival_byte(sock, position - 1)) || time > now)
+	     slot->byte != arrival_byte(sock, position - 1)) ||
+	    time > now)
 		return 0;
 	slot->byte = 0;
 	__u64 microseconds = (now - time) / 1000;

@@ -153,6 +153,7 @@ __noinline int file_describe(struct target *target, struct file_query *query)
 	record->id = query->id;
 	record->inode = BPF_CORE_READ(file, f_inode, i_ino);
 	record->name_size = 0;
+	record->readdressed = query->readdressed;
 	if (magic == SOCKFS_MAGIC) {
 		record->type = FILE_SOCKET;
 		socket_describe(record, file);

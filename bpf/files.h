@@ -68,6 +68,7 @@ extern __u64 file_users[FILE_SLOT_COUNT];
 struct file_query {
 	__u64 id, time;
 	__u64 task, file; /* Kernel addresses. */
+	bool readdressed;
 };
 
 /* Writes the file's raw_file record. */
@@ -107,7 +108,7 @@ static __always_inline __u64 file_identify(struct target *target, struct task_st
 		return 0;
 	__u64 id = file_id(file);
 	if (anew || described_files[id % FILE_SLOT_COUNT] != id) {
-		struct file_query query = { id, time, 0, (__u64)file };
+		struct file_query query = { id, time, 0, (__u64)file, anew };
 		bpf_probe_read_kernel(&query.task, sizeof(query.task), &task);
 		file_describe(target, &query);
 	}

@@ -64,7 +64,7 @@ __noinline int piece_write(struct target *target, __u64 from, __u64 size, __u32 
 	piece->origin = walk->origin;
 	piece->offset = walk->offset;
 	piece->size = size;
-	piece->flags = walk->flags | flags;
+	piece->flags = walk->flags | walk->after_poll | flags;
 	if (bpf_probe_read_user(piece->bytes, size, (void *)from)) {
 		piece->offset += size;
 		piece->size = 0;

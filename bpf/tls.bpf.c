@@ -43,8 +43,13 @@ static __always_inline void call_enter(struct target *target, struct pt_regs *re
 		socket_end_write(target, call.entered, call.session, ENDS_SOCKET);
 		return;
 	}
-	/* The socket that the thread uses from here on is the session's. */
-	target->transfer.last_file = target->transfer.encrypted_queued_us = 0;
+	/*
+	 * The socket that the thread uses from here on is the session's. Node.js and asyncio read
+	 * theirs just before, and hand the bytes to the library.
+	 */
+	struct transfer_walk *walk = &target->transfer;
+	if (function_writes(call.function) || walk->after_poll || walk->last_flags & PIECE_SENT)
+		walk->last_file = walk->encrypted_queued_us = 0;
 	bpf_map_update_elem(&tls_calls, &caller, &call, BPF_ANY);
 	if (function_writes(call.function))
 		bpf_map_update_elem(&tls_calls, &call.session, &call, BPF_ANY);
@@ -76,7 +81,7 @@ __noinline int tls_call_leave(struct target *target, __u64 caller, int result)
 	walk->base = call.buffer;
 	walk->bytes_left = result;
 	walk->vectors_left = walk->messages_left = 0;
-	walk->last_file = 0;
+	walk->last_file = walk->encrypted_queued_us = 0;
 	if (result > 0 && recording_paused)
 		__sync_fetch_and_add(&pieces_missed, 1);
 	else if (result > 0)

@@ -147,6 +147,8 @@ __noinline int transfer_enter(struct target *target)
 		target->transfer.entered = target->syscall_start ?: bpf_ktime_get_ns();
 	if (rule->method == TRANSFER_IO_URING && !recording_paused)
 		__sync_fetch_and_add(&io_uring_calls, 1);
+	if (rule->method == TRANSFER_POLL)
+		target->transfer.after_poll = PIECE_AFTER_POLL;
 	if (rule->method != TRANSFER_CLOSE)
 		return 0;
 	struct file *file = task_file(bpf_get_current_task_btf(), target->syscall_args[0]);
@@ -197,10 +199,11 @@ __noinline int bytes_place(struct transfer_walk *walk, __u64 sock)
 	__u32 position = 0;
 	origin->position = pieces_missed;
 	if (walk->flags & PIECE_SEQUENCED) {
-		__u32 read = BPF_CORE_READ((struct tcp_sock *)sock, copied_seq);
-		__u32 written = BPF_CORE_READ((struct tcp_sock *)sock, write_seq);
-		origin->position = position = (sent ? written : read) - origin->total;
-		origin->other_position = sent ? read : written;
+		__u32 end = BPF_CORE_READ((struct tcp_sock *)sock, write_seq);
+		origin->sent_position = end;
+		if (!sent)
+			end = BPF_CORE_READ((struct tcp_sock *)sock, copied_seq);
+		origin->position = position = end - origin->total;
 	}
 	if (!sent)
 		origin->delay_us = arrival_take(sock, position, walk->time);
@@ -213,7 +216,7 @@ __noinline int bytes_place(struct transfer_walk *walk, __u64 sock)
 __noinline int channel_try(struct transfer_walk *walk, __u64 channel)
 {
 	__u8 start[3];
-	if (!walk || !(channel & CHANNEL_UNTRIED))
+	if (!walk)
 		return 0;
 	__u64 from = walk->base;
 	if (walk->messages_left)
@@ -264,12 +267,17 @@ __noinline int transfer_exit(struct target *target, long ret, __u64 time, __u64 
 	}
 	walk->flags = sends | (type == CHANNEL_TCP ? PIECE_SEQUENCED : 0) |
 		      (type == CHANNEL_UDP ? PIECE_DATAGRAM : 0);
+	if (walk->last_file != walk->origin.file || walk->after_poll)
+		walk->encrypted_queued_us = 0;
+	if (!sends)
+		walk->after_poll = 0;
 	if (!(channel & CHANNEL_ENCRYPTED)) {
 		walk->origin.session = 0;
 		walk->origin.goroutine = go_plans_exist ? goroutine_id(target) : 0;
 		buffers_locate(target, method, ret);
 		bytes_place(walk, channel & ~CHANNEL_BITS);
-		channel_try(walk, channel);
+		if (channel & CHANNEL_UNTRIED)
+			channel_try(walk, channel);
 		pieces_write(target);
 	} else if (tls_wanted && !sends) {
 		walk->origin.total = ret;

@@ -91,5 +91,6 @@ struct raw_file {
 	__u8 local_address[16], remote_address[16];
 	__u32 peer_pid;		  /* Of a Unix socket. */
 	__u8 accepted, connected; /* Where it is known which end this is. */
+	__u8 readdressed;	  /* It is described for a call with RULE_READDRESSES. */
 	char name[];
 };

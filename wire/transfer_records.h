@@ -24,6 +24,7 @@ enum transfer_method {
 	TRANSFER_SHUTDOWN,
 	TRANSFER_CLOSE,
 	TRANSFER_IO_URING,
+	TRANSFER_POLL,
 };
 
 struct transfer_rule {
@@ -37,8 +38,9 @@ enum piece_flag {
 	PIECE_SENT = 1,
 	PIECE_SEQUENCED = 2, /* The positions are TCP's sequence numbers. */
 	PIECE_DATAGRAM = 4,
-	PIECE_ADDRESS = 8, /* Its bytes are the struct sockaddr of the datagram that follows. */
-	PIECE_EARLY = 16,  /* Another thread had not yet returned from sending. */
+	PIECE_ADDRESS = 8,     /* Its bytes are the struct sockaddr of the datagram that follows. */
+	PIECE_EARLY = 16,      /* Another thread had not yet returned from sending. */
+	PIECE_AFTER_POLL = 32, /* See REQUEST_AFTER_POLL. */
 };
 
 /* What the pieces of one call, or of one of its messages, have in common. */
@@ -47,10 +49,10 @@ struct piece_origin {
 	__u64 session; /* Stands for the TLS library's object, if the bytes are from inside it. */
 	__u64 goroutine;
 	/*
-	 * Of the call's first byte, and of the next byte in the other direction. Without
+	 * Of the call's first byte, and of the next that the socket will send. Without
 	 * PIECE_SEQUENCED, position counts the pieces of all sockets that were not recorded.
 	 */
-	__u32 position, other_position;
+	__u32 position, sent_position;
 	__u32 total;
 	/* How long a call that sent took, or how long what was received had lain in the socket. */
 	__u32 delay_us;
@@ -89,5 +91,6 @@ struct transfer_walk {
 	__u32 flags;
 	__u64 last_file; /* The socket that the thread used last, and in which direction. */
 	__u32 last_flags;
+	__u32 after_poll;	   /* PIECE_AFTER_POLL, or 0. */
 	__u32 encrypted_queued_us; /* The most, of what the TLS library has read in its call. */
 };

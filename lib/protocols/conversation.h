@@ -22,6 +22,7 @@ struct transfer {
 	uint32_t pid, tid, cpu;
 	uint32_t call_us;   /* How long the call that sent them took. */
 	uint32_t queued_us; /* How long they had lain in the socket when they were received. */
+	bool after_poll;
 };
 
 struct new_request {

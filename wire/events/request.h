@@ -53,6 +53,9 @@ enum request_flag {
 	/* It asks to wait until there is news, as Redis's BLPOP does: a long one is not slow. */
 	REQUEST_LONG_POLL = 1,
 	REQUEST_TLS = 2,
+	/* The thread has polled since it last read a socket, so it may have turned to other work.
+	 */
+	REQUEST_AFTER_POLL = 4,
 };
 
 /* status is HTTP's, gRPC's, DNS's or MySQL's own number, or 0. */
@@ -64,7 +67,8 @@ enum request_outcome {
 };
 
 enum socket_flag {
-	SOCKET_ACCEPTED = 1, /* It is the server's end. */
+	SOCKET_ACCEPTED = 1,   /* It is the server's end. */
+	SOCKET_CONNECTING = 2, /* The event's thread has just called connect. */
 };
 
 enum unfollowed_reason {

@@ -28,6 +28,13 @@ static const struct {
 	{ "shutdown", { TRANSFER_SHUTDOWN } },
 	{ "close", { TRANSFER_CLOSE } },
 	{ "io_uring_enter", { TRANSFER_IO_URING } },
+	{ "poll", { TRANSFER_POLL } },
+	{ "ppoll", { TRANSFER_POLL } },
+	{ "select", { TRANSFER_POLL } },
+	{ "pselect6", { TRANSFER_POLL } },
+	{ "epoll_wait", { TRANSFER_POLL } },
+	{ "epoll_pwait", { TRANSFER_POLL } },
+	{ "epoll_pwait2", { TRANSFER_POLL } },
 };
 
 static struct tracer_error *requests_prepare(struct collector *collector, void *state, bool *active)

@@ -23,6 +23,8 @@ void socket_facts_init(struct socket_facts *socket, const struct raw_file *file)
 		socket->local_port = file->local_port;
 		socket->remote_port = ntohs(file->remote_port);
 	}
+	if (file->readdressed && file->connected && (socket->remote_port || socket->path[0]))
+		socket->connector_tid = file->header.tid;
 }
 
 /* An IPv6 socket has its IPv4 peers in a mapped form. */
@@ -45,25 +47,30 @@ static uint64_t endpoint_hash(int family, const uint8_t *address, unsigned port)
 uint64_t socket_end_hash(const struct socket_facts *socket, bool other_end)
 {
 	uint64_t local = endpoint_hash(socket->family, socket->local_address, socket->local_port);
-	uint64_t remote = endpoint_hash(socket->family, socket->remote_address, socket->remote_port);
+	uint64_t remote =
+		endpoint_hash(socket->family, socket->remote_address, socket->remote_port);
 	return other_end ? hash_number(remote) + local : hash_number(local) + remote;
 }
 
-void socket_emit(struct writer *writer, const struct socket_facts *socket, uint32_t name)
+void socket_emit(struct writer *writer, struct socket_facts *socket, uint32_t name)
 {
 	const struct task *peer = model_task(writer_model(writer), socket->peer_pid);
+	const struct task *connector = model_task(writer_model(writer), socket->connector_tid);
+	socket->connector_tid = 0;
 	size_t address_size = socket->family == AF_INET6 ? 16 : socket->family == AF_INET ? 4 : 0;
 	struct encoder *encoder = writer_encoder(writer);
 	struct tracer_event event = {
 		.time = writer_time(writer),
 		.kind = EVENT_socket,
 		.cpu = TRACER_NO_CPU,
+		.pid = connector ? connector->pid : 0,
+		.tid = connector ? connector->tid : 0,
 		.heap = (const unsigned char *)socket,
 		.socket = {
 			.name = name,
 			.family = socket->family,
 			.protocol = socket->protocol,
-			.flags = socket->accepted ? SOCKET_ACCEPTED : 0,
+			.flags = connector ? SOCKET_CONNECTING : socket->accepted ? SOCKET_ACCEPTED : 0,
 			.local_address = address_size
 				? field_span(offsetof(struct socket_facts, local_address), address_size)
 				: field_span(offsetof(struct socket_facts, path), strlen(socket->path)),

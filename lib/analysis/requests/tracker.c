@@ -177,15 +177,41 @@ static void request_remove(struct request_tracker *tracker, uint32_t id, uint64_
 		entry->value = (entry->value - (1ULL << 32)) ^ id;
 }
 
-/* The server's request that a client's is made for, or NO_ID. */
-static uint32_t parent_find(const struct request_tracker *tracker, const struct worker *worker,
-			    const struct request_span *child)
+static bool id_is_open(const struct request_tracker *tracker, uint64_t id)
+{
+	return id < tracker->requests.count && tracker->requests.items[id].worker;
+}
+
+/* The one request that the thread is serving, or NO_ID. */
+static uint32_t worker_serves(const struct worker *worker, bool may_have_turned)
 {
 	const struct workload *serving = &worker->roles[ROLE_SERVER];
+	if (serving->count == 1)
+		return serving->oldest;
+	return serving->batch == 1 && !may_have_turned ? serving->current : NO_ID;
+}
+
+/* An event loop sends once the connection stands, which is after it has read other requests. */
+static uint32_t connect_take(struct request_tracker *tracker, uint32_t socket)
+{
+	const struct map_entry *entry = map_find(&tracker->connects, socket);
+	if (!entry)
+		return NO_ID;
+	uint64_t id = entry->value % REQUEST_ID_LIMIT, serial = entry->value / REQUEST_ID_LIMIT;
+	map_remove(&tracker->connects, socket);
+	return id_is_open(tracker, id) && tracker->requests.items[id].span.serial == serial ? id
+											    : NO_ID;
+}
+
+/* The server's request that a client's is made for, or NO_ID. */
+static uint32_t parent_find(struct request_tracker *tracker, const struct worker *worker,
+			    const struct request_span *child)
+{
+	uint32_t connected_for = connect_take(tracker, child->socket);
 	if (!child->goroutine)
-		return serving->batch	     ? serving->current
-		       : serving->count == 1 ? serving->oldest
-					     : NO_ID;
+		return connected_for != NO_ID
+			       ? connected_for
+			       : worker_serves(worker, child->flags & REQUEST_AFTER_POLL);
 	const struct map_entry *entry = map_find(&tracker->goroutines, goroutine_key(child));
 	if (entry)
 		return (uint32_t)entry->value;
@@ -333,11 +359,6 @@ static void worker_sleep(struct request_tracker *tracker, struct worker *worker,
 	}
 }
 
-static bool id_is_open(const struct request_tracker *tracker, uint64_t id)
-{
-	return id < tracker->requests.count && tracker->requests.items[id].worker;
-}
-
 /* The event's thread, brought up to its time. NULL if there is none, or memory runs out. */
 static struct worker *worker_update(struct request_tracker *tracker,
 				    const struct tracer_event *event)
@@ -387,16 +408,27 @@ static struct tracer_error *thread_event_apply(struct request_tracker *tracker,
 	return NULL;
 }
 
-static struct tracer_error *socket_apply(struct request_tracker *tracker,
-					 const struct event_socket *socket)
+static struct tracer_error *value_set(struct map *map, uint64_t key, uint64_t value)
 {
-	if (!socket->peer_pid)
-		return NULL;
-	struct map_entry *entry = map_insert(&tracker->peer_pids, socket->name);
+	struct map_entry *entry = map_insert(map, key);
 	if (!entry)
 		return tracer_error_nomem();
-	entry->value = socket->peer_pid;
+	entry->value = value;
 	return NULL;
+}
+
+static struct tracer_error *socket_apply(struct request_tracker *tracker,
+					 const struct tracer_event *event)
+{
+	const struct event_socket *socket = &event->socket;
+	const struct worker *connector =
+		socket->flags & SOCKET_CONNECTING ? map_get(&tracker->threads, event->tid) : NULL;
+	uint32_t id = connector ? worker_serves(connector, false) : NO_ID;
+	if (id != NO_ID)
+		TRY(value_set(&tracker->connects, socket->name,
+			      tracker->requests.items[id].span.serial * REQUEST_ID_LIMIT + id));
+	return socket->peer_pid ? value_set(&tracker->peer_pids, socket->name, socket->peer_pid)
+				: NULL;
 }
 
 struct tracer_error *request_tracker_apply(struct request_tracker *tracker,
@@ -406,7 +438,7 @@ struct tracer_error *request_tracker_apply(struct request_tracker *tracker,
 	if (!(REQUEST_TRACKER_KINDS & KIND_BIT(event->kind)))
 		return NULL;
 	if (event->kind == EVENT_socket)
-		return socket_apply(tracker, &event->socket);
+		return socket_apply(tracker, event);
 	if (event->kind != EVENT_unfollowed)
 		return thread_event_apply(tracker, reader, event) ?: take_ptr(tracker->error);
 	if (event->unfollowed.reason < UNFOLLOWED_REASON_COUNT &&
@@ -436,6 +468,7 @@ void request_tracker_deinit(struct request_tracker *tracker)
 	map_deinit(&tracker->goroutines);
 	map_deinit(&tracker->go_processes);
 	map_deinit(&tracker->peer_pids);
+	map_deinit(&tracker->connects);
 	tracer_error_destroy(take_ptr(tracker->error));
 }
 

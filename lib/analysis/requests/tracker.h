@@ -66,6 +66,7 @@ struct request_tracker {
 	struct map goroutines;		   /* The ids of the requests that they serve. */
 	struct map go_processes;	   /* By pid: how many those are << 32 | their ids' xor. */
 	struct map peer_pids;		   /* By a socket's name. */
+	struct map connects; /* By the same: the serial << 16 | the id of the request it is for. */
 	uint64_t serial;
 	struct tracer_error *error;
 };

@@ -1,6 +1,9 @@
 """Where a request's time went, in a server that spends known times in known ways."""
 
+import contextlib
 import http.client
+import os
+import signal
 import socket
 import time
 
@@ -8,7 +11,7 @@ import pytest
 
 from support.harness import dump, needs_root, recording, report, rows_by, tracectl, wait_until
 from support.request_checks import MS, PARTS, counts, requests, scripted_server, slowest
-from support.servers import get
+from support.servers import children, get, nginx
 
 pytestmark = needs_root
 
@@ -169,9 +172,29 @@ def test_a_wait_says_which_socket_ended_it(trace, server, peer):
     sockets = {event["name"]: event for event in dump(trace, "--kind", "socket")}
     for wait in ended:
         made = sockets[wait["polled_file"]]
-        assert (made["family"], made["protocol"], made["flags"]) == (socket.AF_INET, 6, 0)
+        assert (made["family"], made["protocol"]) == (socket.AF_INET, 6)
         assert (made["remote_address"], made["remote_port"]) == ("7f000001", peer.port)
         assert made["peer_pid"] == peer.pid
+
+
+def test_a_proxy_that_reads_many_at_once_gives_each_its_own_child(trace, tmp_path, peer):
+    words = ["one", "two", "three", "four", "five"]
+    with nginx(tmp_path, f"location / {{ proxy_pass {peer.url}; }}") as proxy:
+        (worker,) = children(proxy.pid)
+        with recording(trace, "-p", proxy.pid), contextlib.ExitStack() as stack:
+            clients = [stack.enter_context(connect(proxy)) for _ in words]
+            for client in clients:
+                client.sendall(b"GET /hello HTTP/1.1\r\nHost: h\r\n\r\n")
+                await_answers(client)
+            os.kill(worker, signal.SIGSTOP)
+            for client, word in zip(clients, words):
+                client.sendall(b"GET /%s HTTP/1.1\r\nHost: h\r\n\r\n" % word.encode())
+            os.kill(worker, signal.SIGCONT)
+            for client in clients:
+                await_answers(client)
+    served = [row for row in slowest(trace, 99) if row["role"] == "server"]
+    assert len(served) == 10
+    assert all([child["name"] for child in row["children"]] == [row["name"]] for row in served)
 
 
 def test_a_slow_request_triggers_a_snapshot(trace, server):

@@ -60,6 +60,22 @@ def test_openssl_as_server_and_as_client(trace, tmp_path, keys):
     assert "record --tls" in opaque["notes"][0]
 
 
+def test_node_hands_openssl_the_bytes_itself(trace, keys):
+    need("node", "ab")
+    script = """
+        const [cert, key] = process.argv.slice(2).map(name => require("fs").readFileSync(name));
+        const answer = (_, response) => response.setHeader("Content-Length", 2).end("ok");
+        require("https").createServer({cert, key}, answer).listen(process.argv[1], "127.0.0.1");
+    """
+    port = free_port()
+    with listening(port, "node", "-e", script, port, *keys) as server:
+        with recording(trace, "--tls", "-e", "requests", "-p", server.pid):
+            run("ab", "-k", "-n", 40, "-c", 2, f"https://127.0.0.1:{port}/page")
+    row = requests(trace, "server")["GET /page"]
+    assert (row["count"], row["errors"], row["peer"]) == (40, 0, "127.0.0.1")
+    assert row["queued_ns"] and not report(trace, "requests")["notes"]
+
+
 def test_go_tls_with_http2_and_grpc(trace, tmp_path, keys, go_server):
     port = free_port()
     url = f"https://127.0.0.1:{port}"

@@ -55,7 +55,7 @@ struct flow *flow_create(struct ledger *ledger, const struct request_listener *l
 	if (!flow)
 		return NULL;
 	flow->ledger = ledger;
-	flow_set_file(flow, first->origin.file);
+	flow_set_file(flow, first->origin.session ? 0 : first->origin.file);
 	flow->is_tls = first->origin.session;
 	flow->has_no_peer = !flow->socket.remote_port;
 	flow->pieces_missed = first->origin.position;
@@ -130,6 +130,7 @@ static void piece_feed(struct flow *flow, const struct raw_piece *raw)
 		.tid = header->tid,
 		.cpu = header->cpu,
 		.call_us = sent ? raw->origin.delay_us : 0,
+		.after_poll = raw->flags & PIECE_AFTER_POLL,
 		.queued_us = sent ? 0 : raw->origin.delay_us,
 	};
 	bool is_torn = raw->offset < stream->offset ||
@@ -180,7 +181,7 @@ static bool piece_is_early(const struct flow *flow, const struct raw_piece *piec
 		return true;
 	const struct stream *sending = &flow->streams[SENT];
 	if (piece->flags & PIECE_SEQUENCED && sending->has_position)
-		return stream_is_behind(sending, piece->origin.other_position);
+		return stream_is_behind(sending, piece->origin.sent_position);
 	return conversation_expects_nothing(flow->conversation);
 }
 

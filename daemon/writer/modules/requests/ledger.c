@@ -91,7 +91,8 @@ uint32_t ledger_start(struct ledger *ledger, const struct new_request *request,
 		.began = first->time - first->call_us * USEC,
 		.event = { id, .queued_us = first->queued_us, .goroutine = last->goroutine,
 			   .protocol = request->protocol, .role = request->role,
-			   .flags = request->flags | place->flags },
+			   .flags = request->flags | place->flags |
+				    (first->after_poll ? REQUEST_AFTER_POLL : 0) },
 	};
 	if (!entry->name) {
 		ledger_count(ledger, UNFOLLOWED_NAMES);
@@ -114,7 +115,10 @@ void ledger_end(struct ledger *ledger, uint32_t number, enum request_outcome out
 	event.pid = lives ? last->pid : 0;
 	event.tid = lives ? last->tid : 0;
 	event.request_end = (struct event_request_end){
-		number - 1, outcome, status, last->queued_us,
+		number - 1,
+		outcome,
+		status,
+		last->queued_us,
 		.ago_us = (event.time - MIN(event.time, last->time)) / USEC,
 	};
 	encoder_add(writer_encoder(ledger->writer), &event);
@@ -123,7 +127,8 @@ void ledger_end(struct ledger *ledger, uint32_t number, enum request_outcome out
 	uint64_t start = entry->began - entry->event.queued_us * USEC;
 	if (outcome != OUTCOME_UNCERTAIN)
 		trigger_see_request(ledger->writer, intern_get(&ledger->names.texts, entry->name),
-				    entry->event.flags, last->time - MIN(last->time, start), &event);
+				    entry->event.flags, last->time - MIN(last->time, start),
+				    &event);
 }
 
 void ledger_flush(struct ledger *ledger)
@@ -131,12 +136,13 @@ void ledger_flush(struct ledger *ledger)
 	for (size_t reason = 0; reason < UNFOLLOWED_REASON_COUNT; reason++) {
 		if (!ledger->unfollowed[reason])
 			continue;
-		writer_emit(ledger->writer, &(struct tracer_event){
-						    .time = writer_time(ledger->writer),
-						    .kind = EVENT_unfollowed,
-						    .cpu = TRACER_NO_CPU,
-						    .unfollowed = { reason, ledger->unfollowed[reason] },
-					    });
+		writer_emit(ledger->writer,
+			    &(struct tracer_event){
+				    .time = writer_time(ledger->writer),
+				    .kind = EVENT_unfollowed,
+				    .cpu = TRACER_NO_CPU,
+				    .unfollowed = { reason, ledger->unfollowed[reason] },
+			    });
 		ledger->unfollowed[reason] = 0;
 	}
 }
@@ -148,10 +154,10 @@ static void vocabularies_renew(struct ledger *ledger)
 	vec_for_each(&ledger->entries, entry) {
 		if (!entry->is_open)
 			continue;
-		entry->name =
-			vocabulary_add(&names, intern_get(&ledger->names.texts, entry->name), SIZE_MAX);
-		entry->peer =
-			vocabulary_add(&peers, intern_get(&ledger->peers.texts, entry->peer), SIZE_MAX);
+		entry->name = vocabulary_add(&names, intern_get(&ledger->names.texts, entry->name),
+					     SIZE_MAX);
+		entry->peer = vocabulary_add(&peers, intern_get(&ledger->peers.texts, entry->peer),
+					     SIZE_MAX);
 	}
 	vocabulary_deinit(&ledger->names);
 	vocabulary_deinit(&ledger->peers);

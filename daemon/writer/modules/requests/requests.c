@@ -75,13 +75,14 @@ static struct flow *flow_for(struct requests *requests, const struct raw_piece *
 	return entry->pointer = flow;
 }
 
+/* A session belongs to the first encrypted socket that it is seen with, and that is no other's. */
 static void session_link(struct requests *requests, struct flow *session, uint64_t file)
 {
-	if (!session->file)
-		flow_set_file(session, file);
-	struct flow *socket = map_get(&requests->flows, session->file);
-	if (socket)
-		socket->is_opaque = false;
+	struct flow *socket = map_get(&requests->flows, file);
+	if (!socket || !socket->is_opaque)
+		return;
+	socket->is_opaque = false;
+	flow_set_file(session, file);
 }
 
 static void take_piece(struct writer *writer, void *state, const struct record *header)
@@ -93,7 +94,7 @@ static void take_piece(struct writer *writer, void *state, const struct record *
 		return;
 	if (flow->pid != header->pid)
 		owner_change(requests, flow, header->pid);
-	if (piece->origin.session && piece->origin.file)
+	if (piece->origin.session && !flow->file)
 		session_link(requests, flow, piece->origin.file);
 	flow->last_used = header->time;
 	flow_take(flow, piece);
