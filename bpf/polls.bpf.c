@@ -37,7 +37,7 @@ struct search {
 	__u32 count, fd;
 };
 
-/* What epoll returns is the program's own data, so the descriptor is taken from the kernel's list. */
+/* epoll returns the program's own data, so the descriptor is taken from the kernel's list. */
 __noinline int epoll_note_ready(struct target *target, __u64 epoll_file)
 {
 	if (!target)
@@ -56,7 +56,8 @@ static long array_step(__u32 index, struct search *search)
 {
 	struct poll_entry entry;
 	if (index >= search->count ||
-	    bpf_probe_read_user(&entry, sizeof(entry), (struct poll_entry *)search->address + index))
+	    bpf_probe_read_user(&entry, sizeof(entry),
+				(struct poll_entry *)search->address + index))
 		return 1;
 	if (!entry.happened && search->count > 1)
 		return 0;
@@ -116,7 +117,8 @@ static __always_inline __u32 polled_fd(struct target *target, struct task_struct
 		return (__u64)file == target->wait_ready_file ? target->wait_ready_fd : NO_FD;
 	}
 	__u32 readable = set_search(&(struct search){ args[1], args[0], NO_FD });
-	return readable != NO_FD ? readable : set_search(&(struct search){ args[2], args[0], NO_FD });
+	return readable != NO_FD ? readable
+				 : set_search(&(struct search){ args[2], args[0], NO_FD });
 }
 
 __noinline __u64 polled_file(struct target *target, long ret, __u64 time)

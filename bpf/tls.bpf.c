@@ -74,7 +74,7 @@ __noinline int tls_call_leave(struct target *target, __u64 caller, int result)
 		.file = walk->last_file,
 		.session = call.session,
 		.goroutine = goroutine_id(target),
-		.position = pieces_missed,
+		.missed = pieces_missed,
 		.total = result,
 		.delay_us = writes ? (walk->time - call.entered) / 1000 : walk->encrypted_queued_us,
 	};

@@ -124,6 +124,7 @@ __noinline int socket_end_write(struct target *target, __u64 time, __u64 file, _
 	if (!record)
 		return 0;
 	record->file = file;
+	record->missed = pieces_missed;
 	record->ending = ending;
 	record_commit(&ticket, record);
 	return 0;
@@ -197,7 +198,7 @@ __noinline int bytes_place(struct transfer_walk *walk, __u64 sock)
 	struct piece_origin *origin = &walk->origin;
 	bool sent = walk->flags & PIECE_SENT;
 	__u32 position = 0;
-	origin->position = pieces_missed;
+	origin->missed = pieces_missed;
 	if (walk->flags & PIECE_SEQUENCED) {
 		__u32 end = BPF_CORE_READ((struct tcp_sock *)sock, write_seq);
 		origin->sent_position = end;

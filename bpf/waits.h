@@ -115,7 +115,8 @@ static __always_inline void wait_resumes(void *ctx, struct target *target, struc
 	target->wait_ready_file = 0;
 	__u32 syscall = target->wait_syscall;
 	if (rule_for(syscall - 1)->poll_method == POLL_EPOLL)
-		epoll_note_ready(target, (__u64)task_file(task, task_first_argument(task, syscall)));
+		epoll_note_ready(target,
+				 (__u64)task_file(task, task_first_argument(task, syscall)));
 	__u32 nothing = 0;
 	if (waits_end_in_interrupt)
 		bpf_perf_event_output(ctx, &self_interrupts, BPF_F_CURRENT_CPU, &nothing,

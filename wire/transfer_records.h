@@ -48,11 +48,9 @@ struct piece_origin {
 	__u64 file;    /* The id of a raw_file record. */
 	__u64 session; /* Stands for the TLS library's object, if the bytes are from inside it. */
 	__u64 goroutine;
-	/*
-	 * Of the call's first byte, and of the next that the socket will send. Without
-	 * PIECE_SEQUENCED, position counts the pieces of all sockets that were not recorded.
-	 */
+	/* With PIECE_SEQUENCED: of the call's first byte, and of the next that the socket sends. */
 	__u32 position, sent_position;
+	__u32 missed; /* How many pieces, of any socket, have not been recorded so far. */
 	__u32 total;
 	/* How long a call that sent took, or how long what was received had lain in the socket. */
 	__u32 delay_us;
@@ -76,8 +74,9 @@ enum socket_ending {
 
 struct raw_socket_end {
 	struct record header;
-	__u64 file;   /* Or a session. */
-	__u64 ending; /* enum socket_ending */
+	__u64 file; /* Or a session. */
+	__u32 missed;
+	__u32 ending; /* enum socket_ending */
 };
 
 /* A thread's way through the buffers of the call that is returning. Too large for BPF's stack. */

@@ -248,7 +248,8 @@ struct tracer_error *input_open(struct input *input, const json_t *options, cons
 	if (lseek(fd, 0, SEEK_CUR) < 0) {
 		interrupt_outlive();
 		if (access == INPUT_REWINDS || counts_from_end(options, "from") ||
-		    counts_from_end(options, "to") || option_given(options, "request") || pipe_is_foreign(fd))
+		    counts_from_end(options, "to") || option_given(options, "request") ||
+		    pipe_is_foreign(fd))
 			TRY(pipe_spool(&fd));
 	}
 	TRY(foreign_convert(input, &fd));

@@ -164,8 +164,10 @@ static void table_put_heading(struct table *table, struct buf *out)
 
 static void table_put_inner(struct table *table, struct buf *out, struct rows inner)
 {
-	struct table_style style = { .limit = INNER_ROWS, .width = table->style->width,
-				     .indent = INNER_INDENT, .brief = true };
+	struct table_style style = { .limit = INNER_ROWS,
+				     .width = table->style->width,
+				     .indent = INNER_INDENT,
+				     .brief = true };
 	table_put(out, table->reader, &inner, &style);
 	if (inner.count > INNER_ROWS)
 		buf_printf(out, "%*s... %s more\n", INNER_INDENT, "",

@@ -51,7 +51,8 @@ static struct tracer_error *usage_check(const struct record_session *session)
 /* Samples would show the engine and not the program; under Valgrind, so would faults and calls. */
 static struct tracer_error *events_adjust(json_t *options, bool valgrind)
 {
-	static const char *const hidden[] = { "cpu", "memory", "mmap", "requests", "syscalls", "faults" };
+	static const char *const hidden[] = { "cpu",	  "memory",   "mmap",
+					      "requests", "syscalls", "faults" };
 	json_t *events = json_object_get(options, "events");
 	for (size_t i = 0; i < ARRAY_SIZE(hidden) - !valgrind; i++)
 		events_remove(events, hidden[i]);

@@ -15,12 +15,14 @@ static struct tracer_error *requests_run(struct tracer_reader *reader, const jso
 		return requests_analyse(reader, rows);
 	uint64_t count = option_number(options, "slowest", 0);
 	if (!count || count > SLOWEST_LIMIT)
-		return tracer_error_create(-EINVAL, "--slowest must be from 1 to %d", SLOWEST_LIMIT);
+		return tracer_error_create(-EINVAL, "--slowest must be from 1 to %d",
+					   SLOWEST_LIMIT);
 	return requests_slowest(reader, count, rows);
 }
 
 static const struct option_spec requests_options[] = {
-	{ "slowest", 0, OPTION_NUMBER, "N", "show the N slowest one by one, with their stacks", NULL },
+	{ "slowest", 0, OPTION_NUMBER, "N", "show the N slowest one by one, with their stacks",
+	  NULL },
 	{ 0 },
 };
 

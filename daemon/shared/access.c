@@ -41,7 +41,8 @@ static struct recording_need recording_need(const struct recording *recording)
 		if (option_given(recording->options, option_key(spec).text))
 			need_raise(&total, (struct need){ spec->right }, "use --", spec->name);
 	recording_for_each_source(recording, source) {
-		struct need need = { source_may_go(recording, source) ? RIGHT_READ : source->right };
+		struct need need = { source_may_go(recording, source) ? RIGHT_READ
+								      : source->right };
 		if (source->refine)
 			source->refine(&recording->request, &need);
 		need_raise(&total, need, "use -e ", source->name);
@@ -212,10 +213,11 @@ struct tracer_error *access_drop_sources(struct recording *recording)
 		    !source_may_go(recording, source) || may_attach(recording))
 			continue;
 		events_remove(json_object_get(recording->options, "events"), source->name);
-		TRY(recording_warn(recording,
-				   "%s are left out: reading them takes the right to attach to each "
-				   "target (see kernel.yama.ptrace_scope); use sudo",
-				   source->name));
+		TRY(recording_warn(
+			recording,
+			"%s are left out: reading them takes the right to attach to each "
+			"target (see kernel.yama.ptrace_scope); use sudo",
+			source->name));
 	}
 	return NULL;
 }

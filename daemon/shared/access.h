@@ -11,5 +11,5 @@ struct tracer_error *access_check_request(const struct recording *recording, gid
 struct tracer_error *access_check_task(const struct recording *recording, uint32_t id);
 /* The same for each target that the request names. */
 struct tracer_error *access_check_targets(const struct recording *recording);
-/* Once the descendants are known: leaves out the dispensable sources that the client may not have. */
+/* Leaves out the dispensable sources that the client may not have. Needs the descendants. */
 struct tracer_error *access_drop_sources(struct recording *recording);

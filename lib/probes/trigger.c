@@ -55,9 +55,8 @@ struct tracer_error *trigger_parse(const char *text, struct trigger_rule *ret)
 	struct tracer_error *err = sign ? parse_duration(sign + 1, &rule.longer_than_ns) : NULL;
 	/* Without quotes the shell takes ">10ms" for a redirection, and leaves only the name. */
 	if (!err && (!rule.name[0] || (!sign && rule.subject != TRIGGER_MARK)))
-		err = tracer_error_create(-EINVAL,
-					  "expected 'FUNCTION>10ms', 'syscall:NAME>10ms', "
-					  "'request:NAME>10ms' or 'mark:TEXT', in quotes");
+		err = tracer_error_create(-EINVAL, "expected 'FUNCTION>10ms', 'syscall:NAME>10ms', "
+						   "'request:NAME>10ms' or 'mark:TEXT', in quotes");
 	if (!err && rule.subject == TRIGGER_SYSCALL)
 		err = syscall_select(&(struct syscall_selection){ 0 }, rule.name);
 	if (err)

@@ -235,13 +235,19 @@ void conversation_feed(struct conversation *conversation, const struct piece *pi
 		opening_feed(conversation, piece);
 }
 
-void conversation_interrupt(struct conversation *conversation, const struct transfer *transfer)
+void conversation_doubt(struct conversation *conversation, const struct transfer *transfer)
 {
 	conversation->now = *transfer;
+	if (conversation->protocol)
+		open_requests_end(conversation, OUTCOME_UNCERTAIN);
+}
+
+void conversation_interrupt(struct conversation *conversation, const struct transfer *transfer)
+{
+	conversation_doubt(conversation, transfer);
 	conversation->opening.size = 0;
 	if (!conversation->protocol)
 		return;
-	open_requests_end(conversation, OUTCOME_UNCERTAIN);
 	conversation_lose(conversation, REQUESTS);
 	conversation->lost[RESPONSES] = true;
 }

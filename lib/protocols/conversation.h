@@ -69,7 +69,9 @@ struct piece {
 
 void conversation_feed(struct conversation *conversation, const struct piece *piece,
 		       const struct transfer *transfer);
-/* Whole calls were missed, so what is open ends as uncertain. */
+/* Ends what is open as uncertain. */
+void conversation_doubt(struct conversation *conversation, const struct transfer *transfer);
+/* The same when whole calls were missed, so that where messages start is lost too. */
 void conversation_interrupt(struct conversation *conversation, const struct transfer *transfer);
 /* Nothing more will pass in that direction. */
 void conversation_shut(struct conversation *conversation, enum direction direction,

@@ -19,9 +19,9 @@ struct dns {
 };
 
 static const char *const type_names[] = {
-	[1] = "A",   [2] = "NS",   [5] = "CNAME", [6] = "SOA",	  [12] = "PTR",
-	[15] = "MX", [16] = "TXT", [28] = "AAAA", [33] = "SRV",	  [35] = "NAPTR",
-	[43] = "DS", [48] = "DNSKEY", [64] = "SVCB", [65] = "HTTPS", [252] = "AXFR",
+	[1] = "A",     [2] = "NS",	[5] = "CNAME", [6] = "SOA",    [12] = "PTR",
+	[15] = "MX",   [16] = "TXT",	[28] = "AAAA", [33] = "SRV",   [35] = "NAPTR",
+	[43] = "DS",   [48] = "DNSKEY", [64] = "SVCB", [65] = "HTTPS", [252] = "AXFR",
 	[255] = "ANY", [257] = "CAA",
 };
 
@@ -63,7 +63,9 @@ static void question_put(struct name *name, struct bytes message, size_t type_of
 		/* Resolvers mix the case at random, against forged answers. */
 		for (size_t i = 1; i <= message.data[at]; i++) {
 			uint8_t byte = message.data[at + i];
-			byte = is_upper(byte) ? byte | 0x20 : byte > ' ' && byte < 0x7f ? byte : '?';
+			byte = is_upper(byte)		   ? byte | 0x20
+			       : byte > ' ' && byte < 0x7f ? byte
+							   : '?';
 			name_put(name, &byte, 1);
 		}
 	}

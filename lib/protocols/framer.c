@@ -23,7 +23,8 @@ static size_t whole_message_take(const struct framing *framing, struct conversat
 	size_t header_size = framing->header_size(conversation, side, data.data[0]);
 	if (data.size < header_size)
 		return 0;
-	struct frame_size size = framing->measure(conversation, side, bytes_upto(data, header_size));
+	struct frame_size size =
+		framing->measure(conversation, side, bytes_upto(data, header_size));
 	if (size.whole < header_size || size.whole > data.size)
 		return 0;
 	framing->take(conversation, side, bytes_upto(data, MIN(size.whole, size.wanted)),

@@ -34,8 +34,8 @@ struct http1_side {
 };
 
 static const char *const methods[] = {
-	"GET ",	  "POST ",  "PUT ",	 "DELETE ",    "HEAD ",	 "OPTIONS ", "PATCH ",
-	"TRACE ", "QUERY ", "CONNECT ",	 "PROPFIND ",  "MKCOL ", "COPY ",    "MOVE ",
+	"GET ",	  "POST ",  "PUT ",	  "DELETE ",   "HEAD ",	  "OPTIONS ", "PATCH ",
+	"TRACE ", "QUERY ", "CONNECT ",	  "PROPFIND ", "MKCOL ",  "COPY ",    "MOVE ",
 	"LOCK ",  "PURGE ", "PROPPATCH ", "UNLOCK ",   "REPORT ", "SEARCH ",
 };
 

@@ -88,9 +88,9 @@ static enum verdict mysql_recognise(struct bytes start)
 	if (command == COM_QUERY || command == COM_STMT_PREPARE)
 		verdict = body.size < 2 ? VERDICT_MAYBE : sql_recognise(query_text(body));
 	else if (command == COM_STMT_EXECUTE) /* Its iteration count is always 1. */
-		verdict = body.size < 9			    ? VERDICT_MAYBE
+		verdict = body.size < 9			   ? VERDICT_MAYBE
 			  : little_endian(body, 5, 4) == 1 ? VERDICT_YES
-							    : VERDICT_NO;
+							   : VERDICT_NO;
 	else if (command == COM_PING && size == 1 && start.size == HEADER_SIZE + 1)
 		verdict = VERDICT_YES;
 	return verdict == VERDICT_MAYBE && start.size >= HEADER_SIZE + size ? VERDICT_NO : verdict;
@@ -120,12 +120,13 @@ static void command_take(struct conversation *conversation, struct mysql *mysql,
 		   command == COM_CHANGE_USER) {
 		conversation_abandon(conversation);
 	} else if (command != COM_QUIT && command != COM_STMT_SEND_LONG_DATA) {
-		const char *known = command < ARRAY_SIZE(command_names) ? command_names[command] : NULL;
+		const char *known =
+			command < ARRAY_SIZE(command_names) ? command_names[command] : NULL;
 		name_put_string(&name, known ?: "(other command)");
 	}
 	if (name.size)
-		pending_push(conversation, request_start(conversation, name_bytes(&name), 0), command,
-			     0);
+		pending_push(conversation, request_start(conversation, name_bytes(&name), 0),
+			     command, 0);
 }
 
 /* Reads a length-encoded integer at *offset, of which only the low half is of use. */
@@ -169,7 +170,8 @@ static enum part result_start(struct mysql *mysql, uint32_t command, struct byte
 		struct name shape = { 0 };
 		struct bytes last = statements_get(&mysql->statements, LAST_PREPARED);
 		name_put(&shape, last.data, last.size);
-		statements_put(&mysql->statements, little_endian(payload, 1, 4), name_bytes(&shape));
+		statements_put(&mysql->statements, little_endian(payload, 1, 4),
+			       name_bytes(&shape));
 	}
 	if (command != COM_QUERY && command != COM_STMT_EXECUTE && command != COM_STMT_BULK_EXECUTE)
 		return BETWEEN_RESPONSES;
@@ -202,7 +204,8 @@ static void response_take(struct conversation *conversation, struct mysql *mysql
 		mysql->part = --mysql->columns_left ? COLUMNS : AFTER_COLUMNS;
 	} else if (mysql->part == AFTER_COLUMNS && payload.data[0] == MARKER_EOF &&
 		   size == CLASSIC_EOF_SIZE) {
-		mysql->part = server_status(payload, size) & CURSOR_EXISTS ? BETWEEN_RESPONSES : ROWS;
+		mysql->part =
+			server_status(payload, size) & CURSOR_EXISTS ? BETWEEN_RESPONSES : ROWS;
 	} else {
 		mysql->part = row_take(payload, size);
 	}
@@ -219,7 +222,8 @@ static struct frame_size packet_measure(struct conversation *conversation, enum 
 					struct bytes header)
 {
 	size_t wanted = side == REQUESTS && !header.data[3] ? SQL_TEXT_LIMIT : RESPONSE_START_SIZE;
-	return (struct frame_size){ HEADER_SIZE + little_endian(header, 0, 3), HEADER_SIZE + wanted };
+	return (struct frame_size){ HEADER_SIZE + little_endian(header, 0, 3),
+				    HEADER_SIZE + wanted };
 }
 
 static void packet_take(struct conversation *conversation, enum side side, struct bytes start,
@@ -236,7 +240,8 @@ static void packet_take(struct conversation *conversation, enum side side, struc
 		mysql->next_sequence = sequence + 1;
 		/* The response's first number follows the command's last. */
 		if (continues && pending_count(conversation))
-			pending_oldest(conversation)[pending_count(conversation) - 1].key = sequence;
+			pending_oldest(conversation)[pending_count(conversation) - 1].key =
+				sequence;
 		if (sequence || uploads)
 			return;
 	}

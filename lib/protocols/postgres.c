@@ -159,7 +159,8 @@ static void request_take(struct conversation *conversation, struct postgres *pos
 		statements_put(&postgres->portals, portal,
 			       statements_get(&postgres->statements, statement));
 	} else if (type == 'E') {
-		struct bytes shape = statements_get(&postgres->portals, name_hash(string_take(&body)));
+		struct bytes shape =
+			statements_get(&postgres->portals, name_hash(string_take(&body)));
 		group_request(conversation, postgres,
 			      shape.size ? shape : bytes_of_string(SQL_UNKNOWN_STATEMENT),
 			      ENDS_WHEN_COMPLETE);

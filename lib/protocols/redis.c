@@ -26,7 +26,7 @@ static enum verdict redis_recognise(struct bytes start)
 	/* Of the commands that are typed as a line, only this one is no other protocol's. */
 	if (start.data[0] != '*')
 		return verdict_of_prefix(start, "PING\r\n");
-	struct bytes line = start;
+	struct bytes line;
 	for (const char *type = "*$"; *type; type++) {
 		uint64_t number;
 		if (start.size && start.data[0] != (unsigned char)*type)
@@ -78,7 +78,8 @@ static bool value_start(struct conversation *conversation, enum side side, struc
 	}
 	if (type == '*' || type == '~' || type == '>')
 		resp->values_left += size;
-	else if (type == '%' || type == '|') /* Attributes come before the value that they are of. */
+	else if (type == '%' ||
+		 type == '|') /* Attributes come before the value that they are of. */
 		resp->values_left += 2 * size + (type == '|');
 	else if (side == REQUESTS || !type || !strchr("+-:$_,#(", type))
 		return false;
@@ -128,8 +129,9 @@ static uint64_t bulk_pass(struct conversation *conversation, enum side side,
 		return size;
 	if (is_command) {
 		redis->wants_command = false;
-		command_take(conversation,
-			     bytes_before((struct bytes){ redis->command, redis->command_size }, '\r'));
+		command_take(
+			conversation,
+			bytes_before((struct bytes){ redis->command, redis->command_size }, '\r'));
 	}
 	value_end(conversation, side, resp);
 	return size;
@@ -140,7 +142,8 @@ static void redis_feed(struct conversation *conversation, enum side side, struct
 	struct redis_side *resp = &((struct redis *)conversation->state)->sides[side];
 	while (data.size && conversation_follows(conversation, side)) {
 		if (resp->bulk_left) {
-			data = bytes_from(data, bulk_pass(conversation, side, data.data, data.size));
+			data = bytes_from(data,
+					  bulk_pass(conversation, side, data.data, data.size));
 			continue;
 		}
 		if (side == REQUESTS && !resp->values_left && !resp->lines.partial)

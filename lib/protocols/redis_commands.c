@@ -62,8 +62,8 @@ const char *redis_command_find(struct bytes word)
 enum redis_manner redis_command_manner(const char *command)
 {
 	static const char *const blocking[] = {
-		"BLMOVE",   "BLMPOP",	"BLPOP", "BRPOP",      "BRPOPLPUSH",
-		"BZMPOP",   "BZPOPMAX", "BZPOPMIN", "XREAD", "XREADGROUP",
+		"BLMOVE", "BLMPOP",   "BLPOP",	  "BRPOP", "BRPOPLPUSH",
+		"BZMPOP", "BZPOPMAX", "BZPOPMIN", "XREAD", "XREADGROUP",
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(blocking); i++)
 		if (command[0] == blocking[i][0] && !strcmp(command, blocking[i]))

@@ -31,7 +31,8 @@ static bool is_word_byte(unsigned byte)
 /* Goes past the next occurrence of the text, or to the end. */
 static void skip_past(struct lexer *lexer, const void *text, size_t size)
 {
-	const unsigned char *found = memmem(lexer->at, (size_t)(lexer->end - lexer->at), text, size);
+	const unsigned char *found =
+		memmem(lexer->at, (size_t)(lexer->end - lexer->at), text, size);
 	lexer->at = found ? found + size : lexer->end;
 }
 
@@ -113,7 +114,8 @@ static enum token token_read(struct lexer *lexer, bool after_operand)
 		return word_read(lexer);
 	if ((byte == '-' && next == '-' && (!mysql || lexer_peek(lexer, 2) <= ' ')) ||
 	    (byte == '#' && mysql)) {
-		while (lexer->at < lexer->end && *lexer->at != '\n' && (mysql || *lexer->at != '\r'))
+		while (lexer->at < lexer->end && *lexer->at != '\n' &&
+		       (mysql || *lexer->at != '\r'))
 			lexer->at++;
 		return TOKEN_SPACE;
 	}
@@ -130,7 +132,8 @@ static enum token token_read(struct lexer *lexer, bool after_operand)
 		skip_quoted(lexer);
 	} else if (byte == '$' && !mysql) {
 		skip_dollar(lexer);
-	} else if (is_digit(byte) || (is_digit(next) && (byte == '.' || (byte == '-' && !after_operand)))) {
+	} else if (is_digit(byte) ||
+		   (is_digit(next) && (byte == '.' || (byte == '-' && !after_operand)))) {
 		skip_number(lexer);
 	} else {
 		lexer->at++;
@@ -199,14 +202,14 @@ void sql_shape_put(struct name *name, struct bytes text, enum sql_dialect dialec
 enum verdict sql_recognise(struct bytes text)
 {
 	static const char *const starts[] = {
-		"select", "insert",  "update",	"delete",  "begin",   "commit",	 "rollback",
-		"with",	  "set",     "show",	"start",   "end",     "create",	 "drop",
-		"alter",  "call",    "do",	"use",	   "replace", "explain", "analyze",
-		"vacuum", "copy",    "lock",	"unlock",  "prepare", "execute", "dealloc",
-		"fetch",  "declare", "close",	"discard", "listen",  "notify",	 "savepoint",
-		"release", "truncate", "values", "table",  "merge",   "grant",	 "revoke",
-		"reset",  "refresh", "load",	"flush",   "desc",    "/*",	 "--",
-		"(",	  ";",
+		"select",  "insert",   "update", "delete",  "begin",   "commit",  "rollback",
+		"with",	   "set",      "show",	 "start",   "end",     "create",  "drop",
+		"alter",   "call",     "do",	 "use",	    "replace", "explain", "analyze",
+		"vacuum",  "copy",     "lock",	 "unlock",  "prepare", "execute", "dealloc",
+		"fetch",   "declare",  "close",	 "discard", "listen",  "notify",  "savepoint",
+		"release", "truncate", "values", "table",   "merge",   "grant",	  "revoke",
+		"reset",   "refresh",  "load",	 "flush",   "desc",    "/*",	  "--",
+		"(",	   ";",
 	};
 	while (text.size && strchr(" \t\r\n", text.data[0]) && text.data[0])
 		text = bytes_from(text, 1);

@@ -106,7 +106,8 @@ static struct tracer_error *syscalls_prepare(struct collector *collector, void *
 	for (uint32_t nr = 0; nr < SYSCALL_RULE_COUNT; nr++) {
 		const struct syscall_info *info = syscall_info_or_opaque(nr);
 		struct syscall_rule rule = { rule_flags(info),
-					     .fd_arg = (uint8_t)(info->fd_arg + 1), .poll_method = poll_method(info) };
+					     .fd_arg = (uint8_t)(info->fd_arg + 1),
+					     .poll_method = poll_method(info) };
 		if ((all && syscall_selected(&selection, nr) && !is_probes_own(info)) ||
 		    (mmap && mmap_family_op(nr) >= 0))
 			rule_record(&rule, info, options.data_limit);

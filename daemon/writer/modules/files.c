@@ -11,7 +11,7 @@ struct known_file {
 	uint64_t id;
 	char *name;
 	struct socket_facts *socket; /* NULL for other files. */
-	uint32_t string; /* In this segment; 0 until it is first used there. */
+	uint32_t string;	     /* In this segment; 0 until it is first used there. */
 };
 
 /* One end of a TCP connection, for the other to find if that is a target's too. */
@@ -124,7 +124,8 @@ static void take_file(struct writer *writer, void *state, const struct record *h
 	name_put(&files->text, file);
 	file_deinit(&slot[1]);
 	slot[1] = slot[0];
-	slot[0] = (struct known_file){ file->id, shortage_if_null(strdup(text_string(&files->text))) };
+	slot[0] = (struct known_file){ file->id,
+				       shortage_if_null(strdup(text_string(&files->text))) };
 	if (file->type != FILE_SOCKET ||
 	    !(slot->socket = shortage_if_null(malloc(sizeof(*slot->socket)))))
 		return;

@@ -140,7 +140,8 @@ void trigger_see_request(struct writer *writer, struct bytes name, uint64_t flag
 	vec_for_each(&triggers->rules, armed) {
 		const char *glob = armed->rule.name, *text = (const char *)name.data;
 		/* A long poll is slow by design, so only its very name chooses it. */
-		if (armed->rule.subject == TRIGGER_REQUEST && duration > armed->rule.longer_than_ns &&
+		if (armed->rule.subject == TRIGGER_REQUEST &&
+		    duration > armed->rule.longer_than_ns &&
 		    (flags & REQUEST_LONG_POLL ? !strcmp(glob, text) : glob_matches(glob, text)))
 			trigger_fire(writer, triggers, armed, end, name, duration);
 	}

@@ -112,7 +112,8 @@ static void group_add_row(const struct tracer_reader *reader, const struct group
 {
 	const struct sketch *durations = &group->durations;
 	bool timed = durations->count, split = source_was_recorded(reader, "sched");
-	const char *peer = group->peer && !group->has_many_peers ? reader_string(reader, group->peer) : NULL;
+	const char *peer =
+		group->peer && !group->has_many_peers ? reader_string(reader, group->peer) : NULL;
 	const char *name = reader_string(reader, key->name);
 	char buffer[SYSCALL_NAME_SIZE];
 	uint32_t blocker = group_blocker(group);
@@ -120,13 +121,15 @@ static void group_add_row(const struct tracer_reader *reader, const struct group
 	scoped(buf_deinit) struct buf mostly = { 0 };
 	scoped(buf_deinit) struct buf label = { 0 };
 	if (split && timed)
-		split_put(&mostly, (uint64_t[]){ group->running, group->runnable, group->blocked,
-						 group->queued },
+		split_put(&mostly,
+			  (uint64_t[]){ group->running, group->runnable, group->blocked,
+					group->queued },
 			  blocked_in);
 	label_put(&label, key->protocol, key->role, name, peer);
 	rows_add(rows, cell_number(group->count), cell_number(group->errors),
 		 cell_number(group->unanswered), cell_number(group->uncertain),
-		 cell_number(durations->sum), cell_number_if(timed, sketch_percentile(durations, 50)),
+		 cell_number(durations->sum),
+		 cell_number_if(timed, sketch_percentile(durations, 50)),
 		 cell_number_if(timed, sketch_percentile(durations, 99)),
 		 cell_number_if(timed, durations->max), cell_number_if(split, group->running),
 		 cell_number_if(split, group->runnable), cell_number_if(split, group->blocked),
@@ -144,7 +147,8 @@ struct tracer_error *requests_analyse(struct tracer_reader *reader, struct rows 
 	uint64_t unanswered = 0, uncertain = 0;
 	for (uint32_t i = 0; i < grouping.groups.count; i++) {
 		const struct group *group = &grouping.groups.items[i];
-		group_add_row(reader, (const void *)intern_get(&grouping.keys, i + 1).data, group, rows);
+		group_add_row(reader, (const void *)intern_get(&grouping.keys, i + 1).data, group,
+			      rows);
 		unanswered += group->unanswered;
 		uncertain += group->uncertain;
 	}

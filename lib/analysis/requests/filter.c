@@ -23,17 +23,19 @@ static struct tracer_error *stretch_take(void *arg, const struct request_span *r
 	if (!verdict) {
 		if (!(verdict = map_insert(&narrowing->verdicts, request->name)))
 			return tracer_error_nomem();
-		verdict->value = request_name_matches(narrowing->glob,
-						      reader_string(narrowing->reader, request->name));
+		verdict->value = request_name_matches(
+			narrowing->glob, reader_string(narrowing->reader, request->name));
 	}
-	return !verdict->value || scope_add(&narrowing->scope, tid, from, to) ? NULL
-									      : tracer_error_nomem();
+	return !verdict->value || scope_add(&narrowing->scope, tid, from, to)
+		       ? NULL
+		       : tracer_error_nomem();
 }
 
 struct tracer_error *requests_narrow_reader(struct tracer_reader *reader, const char *glob)
 {
 	scoped(narrowing_deinit) struct narrowing narrowing = { reader, glob };
-	TRY(requests_walk(reader, &(struct request_receiver){ &narrowing, .stretch = stretch_take }));
+	TRY(requests_walk(reader,
+			  &(struct request_receiver){ &narrowing, .stretch = stretch_take }));
 	if (!narrowing.scope.threads.count)
 		return tracer_error_create(-ENOENT,
 					   "no request is called '%s'; `tracectl report requests` "

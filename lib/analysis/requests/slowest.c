@@ -155,7 +155,8 @@ static struct tracer_error *stretch_take(void *arg, const struct request_span *s
 					 uint64_t from, uint64_t to)
 {
 	struct slowest *slowest = arg;
-	struct slow_request *request = span->goroutine ? map_get(&slowest->by_serial, span->serial) : NULL;
+	struct slow_request *request =
+		span->goroutine ? map_get(&slowest->by_serial, span->serial) : NULL;
 	return request ? time_give(slowest, request, tid, from, to) : NULL;
 }
 
@@ -168,7 +169,8 @@ static void children_trim(struct slow_request *parent)
 static struct tracer_error *child_take(void *arg, const struct request_span *span)
 {
 	struct slowest *slowest = arg;
-	struct slow_request *parent = span->parent ? map_get(&slowest->by_serial, span->parent) : NULL;
+	struct slow_request *parent =
+		span->parent ? map_get(&slowest->by_serial, span->parent) : NULL;
 	if (!parent)
 		return NULL;
 	parent->child_count++;
@@ -220,7 +222,8 @@ static struct tracer_error *stack_choose(const struct tracer_reader *reader,
 		if (!stack_weights_add(&request->waits, (uint32_t)entry->key,
 				       rest / request->sample_count * entry->value))
 			return tracer_error_nomem();
-	if ((request->sample_count ? request->scope_ns : waited) < request_duration(&request->span) / 4)
+	if ((request->sample_count ? request->scope_ns : waited) <
+	    request_duration(&request->span) / 4)
 		return NULL;
 	return stack_weights_dominant(&request->waits, reader, ret);
 }
@@ -252,7 +255,8 @@ static void child_add_row(const struct tracer_reader *reader, const struct reque
 	scoped(buf_deinit) struct buf label = { 0 };
 	rows_add(rows, cell_number(request_duration(span)), cell_number(span->start_ns),
 		 cell_text(outcome_name(span)), cell_text(protocol_name(span->protocol)),
-		 cell_text(request_role_name(span->role)), cell_text(reader_string(reader, span->name)),
+		 cell_text(request_role_name(span->role)),
+		 cell_text(reader_string(reader, span->name)),
 		 cell_text(string_or_null(reader, span->peer)),
 		 cell_text(span_label(&label, reader, span)));
 }

@@ -15,7 +15,8 @@ static const struct {
 	[UNFOLLOWED_HPACK] = { "unnamed_requests", "HTTP/2 request",
 			       "had the name in an HPACK table that was filled before the attach" },
 	[UNFOLLOWED_GAP] = { "gaps", "gap",
-			     "in the copied bytes hid where requests start, so some may be missing" },
+			     "in the copied bytes hid where requests start, so some may be "
+			     "missing" },
 	[UNFOLLOWED_NAMES] = { "requests_beyond_names", "request",
 			       "came after the limit on names, and went to (other)" },
 	[UNFOLLOWED_OPEN] = { "requests_beyond_open", "request",
@@ -32,7 +33,8 @@ void unfollowed_tell(const uint64_t counts[UNFOLLOWED_REASON_COUNT], struct rows
 	}
 }
 
-void label_put(struct buf *out, uint32_t protocol, uint32_t role, const char *name, const char *peer)
+void label_put(struct buf *out, uint32_t protocol, uint32_t role, const char *name,
+	       const char *peer)
 {
 	if (role == ROLE_SERVER)
 		buf_printf(out, "%s: %s", protocol_name(protocol), name);

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from support.harness import need, needs_root, record, recording, redis, run
+from support.harness import need, needs_root, record, recording, redis, run, workload
 from support.request_checks import counts, decompressed, requests
 from support.servers import free_port, listening, mariadb, nginx, postgres
 
@@ -150,3 +150,13 @@ def test_dns_over_udp_and_tcp(trace):
         "A db.internal": (11, 0, "127.0.0.1"),
         "A db.absent": (1, 1, "127.0.0.1"),
     }
+
+
+def test_dns_in_batches_as_server_and_as_client(trace):
+    port = int(record(trace, "--", workload("dns_batch")).stdout)
+    for role, peer in (("server", "127.0.0.1"), ("client", f"127.0.0.1:{port}")):
+        rows = requests(trace, role)
+        assert {name: (row["count"], row["errors"], row["peer"]) for name, row in rows.items()} == {
+            "A db": (20, 0, peer),
+            "AAAA db": (20, 20, peer),
+        }

@@ -52,3 +52,17 @@ def test_a_request_that_outlasts_a_rings_segments_keeps_its_start(trace, tmp_pat
     (row,) = slowest(trace, 1, "--request", "BLPOP")
     assert row["outcome"] == "answered" and row["start_ns"] < began
     assert slowest(trace, 1)[0]["name"] != "BLPOP"
+
+
+def test_lost_responses_are_not_taken_for_errors(trace, tmp_path):
+    """The response does not fit into the kernel's buffer in one piece."""
+    with redis(tmp_path) as server:
+        cli = ["redis-cli", "-s", server.socket]
+        with recording(trace, "-p", server.pid, "-e", "requests", "--buffer", "4k"):
+            run(*cli, "set", "k", "x" * 500)
+            time.sleep(0.2)
+            run(*cli, "mget", *"k" * 20)
+            time.sleep(0.2)
+    result = report(trace, "requests")
+    (row,) = (row for row in result["rows"] if row["name"] == "MGET")
+    assert result["lost"] and (row["count"], row["errors"]) == (1, 0)

@@ -58,7 +58,7 @@ struct flow *flow_create(struct ledger *ledger, const struct request_listener *l
 	flow_set_file(flow, first->origin.session ? 0 : first->origin.file);
 	flow->is_tls = first->origin.session;
 	flow->has_no_peer = !flow->socket.remote_port;
-	flow->pieces_missed = first->origin.position;
+	flow->pieces_missed = first->origin.missed;
 	unsigned traits = first->flags & PIECE_DATAGRAM ? CONVERSATION_DATAGRAMS
 			  : flow->socket.accepted	? CONVERSATION_ACCEPTED
 			  : flow->socket.connected	? CONVERSATION_CONNECTED
@@ -111,9 +111,9 @@ static bool call_begin(struct flow *flow, struct stream *stream, const struct ra
 		missed = stream_is_behind(stream, origin->position);
 		stream->position = origin->position + origin->total;
 	} else {
-		missed = origin->position != flow->pieces_missed && !stream->has_position;
-		flow->pieces_missed = origin->position;
+		missed = origin->missed != flow->pieces_missed;
 	}
+	flow->pieces_missed = origin->missed;
 	stream->has_position = piece->flags & PIECE_SEQUENCED;
 	return missed;
 }
@@ -220,9 +220,12 @@ void flow_conclude(struct flow *flow)
 		ledger_count(flow->ledger, UNFOLLOWED_ENCRYPTED);
 }
 
-void flow_end(struct flow *flow, unsigned ending, const struct transfer *transfer)
+void flow_end(struct flow *flow, unsigned ending, uint32_t missed, const struct transfer *transfer)
 {
 	held_release(flow);
+	/* What seems to go unanswered may have had its response among those. */
+	if (missed != flow->pieces_missed)
+		conversation_doubt(flow->conversation, transfer);
 	if (ending & (ENDS_RECEIVING | ENDS_SOCKET))
 		conversation_shut(flow->conversation, RECEIVED, transfer);
 	if (ending & (ENDS_SENDING | ENDS_SOCKET))

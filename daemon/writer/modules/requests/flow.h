@@ -41,8 +41,8 @@ void flow_destroy(struct flow *flow);
 /* For one from inside a TLS library, whose first calls may have used no socket. */
 void flow_set_file(struct flow *flow, uint64_t file);
 void flow_take(struct flow *flow, const struct raw_piece *piece);
-/* ending is an enum socket_ending. */
-void flow_end(struct flow *flow, unsigned ending, const struct transfer *transfer);
+/* ending is an enum socket_ending, and missed the count of struct piece_origin by now. */
+void flow_end(struct flow *flow, unsigned ending, uint32_t missed, const struct transfer *transfer);
 /* Counts it if it could not be followed. flow_end() does so for a socket that is closed. */
 void flow_conclude(struct flow *flow);
 /* Finishes what only waits for more to arrive. False if nothing of that sort is left. */

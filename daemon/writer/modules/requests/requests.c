@@ -6,6 +6,7 @@
 struct requests {
 	struct ledger ledger;
 	struct request_listener listener;
+	uint32_t pieces_missed;	 /* As of the last record. */
 	struct map flows;	 /* By key. */
 	struct map owners;	 /* By pid: how many flows that process used last. */
 	VEC(uint64_t) unsettled; /* Keys. */
@@ -24,7 +25,7 @@ static void owner_change(struct requests *requests, struct flow *flow, uint32_t 
 static void flow_remove(struct requests *requests, struct flow *flow,
 			const struct transfer *transfer)
 {
-	flow_end(flow, ENDS_SOCKET, transfer);
+	flow_end(flow, ENDS_SOCKET, requests->pieces_missed, transfer);
 	owner_change(requests, flow, 0);
 	map_remove(&requests->flows, flow->key);
 	flow_destroy(flow);
@@ -42,7 +43,7 @@ static void flows_remove(struct requests *requests, uint32_t pid, uint64_t since
 	}
 	vec_for_each(&chosen, flow) {
 		if (!pid)
-			conversation_interrupt((*flow)->conversation, transfer);
+			conversation_doubt((*flow)->conversation, transfer);
 		flow_remove(requests, *flow, transfer);
 	}
 }
@@ -89,6 +90,7 @@ static void take_piece(struct writer *writer, void *state, const struct record *
 {
 	struct requests *requests = state;
 	const struct raw_piece *piece = (const void *)header;
+	requests->pieces_missed = piece->origin.missed;
 	struct flow *flow = flow_for(requests, piece);
 	if (!flow)
 		return;
@@ -108,10 +110,11 @@ static void take_socket_end(struct writer *writer, void *state, const struct rec
 	const struct raw_socket_end *end = (const void *)header;
 	struct flow *flow = map_get(&requests->flows, end->file);
 	struct transfer transfer = { header->time, 0, header->pid, header->tid, header->cpu };
+	requests->pieces_missed = end->missed;
 	if (flow && end->ending & ENDS_SOCKET)
 		flow_remove(requests, flow, &transfer);
 	else if (flow)
-		flow_end(flow, (unsigned)end->ending, &transfer);
+		flow_end(flow, end->ending, end->missed, &transfer);
 }
 
 /* A process that ends closes its sockets without a system call. */
