@@ -40,7 +40,12 @@ static __always_inline void call_enter(struct target *target, struct pt_regs *re
 	struct tls_call call = { key_in_process(target, args[0]), args[1], args[3],
 				 bpf_ktime_get_ns(), COOKIE_FUNCTION(cookie) };
 	if (call.function == TLS_CLOSE) {
-		socket_end_write(target, call.entered, call.session, ENDS_SOCKET);
+		/* The peer can answer a write, and so end the session, before the write returns. */
+		struct tls_call *writing = bpf_map_lookup_elem(&tls_calls, &call.session);
+		if (writing)
+			writing->function = TLS_CLOSE;
+		else
+			socket_end_write(target, call.entered, call.session, ENDS_SOCKET);
 		return;
 	}
 	/*
@@ -86,8 +91,13 @@ __noinline int tls_call_leave(struct target *target, __u64 caller, int result)
 		__sync_fetch_and_add(&pieces_missed, 1);
 	else if (result > 0)
 		pieces_write(target);
-	if (writes)
-		bpf_map_delete_elem(&tls_calls, &call.session);
+	const struct tls_call *writing =
+		writes ? bpf_map_lookup_elem(&tls_calls, &call.session) : NULL;
+	if (!writing)
+		return 0;
+	if (writing->function == TLS_CLOSE)
+		socket_end_write(target, bpf_ktime_get_ns(), call.session, ENDS_SOCKET);
+	bpf_map_delete_elem(&tls_calls, &call.session);
 	return 0;
 }
 
