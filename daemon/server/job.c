@@ -295,6 +295,8 @@ static struct tracer_error *job_watch(struct job *job, pid_t pid)
 	}
 	/* Not once only: under strace or a debugger, the first notice can come before it can be
 	 * reaped. */
+	/* libsystemd tells epoll of the change only if the source was off. */
+	sd_event_source_set_enabled(job->child, SD_EVENT_OFF);
 	sd_event_source_set_enabled(job->child, SD_EVENT_ON);
 	job->pid = pid;
 	server_set_timer(job->server, &job->deadline, START_TIMEOUT, on_deadline, job);
