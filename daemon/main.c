@@ -3,6 +3,7 @@
 
 #include "control/json_memory.h"
 #include "server/server.h"
+#include "shared/buffer_size.h"
 #include "sys/procfs.h"
 #include "writer/launch.h"
 
@@ -87,6 +88,18 @@ static struct tracer_error *adopt_private_client(struct server *server)
 	return NULL;
 }
 
+/*
+ * Where the kernel groups tasks by session, the collector's nice value counts only within ours, and
+ * a few busy sessions would keep it from the rings until they overflow.
+ */
+static void session_raise_priority(void)
+{
+	scoped_fd group =
+		getsid(0) == getpid() ? open("/proc/self/autogroup", O_WRONLY | O_CLOEXEC) : -1;
+	if (group >= 0)
+		dprintf(group, "%d", DRAIN_NICE);
+}
+
 /* In a collector or a writer too, whose parent then tells the client that it died. */
 static void die_of_shortage(void)
 {
@@ -114,6 +127,8 @@ int main(int argc, char **argv)
 	struct tracer_error *err = server.private_fd >= 0
 					   ? adopt_private_client(&server)
 					   : config_load(server.config_path, &server.config);
+	if (!err && server.private_fd >= 0)
+		session_raise_priority();
 	if (!err && check_only)
 		print_config(&server.config);
 	else if (!err)

@@ -6,10 +6,8 @@
 
 #include "collector/loader.h"
 #include "collector/state.h"
+#include "shared/buffer_size.h"
 #include "tracer.skel.h"
-
-/* Ahead of ordinary work, so that a busy machine does not overflow the rings. */
-#define DRAIN_NICE (-10)
 
 static struct tracer_error *choose_programs(struct collector *collector, const char *names)
 {

@@ -5,6 +5,9 @@
 
 /* Each online CPU has one for code and one for data, whatever -C says. */
 #define MAPPING_RINGS_PER_CPU 2
+/* Of the collector: ahead of ordinary work, so that a busy machine does not overflow the buffers.
+ */
+#define DRAIN_NICE (-10)
 
 /* Both are powers of two, and their defaults shrink on a machine with many CPUs online. */
 size_t buffer_size_choose(const struct recording *recording);

@@ -42,8 +42,10 @@ def _tree(pid):
 
 def favour(pid):
     """Keeps the machine's other work from being the story."""
+    # An autogroup is a whole session's, and this one's is not the test's to change.
     with contextlib.suppress(OSError):
-        Path(f"/proc/{pid}/autogroup").write_text(str(PRIORITY))
+        if os.getsid(pid) != os.getsid(0):
+            Path(f"/proc/{pid}/autogroup").write_text(str(PRIORITY))
     with contextlib.suppress(OSError):
         for task in Path(f"/proc/{pid}/task").iterdir():
             os.setpriority(os.PRIO_PROCESS, int(task.name), PRIORITY)
