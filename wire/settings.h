@@ -7,6 +7,8 @@
 #define CPU_LIMIT 8192
 #define NO_RING 0xffff /* For a CPU that -C leaves out. */
 #define COUNTER_LIMIT 32
+/* In place of a counter's index, as take_sample's cookie on the event of page faults. */
+#define FAULTS_COOKIE COUNTER_LIMIT
 #define COUNTER_NAME_SIZE 48
 
 struct counter_name {

@@ -44,6 +44,7 @@ struct target {
 	__u8 sampled_in_kernel; /* Such a sample is being taken. */
 	__u8 in_nmi;		/* A hardware counter's sample is being taken: do little. */
 	__u64 reported_cpu_ns;	/* In its usage and teardown events. */
+	__u64 touch_time;	/* Of its last touch event. */
 	struct turn turn;
 
 	__u64 placement;     /* Its set of cgroups when last described; 0 after an exec. */

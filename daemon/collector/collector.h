@@ -60,6 +60,8 @@ uint32_t collector_cpu_count(const struct collector *collector);
 size_t collector_buffer_size(const struct collector *collector);
 /* When the first targets were marked: the trace's start. */
 uint64_t collector_start_time(const struct collector *collector);
+/* The trace's end; UINT64_MAX until then. */
+uint64_t collector_stop_time(const struct collector *collector);
 
 /* A socket whose other end is writer_channel() of the same name. Call it in prepare. */
 struct tracer_error *collector_channel(struct collector *collector, const char *name, int *ret);
@@ -103,8 +105,8 @@ void collector_warn(struct collector *collector, const char *fmt, ...)
 bool collector_is_target(const struct collector *collector, uint32_t pid, uint64_t time);
 
 /* Calls fn for one live thread of each target process. */
-void collector_each_process(struct collector *collector,
-			    void (*fn)(struct collector *collector, uint32_t pid, uint32_t tid));
+typedef void process_fn(struct collector *collector, void *arg, uint32_t pid, uint32_t tid);
+void collector_each_process(struct collector *collector, process_fn *fn, void *arg);
 
 /* One perf event on every online CPU; it is reopened on a CPU that goes offline and returns. */
 struct perf_group_spec {

@@ -55,9 +55,10 @@ struct record *collector_reserve_wait(struct collector *collector, unsigned kind
 
 bool collector_emit(struct collector *collector, const struct tracer_event *event, bool wait)
 {
-	enum disclosure disclosure = event->kind == EVENT_mapping || event->kind == EVENT_title
-					     ? targets_disclosure(collector, event->pid)
-					     : DISCLOSE_YES;
+	bool is_private = event->kind == EVENT_mapping || event->kind == EVENT_title ||
+			  (event->kind == EVENT_resident && event->resident.flags);
+	enum disclosure disclosure =
+		is_private ? targets_disclosure(collector, event->pid) : DISCLOSE_YES;
 	/* A caller that waits cannot come back; an exec announces its own mappings anyway. */
 	if (disclosure != DISCLOSE_YES)
 		return disclosure == DISCLOSE_NO || wait;

@@ -9,6 +9,11 @@ const struct recording *collector_recording(const struct collector *collector)
 	return collector->recording;
 }
 
+uint64_t collector_stop_time(const struct collector *collector)
+{
+	return collector->stop_time;
+}
+
 uint64_t collector_start_time(const struct collector *collector)
 {
 	return collector->start_time;

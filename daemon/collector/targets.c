@@ -112,14 +112,13 @@ enum disclosure targets_disclosure(const struct collector *collector, uint32_t p
 	return unread && pidfd < 0 ? DISCLOSE_LATER : DISCLOSE_YES;
 }
 
-void collector_each_process(struct collector *collector,
-			    void (*fn)(struct collector *collector, uint32_t pid, uint32_t tid))
+void collector_each_process(struct collector *collector, process_fn *fn, void *arg)
 {
 	scoped(map_deinit) struct map seen = { 0 };
 	map_for_each(&collector->threads, thread) {
 		struct map_entry *entry = map_insert(&seen, thread->value);
 		if (!entry || !entry->value++)
-			fn(collector, (uint32_t)thread->value, (uint32_t)thread->key);
+			fn(collector, arg, (uint32_t)thread->value, (uint32_t)thread->key);
 	}
 }
 

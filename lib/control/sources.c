@@ -48,7 +48,7 @@ const struct source_spec source_specs[] = {
 	  .kinds = "mmap", .right = RIGHT_READ, .is_default = true,
 	  .programs = "on_sys_enter on_sys_exit" },
 	{ "faults", "page faults, with virtual and physical address",
-	  .kinds = "fault", .right = RIGHT_READ, .is_default = true,
+	  .kinds = "fault touch", .right = RIGHT_READ, .is_default = true,
 	  .programs = "keep_targets", .buffer_percent = 29, .cpu_memory = 8 * KIB },
 	{ "requests", "HTTP, gRPC, Postgres, MySQL, Redis and DNS requests",
 	  .kinds = "request_start request_end unfollowed", .right = RIGHT_ATTACH,

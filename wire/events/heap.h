@@ -1,4 +1,4 @@
-/* Kinds 36-47: the heap and memory accesses. tracer-heap(7) describes every row. */
+/* Kinds 36-47 and 100-107: the heap and memory accesses. tracer-heap(7) describes every row. */
 #pragma once
 
 /* clang-format off */
@@ -28,7 +28,9 @@
 	/* A write to a watched variable, and the value that it left. */ \
 	X(41, watch, F(STRING, name) F(ADDR, addr) F(UINT, size) F(ADDR, value) F(STACK, stack)) \
 	/* tracer_start() or tracer_stop() turned the recording on or off. */ \
-	X(42, region, F(UINT, recording))
+	X(42, region, F(UINT, recording)) \
+	/* The stack of one of a few page faults in anonymous memory. */ \
+	X(100, touch, F(ADDR, addr) F(STACK, stack))
 /* clang-format on */
 
 enum heap_method {

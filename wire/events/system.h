@@ -9,8 +9,28 @@
 	X(85, multiplexing, F(STRING, event) F(UINT, enabled_ns) F(UINT, running_ns)) \
 	/* The process has rewritten its command line to this. The event's tid is 0. */ \
 	X(86, title, F(TEXT, title)) \
-	/* The process's private memory, resident or swapped. The event's tid is 0. */ \
-	X(87, resident, F(DELTA, private_bytes)) \
+	/* \
+	 * The process's private memory, resident or swapped, and the three parts of its RSS. With \
+	 * RESIDENT_SURVEYED, areas is as in format/areas.h. The event's tid is 0. \
+	 */ \
+	X(87, resident, F(DELTA, private_bytes) F(DELTA, anonymous_bytes) F(DELTA, file_bytes) \
+			F(DELTA, shared_bytes) F(UINT, flags) F(DATA, areas)) \
 	/* The file at path is run through a link of this name; empty once it has several names. */ \
 	X(88, program_name, F(TEXT, path) F(TEXT, name))
 /* clang-format on */
+
+enum resident_flag {
+	RESIDENT_SURVEYED = 1,
+	/* A survey found this runtime's code. */
+	RESIDENT_PYTHON = 2,
+	RESIDENT_JAVA = 4,
+};
+
+enum area_kind {
+	AREA_OTHER,
+	AREA_MALLOC,
+	AREA_STACKS,
+	AREA_MANAGED, /* The heap of Go, Java or V8. */
+	AREA_CODE,    /* Generated at run time. */
+	AREA_KIND_COUNT,
+};

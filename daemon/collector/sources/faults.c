@@ -1,4 +1,4 @@
-/* Page faults, with the virtual and the physical address. */
+/* Page faults, with the virtual and the physical address; with -e cpu, a few have stacks. */
 #include "base/cursor.h"
 #include "collector/collector.h"
 #include "tracer.skel.h"
@@ -49,7 +49,13 @@ static struct tracer_error *faults_start(struct collector *collector, void *stat
 	};
 	if (!collector_recording(collector)->restricted)
 		spec.attr.sample_type |= PERF_SAMPLE_PHYS_ADDR;
-	TRY(collector_open_perf(collector, &spec));
+	struct perf_group_spec minor = spec;
+	if (recording_wants(collector_recording(collector), "cpu") &&
+	    !recording_flag(collector_recording(collector), "no_stacks")) {
+		minor.program_fd = bpf_program__fd(collector_bpf(collector)->progs.take_sample);
+		minor.cookie = FAULTS_COOKIE;
+	}
+	TRY(collector_open_perf(collector, &minor));
 	spec.attr.config = PERF_COUNT_SW_PAGE_FAULTS_MAJ;
 	spec.ring_size = MAX(spec.ring_size / 8, (size_t)getpagesize());
 	spec.arg = collector;

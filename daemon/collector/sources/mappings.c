@@ -165,7 +165,7 @@ static void mappings_observe(struct collector *collector, void *state,
 	read_maps(collector, *event);
 }
 
-static void reread_maps(struct collector *collector, uint32_t pid, uint32_t tid)
+static void reread_maps(struct collector *collector, void *arg, uint32_t pid, uint32_t tid)
 {
 	read_maps(collector, (struct tracer_event){
 				     .time = now_ns(),
@@ -179,7 +179,7 @@ static struct tracer_error *mappings_drain(struct collector *collector, void *st
 {
 	struct mappings *mappings = state;
 	if (mappings->stale)
-		collector_each_process(collector, reread_maps);
+		collector_each_process(collector, reread_maps, NULL);
 	mappings->stale = false;
 	return NULL;
 }

@@ -87,9 +87,9 @@ static void rise_describe(const struct memory_walk *walk, enum rise rise, struct
 		[RISE_FREED_AT_EXIT] = ", in blocks that were freed only as the program ended; "
 				       "growth is as of just before that.",
 		[RISE_FREED] = ", in blocks that were freed again; --sort peak shows which.",
-		[RISE_UNSEEN] = ", mostly outside the recorded blocks: in an allocator of the "
-				"program's own, in mappings, or in stacks. `report maps --sort "
-				"faults` shows where, if faults were recorded.",
+		[RISE_UNSEEN] =
+			", mostly outside the recorded blocks: in an allocator of the "
+			"program's own, in mappings, or in stacks. `report rss` shows where.",
 	};
 	rows_fact(rows, "resident_rise_bytes", NULL, CELL_BYTES,
 		  cell_number_if(walk->resident.known, walk->resident.rise));

@@ -204,6 +204,7 @@ static bool on_alloc(struct heap_state *heap, const struct tracer_event *event)
 		return false;
 	if (in_range(heap, event->time))
 		alloc_count(heap, block);
+	heap->last_site = block->site;
 	block->site->previous = block;
 	block->site->alloc_cpu = block->cpu;
 	site_change(heap, block->site, event->time, block->weight,
@@ -269,7 +270,7 @@ static bool on_live(struct heap_state *heap, const struct tracer_event *event)
 		process ? map_get_zeroed(&process->restated, site->stack, sizeof(*sums)) : NULL;
 	if (!sums)
 		return false;
-	sums->site = site;
+	heap->last_site = sums->site = site;
 	sums->allocs += (double)live->allocs;
 	sums->bytes += (double)live->bytes;
 	site_change(heap, site, event->time, (double)live->allocs, (double)live->bytes);
@@ -353,6 +354,12 @@ const struct heap_block *heap_state_block(struct heap_state *heap, uint32_t pid,
 	struct heap_block probe = { .addr = addr, .size = 1 };
 	struct heap_block **node = tfind(&probe, &process->tree, block_compare);
 	return node && addr - (*node)->addr < (*node)->size ? *node : NULL;
+}
+
+const struct map *heap_state_blocks(const struct heap_state *heap, uint32_t pid)
+{
+	const struct process_heap *process = map_get(&heap->processes, pid);
+	return process ? &process->blocks : NULL;
 }
 
 static double growth_until(const struct heap_state *heap, const struct heap_site *site,

@@ -42,7 +42,8 @@ struct heap_state {
 	VEC(struct heap_site *) sites;
 	double start_bytes, held_bytes, peak_bytes;
 	uint64_t peak_time;
-	uint64_t interval, prior_bytes; /* interval is 0 if the heap was not recorded. */
+	uint64_t interval, prior_bytes;	   /* interval is 0 if the heap was not recorded. */
+	const struct heap_site *last_site; /* Of the latest block to be added or restated. */
 	/* Private. */
 	struct map sites_by_stack, processes;
 	uint64_t peak_serial, busy_time, last_alloc_time, last_time;
@@ -58,6 +59,8 @@ void heap_state_deinit(struct heap_state *heap);
 
 /* The live block that holds the address, or NULL. It lasts until the next event. */
 const struct heap_block *heap_state_block(struct heap_state *heap, uint32_t pid, uint64_t addr);
+/* A process's struct heap_block by address, or NULL. */
+const struct map *heap_state_blocks(const struct heap_state *heap, uint32_t pid);
 /* How much the site's live bytes were still growing at the end, beyond sampling noise. */
 double heap_site_growth(const struct heap_state *heap, const struct heap_site *site);
 /* Whether the heap was at its largest just before a process ended, and so before it cleaned up. */

@@ -23,3 +23,5 @@ struct caller stack_caller_past_wrappers(const struct tracer_reader *reader, uin
 /* The same, whether or not it has a name. */
 struct code code_past_wrappers(const struct tracer_reader *reader, uint32_t stack,
 			       const char *const *globs);
+/* Whom to name for memory: the innermost function past the allocator, wrappers and the runtime. */
+struct code code_of_allocation(const struct tracer_reader *reader, uint32_t stack);
