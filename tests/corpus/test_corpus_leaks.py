@@ -92,8 +92,7 @@ def sessions(request, tmp_path):
 
 def test_a_collected_heap_leaks(case, sessions):
     watch(case, [*sessions, "leak"])
-    # V8's pages are first touched by its collector, as it moves the survivors there.
-    case.expect("leak", "managed heap", *([] if sessions[0] == "node" else ["main.openSession"]))
+    case.expect("leak", "managed heap", "openSession")
 
 
 def test_a_collected_heap_warms_up(case, sessions):

@@ -84,12 +84,18 @@ static void serve(const char *habit)
 	}
 }
 
+KEPT static void stack_fill(void)
+{
+	char frame[3 * MIB];
+	filled(frame, sizeof(frame));
+	last = NULL;
+}
+
 /* 3 MiB of stack, and in its own arena 10 MiB of live blocks between 10 MiB of freed ones. */
 static void *worker_run(void *barrier)
 {
-	char frame[3 * MIB];
-	void *blocks[20 * MIB / BLOCK];
-	filled(frame, sizeof(frame));
+	static void *blocks[20 * MIB / BLOCK];
+	stack_fill();
 	for (size_t i = 0; i < 20 * MIB / BLOCK; i++)
 		blocks[i] = filled(malloc(BLOCK), BLOCK);
 	for (size_t i = 0; i < 20 * MIB / BLOCK; i += 2)

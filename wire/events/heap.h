@@ -1,4 +1,4 @@
-/* Kinds 36-47 and 100-107: the heap and memory accesses. tracer-heap(7) describes every row. */
+/* Kinds 36-47 and 100-107: the heap and memory accesses. */
 #pragma once
 
 /* clang-format off */

@@ -88,8 +88,9 @@ static struct tracer_error *process_add(void *arg, const struct footprints *all,
 static void notes_add(const struct rss *rss, uint64_t interval)
 {
 	if (rss->has_toucher)
-		rows_note(rss->rows, "But for `malloc live`, the code shown is the first to have "
-				     "touched most new pages; other code may be what keeps them.");
+		rows_note(rss->rows,
+			  "The code shown touched most new pages first, and other code may "
+			  "be what keeps them. That of `malloc live` allocated the blocks.");
 	if (rss->malloc_grew_untold)
 		rows_note(rss->rows, "`record -e heap` would tell live blocks from freed ones, and "
 				     "who allocated them.");
@@ -116,8 +117,7 @@ static struct tracer_error *rss_follow(void *all, const struct tracer_event *eve
 
 struct tracer_error *rss_by_part(struct tracer_reader *reader, struct rows *rows)
 {
-	static const char *const order[] = { "process_growth_bytes", "pid",	  "start_ns",
-					     "growth_bytes",	     "end_bytes", NULL };
+	static const char *const order[] = { "process_growth_bytes", "pid", "growth_bytes", NULL };
 	struct rss rss = { rows };
 	scoped(footprints_deinit) struct footprints all = { { reader }, process_add, &rss };
 	rows_init(rows, columns);

@@ -7,6 +7,8 @@
 /* Of the mean rise: what every quarter must add, and what the last must. */
 #define LEAST_SHARE 0.33
 #define LAST_SHARE 0.6
+/* A shorter climb replaces a longer one only if it is this much steeper. */
+#define STEEPER 1.15
 
 bool series_add(struct series *series, uint64_t time, uint64_t bytes)
 {
@@ -67,19 +69,25 @@ static struct climb climb_since(const struct series *series, uint64_t start)
 	return (struct climb){ first_time, last->time, floors[0], (uint64_t)top - floors[0] };
 }
 
+static double climb_rate(struct climb climb)
+{
+	return (double)climb.bytes / (double)MAX(climb.end_ns - climb.start_ns, 1);
+}
+
 struct climb series_climb(const struct series *series, uint64_t least_ns)
 {
 	if (!series->levels.count)
 		return (struct climb){ 0 };
 	uint64_t end = series_last(series)->time, whole = end - series->levels.items[0].time;
+	struct climb best = { 0 };
 	/* The later starts leave out a warm-up, or a wait for the load to begin. */
 	for (unsigned skipped = 0; skipped <= 4; skipped++) {
 		uint64_t span = whole - whole / 8 * skipped;
 		if (span < least_ns)
 			break;
 		struct climb climb = climb_since(series, end - span);
-		if (climb.bytes)
-			return climb;
+		if (climb_rate(climb) > STEEPER * climb_rate(best))
+			best = climb;
 	}
-	return (struct climb){ 0 };
+	return best;
 }

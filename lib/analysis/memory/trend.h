@@ -28,5 +28,5 @@ struct climb {
 	uint64_t base, bytes;
 };
 
-/* The longest steady climb that takes the last half or more of the time, and least_ns at least. */
+/* The steady climb that takes the last half or more of the time, and least_ns at least. */
 struct climb series_climb(const struct series *series, uint64_t least_ns);
