@@ -15,7 +15,7 @@
 #define MIB (1024 * KIB)
 #define BLOCK (64 * KIB)
 #define CACHE_SLOTS 250
-#define KEPT __attribute__((noipa))
+#define KEPT __attribute__((noinline))
 
 static void *volatile last;
 
@@ -87,8 +87,7 @@ static void serve(const char *habit)
 KEPT static void stack_fill(void)
 {
 	char frame[3 * MIB];
-	filled(frame, sizeof(frame));
-	last = NULL;
+	explicit_bzero(frame, sizeof(frame));
 }
 
 /* 3 MiB of stack, and in its own arena 10 MiB of live blocks between 10 MiB of freed ones. */
