@@ -59,7 +59,8 @@ struct bytes fuzz_copy(struct bytes bytes)
 {
 	void *copy = malloc(bytes.size ?: 1);
 	fuzz_require(copy);
-	return (struct bytes){ memcpy(copy, bytes.data, bytes.size), bytes.size };
+	return (struct bytes){ bytes.size ? memcpy(copy, bytes.data, bytes.size) : copy,
+			       bytes.size };
 }
 
 void fuzz_touch(struct bytes bytes)

@@ -5,36 +5,17 @@
 #include "analysis/code.h"
 #include "analysis/cpu/samples.h"
 #include "analysis/findings/costs.h"
+#include "analysis/findings/holder.h"
 #include "analysis/latency/deadlocks.h"
 #include "analysis/latency/parked.h"
 #include "analysis/latency/stack_weights.h"
-#include "analysis/latency/wait_purpose.h"
-#include "syscall/table.h"
 #include "text/safe.h"
 #include "text/units.h"
 
-#define FUNCTIONS_NAMED 2
-#define WAITS_KEPT 4
 #define STUCK_NS (250 * MSEC)
 
-/* What a thread was last seen to spend time on. */
-struct activity {
-	uint64_t start_ns, end_ns;
-	uint32_t stack;
-	uint32_t syscall; /* 1 + its number, or 0. */
-	bool blocked, asleep;
-	bool in_request;
-};
-
-struct holder {
-	uint32_t pid, tid;
-	const char *name;
-	uint32_t stack; /* Where it released the lock. */
-	struct activity activity;
-};
-
 struct lock_thread {
-	struct activity waits[WAITS_KEPT], sample; /* The latest first. */
+	struct recent_activity recent;
 	/* Its last wait for a lock. In a queue, it hands on the delay of the thread before it. */
 	uint64_t lock_key, lock_end_ns;
 	struct holder lock_holder;
@@ -89,22 +70,9 @@ static struct tracer_error *lock_sample(struct diagnosis *diagnosis, void *state
 	struct lock_thread *thread = own;
 	if (thread &&
 	    sample_event_is_clock(reader_string(diagnosis->reader, (uint32_t)event->sample.event)))
-		thread->sample = (struct activity){ event->time, event->time,
-						    (uint32_t)event->sample.stack };
+		thread->recent.sample = (struct activity){ event->time, event->time,
+							   (uint32_t)event->sample.stack };
 	return NULL;
-}
-
-/* What the thread did for most of a time in which another waited for it. */
-static struct activity activity_during(const struct lock_thread *thread, uint64_t start_ns,
-				       uint64_t end_ns)
-{
-	for (size_t i = 0; i < WAITS_KEPT; i++) {
-		uint64_t from = MAX(thread->waits[i].start_ns, start_ns);
-		uint64_t to = MIN(thread->waits[i].end_ns, end_ns);
-		if (to > from && to - from > (end_ns - start_ns) / 2)
-			return thread->waits[i];
-	}
-	return thread->sample.start_ns > start_ns ? thread->sample : (struct activity){ 0 };
 }
 
 static struct holder holder_find(struct diagnosis *diagnosis, uint64_t key,
@@ -124,9 +92,9 @@ static struct holder holder_find(struct diagnosis *diagnosis, uint64_t key,
 		.name = diagnosis_printf(diagnosis, "%s",
 					 task ? task_name(task) : span->waker_comm),
 		.stack = span->waker.stack,
-		.activity =
-			waker ? activity_during(waker, MAX(span->start_ns, taken_ns), span->end_ns)
-			      : (struct activity){ 0 },
+		.activity = waker ? activity_during(&waker->recent, MAX(span->start_ns, taken_ns),
+						    span->end_ns)
+				  : (struct activity){ 0 },
 	};
 }
 
@@ -145,13 +113,6 @@ static uint32_t holder_keep(struct locks *locks, const struct tracer_reader *rea
 		holder.tid = 0;
 	*kept = holder;
 	return id;
-}
-
-/* A pool's threads may queue at a lock for the right to wait for work. */
-static bool holder_is_idle(const struct holder *holder)
-{
-	return holder->activity.syscall && !holder->activity.in_request &&
-	       syscall_info_or_opaque(holder->activity.syscall - 1)->traits & TRAIT_IDLE;
 }
 
 static uint64_t code_key(const struct tracer_reader *reader, struct purpose purpose)
@@ -247,21 +208,6 @@ static struct tracer_error *lock_request(struct diagnosis *diagnosis, void *stat
 	return lock_charge(diagnosis, state, purpose, &span, thread->handover_holder, request);
 }
 
-static void wait_note(struct lock_thread *thread, const struct wait_span *span,
-		      struct purpose purpose)
-{
-	memmove(thread->waits + 1, thread->waits, (WAITS_KEPT - 1) * sizeof(*thread->waits));
-	thread->waits[0] = (struct activity){
-		.start_ns = span->start_ns,
-		.end_ns = span->end_ns,
-		.stack = purpose.callers,
-		.syscall = span->syscall,
-		.blocked = true,
-		.asleep = purpose.kind == PURPOSE_SLEEP,
-		.in_request = span->in_request,
-	};
-}
-
 static struct tracer_error *lock_wait(struct diagnosis *diagnosis, void *state, void *own,
 				      const struct wait_span *span)
 {
@@ -271,7 +217,7 @@ static struct tracer_error *lock_wait(struct diagnosis *diagnosis, void *state, 
 		return NULL;
 	struct purpose purpose = purpose_of(&locks->purposes, diagnosis->reader, span);
 	if (span->claimed || purpose.kind != PURPOSE_LOCK) {
-		wait_note(thread, span, purpose);
+		activity_note_wait(&thread->recent, span, purpose);
 		if (purpose.kind == PURPOSE_OTHER && !span->sampled)
 			handover_note(diagnosis, thread, span);
 		return NULL;
@@ -296,8 +242,7 @@ static struct tracer_error *lock_thread_end(struct diagnosis *diagnosis, void *s
 		.pid = task->pid,
 		.tid = task->tid,
 		.name = diagnosis_printf(diagnosis, "%s", task_name(task)),
-		.activity = thread->waits->end_ns > thread->sample.end_ns ? *thread->waits
-									  : thread->sample,
+		.activity = activity_last(&thread->recent),
 	};
 	struct map_entry *entry = map_insert(&locks->survivors, task->tid);
 	uint32_t id = intern_add(&locks->holder_keys, &task->tid, sizeof(task->tid));
@@ -305,41 +250,6 @@ static struct tracer_error *lock_thread_end(struct diagnosis *diagnosis, void *s
 		return tracer_error_nomem();
 	locks->holders.items[(entry->value = id) - 1] = holder;
 	return NULL;
-}
-
-static const char *code_describe(struct diagnosis *diagnosis, uint32_t stack)
-{
-	scoped(buf_deinit) struct buf text = { 0 };
-	code_put_with_callers(&text, diagnosis->reader, code_telling(diagnosis->reader, stack),
-			      FUNCTIONS_NAMED);
-	return diagnosis_printf(diagnosis, "%s", text_string(&text));
-}
-
-static const char *holder_describe(struct diagnosis *diagnosis, const struct holder *holder,
-				   const char *verb)
-{
-	scoped(buf_deinit) struct buf text = { 0 };
-	const struct activity *activity = &holder->activity;
-	if (holder->tid)
-		buf_printf(&text, "; %s (tid %u) %s it", holder->name, holder->tid, verb);
-	else
-		buf_printf(&text, "; %s threads %s it", holder->name, verb);
-	const char *doing = code_describe(diagnosis, activity->stack);
-	const char *held_in = code_describe(diagnosis, holder->stack);
-	if (*held_in && held_in != doing &&
-	    code_origin(diagnosis->reader, code_telling(diagnosis->reader, holder->stack)) ==
-		    CODE_PROGRAM)
-		buf_printf(&text, " in %s", held_in);
-	if (activity->asleep)
-		text_put(&text, ", asleep");
-	else if (activity->syscall)
-		buf_printf(&text, ", blocked in %s",
-			   syscall_info_or_opaque(activity->syscall - 1)->name);
-	else if (*doing)
-		text_put(&text, activity->blocked ? ", blocked" : ", running");
-	if (*doing)
-		buf_printf(&text, " at %s", doing);
-	return diagnosis_printf(diagnosis, "%s", text_string(&text));
 }
 
 static struct tracer_error *lock_report(struct diagnosis *diagnosis, const struct locks *locks,
