@@ -3,7 +3,7 @@
 
 #include "common/outfile.h"
 #include "common/terminal.h"
-#include "diff/sections.h"
+#include "diff/page.h"
 #include "print/cell.h"
 #include "print/json.h"
 #include "print/table.h"
@@ -20,6 +20,7 @@ static const struct option_spec diff_options[] = {
 	{ "only", 0, OPTION_LIST, "LIST", "compare only these: cpu, waits, syscalls, heap" },
 	{ "event", 'e', OPTION_STRING, "NAME", "the sampled event, if there are several" },
 	{ "flamegraph", 0, OPTION_STRING, "FILE", "also draw a differential flame graph" },
+	{ "html", 0, OPTION_STRING, "FILE", "also write an offline page of the changes" },
 	{ "fail-above", 0, OPTION_STRING, "PERCENT", "exit with 1 if a real increase is larger" },
 	{ 0 },
 };
@@ -84,6 +85,9 @@ static struct tracer_error *diff_report_compare(struct diff_report *report)
 		return tracer_error_create(
 			-ENODATA,
 			"the traces have nothing to compare; record both with the same -e");
+	const char *html = option_string(report->options, "html", NULL);
+	if (html)
+		TRY(diff_page_write(&report->diff, report->sections, html));
 	const char *path = option_string(report->options, "flamegraph", NULL);
 	if (!path)
 		return NULL;

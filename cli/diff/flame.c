@@ -4,6 +4,8 @@
 #include <math.h>
 
 #include "diff/sections.h"
+#include "page/page.h"
+#include "text/safe.h"
 #include "views/weights.h"
 
 /* Widths are whole numbers, so each side's samples are scaled to this sum. */
@@ -68,14 +70,51 @@ static void change_describe(void *arg, uint32_t node, struct buf *text,
 		 change.significant ? 90 : 0, change.significant ? 90 - 25 * strength : 88);
 }
 
+static struct tracer_error *flame_diff_read(struct flame_diff *flame, struct diff *diff)
+{
+	*flame = (struct flame_diff){ { LABEL_NAME }, { BASIS_SHARE } };
+	for (enum side side = 0; side < SIDE_COUNT; side++)
+		TRY(side_add(flame, &diff->inputs[side], side));
+	callees_add(flame);
+	return call_tree_finish(&flame->tree, SIBLINGS_BY_NAME);
+}
+
 struct tracer_error *diff_flame_print(struct diff *diff, FILE *out)
 {
-	scoped(flame_diff_deinit) struct flame_diff flame = { { LABEL_NAME }, { BASIS_SHARE } };
-	for (enum side side = 0; side < SIDE_COUNT; side++)
-		TRY(side_add(&flame, &diff->inputs[side], side));
-	callees_add(&flame);
-	TRY(call_tree_finish(&flame.tree, SIBLINGS_BY_NAME));
+	scoped(flame_diff_deinit) struct flame_diff flame = { 0 };
+	TRY(flame_diff_read(&flame, diff));
 	const char *title = "Share of CPU samples: red grew, blue shrank, grey is within noise";
 	return flame_print(
 		&(struct flame){ &flame.tree, title, change_describe, &flame.comparison }, out);
+}
+
+struct tracer_error *diff_flame_put(struct diff *diff, struct page *page)
+{
+	scoped(flame_diff_deinit) struct flame_diff flame = { 0 };
+	TRY(flame_diff_read(&flame, diff));
+	bool comparable =
+		flame.comparison.totals[SIDE_OLD].value && flame.comparison.totals[SIDE_NEW].value;
+	struct buf *out = &page->data;
+	json_put_open(out, "changes", "[");
+	for (size_t node = 0; comparable && node < flame.comparison.items.count; node++) {
+		struct change change =
+			comparison_judge(&flame.comparison, &flame.comparison.items.items[node]);
+		json_put_open(out, NULL, "[");
+		buf_printf(out, "%.6g,%.6g,%d]", change.normalised[SIDE_OLD],
+			   change.normalised[SIDE_NEW], change.significant);
+	}
+	text_put(out, "]");
+	json_put_open(out, "weights", "{");
+	if (comparable) {
+		json_put_open(out, "change", "[");
+		for (size_t node = 1; node < flame.tree.nodes.count; node++) {
+			json_put_number(out, NULL, node);
+			json_put_number(out, NULL, flame.tree.nodes.items[node].self);
+		}
+		text_put(out, "]");
+	}
+	text_put(out, "}");
+	page->tree = flame.tree;
+	flame.tree = (struct call_tree){ 0 };
+	return NULL;
 }

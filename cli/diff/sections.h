@@ -26,3 +26,7 @@ struct tracer_error *diff_survey(struct diff *diff);
 struct tracer_error *diff_section_rows(struct diff *diff, size_t section, struct rows *rows);
 /* The CPU samples of both, each box as wide as its mean share and coloured by its change. */
 struct tracer_error *diff_flame_print(struct diff *diff, FILE *out);
+
+struct page;
+/* Adds the same to a page that has no stacks yet. */
+struct tracer_error *diff_flame_put(struct diff *diff, struct page *page);

@@ -1,9 +1,12 @@
 /* What the parts of the page share. */
+#include <zlib.h>
+
 #include "base/map_owned.h"
 #include "page/page.h"
 #include "text/safe.h"
 
 #define UTF8_MAX_SIZE 4
+#define DEFLATE_LEVEL 3
 
 void page_put_text(struct page *page, const char *key, struct bytes text, size_t columns)
 {
@@ -21,10 +24,35 @@ uint32_t page_bin(const struct page *page, uint64_t time, uint32_t bins)
 	return (uint32_t)MIN(elapsed * bins / page->duration_ns, bins - 1);
 }
 
-uint64_t page_bin_start(const struct page *page, uint32_t bin, uint32_t bins)
+uint64_t page_time(const struct page *page, uint64_t time)
 {
-	return page->from_ns +
-	       (uint64_t)(((unsigned __int128)page->duration_ns * bin + bins - 1) / bins);
+	return time - MIN(time, tracer_reader_start_ns(page->reader));
+}
+
+/* Without padding, which browsers do not need. */
+static void base64_put(struct buf *out, const unsigned char *data, size_t size)
+{
+	static const char digits[] =
+		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+	for (size_t bit = 0; bit < size * 8; bit += 6) {
+		size_t at = bit / 8;
+		unsigned pair = (unsigned)data[at] << 8 | (at + 1 < size ? data[at + 1] : 0);
+		buf_put(out, &digits[pair >> (10 - bit % 8) & 63], 1);
+	}
+}
+
+void page_put_packed(struct page *page, const char *key, const struct buf *bytes)
+{
+	uLongf size = compressBound(bytes->size);
+	scoped_free unsigned char *deflated = malloc(size);
+	if (bytes->failed || !deflated ||
+	    compress2(deflated, &size, bytes->data, bytes->size, DEFLATE_LEVEL) != Z_OK) {
+		page->data.failed = true;
+		return;
+	}
+	json_put_open(&page->data, key, "\"");
+	base64_put(&page->data, deflated, size);
+	text_put(&page->data, "\"");
 }
 
 struct tracer_error *page_run_view(struct page *page, const char *name, const char *by,

@@ -7,8 +7,7 @@
 #define TABLE_BUDGET (160 * KIB)
 #define CELL_COLUMNS 300
 #define NOTE_COLUMNS 500
-#define STACK_LINES 16
-#define STACK_COLUMNS 120
+#define FINDING_COLUMNS 2000
 
 static bool column_is_shown(const struct rows *rows, size_t index, const char *const *keys)
 {
@@ -26,12 +25,10 @@ static void cell_put(struct page *page, enum cell_type type, struct cell cell)
 	cell_put_text(&text, page->reader, type, cell, CELL_COLUMNS);
 	json_put_open(&page->data, NULL, "[");
 	page_put_text(page, NULL, buf_bytes(&text), CELL_COLUMNS);
-	if (type == CELL_STACK && !cell.null) {
-		text.size = 0;
-		stack_put_lines(&text, page->reader, cell.number, STACK_LINES, STACK_COLUMNS);
-		text.size = MIN(text.size, (size_t)2 * STACK_LINES * STACK_COLUMNS);
-		json_put_string(&page->data, NULL, text_string(&text));
-	} else if (!cell_type_is_text(type) && type != CELL_CODE && !cell.null) {
+	if (cell_type_is_stack(type) && !cell.null) {
+		text_put(&page->data, ",null");
+		json_put_number(&page->data, NULL, page_stack(page, (uint32_t)cell.number));
+	} else if (!cell_type_is_text(type) && type != CELL_ROWS && !cell.null) {
 		json_put_cell(&page->data, NULL, NULL,
 			      type == CELL_ADDRESS || type == CELL_FLAG ? CELL_COUNT : type, cell);
 	}
@@ -46,8 +43,8 @@ static void notes_put(struct page *page, const char *key, const struct rows *row
 	text_put(&page->data, "]");
 }
 
-static void table_put_json(struct page *page, const char *title, const struct rows *rows,
-			   size_t limit, const char *const *keys)
+void page_put_table(struct page *page, const char *title, const struct rows *rows, size_t limit,
+		    const char *const *keys)
 {
 	struct buf *out = &page->data;
 	scoped_vec VEC(size_t) shown = { 0 };
@@ -65,21 +62,48 @@ static void table_put_json(struct page *page, const char *title, const struct ro
 	text_put(out, "]");
 	json_put_open(out, "rows", "[");
 	size_t end = out->size + TABLE_BUDGET;
-	for (size_t row = 0; row < MIN(rows->count, limit) && out->size < end; row++) {
+	size_t row = 0;
+	for (; row < MIN(rows->count, limit) && out->size < end; row++) {
 		json_put_open(out, NULL, "[");
 		vec_for_each(&shown, index)
 			cell_put(page, rows->columns[*index].type, rows_at(rows, row)[*index]);
 		text_put(out, "]");
 	}
+	text_put(out, "]");
+	json_put_open(out, "pids", "[");
+	for (size_t i = 0; i < row && rows_column(rows, "pid") >= 0; i++)
+		json_put_number(out, NULL, rows_get(rows, i, "pid").number);
 	text_put(out, "]}");
+}
+
+static void findings_put(struct page *page, const struct rows *rows)
+{
+	static const char *const texts[] = { "kind", "text", "evidence" };
+	struct buf *out = &page->data;
+	json_put_open(out, "findings", "[");
+	for (size_t row = 0; row < rows->count; row++) {
+		json_put_open(out, NULL, "{");
+		for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+			page_put_text(page, texts[i],
+				      bytes_of_string(rows_get(rows, row, texts[i]).text),
+				      FINDING_COLUMNS);
+		json_put_number(out, "pid", rows_get(rows, row, "pid").number);
+		json_put_number(out, "tid", rows_get(rows, row, "tid").number);
+		json_put_number(out, "from",
+				page_time(page, rows_get(rows, row, "start_ns").number));
+		json_put_number(out, "to", page_time(page, rows_get(rows, row, "end_ns").number));
+		text_put(out, "}");
+	}
+	text_put(out, "]");
 }
 
 void page_put_summary(struct page *page, const struct summary *summary)
 {
+	findings_put(page, &summary->findings);
 	notes_put(page, "story", &summary->story);
 	json_put_open(&page->data, "summary", "[");
 	vec_for_each(&summary->parts, part)
-		table_put_json(page, part->section->title, &part->rows, part->section->limit,
+		page_put_table(page, part->section->title, &part->rows, part->section->limit,
 			       part->section->keys);
 	text_put(&page->data, "]");
 }
@@ -93,7 +117,7 @@ struct tracer_error *page_put_tables(struct page *page)
 			continue;
 		TRY(page_run_view(page, view->name, NULL, &rows));
 		if (rows->count)
-			table_put_json(page, view->name, rows, PAGE_TABLE_ROWS, NULL);
+			page_put_table(page, view->name, rows, PAGE_TABLE_ROWS, NULL);
 	}
 	text_put(&page->data, "]");
 	return NULL;

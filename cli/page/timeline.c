@@ -1,81 +1,72 @@
-/* The page's timeline: the states of the busiest threads, with stalls and marks. */
+/* The page's timeline: threads' states, syscalls and calls, with stalls and marks. */
 #include "analysis/latency/states.h"
-#include "page/page.h"
+#include "page/series.h"
 #include "print/cell.h"
 #include "query/walk.h"
+#include "syscall/table.h"
 #include "text/safe.h"
 
-#define BINS 1024
-#define THREAD_LIMIT 100
-#define STALL_LIMIT 100
+#define STALL_LIMIT 1000
 #define MARK_LIMIT 1000
 #define TEXT_COLUMNS 80
-#define FULL_SHARE 25 /* A bin's share of a state is a letter from a, for none, to z. */
 
-struct track {
-	uint64_t ns[TASK_GONE][BINS]; /* By state. */
-};
-
-struct tracks {
-	struct page *page;
-	struct map by_tid;
-};
-
-static struct tracer_error *span_add(void *arg, const struct state_span *span)
+static struct tracer_error *state_add(void *series, const struct state_span *span)
 {
-	struct tracks *tracks = arg;
-	struct track *track = map_get(&tracks->by_tid, span->task->tid);
-	uint64_t start = span->start_ns;
-	for (uint32_t bin = page_bin(tracks->page, start, BINS);
-	     track && bin < BINS && start < span->end_ns; bin++) {
-		uint64_t end = MIN(page_bin_start(tracks->page, bin + 1, BINS), span->end_ns);
-		track->ns[span->state][bin] += end - start;
-		start = end;
-	}
-	return NULL;
+	uint32_t state = span->state == TASK_RUNNING ? 0 : span->state == TASK_RUNNABLE ? 1 : 2;
+	struct series_event event = { span->task->pid,
+				      span->task->tid,
+				      { { state } },
+				      span->end_ns,
+				      span->end_ns - span->start_ns };
+	return series_add(series, &event);
 }
 
-static void shares_put(struct page *page, const char *key, const uint64_t ns[BINS])
+static struct tracer_error *states_put(struct page *page)
 {
-	char letters[BINS + 1] = { 0 };
-	uint64_t bin_ns = page->duration_ns / BINS ?: 1;
-	/* Rounded up, so that a brief run still shows. */
-	for (size_t bin = 0; bin < BINS; bin++)
-		letters[bin] =
-			(char)('a' + MIN((ns[bin] * FULL_SHARE + bin_ns - 1) / bin_ns, FULL_SHARE));
-	json_put_string(&page->data, key, letters);
-}
-
-static struct tracer_error *tracks_put(struct tracks *tracks, const struct rows *threads)
-{
-	struct page *page = tracks->page;
-	size_t count = MIN(threads->count, THREAD_LIMIT);
-	scoped_free struct track *all = calloc(count + 1, sizeof(*all));
-	for (size_t row = 0; row < count; row++) {
-		struct map_entry *entry =
-			map_insert(&tracks->by_tid, rows_get(threads, row, "tid").number);
-		if (!all || !entry)
-			return tracer_error_nomem();
-		entry->pointer = &all[row];
-	}
+	scoped_series series = { page };
 	TRY(input_restart(page->input));
-	if (count)
-		TRY(states_for_each(page->reader, span_add, tracks));
+	TRY(states_for_each(page->reader, state_add, &series));
+	return series_put(&series, "states");
+}
 
-	json_put_number(&page->data, "threadCount", rows_total(threads));
-	json_put_open(&page->data, "threads", "[");
-	for (size_t row = 0; row < count; row++) {
-		json_put_open(&page->data, NULL, "{");
-		json_put_number(&page->data, "tid", rows_get(threads, row, "tid").number);
-		page_put_text(page, "name", bytes_of_string(rows_get(threads, row, "Thread").text),
-			      TEXT_COLUMNS);
-		shares_put(page, "running", all[row].ns[TASK_RUNNING]);
-		shares_put(page, "runnable", all[row].ns[TASK_RUNNABLE]);
-		shares_put(page, "blocked", all[row].ns[TASK_BLOCKED]);
-		text_put(&page->data, "}");
-	}
-	text_put(&page->data, "]");
-	return NULL;
+static struct tracer_error *syscall_add(void *arg, const struct tracer_event *event)
+{
+	struct series *series = arg;
+	const struct event_syscall *call = &event->syscall;
+	char buffer[SYSCALL_NAME_SIZE];
+	uint32_t name = page_text(series->page, syscall_name((uint32_t)call->nr, buffer));
+	bool failed = !(call->flags & (SYSCALL_UNFINISHED | SYSCALL_NO_RETURN)) &&
+		      syscall_failed(call->ret);
+	return series_add(series, &(struct series_event){ event->pid,
+							  event->tid,
+							  { { name, failed } },
+							  event->time,
+							  call->duration_ns });
+}
+
+static struct tracer_error *call_add(void *arg, const struct tracer_event *event)
+{
+	struct series *series = arg;
+	const struct event_call_end *call = &event->call_end;
+	/* Of the others, the event comes some time after the call has ended. */
+	if (call->how > CALL_JUMPED)
+		return NULL;
+	const char *name = reader_string(series->page->reader, (uint32_t)call->function);
+	struct series_key key = { { page_text(series->page, name), (uint32_t)call->depth } };
+	return series_add(series, &(struct series_event){ event->pid, event->tid, key, event->time,
+							  call->duration_ns });
+}
+
+static struct tracer_error *events_put(struct page *page, const char *name, uint32_t kind,
+				       unsigned keeps, event_fn *add)
+{
+	if (!page->totals->counts[kind])
+		return NULL;
+	scoped_series series = { page };
+	TRY(input_restart(page->input));
+	reader_keep_only(page->reader, keeps);
+	TRY(events_for_each(page->reader, KIND_BIT(kind), add, &series));
+	return series_put(&series, name);
 }
 
 static void moment_put(struct page *page, uint64_t tid, uint64_t start, uint64_t duration,
@@ -83,7 +74,7 @@ static void moment_put(struct page *page, uint64_t tid, uint64_t start, uint64_t
 {
 	json_put_open(&page->data, NULL, "{");
 	json_put_number(&page->data, "tid", tid);
-	json_put_cell(&page->data, NULL, "start", CELL_ID, cell_number(start - page->from_ns));
+	json_put_number(&page->data, "start", page_time(page, start));
 	json_put_number(&page->data, "duration", duration);
 	page_put_text(page, "text", text, TEXT_COLUMNS);
 	text_put(&page->data, "}");
@@ -94,6 +85,7 @@ static struct tracer_error *stalls_put(struct page *page)
 	const struct rows *rows;
 	scoped(buf_deinit) struct buf text = { 0 };
 	TRY(page_run_view(page, "stalls", NULL, &rows));
+	json_put_number(&page->data, "stallCount", rows_total(rows));
 	json_put_open(&page->data, "stalls", "[");
 	for (size_t row = 0; row < MIN(rows->count, STALL_LIMIT); row++) {
 		struct cell mostly = rows_get(rows, row, "Mostly"),
@@ -142,17 +134,11 @@ static struct tracer_error *marks_put(struct page *page)
 	return NULL;
 }
 
-static void tracks_deinit(struct tracks *tracks)
-{
-	map_deinit(&tracks->by_tid);
-}
-
 struct tracer_error *page_put_timeline(struct page *page)
 {
-	scoped(tracks_deinit) struct tracks tracks = { page };
-	/* Unlike the view, the summary has the threads of a trace without a switch. */
-	const struct rows *threads = summary_rows_of(page->summary, view_find("sched", NULL)->run);
-	TRY(tracks_put(&tracks, threads));
+	TRY(states_put(page));
+	TRY(events_put(page, "syscalls", EVENT_syscall, 0, syscall_add));
+	TRY(events_put(page, "calls", EVENT_call_end, KEEP_IDS, call_add));
 	TRY(stalls_put(page));
 	return marks_put(page);
 }

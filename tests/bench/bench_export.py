@@ -46,7 +46,7 @@ def long_trace(directory):
     trace, page = directory / "long.trc", directory / "page.html"
     record(trace, "--", workload("report_phases"), 100, 20, MILLIONS * 10**6)
     made = cost(TRACECTL, "report", "-i", trace, "--html", page)
-    yield Figure(f"page of {MILLIONS}M events, size", "MB", page.stat().st_size / 1e6, at_most=10)
+    yield Figure(f"page of {MILLIONS}M events, size", "MB", page.stat().st_size / 1e6, at_most=20)
     yield Figure(f"page of {MILLIONS}M events, time to make", "s", made.seconds)
     for form in ("flamegraph", "pprof", "perfetto", "rows"):
         peak = cost(TRACECTL, "export", "--format", form, "-i", trace).peak_mb

@@ -21,6 +21,9 @@ FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND",
     "--remote-debugging-pipe",
 ]
+READY = """new Promise(function check(done) {
+  document.querySelector("[aria-busy]") ? setTimeout(check, 10, done) : done();
+})"""
 
 
 class Browser:
@@ -34,7 +37,7 @@ class Browser:
         self.call(
             "Emulation.setDeviceMetricsOverride",
             width=1280,
-            height=2400,
+            height=800,
             deviceScaleFactor=1,
             mobile=False,
         )
@@ -60,18 +63,22 @@ class Browser:
     def seen(self, method):
         return [event["params"] for event in self.events if event.get("method") == method]
 
-    def open(self, path, scheme="light"):
+    def open(self, path, scheme="light", fragment=""):
         self.call(
             "Emulation.setEmulatedMedia",
             features=[{"name": "prefers-color-scheme", "value": scheme}],
         )
-        self.events.clear()
-        self.call("Page.navigate", url=path.as_uri())
-        while not self.seen("Page.loadEventFired"):
-            self.receive()
+        for url in "about:blank", path.as_uri() + fragment:
+            self.events.clear()
+            self.call("Page.navigate", url=url)
+            while not self.seen("Page.loadEventFired"):
+                self.receive()
+        self.value(READY)
 
     def value(self, expression):
-        reply = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
+        reply = self.call(
+            "Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True
+        )
         assert "exceptionDetails" not in reply and not self.seen(
             "Runtime.exceptionThrown"
         ), self.events
@@ -87,6 +94,9 @@ class Browser:
 
     def drag(self, selector, start, end):
         """Between two points of an element, in pixels from its corner."""
+        self.value(
+            f"document.querySelector({json.dumps(selector)}).scrollIntoView({{block: 'nearest'}})"
+        )
         box = self.box(selector)
         for kind, (x, y) in {
             "mousePressed": start,
@@ -104,6 +114,23 @@ class Browser:
 
     def click(self, selector, point=(4, 4)):
         self.drag(selector, point, point)
+
+    def hover(self, selector, point):
+        """Gives the tooltip there."""
+        self.value(
+            f"document.querySelector({json.dumps(selector)}).scrollIntoView({{block: 'nearest'}})"
+        )
+        box = self.box(selector)
+        x, y = box["x"] + point[0], box["y"] + point[1]
+        self.call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
+        return self.text("#tooltip")
+
+    def press(self, selector, *keys):
+        self.value(f"document.querySelector({json.dumps(selector)}).focus()")
+        for key in keys:
+            text = {"Enter": "\r"}.get(key, key if len(key) == 1 else "")
+            self.call("Input.dispatchKeyEvent", type="keyDown", key=key, text=text)
+            self.call("Input.dispatchKeyEvent", type="keyUp", key=key)
 
     def screenshot(self, path):
         height = self.box("body")["bottom"]

@@ -1,175 +1,159 @@
-// The flame graph, with callers on top, for any part of the range.
-/* global report, byId, tabs, formatDuration, formatSize, themeColour, canvasStart, drawLabel,
-   pointOf, onHover, clamp */
+// Draws a flame graph, with its root on top, and follows the pointer and the keys in it.
+/* global report, trace, go, byId, element, classed, themeColour, canvasStart, drawLabel, pointOf,
+   onHover, onKeys, placeBoxes */
 /* exported FlameGraph */
 "use strict";
 
 const FLAME_ROW = 17;
-/** Browsers refuse canvases much higher than this; zooming in shows the deeper rows. */
-const FLAME_MAX_ROWS = 400;
-const FLAME_CALLERS_SHOWN = 40;
+const FULL_COLOUR_PERCENT = 20;
+/** @type {Record<string, number>} */
+const RUNTIME_HUES = {
+  native: 32, kernel: 205, python: 105, jvm: 150, v8: 58, ruby: 350, php: 262, go: 180,
+};
 
 /**
- * Adds up the boxes for a part of the range. A bin at its edge counts for its overlap.
- * @param {Flame} flame
- * @param {Span} span
+ * @param {string} runtime
+ * @param {number} shade From 0 to 1, to tell neighbours apart.
  */
-function layOutFlame(flame, span) {
-  const boxes = Array.from({ length: flame.boxes.length / 2 }, (_, index) => ({
-    caller: flame.boxes[2 * index],
-    name: flame.boxes[2 * index + 1],
-    total: 0,
-    samples: 0,
-    start: 0,
-    used: 0,
-    depth: 0,
-  }));
-  for (let i = 0; i < flame.entries.length; i += 3) {
-    const bin = flame.entries[i + 1];
-    const overlap = Math.min(span.to * flame.bins, bin + 1) - Math.max(span.from * flame.bins, bin);
-    const share = flame.bins > 1 ? clamp(overlap, 0, 1) : 1;
-    boxes[flame.entries[i]].total += flame.entries[i + 2] * share;
-    boxes[flame.entries[i]].samples += (flame.samples[i / 3] || 0) * share;
-  }
-  for (const box of boxes.slice(1).reverse()) {
-    boxes[box.caller].total += box.total;
-    boxes[box.caller].samples += box.samples;
-  }
-  for (const box of boxes.slice(1)) {
-    const caller = boxes[box.caller];
-    box.depth = caller.depth + 1;
-    box.start = caller.start + caller.used;
-    caller.used += box.total;
-  }
-  return boxes;
+function runtimeColour(runtime, shade) {
+  const hue = RUNTIME_HUES[runtime];
+  return `hsl(${(hue || 0) - 5 + 10 * shade}, ${hue ? 72 : 0}%, ${66 + 12 * shade}%)`;
 }
 
-/** @param {Flame} flame */
-function flameColours(flame) {
-  const kernel = new Set(flame.kernel);
-  const userHue = { cpu: 12, waits: 215, heap: 95, live: 95 }[flame.measure];
-  return flame.names.map((name, index) => {
-    const hash = Array.from(name).reduce((sum, c) => (sum * 31 + c.charCodeAt(0)) % 3600, 0);
-    const hue = (kernel.has(index) ? 170 : userHue) + (hash % 36);
-    const saturation = !index || name.startsWith("[") ? 22 : 75;
-    return `hsl(${hue}, ${saturation}%, ${66 + Math.floor(hash / 360)}%)`;
-  });
+/** @param {Box} box */
+function boxColour({ fn, node }) {
+  if (report.changes) {
+    const [before, after, real] = report.changes[node];
+    const strength = Math.sqrt(Math.min(Math.abs(after - before) / FULL_COLOUR_PERCENT, 1));
+    return `hsl(${after > before ? 5 : 215}, ${real ? 90 : 0}%, ${86 - real * 22 * strength}%)`;
+  }
+  return runtimeColour(trace.stacks.functions[fn].runtime, (fn * 0.618) % 1);
+}
+
+/**
+ * A box and those above it.
+ * @param {PlacedBox | null} placed
+ */
+function functionsUpFrom(placed) {
+  const functions = [];
+  for (; placed; placed = placed.parent) {
+    functions.push(placed.box.fn);
+  }
+  return functions;
 }
 
 class FlameGraph {
   constructor() {
-    this.canvas = /** @type {HTMLCanvasElement} */ (byId("flame"));
-    this.search = /** @type {HTMLInputElement} */ (byId("flame-search"));
-    this.flame = report.flames[0];
-    this.span = { from: 0, to: 1 };
-    this.boxes = layOutFlame(this.flame, this.span);
-    this.focus = 0;
-    /** @type {string[]} */
-    this.colours = [];
-    /** @type {{index: number, x: number, y: number, width: number}[]} */
-    this.drawn = [];
+    this.canvas = byId("flame");
+    /** @type {PlacedBox[]} */
+    this.placed = [];
+    /**
+     * The box that the keys act on.
+     * @type {PlacedBox | undefined}
+     */
+    this.cursor = undefined;
+    this.focusDepth = 0;
+    /** @type {boolean[]} */
+    this.found = [];
+    /** @type {(box: Box) => string} */
+    this.describe = () => "";
 
-    tabs(byId("flame-tabs"), report.flames.map((flame) => flame.title), (index) => {
-      this.flame = report.flames[index];
-      this.colours = flameColours(this.flame);
-      this.focus = 0;
-      this.show(this.span);
-    });
-    this.search.addEventListener("input", () => this.draw());
-    byId("flame-reset").addEventListener("click", () => this.zoom(0));
+    onHover(this.canvas, (point) => this.tooltip(this.boxAt(point)));
     this.canvas.addEventListener("click", (event) => {
-      const hit = this.boxAt(pointOf(this.canvas, event));
-      this.zoom(hit ? hit.index : this.focus);
+      this.zoom(this.boxAt(pointOf(this.canvas, event)));
     });
-    onHover(this.canvas, (point) => {
-      const hit = this.boxAt(point);
-      const box = hit && this.boxes[hit.index];
-      return box ? `${this.flame.names[box.name]}\n${this.describe(box)}` : "";
+    this.canvas.addEventListener("focus", () => this.point(this.cursor));
+    this.canvas.addEventListener("blur", () => this.draw());
+    onKeys(this.canvas, {
+      ArrowLeft: () => this.step(-1),
+      ArrowRight: () => this.step(1),
+      ArrowUp: () => this.point(this.placed.find((box) => box === (this.cursor || box).parent)),
+      ArrowDown: () => {
+        const below = this.placed.filter(({ parent }) => parent === this.cursor);
+        this.point(below.sort((a, b) => b.width - a.width)[0]);
+      },
+      Enter: () => this.zoom(this.cursor),
+      Escape: () => go({ zoom: "" }),
     });
   }
 
-  /** @param {Span} span */
-  show(span) {
-    this.span = span;
-    this.boxes = layOutFlame(this.flame, span);
-    this.zoom(this.boxes[this.focus].total ? this.focus : 0);
-  }
-
-  /** @param {number} index */
-  zoom(index) {
-    this.focus = index;
-    byId("flame-reset").hidden = !index;
-    this.draw();
+  /**
+   * @param {Box} root
+   * @param {number[]} zoom
+   * @param {boolean[]} found By function.
+   * @param {(box: Box) => string} describe
+   * @returns {PlacedBox} The one that fills the width.
+   */
+  show(root, zoom, found, describe) {
+    const { placed, focus } = placeBoxes(root, zoom, this.canvas.clientWidth);
+    Object.assign(this, { placed, found, describe, focusDepth: focus.depth });
+    this.point(focus);
+    const runtimes = new Set(placed.map(({ box }) => trace.stacks.functions[box.fn].runtime));
+    const keys = Object.keys(RUNTIME_HUES).filter((name) => runtimes.has(name)).map((name) => {
+      const key = classed("span", "key", name);
+      key.style.setProperty("--colour", runtimeColour(name, 0.5));
+      return key;
+    });
+    const ofChange = element("span", "Red grew, blue shrank, grey is within noise");
+    byId("flame-keys").replaceChildren(...(report.changes ? [ofChange] : keys));
+    return focus;
   }
 
   /** @param {Point} point */
   boxAt({ x, y }) {
-    return this.drawn.find(
-      (box) => x >= box.x && x < box.x + box.width && y >= box.y && y < box.y + FLAME_ROW
-    );
+    const depth = Math.floor(y / FLAME_ROW);
+    return this.placed.find((box) => box.depth === depth && x >= box.x && x < box.x + box.width);
   }
 
-  /** @param {{total: number, samples: number}} sums */
-  format({ total, samples }) {
-    if (this.flame.measure === "cpu") {
-      return `${Math.round(samples).toLocaleString("en")} samples`;
+  /** @param {PlacedBox | undefined} placed */
+  tooltip(placed) {
+    if (!placed) {
+      return "";
     }
-    return this.flame.measure === "waits" ? formatDuration(total) : formatSize(total);
+    const [own, ...above] = functionsUpFrom(placed).map((fn) => trace.stacks.functions[fn]);
+    const path = above.map(({ name }) => `\n  ${name}`).join("");
+    return `${this.describe(placed.box)}\n${own.name}  ${own.object}${path}`;
   }
 
-  /** @param {{total: number, samples: number}} sums */
-  describe(sums) {
-    return `${this.format(sums)}, ${((100 * sums.total) / (this.boxes[0].total || 1)).toFixed(1)}%`;
-  }
-
-  /** @param {boolean[]} found By name. */
-  showStatus(found) {
-    const inside = [false];
-    const sums = { total: 0, samples: 0 };
-    for (const box of this.boxes.slice(1)) {
-      if (found[box.name] && !inside[box.caller]) {
-        sums.total += box.total;
-        sums.samples += box.samples;
-      }
-      inside.push(found[box.name] || inside[box.caller]);
+  /** @param {PlacedBox | undefined} placed */
+  zoom(placed) {
+    if (placed) {
+      go({ zoom: functionsUpFrom(placed).reverse().slice(1).join() });
     }
-    const ignoresSpan = this.flame.bins === 1 && this.span.to - this.span.from < 1;
-    byId("flame-status").textContent = [
-      this.format(this.boxes[0]) + (ignoresSpan ? " in the whole trace" : ""),
-      ...(this.focus ? [`zoomed to ${this.describe(this.boxes[this.focus])}`] : []),
-      ...(this.search.value ? [`found ${this.describe(sums)}`] : []),
-    ].join("; ");
   }
 
-  place() {
-    const focus = this.boxes[this.focus];
-    const scale = this.canvas.clientWidth / (focus.total || 1);
-    const top = Math.max(focus.depth - FLAME_CALLERS_SHOWN, 0);
-    this.drawn = [];
-    this.boxes.forEach((box, index) => {
-      const x = Math.max(box.start - focus.start, 0) * scale;
-      const width = Math.min(box.start + box.total - focus.start, focus.total) * scale - x;
-      if (width >= 0.3 && box.depth >= top && box.depth < top + FLAME_MAX_ROWS) {
-        this.drawn.push({ index, x, y: (box.depth - top) * FLAME_ROW, width });
-      }
-    });
+  /** @param {number} direction */
+  step(direction) {
+    const { cursor, placed } = this;
+    const next = cursor && placed[placed.indexOf(cursor) + direction];
+    this.point(cursor && next && next.depth === cursor.depth ? next : cursor);
+  }
+
+  /** @param {PlacedBox | undefined} placed */
+  point(placed) {
+    this.cursor = placed || this.cursor;
+    byId("flame-cursor").textContent = this.tooltip(this.cursor).split("\n", 2).join(": ");
+    this.draw();
   }
 
   draw() {
-    const word = this.search.value.toLowerCase();
-    const found = this.flame.names.map((name) => word !== "" && name.toLowerCase().includes(word));
-    this.showStatus(found);
-    this.place();
-    const height = this.drawn.reduce((most, box) => Math.max(most, box.y), 0) + FLAME_ROW;
-    const context = canvasStart(this.canvas, height);
+    const rows = this.placed.length && this.placed[this.placed.length - 1].depth + 1;
+    const context = canvasStart(this.canvas, rows * FLAME_ROW);
     const foundColour = themeColour("found");
-    for (const { index, x, y, width } of this.drawn) {
-      const box = this.boxes[index];
-      context.globalAlpha = box.depth < this.boxes[this.focus].depth ? 0.6 : 1;
-      context.fillStyle = found[box.name] ? foundColour : this.colours[box.name];
+    for (const { box, x, depth, width } of this.placed) {
+      const y = depth * FLAME_ROW;
+      context.globalAlpha = depth < this.focusDepth ? 0.6 : 1;
+      context.fillStyle = this.found[box.fn] ? foundColour : boxColour(box);
       context.fillRect(x, y, width > 2 ? width - 1 : width, FLAME_ROW - 1);
       context.fillStyle = "#111";
-      drawLabel(context, this.flame.names[box.name], { x: x + 3, y: y + FLAME_ROW / 2 }, width - 6);
+      const { name } = trace.stacks.functions[box.fn];
+      drawLabel(context, name, { x: x + 3, y: y + FLAME_ROW / 2 }, width - 6);
+    }
+    if (this.cursor && this.canvas.matches(":focus-visible")) {
+      const { x, depth, width } = this.cursor;
+      context.strokeStyle = themeColour("accent");
+      context.lineWidth = 2;
+      context.strokeRect(x + 1, depth * FLAME_ROW + 1, width - 2, FLAME_ROW - 2);
     }
   }
 }

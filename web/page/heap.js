@@ -1,6 +1,6 @@
 // The live heap over time.
-/* global report, byId, formatSize, formatTime, themeColour, canvasStart, drawTimeAxis, onHover,
-   GUTTER, AXIS_HEIGHT */
+/* global report, state, parseSpan, byId, formatSize, formatSeconds, themeColour, canvasStart,
+   drawTimeAxis, onHover, GUTTER, AXIS_HEIGHT */
 /* exported HeapChart */
 "use strict";
 
@@ -8,30 +8,25 @@ const HEAP_HEIGHT = 140;
 
 class HeapChart {
   constructor() {
-    this.canvas = /** @type {HTMLCanvasElement} */ (byId("heap"));
+    this.canvas = byId("heap");
     onHover(this.canvas, ({ x }) => {
       const point = report.heap.find(([time]) => this.xOf(time) >= x);
       return point && x >= GUTTER
-        ? `${formatTime(point[0] / report.duration)}\n${formatSize(point[1])} live`
+        ? `${formatSeconds(point[0])} s\n${formatSize(point[1])} live`
         : "";
     });
-    this.draw();
   }
 
   /** @param {number} time */
   xOf(time) {
-    return GUTTER + (time / report.duration) * (this.canvas.clientWidth - GUTTER);
+    const { from, to } = parseSpan(state.view);
+    return GUTTER + ((time - from) / (to - from)) * (this.canvas.clientWidth - GUTTER);
   }
 
   draw() {
     const context = canvasStart(this.canvas, HEAP_HEIGHT);
     const peak = Math.max(...report.heap.map(([, bytes]) => bytes), 1);
     const top = AXIS_HEIGHT + 4;
-    drawTimeAxis(context, { from: 0, to: 1 });
-    context.textAlign = "right";
-    context.fillText(`peak ${formatSize(peak)}`, GUTTER - 8, top + 2);
-    context.fillText("0", GUTTER - 8, HEAP_HEIGHT - 6);
-
     context.beginPath();
     for (const [time, bytes] of report.heap) {
       context.lineTo(this.xOf(time), HEAP_HEIGHT - ((HEAP_HEIGHT - top) * bytes) / peak);
@@ -42,5 +37,12 @@ class HeapChart {
     context.lineTo(this.xOf(report.heap[0][0]), HEAP_HEIGHT);
     context.globalAlpha = 0.2;
     context.fill();
+
+    context.globalAlpha = 1;
+    context.clearRect(0, 0, GUTTER, HEAP_HEIGHT);
+    drawTimeAxis(context, parseSpan(state.view));
+    context.textAlign = "right";
+    context.fillText(formatSize(peak), GUTTER - 8, top + 2);
+    context.fillText("0", GUTTER - 8, HEAP_HEIGHT - 6);
   }
 }

@@ -1,50 +1,130 @@
-// Shows the parts that the trace has data for.
-/* global report, byId, element, tabs, tableElement, FlameGraph, Timeline, HeapChart, MemoryMap */
+// Shows the tabs that the trace has data for, and keeps them in step with the state.
+/* global report, trace, loadTrace, state, followState, showChoices, byId, element, classed,
+   findingElements, availableMeasures, ProfilePanel, RequestPanel, Timeline, HeapChart, MemoryMap,
+   threadTotals, syscallTotals, findTable, showTables, processTable, wholeTraceNote */
 "use strict";
 
-/** @type {{draw(): unknown}[]} */
-const charts = [];
-
 /**
- * @template {{draw(): unknown}} Chart
- * @param {string} name
- * @param {number} hasData
- * @param {() => Chart} create Runs once the section has its width.
+ * @typedef {object} Tab
+ * @property {string} name
+ * @property {string} title
+ * @property {string} panel
+ * @property {unknown} exists
+ * @property {() => void} show Not run again when only the timeline's view has changed.
+ * @property {() => void} [draw] Run after every change.
  */
-function showChart(name, hasData, create) {
-  if (!hasData) {
-    return null;
+
+/** @returns {Tab} */
+function memoryTab() {
+  const [heap, map] = [new HeapChart(), new MemoryMap()];
+  byId("heap-part").hidden = !report.heap.length;
+  byId("map-part").hidden = !report.memory.length;
+  return {
+    ...{ name: "memory", title: "Memory", panel: "memory" },
+    exists: report.heap.length || report.memory.length || findTable("rss"),
+    show() {
+      byId("rss").replaceChildren(...processTable("rss"));
+      byId("heap-note").replaceChildren(wholeTraceNote("heap --by time"));
+      byId("map-note").replaceChildren(wholeTraceNote("memory"));
+    },
+    draw() {
+      return [report.heap.length && heap.draw(), report.memory.length && map.draw()];
+    },
+  };
+}
+
+function availableTabs() {
+  const [profile, requests] = [new ProfilePanel(), new RequestPanel()];
+  const hasStacks = availableMeasures().length;
+  /** @type {(name: string, title: string, exists: unknown, parts: () => Node[]) => Tab} */
+  const plain = (name, title, exists, parts) => {
+    const show = () => byId("plain-panel").replaceChildren(...parts());
+    return { name, title, panel: "plain", exists, show };
+  };
+  /** @type {Tab[]} */
+  const tabs = [
+    {
+      ...{ name: "flame", title: "Flame graph", panel: "profile", exists: hasStacks },
+      show: () => profile.show(true),
+    },
+    {
+      ...{ name: "functions", title: "Functions", panel: "profile" },
+      exists: hasStacks && !report.changes,
+      show: () => profile.show(false),
+    },
+    {
+      ...{ name: "requests", title: "Requests", panel: "requests", exists: trace.requests.size },
+      show: () => requests.show(),
+      draw: () => requests.draw(),
+    },
+    plain("threads", "Threads", trace.states.size, threadTotals),
+    plain("syscalls", "Syscalls", trace.syscalls.size, syscallTotals),
+    plain("tasks", "Tasks", findTable("tasks"), () => processTable("tasks")),
+    memoryTab(),
+    {
+      ...{ name: "tables", panel: "tables", exists: true, show: showTables },
+      title: report.changes ? "Changes" : "Whole trace",
+    },
+  ];
+  return tabs.filter(({ exists }) => exists);
+}
+
+function showHeader() {
+  document.title = byId("title").textContent = `Tracer report: ${report.title}`;
+  byId("story").append(...report.story.map((line) => element("p", line)));
+  const ofSides = report.sides.flatMap(({ name, warnings }) => {
+    return warnings.map((line) => `${name}: ${line}`);
+  });
+  for (const line of [...report.warnings, ...ofSides]) {
+    byId("warnings").append(classed("p", "warning", line));
   }
-  byId(`${name}-section`).hidden = false;
-  const chart = create();
-  charts.push(chart);
-  return chart;
+  byId("findings").append(...(report.changes ? [] : findingElements()));
 }
 
-function redrawCharts() {
-  charts.forEach((chart) => chart.draw());
+async function main() {
+  await loadTrace();
+  showHeader();
+  byId("timeline-section").hidden = !trace.threads.length;
+  const timeline = trace.threads.length ? new Timeline() : null;
+  const tabs = availableTabs();
+  let shownFor = "";
+
+  function show() {
+    const focused = document.activeElement;
+    const tab = tabs.find(({ name }) => name === state.tab) || tabs[0];
+    const choice = JSON.stringify([{ ...state, view: "", filter: "" }, byId("title").clientWidth]);
+    if (choice !== shownFor) {
+      shownFor = choice;
+      showChoices("tab", tabs.map(({ name, title }) => [name, title]), tab.name,
+        (name) => ({ tab: name }));
+      for (const panel of document.querySelectorAll("main > section")) {
+        panel.toggleAttribute("hidden", panel.id !== `${tab.panel}-panel`);
+      }
+      tab.show();
+    }
+    if (tab.draw) {
+      tab.draw();
+    }
+    if (timeline) {
+      timeline.show();
+    }
+    // Someone at the keyboard should not be sent back to the top when a control is made anew.
+    if (focused && !focused.isConnected) {
+      (byId(focused.id) || byId(`tab-${tab.name}`)).focus({ preventScroll: true });
+    }
+  }
+
+  followState(show);
+  window.addEventListener("resize", show);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+    shownFor = "";
+    show();
+  });
 }
 
-document.title = byId("title").textContent = `Tracer report: ${report.title}`;
-byId("story").append(...report.story.map((line) => element("p", line)));
-byId("warnings").append(...report.warnings.map((line) => element("p", line)));
-for (const table of report.summary) {
-  byId("summary").append(element("div", element("h3", table.title), tableElement(table, false)));
-}
-report.tables.sort((a, b) => a.title.localeCompare(b.title));
-tabs(byId("table-tabs"), report.tables.map((table) => table.title), (index) => {
-  byId("table").replaceChildren(tableElement(report.tables[index], true));
-});
-
-const flameGraph = showChart("flame", report.flames.length, () => new FlameGraph());
-showChart(
-  "timeline",
-  report.threads.length + report.marks.length + report.flames.filter(({ bins }) => bins > 1).length,
-  () => new Timeline((span) => flameGraph && flameGraph.show(span))
-);
-showChart("heap", report.heap.length, () => new HeapChart());
-showChart("memory", report.memory.length, () => new MemoryMap());
-
-// The charts' width also changes when the page first needs a scroll bar.
-new ResizeObserver(redrawCharts).observe(byId("title"));
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redrawCharts);
+main()
+  .catch((error) => {
+    byId("warnings").append(classed("p", "warning", `This page could not be shown: ${error}`));
+    throw error;
+  })
+  .finally(() => document.body.removeAttribute("aria-busy"));

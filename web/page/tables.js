@@ -1,56 +1,98 @@
 // Tables that sort by the column whose heading is clicked.
-/* global element */
-/* exported tableElement */
+/* global trace, state, go, link, element, classed, onHover, formatCount, formatDuration */
+/* exported tableElement, liveTable, countCell, durationCell */
 "use strict";
 
+/** More would make every change of the selection slow. */
+const LIVE_ROWS = 100;
+
+/**
+ * @param {number} count
+ * @returns {Cell}
+ */
+function countCell(count) {
+  return [formatCount(count), count];
+}
+
+/**
+ * @param {number | null} ns
+ * @returns {Cell}
+ */
+function durationCell(ns) {
+  return [ns === null ? "-" : formatDuration(ns), ns];
+}
+
 /** @param {Cell} cell */
-function cellElement([text, more]) {
-  const cell = element("td", text);
-  cell.title = typeof more === "string" ? more.replace(/^ +/gm, "") : text;
+function cellElement([text, value, node, changes]) {
+  const cell = element("td", changes ? link(text, changes) : text);
+  if (typeof value === "number") {
+    cell.dataset.value = String(value);
+  }
+  if (node) {
+    onHover(cell, () => trace.stacks.describe(node));
+    const whole = classed("pre", "stack");
+    const details = element("details", element("summary", text), whole);
+    details.addEventListener("toggle", () => (whole.textContent = trace.stacks.describe(node)));
+    cell.replaceChildren(details);
+  } else {
+    cell.title = text;
+  }
   return cell;
 }
 
 /**
- * @param {Cell} a
- * @param {Cell} b
- * @param {boolean} numeric
+ * @param {Table} table
+ * @param {number} limit The rows to show, after sorting.
  */
-function compareCells(a, b, numeric) {
-  return numeric ? Number(a[1] || 0) - Number(b[1] || 0) : a[0].localeCompare(b[0]);
+function tableElement(table, limit = Infinity) {
+  const numeric = table.columns.map((_, i) => {
+    return table.rows.some((row) => typeof row[i][1] === "number");
+  });
+  const [title, sorted, order] = state.sort.split(",");
+  const rows = [...table.rows];
+  const headings = table.columns.map((name, i) => {
+    const button = Object.assign(element("button", name), { id: `sort-${table.title}-${i}` });
+    const heading = classed("th", numeric[i] ? "number" : "", button);
+    const isSorted = title === table.title && sorted === String(i);
+    const descending = isSorted ? order !== "down" : numeric[i];
+    button.addEventListener("click", () => {
+      go({ sort: `${table.title},${i},${descending ? "down" : "up"}` });
+    });
+    if (isSorted) {
+      const sign = order === "down" ? -1 : 1;
+      heading.setAttribute("aria-sort", sign < 0 ? "descending" : "ascending");
+      rows.sort(({ [i]: a }, { [i]: b }) => {
+        return sign * (numeric[i] ? (a[1] || 0) - (b[1] || 0) : a[0].localeCompare(b[0]));
+      });
+    }
+    return heading;
+  });
+  const body = rows.slice(0, limit).map((row) => {
+    const cells = row.map(cellElement);
+    cells.forEach((cell, i) => cell.classList.toggle("number", numeric[i]));
+    return element("tr", ...cells);
+  });
+  const notes = [...table.notes];
+  if (body.length < table.count) {
+    notes.push(`These are ${formatCount(body.length)} of ${formatCount(table.count)} rows.`);
+  }
+  return classed(
+    "div",
+    "table",
+    element("table", element("thead", element("tr", ...headings)), element("tbody", ...body)),
+    ...notes.map((note) => classed("p", "note", note))
+  );
 }
 
 /**
- * @param {Table} table
- * @param {boolean} withCount Whether to say so if rows are missing.
+ * A table that the page has worked out for the selection.
+ * @param {string} title
+ * @param {string[]} columns
+ * @param {Cell[][]} rows
+ * @param {number} by The column whose largest values come first.
  */
-function tableElement(table, withCount) {
-  const rows = table.rows.map((cells) => ({ cells, tr: element("tr", ...cells.map(cellElement)) }));
-  const body = element("tbody", ...rows.map((row) => row.tr));
-  const headings = table.columns.map((title) => element("th", element("button", title)));
-
-  headings.forEach((heading, column) => {
-    const numeric = rows.some((row) => typeof row.cells[column][1] === "number");
-    for (const cell of [heading, ...rows.map((row) => row.tr.children[column])]) {
-      cell.classList.toggle("number", numeric);
-    }
-    heading.addEventListener("click", () => {
-      const current = heading.getAttribute("aria-sort");
-      const descending = current ? current === "ascending" : numeric;
-      const sign = descending ? -1 : 1;
-      headings.forEach((other) => other.removeAttribute("aria-sort"));
-      heading.setAttribute("aria-sort", descending ? "descending" : "ascending");
-      rows.sort((a, b) => sign * compareCells(a.cells[column], b.cells[column], numeric));
-      body.append(...rows.map((row) => row.tr));
-    });
-  });
-
-  const notes = [...table.notes];
-  if (withCount && rows.length < table.count) {
-    const command = `tracectl report ${table.title}`;
-    notes.push(`These are the first ${rows.length} of ${table.count} rows of \`${command}\`.`);
-  }
-  const paragraphs = notes.map((note) => element("p", note));
-  paragraphs.forEach((paragraph) => paragraph.classList.add("note"));
-  const head = element("thead", element("tr", ...headings));
-  return element("div", element("table", head, body), ...paragraphs);
+function liveTable(title, columns, rows, by) {
+  rows.sort((a, b) => (b[by][1] || 0) - (a[by][1] || 0));
+  const notes = rows.length ? [] : ["There is nothing in the selection."];
+  return tableElement({ title, columns, rows, notes, count: rows.length }, LIVE_ROWS);
 }

@@ -1,188 +1,271 @@
-// Each thread's states, stalls and marks, under the CPU samples. Dragging selects a range.
-/* global report, byId, formatDuration, formatTime, themeColour, canvasStart, drawLabel,
-   drawTimeAxis, onHover, onDrag, clamp, GUTTER, AXIS_HEIGHT */
+// The timeline: zooming, panning, and selecting a range.
+/* global report, trace, state, go, byId, inputById, classed, pointOf, onHover, onDrag, onKeys,
+   canvasStart, themeColour, drawTimeAxis, GUTTER, AXIS_HEIGHT, parseSpan, spanText, viewAround,
+   selectedThreads, commandFor, ProcessTree, TrackPainter, eventAt, describeEvent, drawWakeups,
+   requestChoice, clamp, formatCount, formatDuration, formatSeconds */
 /* exported Timeline */
 "use strict";
 
-const OVERVIEW_HEIGHT = 30;
-const TRACK_HEIGHT = 20;
-const TRACKS_TOP = AXIS_HEIGHT + OVERVIEW_HEIGHT;
-const STATES = /** @type {const} */ (["running", "runnable", "blocked"]);
+const OVERVIEW_HEIGHT = 24;
+const LEAST_VIEW_NS = 100;
+/** In pixels: how far a click may miss an event, or move without being a drag. */
+const REACH = 2;
 
 /**
- * @param {string} letters
- * @param {number} bin
+ * Scales the view about a point and moves it; both are fractions of its length.
+ * @param {number} factor
+ * @param {number} about
+ * @param {number} shift
  */
-function stateShare(letters, bin) {
-  return (letters.charCodeAt(bin) - "a".charCodeAt(0)) / 25;
+function moveView(factor, about, shift) {
+  const { from, to } = parseSpan(state.view);
+  const length = Math.min(Math.max((to - from) * factor, LEAST_VIEW_NS), report.to - report.from);
+  const wanted = from + (about + shift) * (to - from) - about * length;
+  const start = clamp(wanted, report.from, report.to - length);
+  go({ view: spanText({ from: start, to: start + length }) }, "view");
 }
 
-/** The CPU samples in each bin. */
-function samplesByBin() {
-  const flame = report.flames.find((candidate) => candidate.measure === "cpu");
-  const bins = Math.min(flame ? flame.bins : 0, 256);
-  const counts = new Array(bins).fill(0);
-  for (let i = 0; flame && i < flame.entries.length; i += 3) {
-    counts[Math.floor((flame.entries[i + 1] * bins) / flame.bins)] += flame.entries[i + 2];
+function zoomToRange() {
+  go({ view: viewAround(parseSpan(state.range)) });
+}
+
+/**
+ * Selects the next or the previous stretch of one state, of the first selected thread.
+ * @param {number} direction
+ */
+function stepRange(direction) {
+  const { states } = trace;
+  const range = parseSpan(state.range);
+  /** @type {Span | undefined} */
+  let next;
+  const searched = parseSpan(state.range ? "" : state.view);
+  states.touching(selectedThreads().slice(0, 1), searched, (row) => {
+    const from = states.start(row);
+    const isNext = direction > 0 ? !next && from >= range.to : states.end[row] <= range.from;
+    if (states.length[row] && (state.range ? isNext : !next)) {
+      next = { from, to: states.end[row] };
+    }
+  });
+  if (next) {
+    const view = parseSpan(state.view);
+    const inSight = next.from >= view.from && next.to <= view.to;
+    go({ range: spanText(next), view: inSight ? state.view : viewAround(next) }, "step");
   }
-  return counts;
+}
+
+/**
+ * What the timeline lacks.
+ * @param {boolean} hasArrows
+ */
+function timelineNote(hasArrows) {
+  const { stalls, stallCount, marks, markCount } = report;
+  /** @type {("samples" | "states" | "waits" | "syscalls" | "requests" | "calls")[]} */
+  const kinds = ["samples", "states", "waits", "syscalls", "requests", "calls"];
+  const summed = kinds
+    .filter((kind) => trace[kind].step > 1)
+    .map((kind) => `${kind} in steps of ${formatDuration(trace[kind].step)}`);
+  const note = classed("p", "note", [
+    hasArrows ? "" : "Zoom in, or select a thread, to see who woke whom.",
+    stalls.length < stallCount ? `${stalls.length} of ${formatCount(stallCount)} stalls.` : "",
+    marks.length < markCount ? `${marks.length} of ${formatCount(markCount)} marks.` : "",
+  ].join(" "));
+  if (summed.length) {
+    note.append(` Brief events are summed: ${summed.join(", ")}. To see each, select less and run `,
+      commandFor("--html part.html", parseSpan(state.range)));
+  }
+  return note;
 }
 
 class Timeline {
-  /** @param {(span: Span) => void} onSelect */
-  constructor(onSelect) {
-    this.canvas = /** @type {HTMLCanvasElement} */ (byId("timeline"));
-    this.span = { from: 0, to: 1 };
-    this.onSelect = onSelect;
-    this.samples = samplesByBin();
-    /** Moments of a thread without a track go in the overview, which is track -1. */
-    this.tracks = new Map(report.threads.map((thread, track) => [thread.tid, track]));
+  constructor() {
+    this.axis = byId("axis");
+    this.canvas = byId("timeline");
+    this.frame = byId("tracks");
+    this.tree = new ProcessTree();
+    /**
+     * While the pointer is down: the range so far.
+     * @type {Span | null}
+     */
+    this.dragged = null;
+    /**
+     * Where the pointer last was, if it is panning.
+     * @type {number | null}
+     */
+    this.panX = null;
 
-    onHover(this.canvas, (point) => this.describe(point));
-    onDrag(this.canvas, (low, high) => {
-      const isDrag = high.x - low.x > 3 && high.x > GUTTER;
-      const dragged = { from: this.fractionAt(low.x), to: this.fractionAt(high.x) };
-      this.select(isDrag ? dragged : this.clickedSpan(low));
+    this.frame.addEventListener("scroll", () => this.draw());
+    new ResizeObserver(() => this.draw()).observe(this.frame);
+    onHover(this.canvas, (point) => {
+      const hit = this.hitAt(point);
+      return hit ? `${hit.track.label}: ${describeEvent(hit.track, hit.event)}` : "";
     });
-    byId("range-reset").addEventListener("click", () => this.select({ from: 0, to: 1 }));
-
-    const { threads, threadCount, marks, markCount } = report;
-    byId("timeline-note").textContent = [
-      threads.length < threadCount ? `Busiest ${threads.length} of ${threadCount} threads.` : "",
-      marks.length < markCount ? `${marks.length} of ${markCount} marks.` : "",
-    ].join(" ");
-    this.select(this.span);
+    for (const canvas of [this.axis, this.canvas]) {
+      onDrag(canvas, (start, now, event) => this.drag(start, now, event, canvas === this.canvas));
+      canvas.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
+    }
+    this.bindKeys();
+    this.bindBar();
   }
 
-  /** @param {Span} span */
-  select(span) {
-    const whole = span.to - span.from >= 1;
-    this.span = span;
-    byId("range").textContent = whole
-      ? "Drag over a range, or click a stall, to see its flame graph"
-      : `${formatTime(span.from)} to ${formatTime(span.to)}`;
-    byId("range-reset").hidden = whole;
-    this.draw();
-    this.onSelect(span);
+  bindKeys() {
+    const [closer, further] = [0.5, 2].map((factor) => () => moveView(factor, 0.5, 0));
+    const [left, right] = [-0.2, 0.2].map((shift) => () => moveView(1, 0, shift));
+    onKeys(this.canvas, {
+      ...{ w: closer, "+": closer, "=": closer, s: further, "-": further },
+      ...{ a: left, ArrowLeft: left, d: right, ArrowRight: right },
+      ",": () => stepRange(-1),
+      ".": () => stepRange(1),
+      Enter: () => go({ range: state.view }),
+      z: zoomToRange,
+      Escape: () => go({ range: "", view: "" }),
+    });
+  }
+
+  bindBar() {
+    const fields = [inputById("from"), inputById("to")];
+    fields.forEach((field) => field.addEventListener("change", () => {
+      const [from, to] = fields.map(({ value }) => parseFloat(value) * 1e9);
+      go({ range: spanText(parseSpan(`${from},${from < to ? to : report.to}`)) });
+      this.show();
+    }));
+    byId("range-zoom").addEventListener("click", zoomToRange);
+    byId("view-reset").addEventListener("click", () => go({ view: "" }));
+    byId("range-reset").addEventListener("click", () => go({ range: "", view: "" }));
+    byId("threads-reset").addEventListener("click", () => go({ pid: "", tid: "" }));
+  }
+
+  get width() {
+    return this.canvas.clientWidth - GUTTER;
   }
 
   /** @param {number} x */
-  fractionAt(x) {
-    return clamp((x - GUTTER) / (this.canvas.clientWidth - GUTTER), 0, 1);
-  }
-
-  /** @param {number} fraction */
-  xOf(fraction) {
-    return GUTTER + clamp(fraction, 0, 1) * (this.canvas.clientWidth - GUTTER);
-  }
-
-  /** @param {Moment} moment */
-  place(moment) {
-    const track = this.tracks.get(moment.tid);
-    const from = moment.start / report.duration;
-    const to = from + moment.duration / report.duration;
-    const y = TRACKS_TOP + (track === undefined ? -1 : track) * TRACK_HEIGHT;
-    return { from, to, y, x: this.xOf(from), width: Math.max(this.xOf(to) - this.xOf(from), 2) };
-  }
-
-  /**
-   * @param {Moment[]} moments
-   * @param {Point} point
-   */
-  momentsAt(moments, point) {
-    return moments.filter((moment) => {
-      const { x, y, width } = this.place(moment);
-      const inLane = point.y >= y && point.y < y + TRACK_HEIGHT;
-      return inLane && point.x >= x - 2 && point.x <= x + width + 2;
-    });
-  }
-
-  /**
-   * @param {Point} point
-   * @returns {Span}
-   */
-  clickedSpan(point) {
-    const [stall] = this.momentsAt(report.stalls, point);
-    return stall ? this.place(stall) : { from: 0, to: 1 };
+  timeAt(x) {
+    const { from, to } = parseSpan(state.view);
+    return from + clamp((x - GUTTER) / this.width, 0, 1) * (to - from);
   }
 
   /** @param {Point} point */
-  describe(point) {
-    const fraction = this.fractionAt(point.x);
-    const lines = [formatTime(fraction)];
-    const thread = report.threads[Math.floor((point.y - TRACKS_TOP) / TRACK_HEIGHT)];
-    if (thread) {
-      const bin = Math.min(Math.floor(fraction * thread.running.length), thread.running.length - 1);
-      const states = STATES.filter((state) => stateShare(thread[state], bin));
-      lines.push(`${thread.name} ${thread.tid}: ${states.join(", ") || "not followed"}`);
-    }
-    for (const stall of this.momentsAt(report.stalls, point).slice(0, 3)) {
-      lines.push(`stall of ${formatDuration(stall.duration)}: ${stall.text}`);
-    }
-    for (const mark of this.momentsAt(report.marks, point).slice(0, 5)) {
-      lines.push(`mark: ${mark.text}`);
-    }
-    return point.x < GUTTER ? "" : lines.join("\n");
+  hitAt({ x, y }) {
+    const down = y + this.frame.scrollTop;
+    const track = this.tree.tracks.find(({ top, height }) => down >= top && down < top + height);
+    const near = { from: this.timeAt(x - REACH), to: this.timeAt(x + REACH) };
+    const event = track && x >= GUTTER && eventAt(track, down - track.top, near);
+    return track && event ? { track, event } : undefined;
   }
 
-  /** @param {CanvasRenderingContext2D} context */
-  drawOverview(context) {
-    const most = Math.max(...this.samples, 1);
-    const width = (this.canvas.clientWidth - GUTTER) / this.samples.length;
-    context.fillStyle = themeColour("faint");
-    context.fillText(this.samples.length ? "CPU samples" : "", 0, TRACKS_TOP - OVERVIEW_HEIGHT / 2);
-    this.samples.forEach((count, bin) => {
-      const height = ((OVERVIEW_HEIGHT - 6) * count) / most;
-      context.fillRect(GUTTER + bin * width, TRACKS_TOP - 4 - height, width, height);
-    });
-  }
-
-  /** @param {CanvasRenderingContext2D} context */
-  drawLanes(context) {
-    const colours = STATES.map(themeColour);
-    const ink = themeColour("ink");
-    const available = this.canvas.clientWidth - GUTTER;
-    report.threads.forEach((thread, track) => {
-      const top = TRACKS_TOP + track * TRACK_HEIGHT;
-      const bins = thread.running.length;
-      context.fillStyle = ink;
-      drawLabel(context, `${thread.tid} ${thread.name}`, { x: 0, y: top + 8 }, GUTTER - 6);
-      // Blocked goes first and fills the track; the others rise from the bottom over it.
-      for (let state = STATES.length - 1; state >= 0; state--) {
-        context.fillStyle = colours[state];
-        const stacked = STATES.slice(0, state + 1).map((name) => thread[name]);
-        for (let bin = 0; bin < bins; bin++) {
-          const share = stacked.reduce((sum, letters) => sum + stateShare(letters, bin), 0);
-          const height = Math.ceil(Math.min(share, 1) * (TRACK_HEIGHT - 6));
-          const x = Math.floor(GUTTER + (bin * available) / bins);
-          context.fillRect(x, top + TRACK_HEIGHT - 6 - height, Math.ceil(available / bins), height);
-        }
-      }
-    });
-  }
-
-  /** @param {CanvasRenderingContext2D} context */
-  drawMoments(context) {
-    context.fillStyle = themeColour("stall");
-    for (const { x, y, width } of report.stalls.map((stall) => this.place(stall))) {
-      context.fillRect(x, y + TRACK_HEIGHT - 5, width, 3);
+  /** @param {WheelEvent} event */
+  wheel(event) {
+    const sideways = event.shiftKey ? event.deltaX || event.deltaY : event.deltaX;
+    if (event.ctrlKey || event.metaKey) {
+      const about = clamp((pointOf(this.canvas, event).x - GUTTER) / this.width, 0, 1);
+      moveView(2 ** (clamp(event.deltaY, -60, 60) / 100), about, 0);
+    } else if (event.shiftKey || Math.abs(sideways) > Math.abs(event.deltaY)) {
+      moveView(1, 0, sideways / this.width);
+    } else {
+      return;
     }
-    context.fillStyle = themeColour("mark");
-    for (const { x, y } of report.marks.map((mark) => this.place(mark))) {
-      context.fillRect(x - 1, y - 1, 2, TRACK_HEIGHT - 2);
-    }
+    event.preventDefault();
   }
 
-  draw() {
-    const height = TRACKS_TOP + report.threads.length * TRACK_HEIGHT;
-    const context = canvasStart(this.canvas, height);
-    drawTimeAxis(context, { from: 0, to: 1 });
-    this.drawOverview(context);
-    this.drawLanes(context);
-    this.drawMoments(context);
+  /**
+   * @param {Point} start
+   * @param {Point} now
+   * @param {PointerEvent} event
+   * @param {boolean} onTracks
+   */
+  drag(start, now, event, onTracks) {
+    const done = event.type === "pointerup";
+    if (event.shiftKey || this.panX !== null) {
+      moveView(1, 0, ((this.panX === null ? start.x : this.panX) - now.x) / this.width);
+      this.panX = done ? null : now.x;
+      return;
+    }
+    const [from, to] = [start.x, now.x].sort((a, b) => a - b).map((x) => this.timeAt(x));
+    const range = Math.abs(now.x - start.x) > REACH && from < to ? { from, to } : null;
+    this.dragged = done ? null : range;
+    const hit = done && !range && onTracks ? this.hitAt(now) : undefined;
+    if (hit && hit.event.series === trace.requests) {
+      go(requestChoice(hit.event.row));
+    } else if (hit && hit.event.from < hit.event.to) {
+      const { tid } = trace.threads[hit.track.threads[0]];
+      go({ range: spanText(hit.event), pid: "", tid: String(tid) });
+    } else if (done) {
+      go({ range: range ? spanText(range) : "" });
+    }
+    this.draw();
+  }
+
+  show() {
+    const { from, to } = parseSpan(state.range);
+    const count = selectedThreads().length;
+    inputById("from").value = formatSeconds(from);
+    inputById("to").value = formatSeconds(to);
+    byId("selection").textContent =
+      `${formatDuration(to - from)}, ${formatCount(count)} thread${count === 1 ? "" : "s"}`;
+    byId("range-zoom").hidden = byId("range-reset").hidden = !state.range;
+    byId("view-reset").hidden = !state.view;
+    byId("threads-reset").hidden = !state.pid && !state.tid;
+    this.tree.show();
+    this.draw();
+  }
+
+  /**
+   * Pales what is outside the range.
+   * @param {TrackPainter} painter
+   * @param {number} top
+   * @param {number} height
+   */
+  drawRange(painter, top, height) {
+    const { context } = painter;
+    const range = this.dragged || parseSpan(state.range);
+    const [from, to] = [painter.xOf(range.from), painter.xOf(range.to)];
     context.fillStyle = themeColour("paper");
-    context.globalAlpha = 0.7;
-    context.fillRect(GUTTER, AXIS_HEIGHT, this.xOf(this.span.from) - GUTTER, height);
-    context.fillRect(this.xOf(this.span.to), AXIS_HEIGHT, this.canvas.clientWidth, height);
+    context.globalAlpha = 0.6;
+    context.fillRect(0, top, from, height);
+    context.fillRect(to, top, painter.width - to, height);
+    context.globalAlpha = 1;
+    context.fillStyle = themeColour("accent");
+    for (const x of this.dragged || state.range ? [from, to] : []) {
+      context.fillRect(x - 0.5, top, 1, height);
+    }
+  }
+
+  /**
+   * @param {Span} view
+   * @param {number[]} selected
+   */
+  drawAxis(view, selected) {
+    this.axis.style.width = `${this.canvas.clientWidth}px`;
+    const context = canvasStart(this.axis, AXIS_HEIGHT + OVERVIEW_HEIGHT);
+    drawTimeAxis(context, view);
+    context.textAlign = "right";
+    context.fillText(trace.samples.size ? "CPU samples" : "", GUTTER - 8, AXIS_HEIGHT + 14);
+    context.translate(GUTTER, 0);
+    const painter = new TrackPainter(context, view, this.width);
+    painter.drawSamples(selected, AXIS_HEIGHT, OVERVIEW_HEIGHT - 3);
+    painter.drawMoments(report.marks, "mark", AXIS_HEIGHT, 6);
+    this.drawRange(painter, AXIS_HEIGHT, OVERVIEW_HEIGHT);
+  }
+
+  /** The canvas stays put while the tree scrolls, and only has the tracks in sight. */
+  draw() {
+    const view = parseSpan(state.view);
+    const selected = new Set(selectedThreads());
+    const { scrollTop, clientHeight } = this.frame;
+    const context = canvasStart(this.canvas, clientHeight);
+    this.canvas.style.marginBottom = `${-clientHeight}px`;
+    context.translate(GUTTER, -scrollTop);
+    const painter = new TrackPainter(context, view, this.width);
+    for (const track of this.tree.tracks) {
+      if (track.top + track.height > scrollTop && track.top < scrollTop + clientHeight) {
+        context.globalAlpha = track.threads.some((index) => selected.has(index)) ? 1 : 0.35;
+        painter.draw(track, track.top);
+      }
+    }
+    context.globalAlpha = 1;
+    const hasArrows = drawWakeups(painter, this.tree.tracks, selected);
+    this.drawRange(painter, scrollTop, clientHeight);
+    this.drawAxis(view, [...selected]);
+    byId("timeline-note").replaceChildren(timelineNote(hasArrows));
   }
 }

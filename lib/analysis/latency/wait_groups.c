@@ -11,12 +11,8 @@
 /* So many threads end between two sweeps at least. */
 #define SWEEP_INTERVAL 128
 
-struct pool_key {
-	uint32_t task, syscall, ender, waker_tid, interrupt, in_request;
-};
-
 struct pool {
-	struct pool_key key;
+	struct wait_pool_key key;
 	uint64_t count, total_ns, max_ns;
 	double sampled_count, sampled_ns; /* What its samples stand for, not yet shared out. */
 	bool waker_followed;
@@ -98,8 +94,7 @@ static struct group *group_get(struct waits *waits, uint32_t pool, const struct 
 static struct tracer_error *waits_add(void *arg, const struct wait_span *span)
 {
 	struct waits *waits = arg;
-	struct pool_key key = { span->task->index, span->syscall,   span->ender,
-				span->waker.tid,   span->interrupt, span->in_request };
+	struct wait_pool_key key = wait_pool_of(span);
 	uint32_t id = intern_add(&waits->pool_ids, &key, sizeof(key));
 	if (!id || !vec_ensure(&waits->pools, id))
 		return tracer_error_nomem();

@@ -3,6 +3,17 @@
 
 #include "analysis/latency/deadlocks.h"
 
+/* Sampled waits stand for the others that have these in common with them. */
+struct wait_pool_key {
+	uint32_t task, syscall, ender, waker_tid, interrupt, in_request;
+};
+
+static inline struct wait_pool_key wait_pool_of(const struct wait_span *span)
+{
+	return (struct wait_pool_key){ span->task->index, span->syscall,   span->ender,
+				       span->waker.tid,	  span->interrupt, span->in_request };
+}
+
 struct wait_group {
 	/* The first. Its file and futex are cleared if others differ. */
 	struct wait_span span;

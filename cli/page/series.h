@@ -1,0 +1,42 @@
+/*
+ * Events of one kind, as the page adds them up for a selection. While there are few, each is a row.
+ * With too many, time is cut into steps, and the events of a thread that have the same key and lie
+ * within one step share a row. Sums over whole steps stay exact. web/page/series.js reads them.
+ */
+#pragma once
+
+#include "page/page.h"
+
+/* What tells events apart. Each series has its own meaning for the words; see types.d.ts. */
+struct series_key {
+	uint32_t words[5];
+};
+
+struct series_event {
+	uint32_t pid, tid;
+	struct series_key key;
+	uint64_t end_ns, duration_ns;
+	uint64_t weight;
+};
+
+struct series_row {
+	uint32_t thread, key;
+	uint64_t end, length; /* From the first start to the last end of its events. */
+	uint64_t count, total_ns, max_ns, weight;
+};
+
+/* Starts zeroed, but for the first member. */
+struct series {
+	struct page *page;
+	struct intern keys;
+	VEC(struct series_row) rows;
+	unsigned step_bits; /* A step has 1 << step_bits nanoseconds; 0 while no row is shared. */
+	size_t row_limit;
+};
+
+#define scoped_series scoped(series_deinit) struct series
+
+struct tracer_error *series_add(struct series *series, const struct series_event *event);
+/* Adds it to the page as this member. */
+struct tracer_error *series_put(struct series *series, const char *name);
+void series_deinit(struct series *series);
