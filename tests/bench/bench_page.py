@@ -29,7 +29,8 @@ def record_postgres(trace):
         for _ in range(2):
             with recording(trace, "-p", server.pid):
                 run(*pgbench, "-S", "-c", BACKENDS, "-t", queries, "postgres", timeout=1800)
-            events = report(trace, "info")["events"]
+            rows = (list(row.values()) for row in report(trace, "info")["rows"])
+            events = sum(int(n.replace(",", "")) for key, n in rows if key.endswith(" events"))
             queries = int(1.2 * queries * EVENTS / events) + 1
     return events
 
