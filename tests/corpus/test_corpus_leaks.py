@@ -1,10 +1,11 @@
 """Programs whose memory grows: for good, or only for a while."""
 
+import sys
 import time
 
 import pytest
 from support.corpus import quick
-from support.harness import ROOT, need, report, run, running, workload
+from support.harness import ROOT, need, record, report, run, running, workload
 from support.servers import get, gunicorn
 
 PROGRAMS = ROOT / "tests/corpus/programs"
@@ -72,6 +73,20 @@ def visit(case, path):
 def test_gunicorn_leaks_small_objects(case):
     visit(case, "/leak")
     case.expect("leak", "python objects", "remember_visit")
+    first = report(case.trace, "rss")["rows"][0]
+    assert first["part"] == "python objects" and "remember_visit" in first["stack"]
+
+
+def test_a_python_command_leaks_small_objects(case):
+    script = """if True:
+        import time, visits
+        start = time.monotonic()
+        for i in range(500):
+            visits.remember_visit(visits.history)
+            time.sleep(max(start + i / 100 - time.monotonic(), 0))"""
+    command = [sys.executable, "-B", "-c", script]
+    record(case.trace, "-e", "heap", "-d", f"{SECONDS}s", "--", *command, cwd=PROGRAMS)
+    case.expect("leak", "live heap", "allocated by remember_visit")
     first = report(case.trace, "rss")["rows"][0]
     assert first["part"] == "python objects" and "remember_visit" in first["stack"]
 

@@ -1,7 +1,8 @@
 #include "analysis/memory/rss.h"
 
-#include "analysis/memory/footprint.h"
+#include "analysis/memory/rss_parts.h"
 #include "analysis/memory/wrappers.h"
+#include "format/heap_weight.h"
 #include "query/walk.h"
 #include "text/units.h"
 
@@ -45,10 +46,12 @@ static uint64_t breakdown_total(const struct breakdown *breakdown)
 static uint32_t part_stack(struct rss *rss, const struct footprints *all,
 			   const struct footprint *footprint, enum rss_part part)
 {
-	if (part == PART_MALLOC_LIVE) {
-		const struct heap_site *site = footprint_growing_site(all, footprint);
-		return site ? site->stack : 0;
-	}
+	const struct heap_site *site = part == PART_MALLOC_LIVE || part == PART_PYTHON
+					       ? footprint_growing_site(all, footprint)
+					       : NULL;
+	if (site && part == footprint_part_of_block(footprint, rounded(site->live_bytes /
+								       MAX(site->live_allocs, 1))))
+		return site->stack;
 	bool is_all = part == PART_OTHER && !footprint_is_surveyed(footprint);
 	uint32_t stack = footprint_toucher(all, footprint, is_all ? PART_COUNT : part, 0);
 	rss->has_toucher |= stack != 0;
@@ -89,8 +92,8 @@ static void notes_add(const struct rss *rss, uint64_t interval)
 {
 	if (rss->has_toucher)
 		rows_note(rss->rows,
-			  "The code shown touched most new pages first, and other code may "
-			  "be what keeps them. That of `malloc live` allocated the blocks.");
+			  "Unless -e heap saw it allocate, the code shown only touched most "
+			  "new pages first; other code may be what keeps them.");
 	if (rss->malloc_grew_untold)
 		rows_note(rss->rows, "`record -e heap` would tell live blocks from freed ones, and "
 				     "who allocated them.");
@@ -127,7 +130,7 @@ struct tracer_error *rss_by_part(struct tracer_reader *reader, struct rows *rows
 	TRY(footprints_finish(&all));
 	rows_settle(rows);
 	if (rows->count) {
-		rows_fact(rows, "start_bytes", "Resident at first", CELL_BYTES,
+		rows_fact(rows, "start_bytes", "All processes at first", CELL_BYTES,
 			  cell_number(rss.start_bytes));
 		rows_fact(rows, "end_bytes", "At last", CELL_BYTES, cell_number(rss.end_bytes));
 		notes_add(&rss, all.heap.interval);

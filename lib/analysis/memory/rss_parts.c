@@ -62,6 +62,13 @@ enum rss_part footprint_part_at(const struct footprint *footprint, uint64_t addr
 	return PART_OTHER;
 }
 
+enum rss_part footprint_part_of_block(const struct footprint *footprint, uint64_t size)
+{
+	return (footprint->flags & RESIDENT_PYTHON) && size <= LARGEST_PYTHON_OBJECT
+		       ? PART_PYTHON
+		       : PART_MALLOC_LIVE;
+}
+
 /* No part can give more than it has, so the sum stays the kernel's. */
 static void move(struct breakdown *breakdown, enum rss_part from, enum rss_part to, uint64_t bytes)
 {
@@ -85,8 +92,7 @@ static struct strays strays_sum(const struct footprint *footprint, const struct 
 		const struct heap_block *block = entry->pointer;
 		if (area_part_at(footprint, block->addr) == PART_MALLOC)
 			continue;
-		bool is_object = (footprint->flags & RESIDENT_PYTHON) &&
-				 block->size <= LARGEST_PYTHON_OBJECT;
+		bool is_object = footprint_part_of_block(footprint, block->size) == PART_PYTHON;
 		double weight = block->weight > 0 ? block->weight
 						  : heap_weight(block->size, heap->interval);
 		*(is_object ? &strays.python : &strays.mapped) += weight * (double)block->size;

@@ -13,3 +13,5 @@ void breakdown_refine(struct breakdown *breakdown, struct footprint *footprint,
 		      const struct heap_state *heap);
 /* The part that holds an anonymous page, as of the last survey. All of malloc's is PART_MALLOC. */
 enum rss_part footprint_part_at(const struct footprint *footprint, uint64_t addr);
+/* PART_PYTHON or PART_MALLOC_LIVE. */
+enum rss_part footprint_part_of_block(const struct footprint *footprint, uint64_t size);
