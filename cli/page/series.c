@@ -2,8 +2,8 @@
 
 #include "text/safe.h"
 
-/* A row takes up to 12 bytes of the page, which has six series. */
-#define ROW_LIMIT 250000
+/* A row takes 8 to 17 bytes of the page, which has six series and should stay under 20 MB. */
+#define ROW_LIMIT 200000
 #define FINEST_STEP_COUNT 65536
 
 void series_deinit(struct series *series)

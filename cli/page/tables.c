@@ -108,16 +108,28 @@ void page_put_summary(struct page *page, const struct summary *summary)
 	text_put(&page->data, "]");
 }
 
+static bool is_evidence(const struct rows *findings, const char *words)
+{
+	for (size_t row = 0; row < findings->count; row++)
+		if (strstr(rows_get(findings, row, "evidence").text, words))
+			return true;
+	return false;
+}
+
 struct tracer_error *page_put_tables(struct page *page)
 {
 	json_put_open(&page->data, "tables", "[");
 	registry_for_each(views, view) {
 		const struct rows *rows;
-		if (view->by || view->argument)
+		char title[64];
+		snprintf(title, sizeof(title), "%s%s%s", view->name, view->by ? " --by " : "",
+			 view->by ?: "");
+		/* Each takes a pass, so other groupings come only if a finding points to them. */
+		if (view->argument || (view->by && !is_evidence(&page->summary->findings, title)))
 			continue;
-		TRY(page_run_view(page, view->name, NULL, &rows));
+		TRY(page_run_view(page, view->name, view->by, &rows));
 		if (rows->count)
-			page_put_table(page, view->name, rows, PAGE_TABLE_ROWS, NULL);
+			page_put_table(page, title, rows, PAGE_TABLE_ROWS, NULL);
 	}
 	text_put(&page->data, "]");
 	return NULL;

@@ -21,17 +21,17 @@ SELECT = """new Promise((done) => {
 
 
 def record_postgres(trace):
-    """Gives the number of events. A short run first tells how many a query makes."""
+    """Gives the number of events. Shorter runs first tell how many queries that takes."""
     with postgres("fsync=off") as server:
         pgbench = [server.programs / "pgbench", *server.address]
         run(*pgbench, "-i", "-q", "postgres")
-        queries = 100
-        for _ in range(2):
+        queries, events = 100, 0
+        while events < EVENTS:
             with recording(trace, "-p", server.pid):
                 run(*pgbench, "-S", "-c", BACKENDS, "-t", queries, "postgres", timeout=1800)
             rows = (list(row.values()) for row in report(trace, "info")["rows"])
             events = sum(int(n.replace(",", "")) for key, n in rows if key.endswith(" events"))
-            queries = int(1.2 * queries * EVENTS / events) + 1
+            queries = int(1.5 * queries * EVENTS / events) + 1
     return events
 
 

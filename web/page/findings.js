@@ -1,5 +1,5 @@
 // The findings, each a link to its evidence.
-/* global report, link, element, classed, spanText, viewAround */
+/* global report, link, byId, element, classed, spanText, viewAround */
 /* exported findingElements */
 "use strict";
 
@@ -11,7 +11,7 @@ const FINDINGS_OPEN = 3;
  */
 const EVIDENCE = [
   [/^report (tree|flat)/, { tab: "flame", measure: "cpu" }],
-  [/^report waits/, { tab: "flame", measure: "waits" }],
+  [/^report waits(?! --by reason)/, { tab: "flame", measure: "waits" }],
   [/^report heap/, { tab: "flame", measure: "live" }],
   [/^report requests/, { tab: "requests" }],
   [/^report sched/, { tab: "threads" }],
@@ -25,16 +25,18 @@ function findingElement(finding) {
   const { kind, text, evidence, pid, tid } = finding;
   const command = evidence.replace(/^tracectl /, "");
   const match = EVIDENCE.find(([pattern]) => pattern.test(command));
+  const view = command.match(/^report (\w+( --by \w+)?)/);
   const changes = {
-    ...(match ? match[1] : { tab: "tables", table: command.split(" ")[1] }),
+    ...(match ? match[1] : { tab: "tables", table: view ? view[1] : "" }),
     ...{ range: spanText(finding), view: viewAround(finding) },
     ...{ pid: pid && !tid ? String(pid) : "", tid: tid ? String(tid) : "" },
     // These two blame sleeps and reads that would otherwise pass for idleness.
     idle: kind === "sleep" || kind === "slow_peer" ? "1" : "",
     ...{ filter: "", direction: "", zoom: "", search: "", request: "" },
   };
-  const parts = [element("b", `${kind}: `), link(text, changes), " ", element("code", evidence)];
-  return element("li", ...parts);
+  const anchor = link(text, changes);
+  anchor.addEventListener("click", () => byId("timeline-section").scrollIntoView());
+  return element("li", element("b", `${kind}: `), anchor, " ", element("code", evidence));
 }
 
 function findingElements() {

@@ -23,8 +23,8 @@ function processTable(view) {
   const rows = table.rows.filter((_, row) => !narrowed || pids.has((table.pids || [])[row]));
   const count = table.rows.length < table.count ? table.count : rows.length;
   const command = commandFor(view, parseSpan(state.range));
-  const note = state.range
-    ? classed("p", "warning", "This is for the whole time. For the selected range, run ", command)
+  const note = state.range || state.tid
+    ? classed("p", "warning", "This is for whole processes and the whole time. See also ", command)
     : classed("p", "note source", command);
   return [note, tableElement({ ...table, rows, count })];
 }

@@ -66,8 +66,8 @@ function timelineNote(hasArrows) {
     .map((kind) => `${kind} in steps of ${formatDuration(trace[kind].step)}`);
   const note = classed("p", "note", [
     hasArrows ? "" : "Zoom in, or select a thread, to see who woke whom.",
-    stalls.length < stallCount ? `${stalls.length} of ${formatCount(stallCount)} stalls.` : "",
-    marks.length < markCount ? `${marks.length} of ${formatCount(markCount)} marks.` : "",
+    stalls.length < stallCount ? `The ${formatCount(stalls.length)} longest stalls show.` : "",
+    marks.length < markCount ? `${formatCount(marks.length)} of ${formatCount(markCount)} marks.` : "",
   ].join(" "));
   if (summed.length) {
     note.append(` Brief events are summed: ${summed.join(", ")}. To see each, select less and run `,
@@ -263,7 +263,8 @@ class Timeline {
       }
     }
     context.globalAlpha = 1;
-    const hasArrows = drawWakeups(painter, this.tree.tracks, selected);
+    const sight = { from: scrollTop, to: scrollTop + clientHeight };
+    const hasArrows = drawWakeups(painter, this.tree.tracks, selected, sight);
     this.drawRange(painter, scrollTop, clientHeight);
     this.drawAxis(view, [...selected]);
     byId("timeline-note").replaceChildren(timelineNote(hasArrows));

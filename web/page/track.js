@@ -51,7 +51,7 @@ function bandsOf({ threads }) {
 
 /** @param {Track} track */
 function trackHeight(track) {
-  return Math.max(BANDS_TOP + bandsOf(track).length * BAND_HEIGHT + 2, 20);
+  return BANDS_TOP + bandsOf(track).length * BAND_HEIGHT + 2;
 }
 
 /**

@@ -10,19 +10,24 @@ const MOST_ARROWS = 100;
  * @param {TrackPainter} painter
  * @param {Track[]} tracks
  * @param {Set<number>} selected An arrow has one of these threads at one of its ends.
+ * @param {Span} sight How far down the tracks in sight start and end. So has one of those.
  * @returns {boolean} False if there are too many to draw.
  */
-function drawWakeups(painter, tracks, selected) {
+function drawWakeups(painter, tracks, selected, sight) {
   const { waits, threads } = trace;
   const single = tracks.filter((track) => track.threads.length === 1);
   const byTid = new Map(single.map((track) => [threads[track.threads[0]].tid, track]));
   /** @type {{time: number, from: number, to: number}[]} */
   const arrows = [];
   let count = 0;
+  /** @type {(track: Track) => boolean} */
+  const inSight = ({ top, height }) => top + height > sight.from && top < sight.to;
+  /** @type {(track: Track) => boolean} */
+  const isSelected = (track) => selected.has(track.threads[0]);
   for (const woken of single) {
     waits.ending(woken.threads, painter.view, (row) => {
       const waker = byTid.get(waits.word(row, 3));
-      if (waker && (selected.has(woken.threads[0]) || selected.has(waker.threads[0]))) {
+      if (waker && (isSelected(woken) || isSelected(waker)) && (inSight(woken) || inSight(waker))) {
         count += waits.count[row];
         if (count <= MOST_ARROWS && waits.count[row] === 1) {
           arrows.push({ time: waits.end[row], from: waker.top, to: woken.top });

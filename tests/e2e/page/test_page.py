@@ -111,6 +111,23 @@ def test_single_events_and_wakers(browser, tmp_path):
     assert browser.text("#profile-source").endswith("--from 0.59s --to 0.6s")
 
 
+def test_tasks_follow_the_selected_process(browser, tmp_path):
+    script = profile()
+    for pid, count in (10, 3), (20, 7):
+        listed = {"runtime": "go", "state": "select", "stack": ["main"], "count": count}
+        script.add("tasks", 900 * MS, pid=pid, tid=pid, **listed)
+    show(browser, tmp_path, script, fragment="#tab=tasks")
+    assert [row[:2] for row in table(browser, "#plain-panel")] == [[7, 20], [3, 10]]
+    visit(browser, tab="tasks", pid=10)
+    assert [row[:2] for row in table(browser, "#plain-panel")] == [[3, 10]]
+
+
+def test_an_empty_trace(browser, tmp_path):
+    show(browser, tmp_path, Script())
+    assert browser.text("#findings").startswith("No findings")
+    assert browser.text("#tab") == "Whole trace"
+
+
 def test_tooltips_have_whole_stacks(browser, tmp_path):
     stack = [f"level{i}" for i in range(60)]
     script = Script().thread("app").add("alloc", MS, stack=stack, addr=64, size=64, interval=1)

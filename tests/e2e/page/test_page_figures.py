@@ -133,6 +133,22 @@ def test_random_selections_in_firefox(busy, tmp_path):
 
 
 @needs_root
+def test_lines_and_runtimes(browser, busy):
+    rows = [row for row in report(busy, "flat", "--by=line")["rows"] if row["function"] == "burn"]
+    browser.open(page_of(busy), fragment="#tab=functions&search=burn&match=exact")
+    shown = table(browser, "#profile-table")
+    browser.value(
+        f"document.querySelectorAll('#profile-table a')[{[row[5] for row in shown].index('python')}].click()"
+    )
+    assert "python" in text(browser, "#flame-keys")
+    assert sorted((row[4], row[1], row[3]) for row in table(browser, "#profile-table")) == sorted(
+        (f"{row['file']}:{row['line']}", row["self"], row["cumul"])
+        for row in rows
+        if row["runtime"] == "python"
+    )
+
+
+@needs_root
 def test_a_request_leads_to_its_stack_and_children(browser, busy):
     slowest = report(busy, "requests", "--slowest=1")["rows"][0]
     browser.open(page_of(busy), fragment="#tab=requests")
@@ -157,6 +173,8 @@ def test_a_finding_leads_to_its_evidence(browser, busy):
     assert "look_up" in table(browser, "#profile-table")[0][1]
     assert "idle_worker" not in text(browser, "#profile-table")
     assert "waiting for work left out" in text(browser, "#flame-status")
+    visit(browser, tab="tables", table="waits --by cause")
+    assert len(table(browser, "#whole-table")) == len(report(busy, "waits", "--by=cause")["rows"])
 
 
 @needs_root
