@@ -9,7 +9,7 @@
 #include "views/weights.h"
 
 struct samples {
-	struct series series;
+	struct page_series series;
 	const char *event;
 };
 
@@ -23,12 +23,12 @@ static struct tracer_error *sample_add(void *arg, const struct tracer_event *eve
 				       .weight = sample_weight(event) };
 	TRY(call_tree_node(&page->tree, page->reader, (uint32_t)event->sample.stack,
 			   &sample.key.words[0]));
-	return series_add(&samples->series, &sample);
+	return page_series_add(&samples->series, &sample);
 }
 
 static void samples_deinit(struct samples *samples)
 {
-	series_deinit(&samples->series);
+	page_series_deinit(&samples->series);
 }
 
 static struct tracer_error *samples_put(struct page *page)
@@ -41,7 +41,7 @@ static struct tracer_error *samples_put(struct page *page)
 	TRY(input_restart(page->input));
 	reader_keep_only(page->reader, KEEP_IDS);
 	TRY(events_for_each(page->reader, KIND_BIT(EVENT_sample), sample_add, &samples));
-	return series_put(&samples.series, "samples");
+	return page_series_put(&samples.series, "samples");
 }
 
 enum wait_mark {
@@ -50,14 +50,14 @@ enum wait_mark {
 };
 
 struct waits {
-	struct series series;
+	struct page_series series;
 	struct intern pools;
 	struct purposes purposes;
 };
 
 static void waits_deinit(struct waits *waits)
 {
-	series_deinit(&waits->series);
+	page_series_deinit(&waits->series);
 	intern_deinit(&waits->pools);
 	purposes_deinit(&waits->purposes);
 }
@@ -84,7 +84,7 @@ static struct tracer_error *wait_add(void *arg, const struct wait_span *span)
 		.duration_ns = span->end_ns - span->start_ns,
 		.weight = span->sampled ? span->weight_ns : 0,
 	};
-	return series_add(&waits->series, &wait);
+	return page_series_add(&waits->series, &wait);
 }
 
 static struct tracer_error *waits_put(struct page *page)
@@ -95,7 +95,7 @@ static struct tracer_error *waits_put(struct page *page)
 	scoped(waits_deinit) struct waits waits = { { page } };
 	TRY(input_restart(page->input));
 	TRY(waits_walk(page->reader, &(struct wait_receiver){ &waits, wait_add }));
-	return series_put(&waits.series, "waits");
+	return page_series_put(&waits.series, "waits");
 }
 
 static struct tracer_error *heap_put(struct page *page, enum measure_id measure)

@@ -18,7 +18,7 @@ enum request_mark {
 };
 
 struct requests {
-	struct series series;
+	struct page_series series;
 	struct request_tracker tracker;
 	struct buf label;
 	uint64_t now_ns;
@@ -26,7 +26,7 @@ struct requests {
 
 static void requests_deinit(struct requests *requests)
 {
-	series_deinit(&requests->series);
+	page_series_deinit(&requests->series);
 	request_tracker_deinit(&requests->tracker);
 	buf_deinit(&requests->label);
 }
@@ -60,7 +60,7 @@ static struct tracer_error *request_add(void *arg, const struct request_span *sp
 		/* A report counts it only if its range also has the event that told of its end. */
 		.weight = requests->now_ns - MIN(span->end_ns, requests->now_ns),
 	};
-	return series_add(&requests->series, &request);
+	return page_series_add(&requests->series, &request);
 }
 
 static struct tracer_error *event_apply(void *arg, const struct tracer_event *event)
@@ -79,7 +79,7 @@ static struct tracer_error *all_put(struct page *page)
 	TRY(events_for_each_unfiltered(page->reader, REQUEST_TRACKER_KINDS, event_apply,
 				       &requests));
 	TRY(request_tracker_finish(&requests.tracker, reader_to_ns(page->reader)));
-	return series_put(&requests.series, "requests");
+	return page_series_put(&requests.series, "requests");
 }
 
 static void detail_put(struct page *page, const struct rows *rows, size_t row)

@@ -6,7 +6,7 @@
 #define ROW_LIMIT 200000
 #define FINEST_STEP_COUNT 65536
 
-void series_deinit(struct series *series)
+void page_series_deinit(struct page_series *series)
 {
 	intern_deinit(&series->keys);
 	vec_deinit(&series->rows);
@@ -23,7 +23,7 @@ static void row_merge(struct series_row *row, const struct series_row *other)
 	row->weight += other->weight;
 }
 
-static struct tracer_error *rows_merge(struct series *series)
+static struct tracer_error *rows_merge(struct page_series *series)
 {
 	scoped(intern_deinit) struct intern groups = { 0 };
 	scoped_vec VEC(size_t) places = { 0 }; /* By group: the index of its row. */
@@ -47,7 +47,7 @@ static struct tracer_error *rows_merge(struct series *series)
 }
 
 /* Makes the steps longer until a quarter of the rows are free. */
-static struct tracer_error *series_make_room(struct series *series)
+static struct tracer_error *series_make_room(struct page_series *series)
 {
 	const struct page *page = series->page;
 	uint64_t last = page_time(page, page->from_ns + page->duration_ns);
@@ -65,7 +65,7 @@ static struct tracer_error *series_make_room(struct series *series)
 	return NULL;
 }
 
-struct tracer_error *series_add(struct series *series, const struct series_event *event)
+struct tracer_error *page_series_add(struct page_series *series, const struct series_event *event)
 {
 	if (series->rows.count >= MAX(series->row_limit, ROW_LIMIT))
 		TRY(series_make_room(series));
@@ -91,7 +91,7 @@ static int row_compare(const void *left, const void *right)
 }
 
 /* Column by column, and as differences, so that most of it is runs of zeros that deflate well. */
-static void rows_encode(const struct series *series, struct buf *out)
+static void rows_encode(const struct page_series *series, struct buf *out)
 {
 	const struct series_row *previous = NULL;
 	vec_for_each(&series->rows, row) {
@@ -112,7 +112,7 @@ static void rows_encode(const struct series *series, struct buf *out)
 #undef COLUMN_ENCODE
 }
 
-struct tracer_error *series_put(struct series *series, const char *name)
+struct tracer_error *page_series_put(struct page_series *series, const char *name)
 {
 	if (series->step_bits)
 		TRY(rows_merge(series));

@@ -26,7 +26,7 @@ struct series_row {
 };
 
 /* Starts zeroed, but for the first member. */
-struct series {
+struct page_series {
 	struct page *page;
 	struct intern keys;
 	VEC(struct series_row) rows;
@@ -34,9 +34,9 @@ struct series {
 	size_t row_limit;
 };
 
-#define scoped_series scoped(series_deinit) struct series
+#define scoped_page_series scoped(page_series_deinit) struct page_series
 
-struct tracer_error *series_add(struct series *series, const struct series_event *event);
+struct tracer_error *page_series_add(struct page_series *series, const struct series_event *event);
 /* Adds it to the page as this member. */
-struct tracer_error *series_put(struct series *series, const char *name);
-void series_deinit(struct series *series);
+struct tracer_error *page_series_put(struct page_series *series, const char *name);
+void page_series_deinit(struct page_series *series);

@@ -67,7 +67,9 @@ struct tracer_error *page_put_threads(struct page *page)
 		.end = thread_name,
 	};
 	scoped(naming_deinit) struct naming naming = { page };
-	if (page->threads.count && !vec_ensure(&naming.threads, page->threads.count))
+	if (!page->threads.count)
+		return NULL;
+	if (!vec_ensure(&naming.threads, page->threads.count))
 		return tracer_error_nomem();
 	map_for_each(&page->threads, entry)
 		naming.threads.items[entry->value - 1] =

@@ -18,43 +18,43 @@ static struct tracer_error *state_add(void *series, const struct state_span *spa
 				      { { state } },
 				      span->end_ns,
 				      span->end_ns - span->start_ns };
-	return series_add(series, &event);
+	return page_series_add(series, &event);
 }
 
 static struct tracer_error *states_put(struct page *page)
 {
-	scoped_series series = { page };
+	scoped_page_series series = { page };
 	TRY(input_restart(page->input));
 	TRY(states_for_each(page->reader, state_add, &series));
-	return series_put(&series, "states");
+	return page_series_put(&series, "states");
 }
 
 static struct tracer_error *syscall_add(void *arg, const struct tracer_event *event)
 {
-	struct series *series = arg;
+	struct page_series *series = arg;
 	const struct event_syscall *call = &event->syscall;
 	char buffer[SYSCALL_NAME_SIZE];
 	uint32_t name = page_text(series->page, syscall_name((uint32_t)call->nr, buffer));
 	bool failed = !(call->flags & (SYSCALL_UNFINISHED | SYSCALL_NO_RETURN)) &&
 		      syscall_failed(call->ret);
-	return series_add(series, &(struct series_event){ event->pid,
-							  event->tid,
-							  { { name, failed } },
-							  event->time,
-							  call->duration_ns });
+	return page_series_add(series, &(struct series_event){ event->pid,
+							       event->tid,
+							       { { name, failed } },
+							       event->time,
+							       call->duration_ns });
 }
 
 static struct tracer_error *call_add(void *arg, const struct tracer_event *event)
 {
-	struct series *series = arg;
+	struct page_series *series = arg;
 	const struct event_call_end *call = &event->call_end;
 	/* Of the others, the event comes some time after the call has ended. */
 	if (call->how > CALL_JUMPED)
 		return NULL;
 	const char *name = reader_string(series->page->reader, (uint32_t)call->function);
 	struct series_key key = { { page_text(series->page, name), (uint32_t)call->depth } };
-	return series_add(series, &(struct series_event){ event->pid, event->tid, key, event->time,
-							  call->duration_ns });
+	return page_series_add(series, &(struct series_event){ event->pid, event->tid, key,
+							       event->time, call->duration_ns });
 }
 
 static struct tracer_error *events_put(struct page *page, const char *name, uint32_t kind,
@@ -62,11 +62,11 @@ static struct tracer_error *events_put(struct page *page, const char *name, uint
 {
 	if (!page->totals->counts[kind])
 		return NULL;
-	scoped_series series = { page };
+	scoped_page_series series = { page };
 	TRY(input_restart(page->input));
 	reader_keep_only(page->reader, keeps);
 	TRY(events_for_each(page->reader, KIND_BIT(kind), add, &series));
-	return series_put(&series, name);
+	return page_series_put(&series, name);
 }
 
 static void moment_put(struct page *page, uint64_t tid, uint64_t start, uint64_t duration,

@@ -149,6 +149,16 @@ def test_lines_and_runtimes(browser, busy):
 
 
 @needs_root
+def test_resident_memory_by_part(browser, busy):
+    pid = report(busy, "rss")["rows"][0]["pid"]
+    browser.open(page_of(busy), fragment=f"#tab=memory&pid={pid}")
+    assert sorted((row[0], *row[2:5]) for row in table(browser, "#rss")) == sorted(
+        (pid, row["part"], row["start_bytes"], row["end_bytes"])
+        for row in report(busy, "rss", f"--pid={pid}")["rows"]
+    )
+
+
+@needs_root
 def test_a_request_leads_to_its_stack_and_children(browser, busy):
     slowest = report(busy, "requests", "--slowest=1")["rows"][0]
     browser.open(page_of(busy), fragment="#tab=requests")
