@@ -7,6 +7,8 @@
 #include "text/safe.h"
 #include "writer/modules/sockets.h"
 
+#define SESSION_ID_LEAST_SIZE 22
+
 struct known_file {
 	uint64_t id;
 	char *name;
@@ -115,6 +117,16 @@ static void tcp_ends_join(struct writer *writer, struct files *files, struct kno
 	other->string = 0;
 }
 
+void path_mask_secret(char *path, size_t size)
+{
+	static const char prefix[] = "sess_";
+	char *slash = memrchr(path, '/', size), *name = slash ? slash + 1 : path;
+	size_t left = size - (size_t)(name - path);
+	if (left >= strlen(prefix) + SESSION_ID_LEAST_SIZE && !memcmp(name, prefix, strlen(prefix)))
+		memset(name + strlen(prefix), '?',
+		       strnlen(name + strlen(prefix), left - strlen(prefix)));
+}
+
 static void take_file(struct writer *writer, void *state, const struct record *header)
 {
 	struct files *files = state;
@@ -122,6 +134,8 @@ static void take_file(struct writer *writer, void *state, const struct record *h
 	struct known_file *slot = files->slots[file->id % FILE_SLOT_COUNT];
 	files->text.size = 0;
 	name_put(&files->text, file);
+	if (files->text.size)
+		path_mask_secret((char *)files->text.data, files->text.size);
 	file_deinit(&slot[1]);
 	slot[1] = slot[0];
 	slot[0] = (struct known_file){ file->id,

@@ -4,6 +4,8 @@
 #include "writer/writer.h"
 
 /* The name, until the next record is handled; "" if its record was lost. */
+/* PHP names a session's file after its cookie. Overwrites such a name's secret part. */
+void path_mask_secret(char *path, size_t size);
 const char *files_name(struct writer *writer, uint64_t id);
 /* The same as a string of this segment. A socket's first use adds its socket event. */
 uint32_t files_string(struct writer *writer, uint64_t id);

@@ -48,6 +48,8 @@ static void take_syscall(struct writer *writer, void *state, const struct record
 	for (size_t i = 0; i < SYSCALL_ARG_LIMIT; i++)
 		args[i] = record->args[i] & -(uint64_t)(i < call->arg_count);
 
+	if (record->path_size)
+		path_mask_secret((char *)record->bytes, record->path_size);
 	struct tracer_event event;
 	event_from_header(header, EVENT_syscall, &event);
 	event.heap = (const unsigned char *)record->bytes;

@@ -160,3 +160,11 @@ def test_dns_in_batches_as_server_and_as_client(trace):
             "A db": (20, 0, peer),
             "AAAA db": (20, 20, peer),
         }
+
+
+def test_a_php_sessions_id_is_not_stored_with_its_file(trace, tmp_path):
+    path = tmp_path / "sess_SEKRET0123456789abcdefghij"
+    script = "import os, sys; os.write(os.open(sys.stdin.read(), os.O_CREAT | os.O_RDWR), b'x')"
+    record(trace, "--", "/usr/bin/python3", "-c", script, input=str(path))
+    assert path.exists() and b"SEKRET" not in decompressed(trace)
+    assert b"/sess_??????" in decompressed(trace)
