@@ -69,7 +69,7 @@ void findings_put_text(struct buf *out, const struct rows *rows, size_t width)
 	const char *plain = terminal_style(stdout, STYLE_PLAIN);
 	if (!rows->count)
 		buf_printf(out,
-			   "%sNo findings:%s nothing that was recorded held this program up.\n",
+			   "%sNo findings:%s none of the causes in tracer-findings(7) was seen.\n",
 			   bold, plain);
 	for (size_t row = 0; row < MIN(rows->count, SHOWN_LIMIT); row++) {
 		const char *kind = rows_get(rows, row, "kind").text;

@@ -221,6 +221,16 @@ void code_put_with_callers(struct buf *out, const struct tracer_reader *reader, 
 	if (!code.stack)
 		return;
 	code_put(out, reader, code);
+	/* Of native code that a script called, the script's own functions tell the most. */
+	struct code caller = code;
+	while (caller.stack &&
+	       !(caller.frame->flags & FRAME_SOURCE && code_origin(reader, caller) == CODE_PROGRAM))
+		caller = code_next(reader, caller);
+	if (count > 1 && caller.stack && caller.stack != code.stack) {
+		text_put(out, " < ");
+		code_put(out, reader, code = caller);
+		count--;
+	}
 	if (!callers_put(out, reader, code, count - 1, true))
 		callers_put(out, reader, code, count - 1, false);
 }

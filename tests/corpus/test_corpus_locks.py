@@ -57,7 +57,7 @@ def test_python_locks_taken_in_two_orders(case):
 @quick
 def test_a_convoy_behind_a_holder_that_sleeps(case):
     watch(case, workload("lock_troubles"), "convoy")
-    names = "for accounts in look_up", "in refresh", "fetch_rates"
+    names = "for accounts in look_up", "asleep at fetch_rates", "let go in refresh"
     finding = case.expect("lock", *names, absent=["idle_worker", "tick"])
     first, *_, last = report(case.trace, "waits", "--by", "cause")["rows"]
     assert (first["cause"], first["threads"], last["idle"]) == ("accounts", 3, True)
@@ -111,6 +111,13 @@ def test_flask_threads_share_a_lock(case):
     with case.recording(server):
         repeat(lambda: get(server.url + "/reserve"), clients=4)
     case.expect("lock", "in reserve", "recount_stock", absent=["housekeeping"])
+
+
+def test_flask_threads_exhaust_a_pool(case):
+    server = case.start(gunicorn(PROGRAMS / "shop.py", "--threads", 6))
+    with case.recording(server):
+        repeat(lambda: get(server.url + "/pooled"), clients=4)
+    case.expect("lock", "in pooled", "asleep at recount_stock")
 
 
 def test_goroutines_share_a_mutex(case):

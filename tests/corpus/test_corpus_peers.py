@@ -108,6 +108,35 @@ def test_flask_runs_a_slow_program(case):
     case.expect("slow_peer", "a process, sh", "render_pdf")
 
 
+def test_flask_polls_for_a_slow_program(case):
+    load(case, case.start(shop()), "/patient")
+    case.expect("slow_peer", "a child process", "in patient")
+
+
+def test_node_runs_a_slow_program(case):
+    load(case, case.start(node_service(PROGRAMS / "gateway.js")), "/convert")
+    case.expect("slow_peer", "a child process", "GET /convert")
+
+
+def test_a_silent_client_holds_up_a_lone_worker(case):
+    server = case.start(shop())
+    with case.recording(server):
+        silent = socket.create_connection(("127.0.0.1", server.port))
+        threading.Timer(1, silent.close).start()
+        get(server.url)
+    case.expect("slow_peer", "a client at 127.0.0.1")
+
+
+def test_a_stream_of_events_is_healthy(case):
+    load(case, case.start(shop()), "/events", seconds=0)
+    case.expect_healthy()
+
+
+def test_a_long_poll_is_healthy(case):
+    load(case, case.start(node_service(PROGRAMS / "gateway.js")), "/poll", seconds=0)
+    case.expect_healthy()
+
+
 def test_flask_hands_its_work_to_a_thread_that_sleeps(case):
     load(case, case.start(shop()), "/delegated")
     case.expect("lock", "result from another thread in delegated", "asleep at back_off")

@@ -13,7 +13,7 @@ struct cost {
 	char name[TITLE_SIZE]; /* task_name() of the same. */
 	uint32_t request;      /* A string: what it was serving, if anything. */
 	struct map stacks;     /* Time by stack. */
-	uint64_t user[4];      /* For the rule. */
+	uint64_t user[5];      /* For the rule. */
 };
 
 /* Adds one occurrence, which stands for weight_ns. stack may be 0. */

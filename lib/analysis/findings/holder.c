@@ -21,9 +21,14 @@ void activity_note_wait(struct recent_activity *thread, const struct wait_span *
 	};
 }
 
-struct activity activity_during(const struct recent_activity *thread, uint64_t start_ns,
-				uint64_t end_ns)
+struct activity activity_during(const struct recent_activity *thread, const struct wait_span *other,
+				uint64_t start_ns)
 {
+	uint64_t end_ns = other->end_ns;
+	/* While it waited in the same place, it held nothing. */
+	for (size_t i = 0; i < WAITS_KEPT; i++)
+		if (other->stack && thread->waits[i].stack == other->stack)
+			start_ns = MIN(MAX(start_ns, thread->waits[i].end_ns), end_ns);
 	for (size_t i = 0; i < WAITS_KEPT; i++) {
 		uint64_t from = MAX(thread->waits[i].start_ns, start_ns);
 		uint64_t to = MIN(thread->waits[i].end_ns, end_ns);
@@ -63,10 +68,6 @@ const char *holder_describe(struct diagnosis *diagnosis, const struct holder *ho
 		buf_printf(&text, "; %s threads %s it", holder->name, verb);
 	const char *doing = code_describe(diagnosis, activity->stack);
 	const char *held_in = code_describe(diagnosis, holder->stack);
-	if (*held_in && held_in != doing &&
-	    code_origin(diagnosis->reader, code_telling(diagnosis->reader, holder->stack)) ==
-		    CODE_PROGRAM)
-		buf_printf(&text, " in %s", held_in);
 	if (activity->asleep)
 		text_put(&text, ", asleep");
 	else if (activity->syscall)
@@ -76,5 +77,8 @@ const char *holder_describe(struct diagnosis *diagnosis, const struct holder *ho
 		text_put(&text, activity->blocked ? ", blocked" : ", running");
 	if (*doing)
 		buf_printf(&text, " at %s", doing);
+	struct code release = code_telling(diagnosis->reader, holder->stack);
+	if (*held_in && held_in != doing && code_origin(diagnosis->reader, release) == CODE_PROGRAM)
+		buf_printf(&text, ", and let go in %s", held_in);
 	return diagnosis_printf(diagnosis, "%s", text_string(&text));
 }

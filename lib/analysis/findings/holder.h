@@ -29,13 +29,13 @@ struct recent_activity {
 
 void activity_note_wait(struct recent_activity *thread, const struct wait_span *span,
 			struct purpose purpose);
-/* What the thread did for most of a time in which another waited for it. */
-struct activity activity_during(const struct recent_activity *thread, uint64_t start_ns,
-				uint64_t end_ns);
+/* What the thread did for most of another's wait for it, from start_ns on. */
+struct activity activity_during(const struct recent_activity *thread, const struct wait_span *other,
+				uint64_t start_ns);
 struct activity activity_last(const struct recent_activity *thread);
 
 /* A pool's threads may queue at a lock for the right to wait for work. */
 bool holder_is_idle(const struct holder *holder);
-/* "; worker (tid 12) held it in refresh, asleep at fetch < refresh", with this verb. */
+/* "; worker (tid 12) held it, asleep at fetch, and let go in refresh", with this verb. */
 const char *holder_describe(struct diagnosis *diagnosis, const struct holder *holder,
 			    const char *verb);

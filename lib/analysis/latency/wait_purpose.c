@@ -14,6 +14,7 @@ struct waiting_function {
 	enum wait_purpose kind;
 	const char *noun;
 	bool futex_is_lock;
+	bool also_idles; /* A thread may wait in it for work, so it counts only in a request. */
 };
 
 /* Where a stack has several, the outermost is what the program asked for. */
@@ -32,6 +33,10 @@ static const struct waiting_function functions[] = {
 	{ "sync.(?Mutex).Lock", PURPOSE_LOCK, "mutex" },
 	{ "sync.(?RWMutex).*Lock", PURPOSE_LOCK, "read-write lock" },
 	{ "Lock.acquire", PURPOSE_LOCK, "lock" }, /* asyncio's. */
+	{ "java.util.concurrent.Semaphore.*cquire*", PURPOSE_LOCK, "semaphore",
+	  .also_idles = true },
+	{ "Semaphore.acquire", PURPOSE_LOCK, "semaphore", .also_idles = true }, /* Python's. */
+	{ "database/sql.(?DB).conn", PURPOSE_LOCK, "connection of the pool" },
 	{ "LWLockAcquire*", PURPOSE_LOCK, "lightweight lock" },
 	{ "LockAcquire*", PURPOSE_LOCK, "table or advisory lock" },
 	{ "LockRelation*", PURPOSE_LOCK, "table lock" },
@@ -39,6 +44,8 @@ static const struct waiting_function functions[] = {
 	{ "XactLockTableWait", PURPOSE_LOCK, "row lock" },
 	{ "java.lang.Thread.sleep*", PURPOSE_SLEEP },
 	{ "time.Sleep", PURPOSE_SLEEP },
+	{ "Popen._wait", PURPOSE_CHILD },
+	{ "node::SyncProcessRunner::*", PURPOSE_CHILD },
 	{ "pg_sleep", PURPOSE_SLEEP },
 	{ "Item_func_sleep::val_int", PURPOSE_SLEEP },
 };
@@ -81,10 +88,17 @@ static bool is_directly_in_python(const struct tracer_reader *reader, uint32_t s
 static uint64_t stack_search(const struct tracer_reader *reader, uint32_t stack)
 {
 	uint64_t found = NO_MATCH;
+	bool in_program = false;
 	code_for_each(reader, stack, code)
 	{
 		if (code.frame->flags & FRAME_KERNEL)
 			continue;
+		/* A virtual machine's own locks are not the program's. */
+		in_program |= code_origin(reader, code) == CODE_PROGRAM ||
+			      code.frame->flags & FRAME_SOURCE;
+		if (found != NO_MATCH && !in_program &&
+		    text_ends_with(reader_string(reader, code.frame->object), "/libjvm.so"))
+			return NO_MATCH;
 		const char *name = code_function(reader, code);
 		for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
 			if (!fnmatch(functions[i].pattern, name, 0))
@@ -93,6 +107,14 @@ static uint64_t stack_search(const struct tracer_reader *reader, uint32_t stack)
 	if (found == NO_MATCH && is_directly_in_python(reader, stack))
 		return (uint64_t)stack << 32 | IN_PYTHON_CODE;
 	return found;
+}
+
+static enum runtime_id innermost_runtime(const struct tracer_reader *reader, uint32_t stack)
+{
+	code_for_each(reader, stack,
+		      code) if (code.frame->flags &
+				FRAME_SOURCE) return frame_flags_runtime(code.frame->flags);
+	return RUNTIME_NATIVE;
 }
 
 static struct purpose purpose_from(const struct waiting_function *function, uint32_t callers)
@@ -110,8 +132,13 @@ struct purpose purpose_of(struct purposes *purposes, const struct tracer_reader 
 	unsigned traits = span->syscall ? syscall_info_or_opaque(span->syscall - 1)->traits : 0;
 	if (span->on_monitor)
 		return purpose_from(&monitor, span->stack);
-	if (index < ARRAY_SIZE(functions))
+	if (index < ARRAY_SIZE(functions) && (span->in_request || !functions[index].also_idles))
 		return purpose_from(&functions[index], callers);
+	/* Ruby sleeps on a condition variable that nobody signals. */
+	if (traits & TRAIT_FUTEX && span->in_request && span->ender == ENDER_INTERRUPT &&
+	    span->interrupt == INTERRUPT_TIMER &&
+	    innermost_runtime(reader, span->stack) == RUNTIME_RUBY)
+		return (struct purpose){ PURPOSE_SLEEP, span->stack };
 	if (index == IN_PYTHON_CODE && traits & TRAIT_FUTEX)
 		return purpose_from(&python_lock, callers);
 	return (struct purpose){ traits & TRAIT_SLEEP ? PURPOSE_SLEEP : PURPOSE_OTHER,

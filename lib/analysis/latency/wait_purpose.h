@@ -7,6 +7,7 @@ enum wait_purpose {
 	PURPOSE_OTHER,
 	PURPOSE_LOCK,
 	PURPOSE_SLEEP,
+	PURPOSE_CHILD, /* For a process that it has started. */
 };
 
 struct purpose {

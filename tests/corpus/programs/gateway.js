@@ -6,5 +6,7 @@ setInterval(() => {}, 20);
 http.createServer((request, response) => {
     if (request.url === "/debounced") setTimeout(() => response.end("late"), 200);
     else if (request.url === "/remote") http.get(peer, (answer) => answer.pipe(response));
+    else if (request.url === "/poll") setTimeout(() => response.end("no news"), 1200);
+    else if (request.url === "/convert") response.end(require("child_process").execSync("sleep 0.2"));
     else response.end("fine");
 }).listen(Number(port), "127.0.0.1");

@@ -14,6 +14,8 @@ from flask import Flask
 app = Flask(__name__)
 stock = threading.Lock()
 jobs = queue.Queue()
+pool = queue.Queue()
+pool.put("connection")
 workers = ThreadPoolExecutor(1)
 
 
@@ -88,6 +90,26 @@ def render_pdf():
 @app.route("/invoice")
 def invoice():
     return render_pdf()
+
+
+@app.route("/patient")
+def patient():
+    return subprocess.run(["sleep", "0.2"], timeout=5).stdout or "done"
+
+
+@app.route("/pooled")
+def pooled():
+    connection = pool.get()
+    recount_stock()
+    pool.put(connection)
+    return "done"
+
+
+@app.route("/events")
+def events():
+    for _ in range(10):
+        yield "data: tick\n\n"
+        time.sleep(0.1)
 
 
 @app.route("/delegated")

@@ -92,9 +92,9 @@ static struct holder holder_find(struct diagnosis *diagnosis, uint64_t key,
 		.name = diagnosis_printf(diagnosis, "%s",
 					 task ? task_name(task) : span->waker_comm),
 		.stack = span->waker.stack,
-		.activity = waker ? activity_during(&waker->recent, MAX(span->start_ns, taken_ns),
-						    span->end_ns)
-				  : (struct activity){ 0 },
+		.activity =
+			waker ? activity_during(&waker->recent, span, MAX(span->start_ns, taken_ns))
+			      : (struct activity){ 0 },
 	};
 }
 
@@ -180,15 +180,26 @@ static void handover_note(struct diagnosis *diagnosis, struct lock_thread *threa
 	const struct lock_thread *waker = diagnosis_thread(diagnosis, &lock_rule, span->waker.tid);
 	const struct request_span *owed =
 		diagnosis_request(diagnosis, span->task->tid, ROLE_SERVER);
-	if (!span->futex || span->claimed || !waker || !owed ||
-	    (thread->handover.start_ns >= owed->start_ns &&
-	     span->weight_ns <= thread->handover.weight_ns) ||
+	if (!span->futex || span->claimed || !span->waker_followed || !owed ||
+	    !strcmp(span->waker_comm, "VM Thread") ||
 	    stack_is_parked(diagnosis->reader, span->stack))
 		return;
-	thread->handover = *span;
+	/* A waiter that loses the race waits again, in the same place. */
+	struct wait_span *kept = &thread->handover;
+	bool is_current = kept->weight_ns && kept->start_ns >= owed->start_ns;
+	bool again = is_current && kept->stack == span->stack;
+	if (is_current && !again && span->weight_ns <= kept->weight_ns)
+		return;
+	struct wait_span before = *kept;
+	*kept = *span;
+	if (again) {
+		kept->start_ns = before.start_ns;
+		kept->weight_ns += before.weight_ns;
+	}
 	thread->handover_holder = holder_find(diagnosis, 0, span);
-	thread->handover_is_lock =
-		waker->serves || diagnosis_request(diagnosis, span->waker.tid, ROLE_SERVER);
+	/* A thread that has ended since served one connection. */
+	thread->handover_is_lock = !waker || waker->serves ||
+				   diagnosis_request(diagnosis, span->waker.tid, ROLE_SERVER);
 }
 
 static struct tracer_error *lock_request(struct diagnosis *diagnosis, void *state,

@@ -10,6 +10,8 @@
 
 /* An event loop that answers this soon after a timer has woken it was waiting for that timer. */
 #define TIMER_ANSWER_NS (5 * MSEC)
+/* From this length on, such a timer is taken for the timeout of a long poll. */
+#define LONG_POLL_NS SEC
 
 struct sleeps {
 	struct purposes purposes;
@@ -24,6 +26,7 @@ struct sleep_thread {
 	uint32_t stack;
 	uint32_t unanswered;	/* The accepted socket that it read last, until it writes to it. */
 	struct cost since_read; /* Its sleeps meanwhile. */
+	uint64_t streaming;	/* The serial of a request to which it has begun to respond. */
 	/* When a timer ended its last wait for events; 0 if another thing did. */
 	uint64_t timer_ns;
 };
@@ -82,6 +85,8 @@ static struct tracer_error *sleep_wait(struct diagnosis *diagnosis, void *state,
 					  span->end_ns, span->weight_ns, purpose.callers)
 			       : NULL;
 	}
+	if (owed->serial == thread->streaming)
+		return NULL;
 	struct wait_span outside = *span;
 	outside.stack = purpose.callers;
 	return sleep_charge(&sleeps->in_code, function_of(diagnosis->reader, outside.stack),
@@ -104,6 +109,12 @@ static struct tracer_error *sleep_event(struct diagnosis *diagnosis, void *state
 		return NULL;
 	bool answers =
 		call->file == thread->unanswered && syscall_has((uint32_t)call->nr, TRAIT_WRITES);
+	const struct request_span *owed =
+		syscall_has((uint32_t)call->nr, TRAIT_WRITES)
+			? diagnosis_request(diagnosis, event->tid, ROLE_SERVER)
+			: NULL;
+	if (owed && owed->socket == call->file && owed->protocol <= PROTOCOL_HTTP2)
+		thread->streaming = owed->serial;
 	if (answers && thread->since_read.count) {
 		uint32_t stack = cost_stack(diagnosis, &thread->since_read);
 		struct cost *cost =
@@ -150,7 +161,8 @@ static struct tracer_error *sleep_request(struct diagnosis *diagnosis, void *sta
 		return sleep_charge(&sleeps->in_code, function_of(diagnosis->reader, span.stack),
 				    &span, request);
 	}
-	if (asked || request->flags & REQUEST_LONG_POLL || thread->timer_ns <= request->seen_ns ||
+	if (asked || request->flags & REQUEST_LONG_POLL || request->blocked_ns >= LONG_POLL_NS ||
+	    thread->timer_ns <= request->seen_ns ||
 	    request->end_ns > thread->timer_ns + TIMER_ANSWER_NS + request->runnable_ns ||
 	    request->blocked_ns <= request_duration(request) / 2)
 		return NULL;

@@ -4,6 +4,7 @@
  * or needs for a request of its own. A process that a request runs is a peer too.
  */
 #include "analysis/findings/costs.h"
+#include "analysis/latency/wait_purpose.h"
 #include "base/map_owned.h"
 #include "syscall/table.h"
 #include "text/units.h"
@@ -36,6 +37,7 @@ struct series {
 };
 
 struct peers {
+	struct purposes purposes;
 	struct costs costs;
 	struct map connections; /* By a socket's name. */
 	struct map series;	/* By the serial of the server's request. */
@@ -46,6 +48,7 @@ struct peer_thread {
 	uint32_t written; /* The socket of its last write, until it reads from it. */
 	uint32_t stack;	  /* Of its last wait, unless that was an event loop's. */
 	uint64_t wait_end_ns;
+	struct wait_span for_client; /* Its last long wait for a client, outside a request. */
 };
 
 static const struct rule slow_peer_rule;
@@ -53,6 +56,7 @@ static const struct rule slow_peer_rule;
 static void peers_deinit(void *state)
 {
 	struct peers *peers = state;
+	purposes_deinit(&peers->purposes);
 	costs_deinit(&peers->costs);
 	map_free_all(&peers->connections);
 	map_free_all(&peers->series);
@@ -121,6 +125,16 @@ static const char *socket_peer(struct diagnosis *diagnosis, uint32_t socket)
 		       : diagnosis_printf(diagnosis, "%s", name);
 }
 
+/* Without its port, which differs from one connection to the next. */
+static const char *client_name(struct diagnosis *diagnosis, uint32_t socket)
+{
+	const char *peer = socket_peer(diagnosis, socket), *port = strrchr(peer, ':');
+	bool is_unix = !strncmp(peer, "UNIX:", strlen("UNIX:"));
+	return is_unix || !port
+		       ? diagnosis_printf(diagnosis, "a local client")
+		       : diagnosis_printf(diagnosis, "a client at %.*s", (int)(port - peer), peer);
+}
+
 /* For its output through a pipe, or for its exit. */
 static bool waits_for_process(const struct wait_span *span)
 {
@@ -146,17 +160,28 @@ static struct tracer_error *peer_wait(struct diagnosis *diagnosis, void *state, 
 		connection->peer_pid = span->waker_pid;
 		memcpy(connection->peer_comm, span->waker_comm, COMM_SIZE);
 	}
-	if (in_loop || span->end_ns - span->start_ns < SLOW_ANSWER_NS ||
-	    diagnosis_request(diagnosis, tid, ROLE_CLIENT))
-		return NULL;
 	const struct request_span *owed = diagnosis_request(diagnosis, tid, ROLE_SERVER);
+	struct purpose purpose = purpose_of(&peers->purposes, diagnosis->reader, span);
 	struct answer answer = { NULL, socket, 0, !owed, *span };
-	if (connection && !connection->accepted && (owed || socket == thread->written))
-		answer.peer = socket_peer(diagnosis, socket);
-	else if (!connection && owed && waits_for_process(span))
-		answer.peer = diagnosis_printf(diagnosis, "a process, %s", span->waker_comm);
-	else
+	if (owed && purpose.kind == PURPOSE_CHILD) {
+		answer.peer = diagnosis_printf(diagnosis, "a child process");
+		answer.socket = 0;
+		answer.span.stack = purpose.callers;
+	} else if (in_loop || span->end_ns - span->start_ns < SLOW_ANSWER_NS ||
+		   diagnosis_request(diagnosis, tid, ROLE_CLIENT)) {
 		return NULL;
+	} else if (connection && connection->accepted && !owed) {
+		thread->for_client = *span;
+		return NULL;
+	} else if (connection && connection->accepted) {
+		answer.peer = client_name(diagnosis, socket);
+	} else if (connection && (owed || socket == thread->written)) {
+		answer.peer = socket_peer(diagnosis, socket);
+	} else if (!connection && owed && waits_for_process(span)) {
+		answer.peer = diagnosis_printf(diagnosis, "a process, %s", span->waker_comm);
+	} else {
+		return NULL;
+	}
 	struct cost *cost;
 	TRY(peer_charge(peers, &answer, &cost));
 	cost_note_request(cost, span->end_ns - span->start_ns, owed);
@@ -180,6 +205,24 @@ static struct answer answer_of(struct diagnosis *diagnosis, const struct request
 	};
 }
 
+/* A thread that waits for one client is idle, unless another's request lies unread meanwhile. */
+static struct tracer_error *queue_explain(struct diagnosis *diagnosis, struct peers *peers,
+					  const struct request_span *request)
+{
+	struct peer_thread *thread = diagnosis_thread(diagnosis, &slow_peer_rule, request->tid);
+	struct wait_span span = thread ? thread->for_client : (struct wait_span){ 0 };
+	uint32_t socket = span.polled_file ?: span.file;
+	span.start_ns = MAX(span.start_ns, request->start_ns);
+	if (!socket || socket == request->socket || span.end_ns < span.start_ns + SLOW_ANSWER_NS)
+		return NULL;
+	thread->for_client.end_ns = 0;
+	span.weight_ns = span.end_ns - span.start_ns;
+	struct cost *cost;
+	return peer_charge(peers,
+			   &(struct answer){ client_name(diagnosis, socket), socket, .span = span },
+			   &cost);
+}
+
 static struct tracer_error *served_note(struct diagnosis *diagnosis, struct peers *peers,
 					const struct request_span *request)
 {
@@ -187,6 +230,7 @@ static struct tracer_error *served_note(struct diagnosis *diagnosis, struct peer
 	if (!served)
 		return tracer_error_nomem();
 	served->value += request->blocked_ns;
+	TRY(queue_explain(diagnosis, peers, request));
 	scoped_free struct series *series = map_get(&peers->series, request->serial);
 	if (!series)
 		return NULL;

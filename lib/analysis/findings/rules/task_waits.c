@@ -4,6 +4,7 @@
  * that is a task that is not waiting for it, inside a function that takes or releases it.
  */
 #include <fnmatch.h>
+#include <inttypes.h>
 
 #include "analysis/code.h"
 #include "analysis/findings/costs.h"
@@ -19,9 +20,11 @@ enum {
 	MOST_WAITERS,
 	LISTS,
 	LAST_LIST_NS,
-	NOUN, /* Of the lock; 0 for a sleep. */
+	BUSIEST_NS, /* When the most were waiting. */
+	NOUN,	    /* Of the lock; 0 for a sleep. */
 };
 
+static const char channel[] = "channel";
 static const char *const handlers[] = {
 	"net/http.serverHandler.ServeHTTP",
 	"google.golang.org/grpc.(*",
@@ -33,6 +36,7 @@ struct task_waits {
 	struct costs waited; /* By process and by the function that takes the lock. */
 	struct costs others; /* The tasks that did not wait, by process and state. */
 	struct map lockers;  /* A set: the functions that were seen to take or release a lock. */
+	struct map answered; /* By pid: how long the requests that it answered were blocked. */
 	struct map list_times, previous_times; /* By pid. */
 };
 
@@ -43,6 +47,7 @@ static void task_waits_deinit(void *state)
 	costs_deinit(&waits->waited);
 	costs_deinit(&waits->others);
 	map_deinit(&waits->lockers);
+	map_deinit(&waits->answered);
 	map_deinit(&waits->list_times);
 	map_deinit(&waits->previous_times);
 }
@@ -67,13 +72,15 @@ static struct tracer_error *task_waits_list(struct diagnosis *diagnosis, void *s
 		latest->value = event->time;
 	}
 	uint64_t start = MIN(previous->value, event->time);
-	struct purpose purpose = purpose_of(&waits->purposes, diagnosis->reader,
-					    &(struct wait_span){ .stack = (uint32_t)tasks->stack });
+	struct purpose purpose = purpose_of(
+		&waits->purposes, diagnosis->reader,
+		&(struct wait_span){ .stack = (uint32_t)tasks->stack, .in_request = true });
 	bool in_handler = stack_match(diagnosis->reader, purpose.callers, handlers) >= 0;
-	/* A full channel is Go's semaphore. */
+	/* Go's semaphores and pools are channels. */
 	const char *doing = reader_string(diagnosis->reader, (uint32_t)tasks->state);
-	if (in_handler && !strcmp(doing, "chan send"))
-		purpose = (struct purpose){ PURPOSE_LOCK, purpose.callers, "full channel" };
+	if (in_handler && purpose.kind == PURPOSE_OTHER &&
+	    !strncmp(doing, "chan ", strlen("chan ")))
+		purpose = (struct purpose){ PURPOSE_LOCK, purpose.callers, channel };
 	bool held_up =
 		purpose.kind == PURPOSE_LOCK || (purpose.kind == PURPOSE_SLEEP && in_handler);
 	uint64_t function = function_of(diagnosis->reader, purpose.callers);
@@ -82,6 +89,8 @@ static struct tracer_error *task_waits_list(struct diagnosis *diagnosis, void *s
 				    : costs_get(&waits->others, tasks->state << 32 | event->pid);
 	if (!cost || (purpose.noun && !map_insert(&waits->lockers, function)))
 		return tracer_error_nomem();
+	if (tasks->count > cost->user[MOST_WAITERS])
+		cost->user[BUSIEST_NS] = event->time;
 	cost->user[MOST_WAITERS] = MAX(cost->user[MOST_WAITERS], tasks->count);
 	cost->user[LISTS] += cost->user[LAST_LIST_NS] != event->time;
 	cost->user[LAST_LIST_NS] = event->time;
@@ -107,6 +116,27 @@ static struct tracer_error *task_waits_wait(struct diagnosis *diagnosis, void *s
 	return NULL;
 }
 
+static struct tracer_error *task_waits_request(struct diagnosis *diagnosis, void *state,
+					       const struct request_span *request)
+{
+	struct task_waits *waits = state;
+	if (request->role != ROLE_SERVER || request->unanswered ||
+	    request->outcome == OUTCOME_ABORTED)
+		return NULL;
+	struct map_entry *answered = map_insert(&waits->answered, request->pid);
+	if (answered)
+		answered->value += request->blocked_ns;
+	return answered ? NULL : tracer_error_nomem();
+}
+
+/* A handler that streams events sleeps or waits on a channel for good, and holds nobody up. */
+static bool is_streaming(const struct task_waits *waits, const struct cost *cost)
+{
+	const char *noun = (const char *)cost->user[NOUN];
+	const struct map_entry *answered = map_find(&waits->answered, cost->pid);
+	return (!noun || noun == channel) && (!answered || answered->value < cost->total_ns / 4);
+}
+
 /* The length of "main.(*Cache)." in a method's name, or 0. */
 static size_t receiver_size(const char *name)
 {
@@ -118,7 +148,7 @@ static size_t receiver_size(const char *name)
 static bool may_hold(const struct task_waits *waits, const struct tracer_reader *reader,
 		     uint32_t stack, const char *waiter)
 {
-	size_t receiver = receiver_size(waiter);
+	size_t receiver = strstr(waiter, "database/sql.") ? 0 : receiver_size(waiter);
 	code_for_each(reader, stack,
 		      code) if (map_find(&waits->lockers, code_identity(code)) ||
 				(receiver && !strncmp(code_function(reader, code), waiter,
@@ -156,20 +186,26 @@ static struct tracer_error *task_waits_finish(struct diagnosis *diagnosis, void 
 	struct task_waits *waits = state;
 	costs_for_each(&waits->waited, cost)
 	{
-		if (cost->user[LISTS] < LEAST_LISTS)
+		if (cost->user[LISTS] < LEAST_LISTS || is_streaming(waits, cost))
 			continue;
 		const char *noun = (const char *)cost->user[NOUN];
-		struct finding finding =
-			finding_of_cost(noun ? "lock" : "sleep", "report tasks", cost);
+		uint64_t at_us = howmany(
+			cost->user[BUSIEST_NS] - tracer_reader_start_ns(diagnosis->reader), USEC);
+		const char *evidence =
+			diagnosis_printf(diagnosis, "report tasks --to %" PRIu64 "us", at_us + 1);
+		const char *most = diagnosis_printf(diagnosis, ", up to %s at once,",
+						    human_count(cost->user[MOST_WAITERS]).text);
+		struct finding finding = finding_of_cost(noun ? "lock" : "sleep", evidence, cost);
+		finding.is_effect = noun == channel;
 		finding.tid = 0;
 		finding.longest_ns = 0; /* One sighting does not say how long a wait was. */
-		finding.explains = noun ? "sleep" : NULL;
+		finding.explains = noun && noun != channel ? "sleep" : NULL;
 		TRY(finding_add(diagnosis, &finding,
-				"tasks of %s (pid %u), up to %s at once, %s about %s%s%s in %s%s",
+				"tasks of %s (pid %u)%s %s about %s%s%s in %s%s",
 				cost_process(diagnosis, cost), cost->pid,
-				human_count(cost->user[MOST_WAITERS]).text,
-				noun ? "waited" : "slept", human_duration(cost->total_ns).text,
-				noun ? " for a " : "", noun ?: "", cost_code(diagnosis, cost),
+				cost->user[MOST_WAITERS] > 1 ? most : "", noun ? "waited" : "slept",
+				human_duration(cost->total_ns).text, noun ? " for a " : "",
+				noun ?: "", cost_code(diagnosis, cost),
 				noun ? holder_describe(diagnosis, waits, cost) : ""));
 	}
 	return NULL;
@@ -181,6 +217,7 @@ static const struct rule task_waits_rule = {
 	.kinds = KIND_BIT(EVENT_tasks),
 	.event = task_waits_list,
 	.wait = task_waits_wait,
+	.request = task_waits_request,
 	.finish = task_waits_finish,
 	.deinit = task_waits_deinit,
 };
