@@ -66,8 +66,8 @@ function timelineNote(hasArrows) {
     .map((kind) => `${kind} in steps of ${formatDuration(trace[kind].step)}`);
   const note = classed("p", "note", [
     hasArrows ? "" : "Zoom in, or select a thread, to see who woke whom.",
-    stalls.length < stallCount ? `The ${formatCount(stalls.length)} longest stalls show.` : "",
-    marks.length < markCount ? `${formatCount(marks.length)} of ${formatCount(markCount)} marks.` : "",
+    stalls.length < stallCount ? "Only the longest stalls are marked; see `report stalls`." : "",
+    marks.length < markCount ? "Only some marks are shown; see `dump --kind mark`." : "",
   ].join(" "));
   if (summed.length) {
     note.append(` Brief events are summed: ${summed.join(", ")}. To see each, select less and run `,
