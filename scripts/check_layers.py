@@ -22,7 +22,8 @@ LAYERS: list[str] = [
     "cli/common daemon/shared target",
     "cli/print daemon/writer",
     "cli/views cli/dump cli/engines cli/record cli/top daemon/collector",
-    "cli/exports cli/page cli/diff daemon/server",
+    "cli/exports cli/page daemon/server",
+    "cli/diff",
     "cli/commands",
     "cli/main.c daemon/main.c",
 ]

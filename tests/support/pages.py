@@ -40,7 +40,7 @@ def table(browser, selector):
     """Its rows, with the exact number in place of the text where a cell has one."""
     return browser.value(
         f"""[...document.querySelectorAll({json.dumps(selector + " tbody tr")})].map((row) =>
-          [...row.cells].map((cell) => cell.dataset.value ? +cell.dataset.value : cell.textContent))"""
+          [...row.cells].map((td) => td.dataset.value ? +td.dataset.value : td.textContent))"""
     )
 
 

@@ -137,9 +137,8 @@ def test_lines_and_runtimes(browser, busy):
     rows = [row for row in report(busy, "flat", "--by=line")["rows"] if row["function"] == "burn"]
     browser.open(page_of(busy), fragment="#tab=functions&search=burn&match=exact")
     shown = table(browser, "#profile-table")
-    browser.value(
-        f"document.querySelectorAll('#profile-table a')[{[row[5] for row in shown].index('python')}].click()"
-    )
+    index = [row[5] for row in shown].index("python")
+    browser.value(f"document.querySelectorAll('#profile-table a')[{index}].click()")
     assert "python" in text(browser, "#flame-keys")
     assert sorted((row[4], row[1], row[3]) for row in table(browser, "#profile-table")) == sorted(
         (f"{row['file']}:{row['line']}", row["self"], row["cumul"])
