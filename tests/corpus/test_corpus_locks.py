@@ -87,7 +87,8 @@ def test_postgres_waits_for_a_row_lock(case, attached):
     with case.recording(server):
         if attached == "before":
             update()
-        time.sleep(1)
+        # At 1 s the waiter wakes by itself to look for deadlocks, and would need no waking.
+        time.sleep(0.6)
         tell(holder, "COMMIT; SELECT 1;")
         waiter.stdout.readline()
     case.expect("lock", "row lock", f"(tid {pid}) held it", absent=["WAL", "XLog"])

@@ -88,11 +88,12 @@ def test_a_running_process_gives_counts_arguments_results_and_nesting(trace, ser
 @pytest.mark.parametrize("flags", ["-O0", "-O2", "-O2 -fcf-protection"])
 @pytest.mark.parametrize("probed", ["d", "c"])
 def test_samples_taken_inside_a_probe_have_the_programs_stack(trace, tmp_path, flags, probed):
-    source = """volatile long sum;
+    source = """#include <time.h>
+        volatile long sum;
         __attribute__((noipa)) void d(void) { sum++; }
         __attribute__((noipa)) void c(void) { d(), sum++; }
         __attribute__((noipa)) void b(void) { c(), sum++; }
-        int main(void) { for (int i = 0; i < 20000; i++) b(); }"""
+        int main(void) { while (clock() < 200000) for (int i = 0; i < 1000; i++) b(); }"""
     program = tmp_path / "nested"
     run("gcc", *flags.split(), "-xc", "-", "-o", program, input=source)
     record(trace, "-e", "cpu", "-F", 9999, "--call", probed, "--", program)

@@ -30,8 +30,10 @@ print(private() - before)
 """
 
 
-def grow(trace, how):
-    rise = int(record(trace, "-e", "heap", "--", sys.executable, "-c", GROWER, how).stdout)
+def grow(trace, how, *options):
+    rise = int(
+        record(trace, "-e", "heap", *options, "--", sys.executable, "-c", GROWER, how).stdout
+    )
     heap = report(trace, "heap")
     # The interpreter's start-up may come after the first reading.
     assert 15 * MIB < rise and rise - MIB <= heap["resident_rise_bytes"] <= rise + 8 * MIB
@@ -41,9 +43,11 @@ def grow(trace, how):
 @needs_root
 @unsanitized("the preload library must be the allocator")
 def test_small_objects_that_python_frees_as_it_exits_have_grown(trace):
-    rise, heap = grow(trace, "objects")
-    assert "objects" in heap["rows"][0]["stack"] and heap["rows"][0]["growth_bytes"] > rise / 10
+    grow(trace, "objects")
     assert "Resident memory grew by" in tracectl("report", "-i", trace).stdout
+    # The default interval gives 40 samples, of which growth_bytes rests on the last ten.
+    rise, heap = grow(trace, "objects", "--heap-interval", "16K")
+    assert "objects" in heap["rows"][0]["stack"] and heap["rows"][0]["growth_bytes"] > rise / 5
 
 
 @needs_root
