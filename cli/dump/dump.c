@@ -124,8 +124,7 @@ static void dump_stack_frames(struct dump *dump, const char *key, uint32_t stack
 	const struct tracer_reader *reader = dump->reader;
 	struct buf *out = &dump->line;
 	json_put_open(out, key, "[");
-	code_for_each(reader, stack, code)
-	{
+	code_for_each(reader, stack, code) {
 		const struct frame_name *name = &code.frame->names[code.name_index];
 		json_put_open(out, NULL, "{");
 		json_put_string(out, "function", code_function(reader, code));

@@ -54,8 +54,7 @@ static int name_match(const char *name, const char *const *patterns)
 
 int stack_match(const struct tracer_reader *reader, uint32_t stack, const char *const *patterns)
 {
-	code_for_each(reader, stack, code)
-	{
+	code_for_each(reader, stack, code) {
 		int index = name_match(code_function(reader, code), patterns);
 		if (index >= 0)
 			return index;
@@ -183,8 +182,7 @@ struct code code_telling(const struct tracer_reader *reader, uint32_t stack)
 {
 	struct code best = code_first(reader, stack);
 	enum code_origin best_origin = CODE_MISSING;
-	code_for_each(reader, stack, code)
-	{
+	code_for_each(reader, stack, code) {
 		enum code_origin origin = code_origin(reader, code);
 		if (origin == CODE_PROGRAM)
 			return code;

@@ -25,7 +25,7 @@ struct runtime_host {
 	uint32_t (*find_thread)(struct runtime_process *process, uint32_t inner_tid);
 	struct function_table functions;
 	struct runtime_pause pause; /* What the last note told of, until the host takes it. */
-	uint64_t tasks_limit_ns; /* For listing one process's; 0 for the default. */
+	uint64_t tasks_limit_ns;    /* For listing one process's; 0 for the default. */
 };
 
 struct runtime_process {

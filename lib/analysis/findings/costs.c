@@ -78,15 +78,17 @@ struct tracer_error *costs_add_wait(struct costs *costs, uint64_t key, const str
 const struct cost *costs_largest(const struct costs *costs)
 {
 	const struct cost *largest = NULL;
-	costs_for_each(costs, cost) if (!largest || cost->total_ns > largest->total_ns) largest =
-		cost;
+	costs_for_each(costs, cost)
+		if (!largest || cost->total_ns > largest->total_ns)
+			largest = cost;
 	return largest;
 }
 
 void costs_deinit(void *arg)
 {
 	struct costs *costs = arg;
-	costs_for_each(costs, cost) cost_deinit(cost);
+	costs_for_each(costs, cost)
+		cost_deinit(cost);
 	vec_deinit(&costs->all);
 	map_deinit(&costs->indexes);
 }

@@ -71,8 +71,7 @@ static bool text_ends_with(const char *text, const char *end)
  */
 static bool is_directly_in_python(const struct tracer_reader *reader, uint32_t stack)
 {
-	code_for_each(reader, stack, code)
-	{
+	code_for_each(reader, stack, code) {
 		const char *object = reader_string(reader, code.frame->object);
 		if (frame_flags_runtime(code.frame->flags) == RUNTIME_PYTHON &&
 		    code.frame->flags & FRAME_SOURCE)
@@ -89,8 +88,7 @@ static uint64_t stack_search(const struct tracer_reader *reader, uint32_t stack)
 {
 	uint64_t found = NO_MATCH;
 	bool in_program = false;
-	code_for_each(reader, stack, code)
-	{
+	code_for_each(reader, stack, code) {
 		if (code.frame->flags & FRAME_KERNEL)
 			continue;
 		/* A virtual machine's own locks are not the program's. */
@@ -111,9 +109,9 @@ static uint64_t stack_search(const struct tracer_reader *reader, uint32_t stack)
 
 static enum runtime_id innermost_runtime(const struct tracer_reader *reader, uint32_t stack)
 {
-	code_for_each(reader, stack,
-		      code) if (code.frame->flags &
-				FRAME_SOURCE) return frame_flags_runtime(code.frame->flags);
+	code_for_each(reader, stack, code)
+		if (code.frame->flags & FRAME_SOURCE)
+			return frame_flags_runtime(code.frame->flags);
 	return RUNTIME_NATIVE;
 }
 

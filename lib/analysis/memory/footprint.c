@@ -231,8 +231,7 @@ bool footprint_is_managed(const struct footprints *all, const struct footprint *
 	if (footprint->surveyed.last.bytes[PART_MANAGED] || (footprint->flags & RESIDENT_JAVA))
 		return true;
 	map_for_each(&footprint->touches, entry)
-		code_for_each(all->heap.reader, (uint32_t)entry->value, code)
-		{
+		code_for_each(all->heap.reader, (uint32_t)entry->value, code) {
 			enum runtime_id runtime = frame_flags_runtime(code.frame->flags);
 			if (runtime == RUNTIME_GO || runtime == RUNTIME_JVM ||
 			    runtime == RUNTIME_V8)

@@ -105,12 +105,13 @@ struct code code_of_allocation(const struct tracer_reader *reader, uint32_t stac
 {
 	/* A page may be first touched deep inside the allocator. */
 	uint32_t outside = stack;
-	code_for_each(
-		reader, stack,
-		code) if (name_matches(code_function(reader, code), allocators) ||
-			  strstr(reader_string(reader, code.frame->object), "/libjemalloc.so"))
-		outside = reader_stack(reader, code.stack).callers ?: outside;
-	code_for_each(reader, outside, code) if (code_origin(reader, code) == CODE_PROGRAM &&
-						 !code_is_wrapper(reader, code, NULL)) return code;
+	code_for_each(reader, stack, code)
+		if (name_matches(code_function(reader, code), allocators) ||
+		    strstr(reader_string(reader, code.frame->object), "/libjemalloc.so"))
+			outside = reader_stack(reader, code.stack).callers ?: outside;
+	code_for_each(reader, outside, code)
+		if (code_origin(reader, code) == CODE_PROGRAM &&
+		    !code_is_wrapper(reader, code, NULL))
+			return code;
 	return code_telling(reader, outside);
 }

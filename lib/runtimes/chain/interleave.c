@@ -61,7 +61,8 @@ static void place_by_order(struct chain_loop *loop, const struct walk *walk,
 	}
 }
 
-/* With no loop to go by, a group ends where the interpreter has called a library that called back. */
+/* With no loop to go by, a group ends where the interpreter has called a library that called back.
+ */
 static void place_by_runs(const struct walk *walk, struct chain_group *groups, size_t count)
 {
 	size_t owner = next_in_runtime(walk, 0);

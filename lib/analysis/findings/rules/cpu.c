@@ -106,7 +106,9 @@ static struct tracer_error *cpu_thread_end(struct diagnosis *diagnosis, void *st
 
 static struct code stack_find(const struct tracer_reader *reader, uint32_t stack, uint64_t function)
 {
-	code_for_each(reader, stack, code) if (code_identity(code) == function) return code;
+	code_for_each(reader, stack, code)
+		if (code_identity(code) == function)
+			return code;
 	return (struct code){ 0 };
 }
 
@@ -138,8 +140,7 @@ static bool functions_weigh(const struct tracer_reader *reader, const struct map
 		if (!time_add(&times->self, code_telling(reader, (uint32_t)entry->key),
 			      entry->value))
 			return false;
-		code_for_each(reader, (uint32_t)entry->key, code)
-		{
+		code_for_each(reader, (uint32_t)entry->key, code) {
 			struct map_entry *last =
 				map_insert(&times->counted_in, code_identity(code));
 			if (!last || (last->value != entry->key &&
@@ -160,11 +161,11 @@ static uint64_t function_choose(const struct diagnosis *diagnosis, const struct 
 			top = *entry;
 	if (percent_of(top.value, cost->total_ns) >= SELF_PERCENT)
 		return top.key;
-	code_for_each(diagnosis->reader, cost_stack(diagnosis, cost),
-		      code) if (code_origin(diagnosis->reader, code) == CODE_PROGRAM &&
-				percent_of(map_find(&times->cumulative, code_identity(code))->value,
-					   cost->total_ns) >=
-					CUMULATIVE_PERCENT) return code_identity(code);
+	code_for_each(diagnosis->reader, cost_stack(diagnosis, cost), code)
+		if (code_origin(diagnosis->reader, code) == CODE_PROGRAM &&
+		    percent_of(map_find(&times->cumulative, code_identity(code))->value,
+			       cost->total_ns) >= CUMULATIVE_PERCENT)
+			return code_identity(code);
 	return top.key;
 }
 

@@ -250,8 +250,7 @@ static struct tracer_error *retry_wait(struct diagnosis *diagnosis, void *state,
 static struct tracer_error *retry_finish(struct diagnosis *diagnosis, void *state)
 {
 	struct retries *retries = state;
-	costs_for_each(&retries->costs, cost)
-	{
+	costs_for_each(&retries->costs, cost) {
 		struct finding finding = finding_of_cost("retry_loop", "dump --failed", cost);
 		finding.explains = "cpu sleep";
 		/* These events have no thread to narrow them to. */

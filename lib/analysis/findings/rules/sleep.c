@@ -174,15 +174,13 @@ static struct tracer_error *sleep_request(struct diagnosis *diagnosis, void *sta
 static struct tracer_error *sleep_finish(struct diagnosis *diagnosis, void *state)
 {
 	struct sleeps *sleeps = state;
-	costs_for_each(&sleeps->in_code, cost)
-	{
+	costs_for_each(&sleeps->in_code, cost) {
 		struct finding finding = finding_of_cost("sleep", "report waits", cost);
 		TRY(finding_add(diagnosis, &finding, "%s slept %s in %s%s",
 				cost_who(diagnosis, cost), cost_time(diagnosis, cost),
 				cost_code(diagnosis, cost), cost_serving(diagnosis, cost)));
 	}
-	costs_for_each(&sleeps->in_loops, cost)
-	{
+	costs_for_each(&sleeps->in_loops, cost) {
 		struct finding finding = finding_of_cost("sleep", "report requests", cost);
 		TRY(finding_add(diagnosis, &finding, "%s waited %s for a timer of its event loop%s",
 				cost_who(diagnosis, cost), cost_time(diagnosis, cost),

@@ -104,8 +104,7 @@ static struct tracer_error *task_waits_wait(struct diagnosis *diagnosis, void *s
 					    const struct wait_span *span)
 {
 	struct task_waits *waits = state;
-	code_for_each(diagnosis->reader, span->waker.stack, code)
-	{
+	code_for_each(diagnosis->reader, span->waker.stack, code) {
 		const char *name = code_function(diagnosis->reader, code);
 		if (fnmatch("sync.(*Mutex).*Unlock", name, 0))
 			continue;
@@ -149,10 +148,10 @@ static bool may_hold(const struct task_waits *waits, const struct tracer_reader 
 		     uint32_t stack, const char *waiter)
 {
 	size_t receiver = strstr(waiter, "database/sql.") ? 0 : receiver_size(waiter);
-	code_for_each(reader, stack,
-		      code) if (map_find(&waits->lockers, code_identity(code)) ||
-				(receiver && !strncmp(code_function(reader, code), waiter,
-						      receiver))) return true;
+	code_for_each(reader, stack, code)
+		if (map_find(&waits->lockers, code_identity(code)) ||
+		    (receiver && !strncmp(code_function(reader, code), waiter, receiver)))
+			return true;
 	return false;
 }
 
@@ -163,8 +162,7 @@ static const char *holder_describe(struct diagnosis *diagnosis, const struct tas
 	struct code waiter = code_telling(reader, cost_stack(diagnosis, waited));
 	struct map_entry best = { 0 };
 	uint32_t state = 0;
-	costs_for_each(&waits->others, other)
-	{
+	costs_for_each(&waits->others, other) {
 		if (!waiter.stack || other->pid != waited->pid)
 			continue;
 		map_for_each(&other->stacks, entry)
@@ -184,8 +182,7 @@ static const char *holder_describe(struct diagnosis *diagnosis, const struct tas
 static struct tracer_error *task_waits_finish(struct diagnosis *diagnosis, void *state)
 {
 	struct task_waits *waits = state;
-	costs_for_each(&waits->waited, cost)
-	{
+	costs_for_each(&waits->waited, cost) {
 		if (cost->user[LISTS] < LEAST_LISTS || is_streaming(waits, cost))
 			continue;
 		const char *noun = (const char *)cost->user[NOUN];
