@@ -127,8 +127,11 @@ def test_a_silent_client_holds_up_a_lone_worker(case):
     case.expect("slow_peer", "a client at 127.0.0.1")
 
 
-def test_a_stream_of_events_is_healthy(case):
-    load(case, case.start(shop()), "/events", seconds=0)
+@pytest.mark.parametrize(
+    "service", [shop, lambda: go_service(PROGRAMS / "bank.go", "fine")], ids=["flask", "go"]
+)
+def test_a_stream_of_events_is_healthy(case, service):
+    load(case, case.start(service()), "/events", seconds=0)
     case.expect_healthy()
 
 

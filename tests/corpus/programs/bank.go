@@ -33,6 +33,14 @@ func waitForQuota(http.ResponseWriter, *http.Request) {
 	time.Sleep(200 * time.Millisecond)
 }
 
+func streamEvents(writer http.ResponseWriter, _ *http.Request) {
+	for i := 0; i < 10; i++ {
+		io.WriteString(writer, "data: tick\n\n")
+		writer.(http.Flusher).Flush()
+		time.Sleep(100 * time.Millisecond)
+	}
+}
+
 func askPeer(writer http.ResponseWriter, _ *http.Request) {
 	if response, err := http.Get(os.Args[3]); err == nil {
 		io.Copy(writer, response.Body)
@@ -53,6 +61,7 @@ func main() {
 	}()
 	http.HandleFunc("/", quote)
 	http.HandleFunc("/limited", waitForQuota)
+	http.HandleFunc("/events", streamEvents)
 	http.HandleFunc("/remote", askPeer)
 	panic(http.ListenAndServe("127.0.0.1:"+os.Args[1], nil))
 }

@@ -10,6 +10,7 @@
 #include "analysis/findings/costs.h"
 #include "analysis/latency/stack_weights.h"
 #include "analysis/latency/wait_purpose.h"
+#include "syscall/table.h"
 #include "text/units.h"
 
 /* Fewer sightings are chance: a busy program's lock has a waiter now and then. */
@@ -36,7 +37,9 @@ struct task_waits {
 	struct costs waited; /* By process and by the function that takes the lock. */
 	struct costs others; /* The tasks that did not wait, by process and state. */
 	struct map lockers;  /* A set: the functions that were seen to take or release a lock. */
-	struct map answered; /* By pid: how long the requests that it answered were blocked. */
+	struct map answered; /* By pid: how long its requests were blocked before their responses
+				began. */
+	struct map first_writes; /* By socket: the time of the first since it was last read. */
 	struct map list_times, previous_times; /* By pid. */
 };
 
@@ -48,6 +51,7 @@ static void task_waits_deinit(void *state)
 	costs_deinit(&waits->others);
 	map_deinit(&waits->lockers);
 	map_deinit(&waits->answered);
+	map_deinit(&waits->first_writes);
 	map_deinit(&waits->list_times);
 	map_deinit(&waits->previous_times);
 }
@@ -58,10 +62,9 @@ static uint64_t function_of(const struct tracer_reader *reader, uint32_t stack)
 	return code.stack ? code_identity(code) : 0;
 }
 
-static struct tracer_error *task_waits_list(struct diagnosis *diagnosis, void *state, void *thread,
+static struct tracer_error *task_waits_list(struct diagnosis *diagnosis, struct task_waits *waits,
 					    const struct tracer_event *event)
 {
-	struct task_waits *waits = state;
 	const struct event_tasks *tasks = &event->tasks;
 	struct map_entry *latest = map_insert(&waits->list_times, event->pid);
 	struct map_entry *previous = map_insert(&waits->previous_times, event->pid);
@@ -99,6 +102,25 @@ static struct tracer_error *task_waits_list(struct diagnosis *diagnosis, void *s
 			(event->time - start) * (held_up ? tasks->count : 1), purpose.callers);
 }
 
+static struct tracer_error *task_waits_event(struct diagnosis *diagnosis, void *state, void *thread,
+					     const struct tracer_event *event)
+{
+	struct task_waits *waits = state;
+	const struct event_syscall *call = &event->syscall;
+	if (event->kind == EVENT_tasks)
+		return task_waits_list(diagnosis, waits, event);
+	if (!call->goroutine || !call->file || call->ret <= 0)
+		return NULL;
+	if (!syscall_has((uint32_t)call->nr, TRAIT_WRITES)) {
+		map_remove(&waits->first_writes, call->file);
+		return NULL;
+	}
+	struct map_entry *first = map_insert(&waits->first_writes, call->file);
+	if (first && !first->value)
+		first->value = event->time;
+	return first ? NULL : tracer_error_nomem();
+}
+
 /* Handing a lock to a goroutine wakes a thread for it. */
 static struct tracer_error *task_waits_wait(struct diagnosis *diagnosis, void *state, void *thread,
 					    const struct wait_span *span)
@@ -123,8 +145,10 @@ static struct tracer_error *task_waits_request(struct diagnosis *diagnosis, void
 	    request->outcome == OUTCOME_ABORTED)
 		return NULL;
 	struct map_entry *answered = map_insert(&waits->answered, request->pid);
+	const struct map_entry *first = map_find(&waits->first_writes, request->socket);
+	uint64_t until = first && first->value > request->seen_ns ? first->value : request->end_ns;
 	if (answered)
-		answered->value += request->blocked_ns;
+		answered->value += MIN(request->blocked_ns, until - request->start_ns);
 	return answered ? NULL : tracer_error_nomem();
 }
 
@@ -211,8 +235,8 @@ static struct tracer_error *task_waits_finish(struct diagnosis *diagnosis, void 
 static const struct rule task_waits_rule = {
 	.needs = KIND_BIT(EVENT_tasks),
 	.state_size = sizeof(struct task_waits),
-	.kinds = KIND_BIT(EVENT_tasks),
-	.event = task_waits_list,
+	.kinds = KIND_BIT(EVENT_tasks) | KIND_BIT(EVENT_syscall),
+	.event = task_waits_event,
 	.wait = task_waits_wait,
 	.request = task_waits_request,
 	.finish = task_waits_finish,
