@@ -14,7 +14,7 @@ const volatile __u32 tracepoint_sizes[COUNTER_LIMIT] = { 0 };
 /* By the address, so that a page that is given back and touched again is seen both times. */
 static __always_inline bool touch_is_chosen(struct target *target, __u64 addr)
 {
-	if ((addr >> 12) * 0x9e3779b97f4a7c15ULL >> (64 - TOUCH_PAGE_BITS))
+	if ((addr / PAGE_SIZE) * 0x9e3779b97f4a7c15ULL >> (64 - TOUCH_PAGE_BITS))
 		return false;
 	__u64 now = bpf_ktime_get_ns();
 	if (now - target->touch_time < TOUCH_GAP_NS ||

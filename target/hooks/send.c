@@ -159,7 +159,7 @@ static bool capture_is_affordable(struct heap_thread *thread)
 static bool capture_room_take(const struct walk *walk, bool waits)
 {
 	__s64 *room = &heap.session.ring->capture_room;
-	__s64 size = (__s64)(walk->stack_bytes + CAPTURE_OVERHEAD);
+	__s64 size = (__s64)walk->stack_bytes + (__s64)CAPTURE_OVERHEAD;
 	struct patience patience = { 0 };
 	while (__atomic_load_n(room, __ATOMIC_RELAXED) <= 0 ||
 	       __atomic_fetch_sub(room, size, __ATOMIC_RELAXED) <= 0)

@@ -194,8 +194,7 @@ struct tracer_error *findings_read(struct tracer_reader *reader, kind_set kinds,
 	pass.diagnosis.requests.receiver = (struct request_receiver){ &pass, request_show };
 	wait_walk_init(&pass.waits, reader, &pass.receiver, &pass.diagnosis.requests);
 	struct thread_ops ops = {
-		.kinds = WAIT_KINDS | REQUEST_TRACKER_KINDS | KIND_BIT(EVENT_fork) |
-			 KIND_BIT(EVENT_sample),
+		.kinds = WAIT_KINDS | REQUEST_KINDS | KIND_BIT(EVENT_fork) | KIND_BIT(EVENT_sample),
 		.keeps = KEEP_IDS | KEEP_STATES,
 		.reads_on = true,
 		.state_size = sizeof(struct pass_thread),

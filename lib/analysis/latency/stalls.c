@@ -358,8 +358,8 @@ struct tracer_error *stalls_analyse(struct tracer_reader *reader, size_t per_thr
 				    struct rows *rows)
 {
 	static const struct thread_ops ops = {
-		.kinds = WAIT_KINDS | REQUEST_TRACKER_KINDS | KIND_BIT(EVENT_fork) |
-			 KIND_BIT(EVENT_exec) | KIND_BIT(EVENT_syscall) | KIND_BIT(EVENT_sample),
+		.kinds = WAIT_KINDS | REQUEST_KINDS | KIND_BIT(EVENT_fork) | KIND_BIT(EVENT_exec) |
+			 KIND_BIT(EVENT_syscall) | KIND_BIT(EVENT_sample),
 		.keeps = KEEP_IDS | KEEP_STATES,
 		.reads_on = true,
 		.state_size = sizeof(struct thread),

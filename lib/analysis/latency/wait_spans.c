@@ -293,7 +293,7 @@ static struct tracer_error *own_walk_event(void *arg, void *state, const struct 
 struct tracer_error *waits_walk(struct tracer_reader *reader, const struct wait_receiver *receiver)
 {
 	static const struct thread_ops ops = {
-		.kinds = WAIT_KINDS | REQUEST_TRACKER_KINDS,
+		.kinds = WAIT_KINDS | REQUEST_KINDS,
 		.keeps = KEEP_IDS | KEEP_STATES,
 		.reads_on = true,
 		.state_size = sizeof(struct sleeper),

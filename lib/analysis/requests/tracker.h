@@ -13,11 +13,12 @@
 
 #include "reader/reader.h"
 
-/* What the tracker needs to be given, unfiltered, from a reader with KEEP_IDS and KEEP_STATES. */
-#define REQUEST_TRACKER_KINDS                                                                   \
+#define REQUEST_KINDS                                                                           \
 	(KIND_BIT(EVENT_request_start) | KIND_BIT(EVENT_request_end) | KIND_BIT(EVENT_socket) | \
-	 KIND_BIT(EVENT_unfollowed) | MODEL_STATE_KINDS | KIND_BIT(EVENT_exit) |                \
-	 KIND_BIT(EVENT_drop))
+	 KIND_BIT(EVENT_unfollowed))
+/* What the tracker needs to be given, unfiltered, from a reader with KEEP_IDS and KEEP_STATES. */
+#define REQUEST_TRACKER_KINDS \
+	(REQUEST_KINDS | MODEL_STATE_KINDS | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_drop))
 
 struct request_span {
 	uint64_t serial; /* Counts from 1, the same in every pass over one range. */

@@ -142,6 +142,8 @@ static struct tracer_error *deadlock_finish(struct diagnosis *diagnosis, void *s
 	struct deadlock *deadlock = state;
 	struct stuck *all = deadlock->stuck.items;
 	size_t count = deadlock->stuck.count;
+	if (!all)
+		return NULL;
 	for (size_t visit = 1; visit <= count; visit++) {
 		struct stuck *stuck = &all[visit - 1];
 		for (; stuck && !stuck->visit; stuck = owner_of(deadlock, stuck))
@@ -149,8 +151,7 @@ static struct tracer_error *deadlock_finish(struct diagnosis *diagnosis, void *s
 		if (stuck && stuck->visit == visit)
 			TRY(circle_report(diagnosis, deadlock, stuck));
 	}
-	if (all)
-		qsort(all, count, sizeof(*all), stuck_compare);
+	vec_sort(&deadlock->stuck, stuck_compare);
 	for (size_t i = 0; i < count;) {
 		if (map_find(&deadlock->hopeful, all[i].pid)) {
 			i++;

@@ -314,8 +314,9 @@ static struct tracer_error *lock_finish(struct diagnosis *diagnosis, void *state
 {
 	struct locks *locks = state;
 	struct lock *all = locks->all.items;
-	if (all)
-		qsort(all, locks->all.count, sizeof(*all), lock_compare);
+	if (!all)
+		return NULL;
+	vec_sort(&locks->all, lock_compare);
 	for (size_t first = 0, next; first < locks->all.count; first = next) {
 		for (next = first + 1;
 		     next < locks->all.count && all[next].group == all[first].group; next++)

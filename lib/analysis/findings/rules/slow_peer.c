@@ -163,13 +163,14 @@ static struct tracer_error *peer_wait(struct diagnosis *diagnosis, void *state, 
 	const struct request_span *owed = diagnosis_request(diagnosis, tid, ROLE_SERVER);
 	struct purpose purpose = purpose_of(&peers->purposes, diagnosis->reader, span);
 	struct answer answer = { NULL, socket, 0, !owed, *span };
-	if (owed && purpose.kind == PURPOSE_CHILD) {
+	bool for_child = owed && purpose.kind == PURPOSE_CHILD;
+	if (!for_child && (in_loop || span->end_ns - span->start_ns < SLOW_ANSWER_NS ||
+			   diagnosis_request(diagnosis, tid, ROLE_CLIENT)))
+		return NULL;
+	if (for_child) {
 		answer.peer = diagnosis_printf(diagnosis, "a child process");
 		answer.socket = 0;
 		answer.span.stack = purpose.callers;
-	} else if (in_loop || span->end_ns - span->start_ns < SLOW_ANSWER_NS ||
-		   diagnosis_request(diagnosis, tid, ROLE_CLIENT)) {
-		return NULL;
 	} else if (connection && connection->accepted && !owed) {
 		thread->for_client = *span;
 		return NULL;
