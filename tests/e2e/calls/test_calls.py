@@ -100,7 +100,8 @@ def test_samples_taken_inside_a_probe_have_the_programs_stack(trace, tmp_path, f
     stacks = [event["stack"] for event in dump(trace, "--kind", "sample")]
     chain = ["d", "c", "b", "main"]
     ours = [[name for name in stack if name in chain] for stack in stacks]
-    assert sum(probed in names for names in ours) > 100
+    # Most fall in the trap after a return has been stepped, and so in the caller.
+    assert sum(bool({"asm_exc_int3", "asm_exc_debug"} & set(stack)) for stack in stacks) > 100
     for names, stack in zip(ours, stacks):
         assert names == chain[len(chain) - len(names) :], stack
         assert "[truncated]" not in stack or not names, stack
