@@ -48,6 +48,15 @@ struct path_walk {
 	bool whole;
 };
 
+/*
+ * Stores the size so that the verifier does not know it. It would otherwise go round the loop once
+ * for each range that the size can have, which is more than Linux 7.3 will do.
+ */
+static __always_inline void size_set(struct path_walk *walk, __u64 size)
+{
+	bpf_probe_read_kernel(&walk->size, sizeof(size), &size);
+}
+
 /* bpf_d_path() is not allowed at a tracepoint. */
 static long path_step(__u32 index, struct path_walk *walk)
 {
@@ -66,11 +75,11 @@ static long path_step(__u32 index, struct path_walk *walk)
 		}
 	}
 	__u64 at = walk->size, size = BPF_CORE_READ(dentry, d_name.len) % COMPONENT_LIMIT + 1;
-	if (at + size > walk->room || at > SYSCALL_TEXT_LIMIT)
+	if (at > SYSCALL_TEXT_LIMIT || at + size > walk->room)
 		return 1;
 	if (walk->out)
 		bpf_probe_read_kernel(walk->out + at, size, BPF_CORE_READ(dentry, d_name.name));
-	walk->size = at + size;
+	size_set(walk, at + size);
 	walk->dentry = BPF_CORE_READ(dentry, d_parent);
 	walk->whole = walk->dentry == dentry;
 	return walk->whole;
@@ -89,8 +98,7 @@ static __always_inline __u64 path_copy(const struct file_query *query, struct ra
 		.out = record ? record->name : NULL,
 		.room = room,
 	};
-	/* A constant here would let the verifier conclude that the loop leaves it so. */
-	walk.size = query->file & 1;
+	size_set(&walk, 0);
 	bpf_loop(SYSCALL_TEXT_LIMIT / 2, path_step, &walk, 0);
 	if (record)
 		record->cut = !walk.whole;

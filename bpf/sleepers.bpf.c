@@ -32,34 +32,33 @@ bool sleepers_postponed = false;
 struct foreign_copy {
 	struct target *target;
 	struct task_struct *task;
-	__u64 time, next, end, spent;
+	__u64 time, next, end;
 };
 
-struct words {
-	__u64 at[8];
-};
+/* Of the stack that is being copied. In the loop's own state, the verifier would follow its value.
+ */
+__u64 sleeper_bytes_spent = 0;
 
-__noinline int words_are_zero(const struct words *words)
-{
-	__u64 any = 0;
-	for (int i = 0; words && i < 8; i++)
-		any |= words->at[i];
-	return !any;
-}
+struct page_words {
+	__u64 at[PAGE_SIZE / sizeof(__u64)];
+};
 
 /* Read from outside, a page that was never touched is not missing, but zeros. */
-static __always_inline bool page_is_zero(const struct words *page)
+__noinline int page_is_zero(const struct page_words *page)
 {
-	for (__u32 i = 0; i < PAGE_SIZE / sizeof(*page); i++)
-		if (!words_are_zero(&page[i]))
-			return false;
-	return true;
+	if (!page)
+		return false;
+	__u64 any = 0;
+#pragma clang loop unroll_count(16)
+	for (__u32 i = 0; i < PAGE_SIZE / sizeof(__u64); i++)
+		any |= page->at[i];
+	return !any;
 }
 
 static long foreign_copy_page(__u32 index, struct foreign_copy *copy)
 {
 	__u64 address = copy->next, size = PAGE_SIZE - address % PAGE_SIZE;
-	if (address >= copy->end || copy->spent >= stack_copy_limit)
+	if (address >= copy->end || sleeper_bytes_spent >= stack_copy_limit)
 		return 1;
 	copy->next += size;
 	struct ticket ticket;
@@ -73,7 +72,7 @@ static long foreign_copy_page(__u32 index, struct foreign_copy *copy)
 	if (failed || is_hole)
 		record->header.size = 0;
 	record_commit(&ticket, record);
-	copy->spent += is_hole ? size / HOLE_SHARE : size;
+	sleeper_bytes_spent += is_hole ? size / HOLE_SHARE : size;
 	sleepers_bytes_left -= size;
 	return failed != 0;
 }
@@ -95,6 +94,7 @@ static __always_inline void foreign_user_stack(struct target *target, struct tas
 	record_commit(&ticket, record);
 	struct foreign_copy copy = { target, task, time, stack_span_start(&span),
 				     span.top ?: span.sp + stack_copy_limit / BLIND_SHARE };
+	sleeper_bytes_spent = 0;
 	bpf_loop(STACK_SPAN_LIMIT / PAGE_SIZE, foreign_copy_page, &copy, 0);
 }
 

@@ -95,8 +95,9 @@ static void job_print_log(struct job *job)
 		return;
 	job->options.log_size = LOG_SIZE;
 	job->options.log_level = 1;
+	fprintf(stderr, "The verifier on %s:\n", bpf_program__name(job->program));
 	scoped_fd fd = job_verify(job);
-	fprintf(stderr, "The verifier on %s:\n%s\n", bpf_program__name(job->program), log);
+	fprintf(stderr, "%s\n", log);
 }
 
 /* Gives an errno. */
