@@ -132,6 +132,8 @@ int BPF_PROG(on_cgroup_reclaim_end, unsigned long pages)
 	return reclaim_end(pages, true);
 }
 
+__u64 last_victim = 0; /* Its start time. */
+
 /* At the last thread's exit, since the tracepoint of the kill names the victim in several ways. */
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(on_victim_exit, struct task_struct *task)
@@ -140,7 +142,9 @@ int BPF_PROG(on_victim_exit, struct task_struct *task)
 	if (!signal->oom_mm || signal->live.counter || signal->group_exit_code != SIGKILL)
 		return 0;
 	struct target *target = target_of(task);
-	if (!target)
+	/* Threads that end together can each find that they are the last. */
+	__u64 victim = task->group_leader->start_time;
+	if (!target || __sync_lock_test_and_set(&last_victim, victim) == victim)
 		return 0;
 	__u64 now = bpf_ktime_get_ns();
 	struct memory_limit limit = { 0 };

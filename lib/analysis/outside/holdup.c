@@ -10,6 +10,12 @@ static void holdup_set_task(struct holdup *holdup, const struct tracer_reader *r
 	holdup->pid = task->pid;
 	holdup->task = task;
 	memcpy(holdup->program, (leader ?: task)->comm, COMM_SIZE);
+	/* The main thread of a process that is killed may go first, and the others have other
+	 * names. */
+	if (!leader && task->process->argv_size) {
+		const char *name = basename(task->process->argv);
+		snprintf(holdup->program, COMM_SIZE, "%.*s", (int)strcspn(name, " "), name);
+	}
 }
 
 /* Its weight is the event's duration. */

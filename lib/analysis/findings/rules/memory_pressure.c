@@ -83,11 +83,9 @@ static struct tracer_error *pressure_finish(struct diagnosis *diagnosis, void *s
 	{
 		struct finding finding = finding_of_total("memory_pressure", kill);
 		finding.fatal = true;
-		/* Two threads that end together may both report it. */
 		TRY(finding_add(diagnosis, &finding,
 				"the OOM killer ended %s, whose RSS had reached %s%s",
-				total_who(diagnosis, kill),
-				human_size(kill->holdup.amount / kill->cost.count).text,
+				total_who(diagnosis, kill), human_size(kill->holdup.amount).text,
 				limit_phrase(diagnosis, kill)));
 	}
 	return NULL;
