@@ -15,6 +15,16 @@ systemctl start tracer
 """
 
 
+def pytest_collection_modifyitems(items):
+    """Emulation is slow, so a test marked kernels(...) runs on those alone."""
+
+    def is_wanted(item):
+        mark = item.get_closest_marker("kernels")
+        return not mark or item.callspec.params["guest"] in mark.args
+
+    items[:] = filter(is_wanted, items)
+
+
 @pytest.fixture(
     scope="session",
     params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in vm.KERNELS],

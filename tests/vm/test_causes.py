@@ -8,6 +8,8 @@ import pytest
 from support.corpus import Case
 from support.harness import dump, need, report, run
 
+# The limits in these scenarios are sized for this kernel under emulation.
+one_kernel = pytest.mark.kernels("6.1")
 PROGRAMS = ("redis-server", "redis-cli", "nginx")
 CONTAINER = "docker-" + "5e" * 32 + ".scope"
 
@@ -79,6 +81,7 @@ def test_a_parents_cpu_quota_throttles_redis_in_a_container(play):
     assert kernels_ns / 3 < total_ns(case, "throttled") <= 1.01 * kernels_ns
 
 
+@one_kernel
 def test_redis_below_its_limits_is_healthy(play):
     case = play(
         """
@@ -91,6 +94,7 @@ def test_redis_below_its_limits_is_healthy(play):
     assert not dump(case.trace, "--kind", "throttle,reclaim,oom_kill")
 
 
+@one_kernel
 def test_redis_syncs_to_a_slow_disk(play):
     case = play(
         """
@@ -102,6 +106,7 @@ def test_redis_syncs_to_a_slow_disk(play):
     case.expect("disk", "to sync", "appendonly.aof")
 
 
+@one_kernel
 def test_nginx_reads_a_video_from_a_slow_disk_and_a_logo_from_the_cache(play):
     case = play(
         """
@@ -123,6 +128,7 @@ def test_nginx_reads_a_video_from_a_slow_disk_and_a_logo_from_the_cache(play):
     case.expect("disk", "to read", "video.mp4", absent=["logo.png"])
 
 
+@one_kernel
 def test_redis_faults_its_own_program_in_from_a_slow_disk(play):
     case = play(
         """
@@ -137,6 +143,7 @@ def test_redis_faults_its_own_program_in_from_a_slow_disk(play):
     case.expect("disk", "page faults", "/cold")
 
 
+@one_kernel
 def test_redis_swaps(play):
     case = play(
         """
@@ -152,6 +159,7 @@ def test_redis_swaps(play):
     case.expect("memory_pressure", "waiting for swap", CONTAINER, "8.00 MiB")
 
 
+@one_kernel
 def test_redis_is_held_at_its_high_mark(play):
     case = play(
         """

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from support.harness import dump, report, rows_by
 
 
@@ -13,6 +14,7 @@ def is_complete(trace):
     return report(trace, "info")["complete"]
 
 
+@pytest.mark.kernels("6.1", "6.12")
 def test_socket_starts_the_service_for_members_only(scene):
     said = scene.run(
         """
@@ -66,6 +68,7 @@ def test_member_records_own_process_and_no_other(scene):
     assert not list(scene.directory.glob("other.trc")) + list(scene.directory.glob("all.trc"))
 
 
+@pytest.mark.kernels("6.1", "6.12")
 def test_unit_is_recorded_without_bystanders(scene):
     said = scene.run(
         """
@@ -115,6 +118,7 @@ def test_whole_system_with_a_cpu_going_offline_and_back(scene):
     assert min(on_cpu_1) < last_call < max(on_cpu_1)
 
 
+@pytest.mark.kernels("6.1", "6.12")
 def test_restart_finishes_open_traces(scene):
     scene.run(
         """
@@ -132,6 +136,7 @@ def test_restart_finishes_open_traces(scene):
         assert is_complete(trace) and calls(trace) == 55
 
 
+@pytest.mark.kernels("6.1", "6.12")
 def test_killed_service_leaves_a_readable_trace_and_comes_back(scene):
     scene.run(
         """
@@ -152,6 +157,7 @@ def test_killed_service_leaves_a_readable_trace_and_comes_back(scene):
     assert not is_complete(scene.trace) and calls(scene.trace) == 66
 
 
+@pytest.mark.kernels("6.1", "6.12")
 def test_configured_recording_survives_a_bad_reload(scene):
     scene.run(
         """
