@@ -62,7 +62,7 @@ def pin(pid, cpu):
 
 @contextlib.contextmanager
 def hog(cpu, program="sha256sum", **kwargs):
-    with running(program, "/dev/zero", **kwargs) as process:
+    with running(program, "/dev/zero", start_new_session=True, **kwargs) as process:
         pin(process.pid, cpu)
         favour(process.pid)
         yield process
