@@ -14,6 +14,7 @@
 #include "base/util.h"
 #include "format/encoder.h"
 #include "format/file_sink.h"
+#include "format/marks.h"
 #include "model/model.h"
 
 #define START_NS SEC
@@ -79,6 +80,7 @@ static uint32_t frame_parse(struct script *script, char *word)
 	struct frame_key key = { 0 };
 	if (*word != '?') {
 		struct bytes name = unhex(word);
+		key.flags = strcmp(word, MARK_COLLECTOR) ? 0 : FRAME_SOURCE;
 		key.offset = (uintptr_t)intern_get(&script->names,
 						   intern_add(&script->names, name.data, name.size))
 				     .data;

@@ -15,8 +15,10 @@ static enum runtime_id stack_runtime(const struct tracer_reader *reader, uint32_
 bool sampled_pause_follow(struct sampled_pause *pause, struct marked_stacks *marked,
 			  const struct tracer_reader *reader, const struct tracer_event *event)
 {
+	/* A collection goes on after a wait for a page, which is in no system call. */
 	if (event->kind == EVENT_switch_out)
-		return pause->cpu_ns && event->switch_out.state == TASK_BLOCKED;
+		return pause->cpu_ns && event->switch_out.state == TASK_BLOCKED &&
+		       event->switch_out.syscall;
 	if (!sample_event_is_clock(reader_string(reader, (uint32_t)event->sample.event)))
 		return false;
 	uint32_t callers =
