@@ -338,7 +338,8 @@ def test_an_unknown_version_is_named_and_its_stacks_are_cut(java, classes, trace
     assert client.messages.count("HotSpot 99 is not known") == 1
     generated = [stack for stack in frames_of(trace, "sample") if "perf-" in str(stack)]
     assert len(generated) >= 100 and share_whole(generated) == 0
-    assert "node" not in (client.messages + tracectl("report", "-i", trace).stdout).lower()
+    said = client.messages + tracectl("report", "-i", trace).stdout
+    assert "node --" not in said and "perf-PID.map" not in said  # The advice for other JITs.
 
 
 def test_pauses_that_cannot_be_had_are_said_to_be(java, classes, trace):

@@ -129,6 +129,8 @@ def test_frames_that_come_and_go_are_never_wrong(python, trace):
     ]
     events = dump(trace, "--frames", "--kind", "sample")
     stacks = [event["stack"] for event in events if event["tid"] != event["pid"]]
+    # Without the GIL, an ending thread takes long to give up its heap, and runs no Python.
+    stacks = [stack for stack in stacks if "PyThreadState_Clear" not in names(stack)]
     seen = Counter()
     for stack in stacks:
         own = [(name.split(".")[-1], file, line) for name, file, line in places(stack, "python")]
