@@ -152,7 +152,8 @@ def test_ring_keeps_the_attachments_of_evicted_segments(trace):
     need("valgrind")
     record(trace, "-e", "insn", "--ring", "64K", "--", workload("insn_subject"), "noise", "counted")
     assert "_start" not in rows_by("function", trace, "insn")
-    assert rows_by("data", trace, "memory")["counted_global"]["writes"] > 1000
+    # The last 1,000 are always kept. Whether any before them are depends on where a segment ended.
+    assert rows_by("data", trace, "memory")["counted_global"]["writes"] >= 1000
 
 
 def test_attached_ring_is_written_at_the_end(trace):
