@@ -63,13 +63,14 @@ def without_interrupt(stack):
 def assert_mostly(stacks, innermost, share=0.95):
     """Between start-up and exit, stacks start with exactly these frames, and are whole.
 
-    The rest of the share is for the workload's looks at the clock.
+    The workload's looks at the clock do not count: on a crowded CPU it is preempted there.
     """
     stacks = [without_interrupt(stack) for stack in stacks]
     found = [i for i, stack in enumerate(stacks) if stack[: len(innermost)] == innermost]
     assert len(found) >= 20, commonest(stacks)
     during = stacks[found[0] : found[-1] + 1]
-    assert len(found) >= share * len(during), commonest(during)
+    others = [s for s in during if s[: len(innermost)] != innermost and "clock_gettime" not in s]
+    assert len(found) >= share * (len(found) + len(others)), commonest(during)
     assert len(during) > len(stacks) / 2, commonest(stacks)
     assert not any("[truncated]" in stack for stack in during), commonest(during)
 

@@ -236,6 +236,8 @@ def test_tasks_are_the_goroutines(subject):
             names(event["stack"])
         ):
             listed[event["state"], frames] += event["count"]
+    # If one of those three is running just then, it has no stack to be known by.
+    assert listed.pop(("running", ()), 0) <= 3
     assert listed == Counter((g.state, tuple(g.frames)) for g in subject.parked)
     first = report(subject.trace, "tasks")["rows"][0]
     assert (first["count"], first["runtime"], first["state"]) == (5, "go", "chan receive")

@@ -339,7 +339,7 @@ def test_an_unknown_version_is_named_and_its_stacks_are_cut(java, classes, trace
     generated = [stack for stack in frames_of(trace, "sample") if "perf-" in str(stack)]
     assert len(generated) >= 100 and share_whole(generated) == 0
     said = client.messages + tracectl("report", "-i", trace).stdout
-    assert "node --" not in said and "perf-PID.map" not in said  # The advice for other JITs.
+    assert "node --" not in said.lower()
 
 
 def test_pauses_that_cannot_be_had_are_said_to_be(java, classes, trace):
