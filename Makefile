@@ -21,8 +21,10 @@ step = @mkdir -p $(@D)$(if $(V),,; printf '  %-6s %s\n' $(1) $@)
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
+# make WERROR=1 stops at a warning, as CI does. A newer compiler's warnings must not stop a user.
+STRICT := $(if $(WERROR),-Werror)
 # Tables of columns and options leave their trailing members zero.
-WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter -Wshadow -Wmissing-prototypes -Wvla \
+WARNINGS := -Wall -Wextra $(STRICT) -Wno-unused-parameter -Wshadow -Wmissing-prototypes -Wvla \
 	-Wno-missing-field-initializers
 INCLUDES := -D_GNU_SOURCE -DTRACER_VERSION='"$(VERSION)"' -DTRACER_ARCH=$(ARCH) \
 	-Ilib -Ilib/include -Ilib/arch/$(ARCH)/native -I. -I$(BUILD)/gen \

@@ -5,7 +5,7 @@ BPF_SOURCES := bpf/shared.bpf.c $(filter-out bpf/shared.bpf.c,$(sort $(wildcard 
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/obj/%.o)
 # The headers that define the types of the programs' global variables.
 SKELETON_HEADERS := wire/settings.h wire/syscall_rules.h wire/stack_limits.h wire/transfer_records.h
-BPF_CFLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter \
+BPF_CFLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra $(STRICT) -Wno-unused-parameter \
 	-Wno-missing-field-initializers \
 	-D__TARGET_ARCH_x86 -I. -Ibpf/arch/x86_64 -idirafter /usr/include/x86_64-linux-gnu \
 	-fdebug-prefix-map=$(CURDIR)=.

@@ -22,7 +22,7 @@ run_on = $(if $(2),$(1) $(2))
 .PHONY: lint lint-all $(LINTERS)
 lint:
 	$(Q)scripts/install-packages build test lint
-	$(Q)$(MAKE) -k -j$(JOBS) lint-all
+	$(Q)$(MAKE) -k -j$(JOBS) WERROR=1 lint-all
 
 lint-all: $(LINTERS)
 

@@ -3,7 +3,7 @@
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/test_*.c))
 UNIT_SUPPORT := $(call objects,$(wildcard tests/unit/*.c))
 WORKLOADS := $(addprefix $(BUILD)/,$(basename $(wildcard tests/workloads/*.c tests/workloads/*.cc)))
-WORKLOAD_CFLAGS := -O2 -g -D_GNU_SOURCE -Wall -Wextra -Werror -pthread -Ilib/include
+WORKLOAD_CFLAGS := -O2 -g -D_GNU_SOURCE -Wall -Wextra $(STRICT) -pthread -Ilib/include
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(BUILD)/libinternal.a
