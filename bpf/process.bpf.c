@@ -70,8 +70,7 @@ int BPF_PROG(on_rename, struct task_struct *task, const char *name)
 	return 0;
 }
 
-SEC("tp_btf/sched_process_exec")
-int BPF_PROG(on_exec, struct task_struct *task, int old_tid, struct linux_binprm *binary)
+static __always_inline int exec_done(struct task_struct *task, struct linux_binprm *binary)
 {
 	struct target *target = target_even_if_paused(task);
 	if (!target)
@@ -114,9 +113,21 @@ int BPF_PROG(on_exec, struct task_struct *task, int old_tid, struct linux_binprm
 	return 0;
 }
 
-/* The collector attaches this after every other program of this tracepoint, so it runs last. */
-SEC("tp_btf/sched_process_exit")
-int BPF_PROG(on_exit, struct task_struct *task)
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_exec, struct task_struct *task, int old_tid, struct linux_binprm *binary)
+{
+	return exec_done(task, binary);
+}
+
+/* A spare does the work only if the kernel has skipped the program before it. */
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_exec_spare, struct task_struct *task, int old_tid, struct linux_binprm *binary)
+{
+	struct target *target = target_state(task);
+	return target && target->concealed ? exec_done(task, binary) : 0;
+}
+
+static __always_inline int exit_begins(struct task_struct *task)
 {
 	struct target *target = target_state(task);
 	if (!target || target->status != TARGET_LIVE || recording_stopped)
@@ -136,6 +147,19 @@ int BPF_PROG(on_exit, struct task_struct *task)
 		signal->flags & SIGNAL_GROUP_EXIT ? signal->group_exit_code : task->exit_code;
 	record_commit(&ticket, record);
 	return 0;
+}
+
+/* The collector attaches these after every other program of this tracepoint, so they run last. */
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_exit, struct task_struct *task)
+{
+	return exit_begins(task);
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_exit_spare, struct task_struct *task)
+{
+	return exit_begins(task);
 }
 
 /* Loaded only if on_switch, which does the same, is not. */

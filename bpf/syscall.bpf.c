@@ -62,8 +62,7 @@ static __always_inline __u64 argument_file(struct target *target, struct task_st
 			     rule->flags & RULE_READDRESSES);
 }
 
-SEC("tp_btf/sys_enter")
-int BPF_PROG(on_sys_enter, struct pt_regs *regs, long id)
+static __always_inline int syscall_entered(struct pt_regs *regs, long id)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct target *target = target_state(task);
@@ -82,6 +81,12 @@ int BPF_PROG(on_sys_enter, struct pt_regs *regs, long id)
 	if (call_transfers(target))
 		transfer_enter(target);
 	return 0;
+}
+
+SEC("tp_btf/sys_enter")
+int BPF_PROG(on_sys_enter, struct pt_regs *regs, long id)
+{
+	return syscall_entered(regs, id);
 }
 
 /* An exit with no entry: the call began before the attach, or seccomp answered it. */
@@ -183,8 +188,7 @@ static __always_inline void emit_call(struct target *target, struct task_struct 
 	record_commit(&ticket, record);
 }
 
-SEC("tp_btf/sys_exit")
-int BPF_PROG(on_sys_exit, struct pt_regs *regs, long ret)
+static __always_inline int syscall_exited(struct pt_regs *regs, long ret)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct target *target = target_even_if_paused(task);
@@ -206,6 +210,35 @@ int BPF_PROG(on_sys_exit, struct pt_regs *regs, long ret)
 	if (call_transfers(target) && regs_syscall_id(regs) == target->syscall_nr)
 		transfer_exit(target, ret, end.time, end.file);
 	return 0;
+}
+
+SEC("tp_btf/sys_exit")
+int BPF_PROG(on_sys_exit, struct pt_regs *regs, long ret)
+{
+	return syscall_exited(regs, ret);
+}
+
+/*
+ * The same two hooks by way of perf, which is slower but cannot be preempted; see
+ * daemon/collector/preemption.c. They give 1 so that other tools' perf events go on.
+ */
+struct syscall_entry {
+	__u64 common;
+	long id, ret;
+};
+
+SEC("tracepoint")
+int on_perf_enter(struct syscall_entry *entry)
+{
+	syscall_entered(task_regs(bpf_get_current_task_btf()), entry->id);
+	return 1;
+}
+
+SEC("tracepoint")
+int on_perf_exit(struct syscall_entry *entry)
+{
+	syscall_exited(task_regs(bpf_get_current_task_btf()), entry->ret);
+	return 1;
 }
 
 SEC("tp_btf/sched_process_exit")

@@ -162,10 +162,11 @@ static __always_inline bool follows(struct task_struct *parent, struct task_stru
 	return !settings.no_children || is_listed(state->pid, WANTED_PROCESS);
 }
 
-SEC("tp_btf/sched_process_fork")
-int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
+static __always_inline int task_born(struct task_struct *parent, struct task_struct *child)
 {
-	target_renumbered(child);
+	struct target *known = target_renumbered(child);
+	if (known && known->born)
+		return 0;
 	if (!attach_time || recording_stopped || !follows(parent, child))
 		return 0;
 	__u64 now = bpf_ktime_get_ns();
@@ -190,6 +191,19 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 	ticket.wake |= mapping_wakeups_off && child->pid == child->tgid;
 	record_commit(&ticket, record);
 	return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
+{
+	return task_born(parent, child);
+}
+
+/* Finds the work done, unless the kernel has skipped on_fork. */
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(on_fork_spare, struct task_struct *parent, struct task_struct *child)
+{
+	return task_born(parent, child);
 }
 
 static __always_inline void review_membership(struct task_struct *task)

@@ -21,6 +21,9 @@ from pathlib import Path
 # No scratch space: these hold single words that any program may change at any time.
 SHARED_ON_PURPOSE = {"cpu_states"}
 
+# A recording loads the first of each pair in place of the second, never beside it.
+ALTERNATIVES = {"on_perf_enter": "on_sys_enter", "on_perf_exit": "on_sys_exit"}
+
 UPROBE_SECTIONS = ("uprobe", "uretprobe", "usdt")
 REENTRANT_SECTIONS = (*UPROBE_SECTIONS, "iter", "syscall")
 # PERCPU_HASH, PERCPU_ARRAY, LRU_PERCPU_HASH and PERCPU_CGROUP_STORAGE of enum bpf_map_type.
@@ -148,10 +151,11 @@ def find_faults(functions: dict[Place, Function], scratch: set[str]) -> list[str
         faults += depth_faults(functions, place)
         if program.section.startswith(UPROBE_SECTIONS) and not program.has_tail_call:
             faults.append(f"{program.name} may get a private stack: declare it with UPROBE()")
+        owner = ALTERNATIVES.get(program.name, program.name)
         for name in sorted(symbols_reached(functions, place) & scratch):
             if program.section.startswith(REENTRANT_SECTIONS):
                 faults.append(f"{program.name} can run twice on a CPU, but uses per-CPU {name}")
-            elif owners.setdefault(name, program.name) != program.name:
+            elif owners.setdefault(name, owner) != owner:
                 faults.append(f"{program.name} and {owners[name]} both use per-CPU {name}")
     return faults
 

@@ -27,6 +27,7 @@ static const struct section {
 	{ "iter.s+", BPF_PROG_TYPE_TRACING, BPF_TRACE_ITER, "bpf_iter_", BTF_KIND_FUNC,
 	  BPF_F_SLEEPABLE },
 	{ "perf_event", BPF_PROG_TYPE_PERF_EVENT },
+	{ "tracepoint", BPF_PROG_TYPE_TRACEPOINT },
 	{ "uprobe", BPF_PROG_TYPE_KPROBE },
 };
 

@@ -9,6 +9,7 @@
 #include "base/cursor.h"
 #include "collector/bpf_options.h"
 #include "collector/loader.h"
+#include "collector/preemption.h"
 #include "collector/state.h"
 #include "tracer.skel.h"
 
@@ -106,6 +107,7 @@ struct tracer_error *programs_load(struct collector *collector)
 {
 	struct tracer_bpf *bpf = collector->bpf;
 	const struct recording *recording = collector->recording;
+	preemption_choose_programs(collector);
 	TRY(loader_load(collector->loader));
 	TRY(bpf_rings_map(collector));
 	BPF_OPTIONS(bpf_test_run_opts, run);
@@ -120,10 +122,15 @@ struct tracer_error *programs_load(struct collector *collector)
 	struct bpf_program *program;
 	bpf_object__for_each_program(program, bpf->obj)
 		if (bpf_program__autoload(program) && program != bpf->progs.on_exit &&
+		    program != bpf->progs.on_exit_spare &&
 		    bpf_program__expected_attach_type(program) == BPF_TRACE_RAW_TP)
 			TRY(attach(collector, program));
-	/* It ends a target, so the others on its tracepoint must run first. */
-	return attach(collector, bpf->progs.on_exit);
+	TRY(preemption_attach_programs(collector));
+	/* These end a target, so the others on their tracepoint must run first. */
+	TRY(attach(collector, bpf->progs.on_exit));
+	return bpf_program__autoload(bpf->progs.on_exit_spare)
+		       ? attach(collector, bpf->progs.on_exit_spare)
+		       : NULL;
 }
 
 static struct tracer_error *send_records(struct collector *collector, struct bytes output)

@@ -1,8 +1,9 @@
-"""Threads that preempt one another inside a probe's program must not share its variables."""
+"""Threads preempt one another inside the BPF programs, which must neither mix nor miss them."""
 
 from collections import Counter
 
-from support.harness import dump, workload
+import pytest
+from support.harness import dump, rows_by, workload
 
 CALLS = 300
 
@@ -19,3 +20,16 @@ def test_preempted_probes_keep_their_own_arguments_and_stacks(guest, scene):
     for call in calls:
         assert int(call["args"][0], 16) == numbers[call["tid"]], call
         assert call["stack"][:2] == ["probed", "rival"] and "[truncated]" not in call["stack"], call
+
+
+@pytest.mark.kernels("backports")
+def test_a_thread_preempted_in_a_hook_does_not_hide_the_syscalls_of_others(scene):
+    scene.run(
+        """
+        tracectl record -e syscalls -- taskset -c 0 bash -c \\
+            'for _ in 1 2 3 4; do scripted calls=2000 thread calls=2000 fork calls=1000 & done; wait'
+        """
+    )
+    # The shell asks for its parent too.
+    rows = rows_by("name", scene.trace, "syscalls", "--comm", "scripted")
+    assert rows["getppid"]["calls"] == 20000
