@@ -5,7 +5,8 @@ ARCH := x86_64
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g -fstack-protector-strong -D_FORTIFY_SOURCE=2
 CLANG ?= clang
-BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool) bpftool)
+# Ubuntu's /usr/sbin/bpftool is a script, which insists on the tools of the running kernel.
+BPFTOOL ?= $(lastword bpftool $(wildcard /usr/sbin/bpftool /usr/lib/linux-tools/*/bpftool))
 PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
 
@@ -28,7 +29,7 @@ WARNINGS := -Wall -Wextra $(STRICT) -Wno-unused-parameter -Wshadow -Wmissing-pro
 	-Wno-missing-field-initializers
 INCLUDES := -D_GNU_SOURCE -DTRACER_VERSION='"$(VERSION)"' -DTRACER_ARCH=$(ARCH) \
 	-Ilib -Ilib/include -Ilib/arch/$(ARCH)/native -I. -I$(BUILD)/gen \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I libtracefs))
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I libtracefs 2>/dev/null))
 ALL_CFLAGS = -std=gnu11 -fPIC -fno-semantic-interposition -ffunction-sections -pthread \
 	$(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) $(SANITIZE)
 ALL_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections -Wl,-z,relro,-z,now $(LDFLAGS) $(SANITIZE)
@@ -51,13 +52,21 @@ DAEMON_OBJECTS := $(call objects,$(call sources,daemon))
 RUNTIME_OBJECTS := $(call objects,$(call sources,lib/runtimes))
 
 include $(addprefix mk/,bpf.mk generated.mk target.mk install.mk test-programs.mk fuzz.mk checks.mk \
-	lint.mk)
+	lint.mk dist.mk)
 
 .PHONY: all clean
 all: $(PRODUCTS)
 
 clean:
 	rm -rf $(BUILD)
+
+# Before anything is built, say what is missing in one message.
+NEEDS := $(BUILD)/gen/needs-met
+$(GENERATED) $(BUILD)/gen/syscall_table $(BPF_OBJECTS) $(TOOL_OBJECTS): | $(NEEDS)
+$(NEEDS): scripts/packages/names
+	$(Q)CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' CLANG='$(CLANG)' BPFTOOL='$(BPFTOOL)' PYTHON='$(PYTHON)' \
+		scripts/check-needs
+	$(Q)mkdir -p $(@D) && touch $@
 
 $(BUILD)/obj/daemon/%.o: INCLUDES += -Idaemon
 $(BUILD)/obj/cli/%.o: INCLUDES += -Icli

@@ -63,6 +63,7 @@ struct pid_namespace {
 };
 
 struct hlist_node {
+	void *unread;
 };
 
 struct pid___used {

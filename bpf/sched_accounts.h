@@ -28,6 +28,7 @@ struct sched_info {
 
 struct raw_spinlock {
 	struct {
+		__u32 unread;
 	} raw_lock; /* 32 bits, which are 0 while it is free. */
 };
 

@@ -14,6 +14,7 @@
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct in6_addr {
+	__u8 unread[16];
 };
 
 struct sock_common {

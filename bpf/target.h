@@ -71,6 +71,7 @@ struct task_struct___exec_state {
 
 /* Two words before Linux 6.3, one since; eight bytes in both. */
 typedef struct {
+	__u64 unread; /* Clang 19 crashes on the address of an empty member. */
 } kernel_cap_t;
 
 struct cred___capabilities {

@@ -13,9 +13,11 @@ $(BUILD)/$(SONAME): $(PUBLIC_OBJECTS) lib/libtracer.map
 $(BUILD)/libtracer.so: $(BUILD)/$(SONAME)
 	$(Q)ln -sf $(SONAME) $@
 
-# make install, make uninstall and make deb. Other parts add to INSTALL_LIBS (with their links) and
-# to INSTALL_HELPERS (files or directories). The programs find each other and the helpers by their
-# relative places, so only PREFIX and the directories for systemd and the configuration can move.
+# make install, uninstall, deb and rpm. Other parts add to INSTALL_LIBS (with their links) and to
+# INSTALL_HELPERS (files or directories). The programs find each other and the helpers by their
+# relative places, so LIBDIR is lib or lib64 and SBINDIR is sbin or bin, under PREFIX.
+LIBDIR ?= $(PREFIX)/lib
+SBINDIR ?= $(PREFIX)/sbin
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
 SYSCONFDIR ?= /etc
@@ -25,9 +27,9 @@ ZSHDIR ?= $(PREFIX)/share/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,s
 INSTALL_HELPERS += packaging/clickhouse
 INSTALL_ENV = DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' UNITDIR='$(UNITDIR)' ZSHDIR='$(ZSHDIR)' \
 	SYSUSERSDIR='$(SYSUSERSDIR)' SYSCONFDIR='$(SYSCONFDIR)' VERSION=$(VERSION) BUILD=$(BUILD) \
-	LIBRARIES='$(INSTALL_LIBS)' HELPERS='$(INSTALL_HELPERS)'
+	LIBDIR='$(LIBDIR)' SBINDIR='$(SBINDIR)' LIBRARIES='$(INSTALL_LIBS)' HELPERS='$(INSTALL_HELPERS)'
 
-.PHONY: install uninstall deb
+.PHONY: install uninstall deb rpm
 install: all $$(INSTALL_LIBS) $$(INSTALL_HELPERS)
 	$(Q)$(INSTALL_ENV) packaging/install
 
@@ -37,3 +39,6 @@ uninstall:
 deb: all
 	$(Q)scripts/install-packages deb
 	$(Q)packaging/make-deb $(VERSION) $(BUILD)
+
+rpm:
+	$(Q)packaging/make-rpm $(VERSION) $(BUILD) $(RPMFLAGS)

@@ -1,6 +1,6 @@
 #include "collector/cpu_drain.h"
 
-#include <signal.h>
+#include "base/thread.h"
 
 /*
  * By tests/bench/bench_drain.py, a thread copies what 25 CPUs produce that do nothing but make
@@ -102,14 +102,8 @@ static void *helper_main(void *arg)
 
 static bool helper_start(struct cpu_drain *drain)
 {
-	pthread_attr_t attributes;
-	sigset_t all;
-	sigfillset(&all);
-	pthread_attr_init(&attributes);
-	int failure = pthread_attr_setsigmask_np(&attributes, &all)
-			      ?: pthread_create(&drain->helpers[drain->helper_count], &attributes,
-						helper_main, drain);
-	pthread_attr_destroy(&attributes);
+	int failure = thread_create_masked(&drain->helpers[drain->helper_count], NULL, helper_main,
+					   drain);
 	drain->helper_count += !failure;
 	return !failure;
 }

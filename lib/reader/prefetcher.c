@@ -2,9 +2,9 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <zstd.h>
 
+#include "base/thread.h"
 #include "format/columns.h"
 #include "reader/dictionary.h"
 
@@ -115,14 +115,11 @@ static void *prefetcher_main(void *arg)
 static bool thread_start(struct prefetcher *prefetcher)
 {
 	pthread_attr_t attributes;
-	sigset_t all;
-	sigfillset(&all);
 	if (pthread_attr_init(&attributes))
 		return false;
-	bool started =
-		!pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE) &&
-		!pthread_attr_setsigmask_np(&attributes, &all) &&
-		!pthread_create(&prefetcher->thread, &attributes, prefetcher_main, prefetcher);
+	bool started = !pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE) &&
+		       !thread_create_masked(&prefetcher->thread, &attributes, prefetcher_main,
+					     prefetcher);
 	pthread_attr_destroy(&attributes);
 	if (started)
 		pthread_setname_np(prefetcher->thread, "tracer-decode");

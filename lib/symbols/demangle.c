@@ -1,8 +1,13 @@
 #include "symbols/demangle.h"
 
 #include <fnmatch.h>
-#include <libiberty/demangle.h>
 #include <setjmp.h>
+
+#if __has_include(<libiberty/demangle.h>)
+#include <libiberty/demangle.h>
+#else
+#include <demangle.h> /* Where Fedora and openSUSE have it. */
+#endif
 
 #undef ARRAY_SIZE /* libiberty has its own. */
 #include "base/util.h"

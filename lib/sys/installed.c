@@ -6,7 +6,8 @@
 
 struct tracer_error *installed_path(const char *name, char **ret)
 {
-	static const char *const places[] = { ".", "../lib/tracer", "../lib", "../sbin" };
+	static const char *const places[] = { ".", "../lib/tracer", "../lib", "../lib64",
+					      "../sbin" };
 	char executable[PATH_MAX] = "";
 	if (readlink("/proc/self/exe", executable, sizeof(executable) - 1) < 0)
 		return tracer_error_create(errno, "find %s: read /proc/self/exe", name);

@@ -1,4 +1,4 @@
-"""What is too slow for every run, but needs no guest: lintian, a fresh clone, the shells."""
+"""What is too slow for every run, but needs no guest: lintian, a clone, the tarball, the shells."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 from support.harness import BUILD, ROOT, need, run, running, workload
+from support.tarball import SYSROOT, Container
 
 COMPLETION = ROOT / "packaging/completion"
 SHELLS = {
@@ -48,6 +49,15 @@ def test_install_from_a_clone(tmp_path):
     run(tracectl, "record", "--", workload("scripted"), "calls=42", cwd=tmp_path)
     rows = json.loads(run(tracectl, "report", "syscalls", "--json", cwd=tmp_path).stdout)["rows"]
     assert {row["name"]: row["calls"] for row in rows}["getppid"] == 42
+
+
+def test_install_from_the_tarball(tmp_path):
+    """The container has nothing else but glibc 2.28."""
+    container = Container(tmp_path)
+    shutil.copytree(SYSROOT / "lib64", tmp_path / "lib64", symlinks=True)
+    (tmp_path / "lib").symlink_to("lib64")
+    container.check_a_process_of_the_hosts()
+    container.check_the_heap_and_instructions_of_its_own_program()
 
 
 @pytest.mark.parametrize("shell", SHELLS)

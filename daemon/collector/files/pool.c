@@ -1,9 +1,10 @@
 #include "collector/files/pool.h"
 
-#include <signal.h>
 #include <sys/fsuid.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+
+#include "base/thread.h"
 
 #define THREAD_LIMIT 16
 #define THREAD_STACK_SIZE (256 * KIB)
@@ -14,13 +15,10 @@ int thread_start(void *(*run)(void *arg), void *arg)
 {
 	pthread_attr_t attributes;
 	pthread_t thread;
-	sigset_t all;
-	sigfillset(&all);
 	pthread_attr_init(&attributes);
 	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
 	pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
-	pthread_attr_setsigmask_np(&attributes, &all);
-	int failure = pthread_create(&thread, &attributes, run, arg);
+	int failure = thread_create_masked(&thread, &attributes, run, arg);
 	pthread_attr_destroy(&attributes);
 	return failure;
 }

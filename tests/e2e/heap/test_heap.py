@@ -35,7 +35,9 @@ MIB = 1 << 20
 EXACT = ("-e", "heap", "--heap-interval", "1")
 LEDGER_KEYS = ("allocs", "bytes", "live_allocs", "live_bytes")
 ALLOCATORS = dict(
-    jemalloc="libjemalloc.so.2", tcmalloc="libtcmalloc_minimal.so.4", mimalloc="libmimalloc.so.2"
+    jemalloc="libjemalloc.so.2",
+    tcmalloc="libtcmalloc_minimal.so.4",
+    mimalloc="libmimalloc.so.[0-9]",
 )
 CASES = workload("heap_cases")
 GAP = "what it allocates until then is not counted"

@@ -1,0 +1,65 @@
+"""The tarball of `make dist`, unpacked into another system's files and run there."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from support.harness import BUILD, ROOT, need, run, running, wait_until, workload
+
+CONDA = Path(os.environ.get("DIST_CONDA", BUILD / "dist/conda"))
+SYSROOT = CONDA / f"{os.uname().machine}-conda-linux-gnu/sysroot"
+
+
+class Container:
+    """A privileged container on the host's processes, with the tarball in /opt."""
+
+    def __init__(self, root):
+        need("micromamba")
+        outside_make = {name: text for name, text in os.environ.items() if name[:4] != "MAKE"}
+        build = f"BUILD={os.path.relpath(BUILD, ROOT)}"
+        made = run("make", build, "dist", cwd=ROOT, env=outside_make)
+        self.root = root
+        (root / "opt").mkdir(parents=True, exist_ok=True)
+        run("tar", "-C", root / "opt", "-xf", ROOT / made.stdout.split()[-1])
+        self.argv = ROOT / "tests/ports/container", root, "/opt/tracer/bin/tracectl"
+
+    def tracectl(self, *args):
+        return run(*self.argv, *args)
+
+    def report(self, view, *args):
+        return json.loads(self.tracectl("report", view, *args, "--json").stdout)
+
+    def check_a_process_of_the_hosts(self):
+        steps = "stop", "calls=42", "thread", "calls=8", "burn=200"
+        with running(workload("scripted"), *steps) as target:
+            status = Path(f"/proc/{target.pid}/status")
+            wait_until(lambda: "T (stopped)" in status.read_text(), "the target")
+            with running(*self.argv, "record", "-p", target.pid, stderr=subprocess.PIPE) as client:
+                assert any(line.startswith("Recording") for line in client.stderr)
+                target.send_signal(signal.SIGCONT)
+                said = client.stderr.read()
+                assert client.wait() == 0, said
+        calls = {row["name"]: row["calls"] for row in self.report("syscalls")["rows"]}
+        assert calls["getppid"] == 50
+        # The program's file, and so its names, are outside the container.
+        assert ";burn" in self.tracectl("export", "--format", "folded", "-o", "-").stdout
+        assert self.tracectl("report").stdout
+
+    def check_the_heap_and_instructions_of_its_own_program(self):
+        old_glibc = f"--sysroot={SYSROOT}", f"-B{SYSROOT}/usr/lib64", f"-L{SYSROOT}/usr/lib64"
+        source = ROOT / "tests/workloads/heap_ledger.c"
+        run(
+            "cc", "-O2", "-D_GNU_SOURCE", "-pthread", *old_glibc, source, "-o", self.root / "ledger"
+        )
+        done = self.tracectl("record", "-e", "heap", "--heap-interval", 1, "--", "/ledger", 50)
+        ledger = {row[0]: int(row[1]) for row in map(str.split, done.stdout.splitlines())}
+        found = dict.fromkeys(ledger, 0)
+        for row in self.report("heap")["rows"]:
+            if row["stack"][0] in found:
+                found[row["stack"][0]] += row["allocs"]
+        assert found == ledger and ledger["by_malloc"] > 0
+
+        self.tracectl("record", "-e", "insn", "--", "/ledger", 1)
+        assert "by_malloc" in self.tracectl("report", "insn", "--limit", 0).stdout
