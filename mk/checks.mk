@@ -14,6 +14,7 @@ test: test-programs sanitized-unit-tests
 
 check:
 	$(Q)scripts/install-packages build test
+	-$(Q)scripts/install-readers $(BUILD)/readers
 	$(Q)$(MAKE) -j$(JOBS) test
 
 # All the scenarios with a planted cause, one at a time. `make check` has those marked quick.

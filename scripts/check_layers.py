@@ -23,7 +23,7 @@ LAYERS: list[str] = [
     "cli/print daemon/writer",
     "cli/views cli/dump cli/engines cli/record cli/top daemon/collector",
     "cli/exports cli/page daemon/server",
-    "cli/diff",
+    "cli/diff cli/otlp",
     "cli/commands",
     "cli/main.c daemon/main.c",
 ]

@@ -69,7 +69,8 @@ static int export_main(int argc, char **argv)
 		text_string(&about),
 		"  tracectl export --format flamegraph -o cpu.svg\n"
 		"  tracectl export --format pprof --measure waits -o waits.pb.gz\n"
-		"  tracectl export --format perfetto --from -2s -o last.pftrace\n",
+		"  tracectl export --format perfetto --from -2s -o last.pftrace\n"
+		"  tracectl export --format otlp --signal traces -o spans.pb\n",
 		tables,
 	};
 	int status;

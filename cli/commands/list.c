@@ -3,9 +3,11 @@
 
 #include "common/command.h"
 #include "common/terminal.h"
+#include "control/periods.h"
 #include "print/cell.h"
 #include "print/table.h"
 #include "record/query.h"
+#include "text/safe.h"
 
 static const struct column columns[] = {
 	{ "name", "Name", CELL_TEXT },
@@ -40,6 +42,13 @@ static void add_row(struct rows *rows, const json_t *recording)
 	const char *reason = option_string(recording, "reason", NULL);
 	if (reason)
 		rows_note(rows, "%s: %s", name, reason);
+	if (option_given(recording, "otlp")) {
+		struct sending_totals sending =
+			sending_totals_unpack(json_object_get(recording, "otlp"));
+		scoped(buf_deinit) struct buf text = { 0 };
+		sending_totals_put(&text, &sending);
+		rows_note(rows, "%s: %s", name, text_string(&text));
+	}
 }
 
 static struct tracer_error *list_print(const struct message *reply)

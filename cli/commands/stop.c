@@ -1,7 +1,9 @@
 /* tracectl stop: ends a recording by its name. */
 #include "control/client.h"
+#include "control/periods.h"
 #include "record/named.h"
 #include "record/progress.h"
+#include "text/safe.h"
 
 static const struct usage stop_usage = {
 	.command = "stop",
@@ -21,6 +23,18 @@ static struct tracer_error *stop_call(const json_t *options, bool keep, struct m
 	return client_call(cli_socket_path(), &request, ret);
 }
 
+static void sending_conclude(const struct message *finished)
+{
+	if (!option_given(finished->body, "otlp"))
+		return;
+	struct sending_totals totals =
+		sending_totals_unpack(json_object_get(finished->body, "otlp"));
+	scoped(buf_deinit) struct buf text = { 0 };
+	sending_totals_put(&text, &totals);
+	progress_say("%s. The system's log will say if the last cannot be sent.",
+		     text_string(&text));
+}
+
 /* The daemon keeps the ring until it is safely in the file, and only then is told to drop it. */
 static struct tracer_error *save_ring(const json_t *options, const char *path)
 {
@@ -29,6 +43,7 @@ static struct tracer_error *save_ring(const json_t *options, const char *path)
 	scoped_message kept = { 0 };
 	TRY(stop_call(options, true, &kept));
 	TRY(named_save(&output, message_fd(&kept, "trace", 0), 0));
+	sending_conclude(&kept);
 	scoped_message dropped = { 0 };
 	tracer_error_destroy(stop_call(options, false, &dropped));
 	return NULL;
@@ -43,6 +58,7 @@ static struct tracer_error *stop_recording(const json_t *options)
 	TRY(stop_call(options, false, &finished));
 	const char *output = message_string(&finished, "output");
 	progress_conclude(&finished, *output ? output : NULL);
+	sending_conclude(&finished);
 	return NULL;
 }
 

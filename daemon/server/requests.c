@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "control/periods.h"
 #include "server/server.h"
 #include "shared/access.h"
 
@@ -153,11 +154,17 @@ static json_t *job_describe(const struct job *job)
 		json_object_set_new(
 			row, totals[i],
 			json_integer(json_integer_value(json_object_get(latest, totals[i]))));
+	if (option_given(job->options, "otlp")) {
+		struct sending_totals sending =
+			sending_totals_unpack(json_object_get(latest, "otlp"));
+		json_object_set_new(row, "otlp", sending_totals_pack(&sending));
+	}
 	return row;
 }
 
 static void clear_texts(json_t *row)
 {
+	json_object_set_new(json_object_get(row, "otlp"), "problem", json_null());
 	json_object_set_new(row, "target", json_null());
 	json_object_set_new(row, "output", json_null());
 	json_object_set_new(row, "reason", json_null());

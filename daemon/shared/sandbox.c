@@ -1,18 +1,13 @@
 #include "shared/sandbox.h"
 
-#include <grp.h>
-#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-/*
- * Root's writer has this plus its pid as user and group, so that no other process can signal it.
- * The range lies above those that systemd and /etc/subuid give to containers.
- */
-#define FIRST_WRITER_ID 0x70000000
+#include "sys/privileges.h"
+
 #define PARSER_MEMORY_LIMIT (8 * GIB)
 
 struct tracer_error *sandbox_drop_privileges(const struct credentials *client)
@@ -20,12 +15,8 @@ struct tracer_error *sandbox_drop_privileges(const struct credentials *client)
 	uid_t uid = client->uid;
 	gid_t gid = client->gid;
 	if (!uid)
-		uid = gid = FIRST_WRITER_ID + (uid_t)getpid();
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
-	if (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 ||
-	    setresuid(uid, uid, uid) < 0 || syscall(SYS_capset, &header, none) < 0 ||
-	    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+		uid = gid = privileges_own_id();
+	if (!privileges_drop(uid, gid))
 		return tracer_error_create(-errno,
 					   "no permission to run the writer as user %u (%m): run "
 					   "tracerd as root, outside any container",

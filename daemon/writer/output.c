@@ -156,8 +156,13 @@ json_t *output_totals(const struct writer *writer, uint64_t time)
 {
 	struct encoder_totals totals = encoder_totals(writer->encoder);
 	bool file_is_closed = writer->file.fd < 0;
-	return json_pack("{sIsIsIsI}", "elapsed_ns", (json_int_t)(time - writer->start_time),
-			 "events", (json_int_t)totals.events, "bytes",
-			 (json_int_t)(file_is_closed ? writer->file.size : totals.bytes), "lost",
-			 (json_int_t)totals.lost);
+	json_t *fields =
+		json_pack("{sIsIsIsI}", "elapsed_ns", (json_int_t)(time - writer->start_time),
+			  "events", (json_int_t)totals.events, "bytes",
+			  (json_int_t)(file_is_closed ? writer->file.size : totals.bytes), "lost",
+			  (json_int_t)totals.lost);
+	for_each_active_module(writer, module)
+		if (module->ops->totals)
+			module->ops->totals(writer, module->state, fields);
+	return fields;
 }

@@ -25,6 +25,8 @@ struct module_ops {
 	void (*checkpoint)(struct writer *writer, void *state, uint64_t time);
 	/* A request that the collector passed on. True if it was this module's. */
 	bool (*message)(struct writer *writer, void *state, const struct message *message);
+	/* Adds to the fields of "progress" and "finished". */
+	void (*totals)(const struct writer *writer, void *state, json_t *fields);
 	/* Every record has been handled; the last chance to emit. */
 	void (*finish)(struct writer *writer, void *state, uint64_t time);
 	void (*deinit)(struct writer *writer, void *state);

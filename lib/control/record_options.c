@@ -85,6 +85,14 @@ const struct option_spec record_options[] = {
 	{ "trigger-limit", 0, OPTION_NUMBER, "N", "the most of them",
 	  .right = RIGHT_READ, .fallback = 10, .min = 1, .needs_option = "trigger" },
 
+	/* Sending is the client's work. The daemon only shows the URL. */
+	{ "otlp", 0, OPTION_STRING, "URL", "send each period's CPU profile to this OTLP/HTTP endpoint",
+	  .right = RIGHT_READ, .adds_event = "cpu" },
+	{ "otlp-period", 0, OPTION_DURATION, "DURATION", "what each of those profiles covers",
+	  .right = RIGHT_READ, .fallback = 10 * SEC, .min = 100 * MSEC, .needs_option = "otlp" },
+	{ "otlp-queue", 0, OPTION_NUMBER, "N", "how many may wait for the endpoint",
+	  .right = RIGHT_READ, .fallback = 360, .min = 1, .max = 100000, .needs_option = "otlp" },
+
 	/* -e requests */
 	{ "tls", 0, OPTION_FLAG, NULL, "also read requests inside OpenSSL and Go's crypto/tls",
 	  .right = RIGHT_ATTACH, .places = IN_ALL, .adds_event = "requests" },

@@ -26,7 +26,11 @@ struct exporter {
 	struct export_pt pt;
 	struct map event_indexes; /* Of the writer's events, by the id of their name. */
 	struct map addresses;	  /* By process index and frame, until more code is mapped. */
+	const char *names_path;
+	struct export_names *names;
+	struct map named_processes; /* By index: those that have the names mapped. */
 	VEC(uint64_t) chain;
+	bool chain_has_names;
 	struct buf aux; /* For the next sample. */
 	uint64_t samples;
 };
@@ -142,6 +146,25 @@ static void put_mapping(struct exporter *exporter, const struct tracer_event *ev
 	end_record(exporter, event);
 }
 
+/* Before a process's first sample that needs it. */
+static struct tracer_error *put_names_mapping(struct exporter *exporter,
+					      const struct tracer_event *sample)
+{
+	if (map_find(&exporter->named_processes, sample->task->process->index))
+		return NULL;
+	if (!map_insert(&exporter->named_processes, sample->task->process->index))
+		return tracer_error_nomem();
+	struct buf *record = &exporter->writer.record;
+	perf_record_begin(&exporter->writer, PERF_RECORD_MMAP, PERF_RECORD_MISC_USER);
+	perf_put_pair(record, sample->pid, sample->tid);
+	perf_put(record, EXPORT_NAMES_START);
+	perf_put(record, EXPORT_NAMES_SIZE);
+	perf_put(record, 0);
+	perf_put_padded(record, bytes_of_string(exporter->names_path), true);
+	end_record(exporter, sample);
+	return NULL;
+}
+
 static void put_comm(struct exporter *exporter, const struct tracer_event *event)
 {
 	perf_record_begin(&exporter->writer, PERF_RECORD_COMM,
@@ -216,19 +239,34 @@ static bool add_address(struct exporter *exporter, const struct task *task, uint
 	return entry && vec_push(&exporter->chain, entry->value);
 }
 
+static bool add_names(struct exporter *exporter, const struct frame *frame, size_t limit)
+{
+	for (uint32_t i = 0; i < frame->name_count && (!i || exporter->chain.count < limit); i++) {
+		uint64_t address = export_names_address(exporter->names, frame->names[i].function);
+		if (!address || !vec_push(&exporter->chain, address))
+			return false;
+	}
+	return exporter->chain_has_names = true;
+}
+
 static bool make_chain(struct exporter *exporter, const struct tracer_event *event, size_t limit)
 {
 	uint64_t context = 0;
 	exporter->chain.count = 0;
+	exporter->chain_has_names = false;
 	struct stack_node node = { .callers = (uint32_t)event->sample.stack };
 	while (node.callers && exporter->chain.count < limit) {
 		node = reader_stack(exporter->reader, node.callers);
-		uint32_t flags = reader_frame(exporter->reader, node.frame)->flags;
+		const struct frame *frame = reader_frame(exporter->reader, node.frame);
+		uint32_t flags = frame->flags;
+		bool by_name = exporter->names_path && event->task &&
+			       export_names_cover(exporter->reader, frame);
 		uint64_t wanted = flags & FRAME_KERNEL ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
-		if (flags & (FRAME_TRUNCATED | FRAME_SOURCE))
+		if (!by_name && flags & (FRAME_TRUNCATED | FRAME_SOURCE))
 			continue;
 		if ((context != wanted && !vec_push(&exporter->chain, context = wanted)) ||
-		    !add_address(exporter, event->task, node.frame))
+		    !(by_name ? add_names(exporter, frame, limit)
+			      : add_address(exporter, event->task, node.frame)))
 			return false;
 	}
 	return true;
@@ -244,6 +282,8 @@ static struct tracer_error *put_sample(struct exporter *exporter, const struct t
 	size_t room = PERF_RECORD_SIZE_LIMIT - SAMPLE_OVERHEAD - exporter->aux.size;
 	if (!make_chain(exporter, event, room / sizeof(uint64_t)))
 		return tracer_error_nomem();
+	if (exporter->chain_has_names)
+		TRY(put_names_mapping(exporter, event));
 	const uint64_t *chain = exporter->chain.items;
 	size_t count = exporter->chain.count;
 	perf_record_begin(writer, PERF_RECORD_SAMPLE,
@@ -327,16 +367,17 @@ static void exporter_deinit(struct exporter *exporter)
 	export_pt_deinit(&exporter->pt);
 	map_deinit(&exporter->event_indexes);
 	map_deinit(&exporter->addresses);
+	map_deinit(&exporter->named_processes);
 	vec_deinit(&exporter->chain);
 	buf_deinit(&exporter->aux);
 }
 
-struct tracer_error *perf_export(struct tracer_reader *reader, FILE *out)
+struct tracer_error *perf_export(struct tracer_reader *reader, FILE *out, const char *names_path,
+				 struct export_names *names)
 {
-	scoped(exporter_deinit) struct exporter exporter = { .reader = reader,
-							     .writer.cpu_count = 1 };
-	/* perf.data holds only addresses, so an interpreter's frames stand for what it runs. */
-	reader_show_internal_frames(reader);
+	scoped(exporter_deinit) struct exporter exporter = {
+		.reader = reader, .writer.cpu_count = 1, .names_path = names_path, .names = names
+	};
 	TRY(events_for_each_unfiltered(reader, EXPORT_KINDS, survey, &exporter));
 	TRY(choose_events(&exporter));
 	TRY(reader_rewind(reader));

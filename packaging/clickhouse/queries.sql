@@ -31,3 +31,17 @@ SELECT host, name AS what, sum(value) AS lost
 FROM tracer.events
 WHERE kind = 'lost'
 GROUP BY host, what ORDER BY lost DESC;
+
+-- The requests that the fleet spends most time serving, and where that time goes.
+SELECT protocol, name, count() AS requests, countIf(outcome IN ('failed', 'aborted')) AS errors,
+    quantile(0.99)(duration_ns) AS p99_ns, sum(duration_ns) AS total_ns,
+    sum(running_ns) / total_ns AS running, sum(queued_ns) / total_ns AS queued
+FROM tracer.events
+WHERE kind = 'request' AND role = 'server'
+GROUP BY protocol, name ORDER BY total_ns DESC LIMIT 50;
+
+-- What holds each host up, with the sentence of its worst case.
+SELECT host, object AS finding, sum(duration_ns) AS impact_ns, argMax(name, duration_ns) AS worst
+FROM tracer.events
+WHERE kind = 'finding'
+GROUP BY host, finding ORDER BY impact_ns DESC LIMIT 50;

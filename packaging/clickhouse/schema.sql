@@ -19,7 +19,16 @@ CREATE TABLE IF NOT EXISTS tracer.staged_local (
     duration_ns UInt64,
     value Int64,
     object String,
-    stack Array(String)
+    stack Array(String),
+    -- Of requests alone.
+    protocol String,
+    role String,
+    peer String,
+    outcome String,
+    running_ns UInt64,
+    runnable_ns UInt64,
+    blocked_ns UInt64,
+    queued_ns UInt64
 ) ENGINE = MergeTree
 PARTITION BY toYYYYMMDD(toDateTime(intDiv(time_ns, 1000000000)))
 ORDER BY (kind, host, time_ns);

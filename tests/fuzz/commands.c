@@ -34,6 +34,8 @@ static const char *const listed[] = {
 	"report waits --idle-last",
 	"export --format pprof --measure waits",
 	"export --format folded --measure heap",
+	"export --format otlp --signal traces",
+	"export --format speedscope --measure waits",
 	"diff --flamegraph -",
 	"diff --per second",
 };

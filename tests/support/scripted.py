@@ -92,6 +92,23 @@ def profile(**info):
     return script.add("mark", 500 * MS, text="halfway")
 
 
+def shop(**info):
+    """Three requests served: one that asks Redis, a 404 and a 503. A fourth is never answered."""
+    script = Script(events="cpu,sched,requests", **info).thread("shop")
+    served = {"protocol": 0, "role": 0, "socket": "front", "peer": "10.0.0.9"}
+    script.add("request_start", 10 * MS, id=0, name="GET /cart/{id}", queued_us=2000, **served)
+    script.add("request_start", 11 * MS, id=1, name="GET", protocol=4, role=1, peer="[::1]:6379")
+    script.add("switch_out", 12 * MS, state=BLOCKED)
+    script.add("wakeup", 17 * MS).add("switch_in", 18 * MS)
+    script.add("request_end", 19 * MS, id=1)
+    script.add("request_end", 20 * MS, id=0, status=200)
+    for time, status in (30, 404), (40, 503):
+        script.add("request_start", time * MS, id=0, name=f"POST /{status}", **served)
+        script.add("request_end", (time + 1) * MS, id=0, outcome=1, status=status)
+    script.samples(["main", "spin"], 940, start=50 * MS)
+    return script.add("request_start", 900 * MS, id=0, name="GET /slow", **served)
+
+
 def hostile():
     """Each of HOSTILE in every place where a traced program's text can be."""
     script = Script(host=HOSTILE[0], command=HOSTILE[4], events="cpu,sched")

@@ -19,7 +19,8 @@
 
 struct snapshot {
 	int fd;
-	uint64_t time; /* What it must cover. */
+	uint64_t time;	/* What it must cover. */
+	uint64_t since; /* What it may leave out lies before this. */
 	bool fed;
 	uint64_t ticket; /* Of a client's request, or 0. */
 	ring_done_fn *done;
@@ -82,9 +83,9 @@ static void *ring_thread(void *arg)
 	return NULL;
 }
 
-static struct tracer_error *image_of(struct ring *ring, struct ring_image *image)
+static struct tracer_error *image_of(struct ring *ring, uint64_t since, struct ring_image *image)
 {
-	TRY(ring_image_take(image, &ring->store));
+	TRY(ring_image_take(image, &ring->store, since));
 	return attachment_list_take(&image->attachments, ring->writer);
 }
 
@@ -92,7 +93,7 @@ static void take_image(void *arg)
 {
 	struct ring *ring = arg;
 	struct snapshot *snapshot = snapshot_at(ring, ring->imaged);
-	snapshot->error = image_of(ring, &snapshot->image);
+	snapshot->error = image_of(ring, snapshot->since, &snapshot->image);
 	__atomic_add_fetch(&ring->imaged, 1, __ATOMIC_RELEASE);
 	sem_post(&ring->work);
 }
@@ -120,9 +121,11 @@ static bool enqueue(struct ring *ring, int fd, struct snapshot snapshot)
 	if (snapshot.fd < 0)
 		return false;
 	snapshot.time = snapshot.time ?: now_ns();
-	registry_for_each(ring_feeders, feeder)
-		feeder->request(ring->writer);
-	snapshot.fed = feeders_ready(ring->writer);
+	if (!snapshot.fed) {
+		registry_for_each(ring_feeders, feeder)
+			feeder->request(ring->writer);
+		snapshot.fed = feeders_ready(ring->writer);
+	}
 	*snapshot_at(ring, ring->requested++) = snapshot;
 	return true;
 }
@@ -131,6 +134,16 @@ bool ring_snapshot(struct writer *writer, int fd, ring_done_fn *done, void *arg)
 {
 	struct ring *ring = writer_module(writer, &ring_module);
 	return ring && enqueue(ring, fd, (struct snapshot){ .done = done, .arg = arg });
+}
+
+bool ring_snapshot_since(struct writer *writer, uint64_t since, int fd, ring_done_fn *done,
+			 void *arg)
+{
+	struct ring *ring = writer_module(writer, &ring_module);
+	struct snapshot snapshot = {
+		.time = writer_time(writer), .since = since, .fed = true, .done = done, .arg = arg
+	};
+	return ring && enqueue(ring, fd, snapshot);
 }
 
 static bool ring_message(struct writer *writer, void *state, const struct message *message)
@@ -195,7 +208,7 @@ static struct tracer_error *ring_sink_finish(struct sink *sink)
 	struct ring *ring = (struct ring *)sink;
 	join_thread(ring);
 	scoped(ring_image_deinit) struct ring_image image = { 0 };
-	TRY(image_of(ring, &image));
+	TRY(image_of(ring, 0, &image));
 	/* The output may be memory too; this way the trace moves there instead of doubling. */
 	ring_store_deinit(&ring->store);
 	uint64_t bytes;

@@ -12,6 +12,9 @@ typedef void ring_done_fn(struct writer *writer, void *arg, uint64_t bytes,
  * on. done may be NULL. False if the recording has no ring, or too many snapshots are under way.
  */
 bool ring_snapshot(struct writer *writer, int fd, ring_done_fn *done, void *arg);
+/* The same for the segments from that time to the writer's, without asking the feeders. */
+bool ring_snapshot_since(struct writer *writer, uint64_t since, int fd, ring_done_fn *done,
+			 void *arg);
 
 /* A module that holds data back until a snapshot asks. Called whether or not it is active. */
 struct ring_feeder {

@@ -102,16 +102,20 @@ static struct stored_segment *segment_copy(const struct stored_segment *segment)
 	return copy;
 }
 
-struct tracer_error *ring_image_take(struct ring_image *image, const struct ring_store *store)
+struct tracer_error *ring_image_take(struct ring_image *image, const struct ring_store *store,
+				     uint64_t since)
 {
 	if (!newest(store))
 		return tracer_error_create(-EAGAIN, "the ring is still empty; try again");
-	if (!vec_ensure(&image->segments, store->segments.count))
-		return tracer_error_nomem();
+	struct stored_segment **segments = store->segments.items;
 	size_t closed = store->segments.count - 1;
+	for (; closed && segments[1]->first.first_time < since; closed--)
+		segments++;
+	if (!vec_ensure(&image->segments, closed + 1))
+		return tracer_error_nomem();
 	for (size_t i = 0; i < closed; i++) {
-		image->segments.items[i] = store->segments.items[i];
-		__atomic_add_fetch(&store->segments.items[i]->references, 1, __ATOMIC_RELAXED);
+		image->segments.items[i] = segments[i];
+		__atomic_add_fetch(&segments[i]->references, 1, __ATOMIC_RELAXED);
 	}
 	image->segments.items[closed] = segment_copy(newest(store));
 	return image->segments.items[closed] ? NULL : tracer_error_nomem();

@@ -23,8 +23,12 @@ struct tracer_error *ring_store_add(struct ring_store *store, const struct chunk
 uint64_t ring_store_start_time(const struct ring_store *store);
 void ring_store_deinit(struct ring_store *store);
 
-/* image starts zeroed, and needs ring_image_deinit() even after a failure. */
-struct tracer_error *ring_image_take(struct ring_image *image, const struct ring_store *store);
+/*
+ * Leaves out the segments that end before `since`. image starts zeroed, and needs
+ * ring_image_deinit() even after a failure.
+ */
+struct tracer_error *ring_image_take(struct ring_image *image, const struct ring_store *store,
+				     uint64_t since);
 /* Writes a finished trace, letting go of each segment as it goes. Gives the trace's size. */
 struct tracer_error *ring_image_write(struct ring_image *image, int fd, uint64_t *ret);
 void ring_image_deinit(struct ring_image *image);

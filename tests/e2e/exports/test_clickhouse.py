@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 from support.harness import ROOT, TRACECTL, report, run, running, wait_until
-from support.scripted import MS, REAL_START, hostile, profile
+from support.scripted import MS, REAL_START, hostile, profile, shop
 
 SHIPPED = ROOT / "packaging/clickhouse"
 SERVER = shutil.which("clickhouse-server", path=os.environ["PATH"] + ":/usr/sbin")
@@ -76,6 +76,7 @@ def test_the_fleets_top_functions_are_the_sum_of_its_reports(ports, tmp_path):
     for i in range(2):
         script = profile(host="alpha", start_real_ns=str(REAL_START + i)).flush(500 * MS)
         files.append(script.samples(["main", f"only{i}"], 7).write(traces / f"{i}.trc"))
+    files.append(shop(host="gamma").write(traces / "shop.trc"))
     (traces / "copy.trc").write_bytes(files[1].read_bytes())
     (traces / "growing.trc").write_bytes(files[2].read_bytes()[:-1])
     # A recorder that has been suspended for long, halfway through.
@@ -123,6 +124,9 @@ def test_the_fleets_top_functions_are_the_sum_of_its_reports(ports, tmp_path):
     queries = [query for query in (SHIPPED / "queries.sql").read_text().split(";") if query.strip()]
     answers = [select(ports[1], query) for query in queries]
     assert all(answers)
+    served = {row["name"]: (int(row["total_ns"]), int(row["errors"])) for row in answers[-2]}
+    assert served == {"GET /cart/{id}": (12 * MS, 0), "POST /404": (MS, 1), "POST /503": (MS, 1)}
+    assert "spin" in next(row["worst"] for row in answers[-1] if row["host"] == "gamma")
     for answer, key in zip(answers, ("self", "cumul")):
         wanted = collections.Counter()
         for file in files:

@@ -252,7 +252,8 @@ def test_perf_data_on_a_pipe(trace):
 
 def test_rows_have_the_host_and_the_wall_clock(trace):
     rows = [json.loads(line) for line in export(trace, "rows").splitlines()]
-    assert len({tuple(row) for row in rows}) == 1 and len(rows) == len(dump(trace))
+    assert len({tuple(row) for row in rows}) == 1
+    assert sum(row["kind"] != "finding" for row in rows) == len(dump(trace))
     (mark,) = [row for row in rows if row["kind"] == "mark"]
     assert (mark["host"], mark["time_ns"], mark["name"]) == (
         "scripted",

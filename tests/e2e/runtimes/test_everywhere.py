@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support import otlp
 from support.harness import daemon, dump, need, needs_root, record, report, rows_by, run
 from support.harness import recording, running, tell, tracectl
 from support.python_programs import PYTHON, SCENES, SERVER
@@ -126,11 +127,31 @@ def test_pprof_has_the_lines(played, tmp_path):
     assert f"shares {played.script}:{played.truths['one quarter'][0][2]}\n" in text
 
 
-def test_perf_data_has_only_addresses_and_so_the_interpreter(played, tmp_path):
+def test_perf_finds_the_functions_beside_its_data(played, tmp_path):
     need("perf")
-    tracectl("export", "-f", "perf", "-i", played.trace, "-o", tmp_path / "perf.data")
+    tracectl("export", "-f", "perf", "-i", played.trace, "-o", "perf.data", cwd=tmp_path)
+    text = run("perf", "script", "-i", tmp_path / "perf.data", "-F", "ip,sym,dso").stdout
+    theirs = [re.findall(r"^\s*\w+ (.*) \(.*\.names\)$", s, re.M) for s in text.split("\n\n")]
+    ours = [
+        [frame["function"] for frame in stack if frame["runtime"] == "python"]
+        for stack in frames_of(played.trace, "sample")
+    ]
+    assert list(filter(None, theirs)) == list(filter(None, ours))
+    assert NESTED in text and LOOP not in text
+
+
+def test_perf_data_on_a_pipe_has_only_addresses_and_so_the_interpreter(played, tmp_path):
+    need("perf")
+    done = tracectl("export", "-f", "perf", "-i", played.trace, text=False)
+    (tmp_path / "perf.data").write_bytes(done.stdout)
     text = run("perf", "script", "-i", tmp_path / "perf.data").stdout
     assert text.count(LOOP) > 100
+
+
+def test_otlp_has_the_runtime(played):
+    done = tracectl("export", "-f", "otlp", "-i", played.trace, text=False)
+    spin = otlp.profiles(done.stdout)[-1].frames["spin"]
+    assert (spin.type, spin.place[0]) == ("cpython", played.script)
 
 
 def test_a_container(tmp_path, trace):
