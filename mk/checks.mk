@@ -121,6 +121,14 @@ check-vm:
 	$(Q)scripts/install-packages build test deb vm
 	$(Q)$(MAKE) -j$(JOBS) test-vm
 
+# Fresh Debians, other compilers and the newest libbpf: a whole build for each. PORTS_CACHE keeps
+# the roots between runs, and PORTS_FLAGS goes to each make, as in PORTS_FLAGS=CFLAGS=-O0.
+.PHONY: check-ports
+check-ports:
+	$(Q)scripts/install-packages build test vm
+	$(Q)$(MAKE) -j$(JOBS) all $(BUILD)/tests/workloads/scripted
+	TRACER_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest --timeout 5400 tests/ports $(TESTS)
+
 # make check-runtimes runs tests/e2e/runtimes on every version in scripts/runtimes/, not only on
 # Debian's. RUNTIMES chooses among those lists, as in RUNTIMES='python ruby'.
 RUNTIMES ?= $(filter-out peers,$(notdir $(wildcard scripts/runtimes/*)))

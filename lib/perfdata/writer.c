@@ -134,12 +134,12 @@ struct tracer_error *perf_writer_finish(struct perf_writer *writer, FILE *out)
 	if (fflush(writer->records) || ferror(writer->records))
 		return tracer_error_create(errno, "write a temporary file (set TMPDIR to move it)");
 	struct perf_header header = {
-		.magic = PERF_MAGIC,
 		.size = sizeof(header),
 		.attr_size = ATTR_SIZE + sizeof(struct perf_section),
 		.data.size = (uint64_t)ftello(writer->records),
 		.features = { 1 << PERF_FEATURE_NRCPUS | 1 << PERF_FEATURE_EVENT_DESC },
 	};
+	memcpy(header.magic, PERF_MAGIC, sizeof(header.magic));
 	for (size_t i = 0; i < ARRAY_SIZE(writer->strings); i++)
 		header.features[0] |= (uint64_t)(writer->strings[i] != NULL) << i;
 	scoped(buf_deinit) struct buf front = { 0 };

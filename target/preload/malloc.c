@@ -16,13 +16,21 @@ void sdallocx(void *block, size_t size, int flags);
 extern struct next first_next[] __asm__("__start_next_functions");
 extern struct next last_next[] __asm__("__stop_next_functions");
 
-/* Since glibc 2.34, dlsym() allocates only when it fails, which it does not for malloc itself. */
+/* Volatile, because dlsym() is declared as a function that calls nothing of ours. */
+static __thread volatile bool is_finding;
+
+/*
+ * Since glibc 2.34, dlsym() allocates only when it fails, which it does not for malloc itself.
+ * Before, it calls calloc() first, and manages without if that fails.
+ */
 void *symbol_find(void *handle, const char *name)
 {
 	KEEP_ERRNO;
 	uint64_t credit = heap_thread.credit;
 	heap_thread.credit = UINT64_MAX; /* Its error message is not the program's. */
+	is_finding = true;
 	void *symbol = dlsym(handle, name);
+	is_finding = false;
 	while (!symbol && dlerror())
 		;
 	heap_thread.credit = credit;
@@ -71,6 +79,8 @@ EXPORT void free(void *block)
 
 EXPORT void *calloc(size_t count, size_t size)
 {
+	if (unlikely(is_finding))
+		return NULL;
 	return HOOK_ALLOCATE(count * size, next_calloc()(count, size));
 }
 

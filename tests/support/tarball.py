@@ -12,6 +12,12 @@ CONDA = Path(os.environ.get("DIST_CONDA", BUILD / "dist/conda"))
 SYSROOT = CONDA / f"{os.uname().machine}-conda-linux-gnu/sysroot"
 
 
+def assert_every_source_works(doctor):
+    failing = {row["name"]: row for row in json.loads(doctor.stdout)["rows"] if not row["works"]}
+    # No service runs, and the machine may lack the hardware.
+    assert failing.keys() <= {"daemon", "cycles", "pt"}, failing
+
+
 class Container:
     """A privileged container on the host's processes, with the tarball in /opt."""
 
@@ -47,12 +53,19 @@ class Container:
         assert ";burn" in self.tracectl("export", "--format", "folded", "-o", "-").stdout
         assert self.tracectl("report").stdout
 
-    def check_the_heap_and_instructions_of_its_own_program(self):
+    def compile(self, name, *args, **kwargs):
         old_glibc = f"--sysroot={SYSROOT}", f"-B{SYSROOT}/usr/lib64", f"-L{SYSROOT}/usr/lib64"
-        source = ROOT / "tests/workloads/heap_ledger.c"
-        run(
-            "cc", "-O2", "-D_GNU_SOURCE", "-pthread", *old_glibc, source, "-o", self.root / "ledger"
-        )
+        run("cc", "-O2", "-D_GNU_SOURCE", *old_glibc, *args, "-o", self.root / name, **kwargs)
+
+    def check_every_source(self):
+        """doctor tries each on /bin/true, which has neither threads nor libdl."""
+        if not (self.root / "bin/true").exists():
+            (self.root / "bin").mkdir()
+            self.compile("bin/true", "-xc", "-", input="int main(void) { return 0; }")
+        assert_every_source_works(run(*self.argv, "doctor", "--json", status=None))
+
+    def check_the_heap_of_its_own_program(self):
+        self.compile("ledger", "-pthread", ROOT / "tests/workloads/heap_ledger.c")
         done = self.tracectl("record", "-e", "heap", "--heap-interval", 1, "--", "/ledger", 50)
         ledger = {row[0]: int(row[1]) for row in map(str.split, done.stdout.splitlines())}
         found = dict.fromkeys(ledger, 0)
@@ -60,6 +73,3 @@ class Container:
             if row["stack"][0] in found:
                 found[row["stack"][0]] += row["allocs"]
         assert found == ledger and ledger["by_malloc"] > 0
-
-        self.tracectl("record", "-e", "insn", "--", "/ledger", 1)
-        assert "by_malloc" in self.tracectl("report", "insn", "--limit", 0).stdout

@@ -57,7 +57,8 @@ def test_install_from_the_tarball(tmp_path):
     shutil.copytree(SYSROOT / "lib64", tmp_path / "lib64", symlinks=True)
     (tmp_path / "lib").symlink_to("lib64")
     container.check_a_process_of_the_hosts()
-    container.check_the_heap_and_instructions_of_its_own_program()
+    container.check_the_heap_of_its_own_program()
+    container.check_every_source()
 
 
 @pytest.mark.parametrize("shell", SHELLS)
