@@ -213,6 +213,12 @@ static size_t callers_put(struct buf *out, const struct tracer_reader *reader, s
 	return shown;
 }
 
+uint64_t code_telling_identity(const struct tracer_reader *reader, uint32_t stack)
+{
+	struct code code = code_telling(reader, stack);
+	return code.stack ? code_identity(code) : 0;
+}
+
 void code_put_with_callers(struct buf *out, const struct tracer_reader *reader, struct code code,
 			   size_t count)
 {

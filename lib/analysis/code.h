@@ -57,6 +57,8 @@ void code_put(struct buf *out, const struct tracer_reader *reader, struct code c
 
 /* The innermost function of the most telling origin. Its stack is 0 if there is none. */
 struct code code_telling(const struct tracer_reader *reader, uint32_t stack);
+/* Its code_identity(), or 0: equal for the stacks that people would call by one function. */
+uint64_t code_telling_identity(const struct tracer_reader *reader, uint32_t stack);
 /* Appends "flush < save < main": this function and its most telling callers, count in all. */
 void code_put_with_callers(struct buf *out, const struct tracer_reader *reader, struct code code,
 			   size_t count);

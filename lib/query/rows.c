@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <stdarg.h>
 
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define ORDER_KEY_LIMIT 4
 #define FEW_ROWS 32 /* Not worth a sort of their own. */
 

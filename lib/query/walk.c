@@ -40,7 +40,7 @@ static struct tracer_error *events_follow(struct tracer_reader *reader,
 static int task_compare(const void *left, const void *right)
 {
 	const struct task *a = *(struct task *const *)left, *b = *(struct task *const *)right;
-	return (a->index > b->index) - (a->index < b->index);
+	return COMPARE(a->index, b->index);
 }
 
 static struct tracer_error *living_end(const struct model *model, struct threads *threads)

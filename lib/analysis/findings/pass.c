@@ -1,10 +1,12 @@
 /* The one pass that shows the trace to every rule. */
+#include <assert.h>
 #include <stdalign.h>
 
 #include "analysis/cpu/samples.h"
 #include "analysis/findings/findings.h"
 #include "analysis/findings/ranking.h"
 #include "analysis/latency/wait_spans.h"
+#include "base/map_owned.h"
 #include "query/walk.h"
 
 struct active_rule {
@@ -16,6 +18,8 @@ struct active_rule {
 struct pass {
 	struct diagnosis diagnosis; /* First, so that one leads to the other. */
 	VEC(struct active_rule) rules;
+	/* Those that take each kind of event, and requests: a bit for each index in rules. */
+	uint32_t event_rules[EVENT_KIND_LIMIT], request_rules;
 	struct wait_receiver receiver;
 	struct wait_walk waits;
 	bool has_requests;
@@ -42,6 +46,8 @@ static void pass_deinit(struct pass *pass)
 	request_tracker_deinit(&pass->diagnosis.requests);
 	vec_deinit(&pass->diagnosis.findings);
 	intern_deinit(&pass->diagnosis.texts);
+	purposes_deinit(&pass->diagnosis.purposes);
+	map_free_all(&pass->diagnosis.connections);
 }
 
 static void *rule_thread(const struct active_rule *active, void *thread)
@@ -88,9 +94,10 @@ static struct tracer_error *request_show(void *arg, const struct request_span *r
 	if (!request_is_selected(pass->diagnosis.reader, request) ||
 	    request->end_ns < pass->diagnosis.from_ns || request->start_ns > pass->diagnosis.to_ns)
 		return NULL;
-	vec_for_each(&pass->rules, active)
-		if (active->rule->request)
-			TRY(active->rule->request(&pass->diagnosis, active->state, request));
+	for (uint32_t rules = pass->request_rules; rules;) {
+		const struct active_rule *active = &pass->rules.items[mask_pop(&rules)];
+		TRY(active->rule->request(&pass->diagnosis, active->state, request));
+	}
 	return NULL;
 }
 
@@ -124,6 +131,21 @@ static struct tracer_error *wait_show(void *arg, const struct wait_span *found)
 	return NULL;
 }
 
+static struct tracer_error *connection_note(struct diagnosis *diagnosis,
+					    const struct event_socket *socket)
+{
+	struct connection *connection =
+		map_get_zeroed(&diagnosis->connections, socket->name, sizeof(*connection));
+	if (!connection)
+		return tracer_error_nomem();
+	connection->accepted = socket->flags & SOCKET_ACCEPTED;
+	connection->peer_pid = (uint32_t)socket->peer_pid ?: connection->peer_pid;
+	if (socket->peer_comm)
+		snprintf(connection->peer_comm, COMM_SIZE, "%s",
+			 reader_string(diagnosis->reader, (uint32_t)socket->peer_comm));
+	return NULL;
+}
+
 static struct tracer_error *event_show(void *arg, void *state, const struct tracer_event *event)
 {
 	struct pass *pass = arg;
@@ -141,10 +163,14 @@ static struct tracer_error *event_show(void *arg, void *state, const struct trac
 		if (pass->has_states && (kind & WAIT_KINDS))
 			TRY(sleeper_event(&pass->waits, thread, event));
 	}
-	vec_for_each(&pass->rules, active)
-		if ((active->rule->kinds & kind) && (selected || active->rule->unfiltered))
+	if (event->kind == EVENT_socket)
+		TRY(connection_note(&pass->diagnosis, &event->socket));
+	for (uint32_t rules = pass->event_rules[event->kind]; rules;) {
+		const struct active_rule *active = &pass->rules.items[mask_pop(&rules)];
+		if (selected || active->rule->unfiltered)
 			TRY(active->rule->event(&pass->diagnosis, active->state,
 						rule_thread(active, thread), event));
+	}
 	return pass->has_requests ? request_tracker_apply(&pass->diagnosis.requests, reader, event)
 				  : NULL;
 }
@@ -179,6 +205,11 @@ static struct tracer_error *rules_start(struct pass *pass, struct thread_ops *op
 			return tracer_error_nomem();
 		ops->state_size = offset + rule->thread_size;
 		ops->kinds |= rule->kinds;
+		assert(pass->rules.count <= 8 * sizeof(pass->request_rules));
+		uint32_t bit = 1u << (pass->rules.count - 1);
+		pass->request_rules |= rule->request ? bit : 0;
+		for (uint32_t kind = 0; kind < EVENT_KIND_LIMIT; kind++)
+			pass->event_rules[kind] |= rule->kinds & KIND_BIT(kind) ? bit : 0;
 	}
 	return NULL;
 }

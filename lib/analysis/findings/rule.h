@@ -23,7 +23,7 @@
  */
 #pragma once
 
-#include "analysis/latency/waits.h"
+#include "analysis/latency/wait_purpose.h"
 #include "analysis/requests/tracker.h"
 #include "base/registry.h"
 
@@ -54,6 +54,13 @@ struct time_split {
 	uint64_t running_ns, runnable_ns, blocked_ns;
 };
 
+/* What is known of a socket. A rule that learns more of its peer may fill that in. */
+struct connection {
+	uint32_t peer_pid;
+	char peer_comm[COMM_SIZE];
+	bool accepted; /* It is a server's end. */
+};
+
 struct diagnosis {
 	struct tracer_reader *reader;
 	uint64_t from_ns, to_ns;
@@ -63,6 +70,8 @@ struct diagnosis {
 	/* Private. */
 	VEC(struct finding) findings;
 	struct intern texts;
+	struct purposes purposes;
+	struct map connections;
 };
 
 /* REGISTER(rules, ...). Every function is optional. Both states start as zeros. */
@@ -117,6 +126,19 @@ void *diagnosis_thread(const struct diagnosis *diagnosis, const struct rule *rul
 /* The request that the thread itself, and not a goroutine on it, owes or awaits; or NULL. */
 const struct request_span *diagnosis_request(const struct diagnosis *diagnosis, uint32_t tid,
 					     enum request_role role);
+
+static inline struct purpose diagnosis_purpose(struct diagnosis *diagnosis,
+					       const struct wait_span *span)
+{
+	return purpose_of(&diagnosis->purposes, diagnosis->reader, span);
+}
+
+/* By the name of a file; NULL if that is no socket. */
+static inline struct connection *diagnosis_connection(const struct diagnosis *diagnosis,
+						      uint64_t file)
+{
+	return map_get(&diagnosis->connections, file);
+}
 
 /* Pieces of a sentence, which last as long as the diagnosis. */
 const char *diagnosis_printf(struct diagnosis *diagnosis, const char *fmt, ...)

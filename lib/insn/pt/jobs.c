@@ -128,8 +128,6 @@ struct tracer_error *pt_jobs_add(struct pt_jobs *jobs, const struct pt_sideband 
 	return cut(jobs, stream, sideband->config.flags & PT_SNAPSHOT ? 1 : JOB_SIZE);
 }
 
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
 static int by_stream(const void *left, const void *right)
 {
 	const struct pt_job *a = left, *b = right;

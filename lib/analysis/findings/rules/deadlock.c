@@ -3,7 +3,6 @@
  * they are not, it is a process in which a thread wants a lock and none is left to wake another.
  */
 #include "analysis/findings/rule.h"
-#include "analysis/latency/wait_purpose.h"
 #include "text/safe.h"
 
 #define THREADS_NAMED 6
@@ -18,7 +17,6 @@ struct stuck {
 };
 
 struct deadlock {
-	struct purposes purposes;
 	VEC(struct stuck) stuck;
 	struct map indexes; /* Into stuck, by tid. */
 	struct map hopeful; /* The pids with a thread that runs, or that something may wake. */
@@ -31,7 +29,6 @@ struct deadlock_thread {
 static void deadlock_deinit(void *state)
 {
 	struct deadlock *deadlock = state;
-	purposes_deinit(&deadlock->purposes);
 	vec_deinit(&deadlock->stuck);
 	map_deinit(&deadlock->indexes);
 	map_deinit(&deadlock->hopeful);
@@ -44,7 +41,7 @@ static struct tracer_error *deadlock_wait(struct diagnosis *diagnosis, void *sta
 	if (span->ender != ENDER_NOBODY)
 		return NULL;
 	((struct deadlock_thread *)own)->waits_for_ever = span->only_threads_wake;
-	struct purpose purpose = purpose_of(&deadlock->purposes, diagnosis->reader, span);
+	struct purpose purpose = diagnosis_purpose(diagnosis, span);
 	if (purpose.kind != PURPOSE_LOCK && !span->owner_tid)
 		return NULL;
 	if (purpose.kind != PURPOSE_LOCK)

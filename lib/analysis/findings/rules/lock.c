@@ -38,7 +38,6 @@ struct lock {
 };
 
 struct locks {
-	struct purposes purposes;
 	struct map indexes;
 	VEC(struct lock) all;
 	struct intern holder_keys;
@@ -61,7 +60,6 @@ static void locks_deinit(void *state)
 	intern_deinit(&locks->holder_keys);
 	map_deinit(&locks->indexes);
 	map_deinit(&locks->survivors);
-	purposes_deinit(&locks->purposes);
 }
 
 static struct tracer_error *lock_sample(struct diagnosis *diagnosis, void *state, void *own,
@@ -102,9 +100,9 @@ static struct holder holder_find(struct diagnosis *diagnosis, uint64_t key,
 static uint32_t holder_keep(struct locks *locks, const struct tracer_reader *reader,
 			    struct holder holder)
 {
-	struct code code = code_telling(reader, holder.activity.stack ?: holder.stack);
 	uint64_t key[] = { (uintptr_t)holder.name, holder.stack, holder.activity.blocked,
-			   holder.activity.syscall, code.stack ? code_identity(code) : 0 };
+			   holder.activity.syscall,
+			   code_telling_identity(reader, holder.activity.stack ?: holder.stack) };
 	uint32_t id = intern_add(&locks->holder_keys, key, sizeof(key));
 	if (!id || !vec_ensure(&locks->holders, id))
 		return 0;
@@ -117,8 +115,8 @@ static uint32_t holder_keep(struct locks *locks, const struct tracer_reader *rea
 
 static uint64_t code_key(const struct tracer_reader *reader, struct purpose purpose)
 {
-	struct code code = code_telling(reader, purpose.callers);
-	return hash_number(code.stack ? code_identity(code) : 0) ^ (uintptr_t)purpose.noun;
+	return hash_number(code_telling_identity(reader, purpose.callers)) ^
+	       (uintptr_t)purpose.noun;
 }
 
 static struct lock *lock_get(struct diagnosis *diagnosis, struct locks *locks, uint64_t key,
@@ -226,7 +224,7 @@ static struct tracer_error *lock_wait(struct diagnosis *diagnosis, void *state, 
 	struct lock_thread *thread = own;
 	if (!span->weight_ns)
 		return NULL;
-	struct purpose purpose = purpose_of(&locks->purposes, diagnosis->reader, span);
+	struct purpose purpose = diagnosis_purpose(diagnosis, span);
 	if (span->claimed || purpose.kind != PURPOSE_LOCK) {
 		activity_note_wait(&thread->recent, span, purpose);
 		if (purpose.kind == PURPOSE_OTHER && !span->sampled)

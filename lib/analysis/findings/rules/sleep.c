@@ -5,7 +5,6 @@
  */
 #include "analysis/code.h"
 #include "analysis/findings/costs.h"
-#include "analysis/latency/wait_purpose.h"
 #include "syscall/table.h"
 
 /* An event loop that answers this soon after a timer has woken it was waiting for that timer. */
@@ -14,10 +13,8 @@
 #define LONG_POLL_NS SEC
 
 struct sleeps {
-	struct purposes purposes;
 	struct costs in_code;  /* By function. */
 	struct costs in_loops; /* By the name of the request. */
-	struct map accepted;   /* A set of sockets. */
 	struct map askers;     /* A set: the open requests that have made one of their own. */
 };
 
@@ -36,11 +33,9 @@ static const struct rule sleep_rule;
 static void sleeps_deinit(void *state)
 {
 	struct sleeps *sleeps = state;
-	purposes_deinit(&sleeps->purposes);
 	costs_deinit(&sleeps->in_code);
 	costs_deinit(&sleeps->in_loops);
 	map_deinit(&sleeps->askers);
-	map_deinit(&sleeps->accepted);
 }
 
 static struct tracer_error *sleep_charge(struct costs *costs, uint64_t key,
@@ -55,18 +50,12 @@ static struct tracer_error *sleep_charge(struct costs *costs, uint64_t key,
 	return NULL;
 }
 
-static uint64_t function_of(const struct tracer_reader *reader, uint32_t stack)
-{
-	struct code code = code_telling(reader, stack);
-	return code.stack ? code_identity(code) : 0;
-}
-
 static struct tracer_error *sleep_wait(struct diagnosis *diagnosis, void *state, void *own,
 				       const struct wait_span *span)
 {
 	struct sleeps *sleeps = state;
 	struct sleep_thread *thread = own;
-	struct purpose purpose = purpose_of(&sleeps->purposes, diagnosis->reader, span);
+	struct purpose purpose = diagnosis_purpose(diagnosis, span);
 	bool for_events =
 		span->syscall && syscall_info_or_opaque(span->syscall - 1)->traits & TRAIT_IDLE;
 	bool by_timer = span->ender == ENDER_INTERRUPT && span->interrupt == INTERRUPT_TIMER;
@@ -89,8 +78,9 @@ static struct tracer_error *sleep_wait(struct diagnosis *diagnosis, void *state,
 		return NULL;
 	struct wait_span outside = *span;
 	outside.stack = purpose.callers;
-	return sleep_charge(&sleeps->in_code, function_of(diagnosis->reader, outside.stack),
-			    &outside, owed);
+	return sleep_charge(&sleeps->in_code,
+			    code_telling_identity(diagnosis->reader, outside.stack), &outside,
+			    owed);
 }
 
 static struct tracer_error *sleep_event(struct diagnosis *diagnosis, void *state, void *own,
@@ -98,14 +88,11 @@ static struct tracer_error *sleep_event(struct diagnosis *diagnosis, void *state
 {
 	struct sleeps *sleeps = state;
 	struct sleep_thread *thread = own;
-	if (event->kind == EVENT_socket)
-		return !(event->socket.flags & SOCKET_ACCEPTED) ||
-				       map_insert(&sleeps->accepted, event->socket.name)
-			       ? NULL
-			       : tracer_error_nomem();
 	const struct event_syscall *call = &event->syscall;
-	if (!thread || call->ret <= 0 || call->goroutine ||
-	    !map_find(&sleeps->accepted, call->file))
+	if (!thread || call->ret <= 0 || call->goroutine)
+		return NULL;
+	const struct connection *connection = diagnosis_connection(diagnosis, call->file);
+	if (!connection || !connection->accepted)
 		return NULL;
 	bool answers =
 		call->file == thread->unanswered && syscall_has((uint32_t)call->nr, TRAIT_WRITES);
@@ -117,8 +104,8 @@ static struct tracer_error *sleep_event(struct diagnosis *diagnosis, void *state
 		thread->streaming = owed->serial;
 	if (answers && thread->since_read.count) {
 		uint32_t stack = cost_stack(diagnosis, &thread->since_read);
-		struct cost *cost =
-			costs_get(&sleeps->in_code, function_of(diagnosis->reader, stack));
+		struct cost *cost = costs_get(&sleeps->in_code,
+					      code_telling_identity(diagnosis->reader, stack));
 		if (!cost)
 			return tracer_error_nomem();
 		TRY(cost_merge(cost, &thread->since_read));
@@ -158,8 +145,9 @@ static struct tracer_error *sleep_request(struct diagnosis *diagnosis, void *sta
 	if (span.end_ns > span.start_ns) {
 		thread->end_ns = 0;
 		span.weight_ns = span.end_ns - span.start_ns;
-		return sleep_charge(&sleeps->in_code, function_of(diagnosis->reader, span.stack),
-				    &span, request);
+		return sleep_charge(&sleeps->in_code,
+				    code_telling_identity(diagnosis->reader, span.stack), &span,
+				    request);
 	}
 	if (asked || request->flags & REQUEST_LONG_POLL || request->blocked_ns >= LONG_POLL_NS ||
 	    thread->timer_ns <= request->seen_ns ||
@@ -193,7 +181,7 @@ static const struct rule sleep_rule = {
 	.needs = KIND_BIT(EVENT_socket),
 	.state_size = sizeof(struct sleeps),
 	.thread_size = sizeof(struct sleep_thread),
-	.kinds = KIND_BIT(EVENT_socket) | KIND_BIT(EVENT_syscall),
+	.kinds = KIND_BIT(EVENT_syscall),
 	.unfiltered = true,
 	.event = sleep_event,
 	.wait = sleep_wait,

@@ -4,7 +4,6 @@
  * or needs for a request of its own. A process that a request runs is a peer too.
  */
 #include "analysis/findings/costs.h"
-#include "analysis/latency/wait_purpose.h"
 #include "base/map_owned.h"
 #include "syscall/table.h"
 #include "text/units.h"
@@ -23,12 +22,6 @@ enum {
 	BACKGROUND = 1,
 };
 
-struct connection {
-	uint32_t peer_pid;
-	char peer_comm[COMM_SIZE];
-	bool accepted;
-};
-
 /* The quick requests that an open one has made. The last stands for them. */
 struct series {
 	uint64_t total_ns, count;
@@ -37,11 +30,9 @@ struct series {
 };
 
 struct peers {
-	struct purposes purposes;
 	struct costs costs;
-	struct map connections; /* By a socket's name. */
-	struct map series;	/* By the serial of the server's request. */
-	struct map served;	/* By pid: how long its requests were blocked. */
+	struct map series; /* By the serial of the server's request. */
+	struct map served; /* By pid: how long its requests were blocked. */
 };
 
 struct peer_thread {
@@ -56,9 +47,7 @@ static const struct rule slow_peer_rule;
 static void peers_deinit(void *state)
 {
 	struct peers *peers = state;
-	purposes_deinit(&peers->purposes);
 	costs_deinit(&peers->costs);
-	map_free_all(&peers->connections);
 	map_free_all(&peers->series);
 	map_deinit(&peers->served);
 }
@@ -66,25 +55,11 @@ static void peers_deinit(void *state)
 static struct tracer_error *peer_event(struct diagnosis *diagnosis, void *state, void *own,
 				       const struct tracer_event *event)
 {
-	struct peers *peers = state;
 	struct peer_thread *thread = own;
-	if (event->kind == EVENT_socket) {
-		const struct event_socket *socket = &event->socket;
-		struct connection *connection =
-			map_get_zeroed(&peers->connections, socket->name, sizeof(*connection));
-		if (!connection)
-			return tracer_error_nomem();
-		connection->accepted = socket->flags & SOCKET_ACCEPTED;
-		connection->peer_pid = (uint32_t)socket->peer_pid ?: connection->peer_pid;
-		if (socket->peer_comm)
-			snprintf(connection->peer_comm, COMM_SIZE, "%s",
-				 reader_string(diagnosis->reader, (uint32_t)socket->peer_comm));
-		return NULL;
-	}
 	if (!thread || !event->syscall.file || event->syscall.ret <= 0)
 		return NULL;
 	unsigned traits = syscall_info_or_opaque((uint32_t)event->syscall.nr)->traits;
-	if (traits & TRAIT_WRITES && map_find(&peers->connections, event->syscall.file))
+	if (traits & TRAIT_WRITES && diagnosis_connection(diagnosis, event->syscall.file))
 		thread->written = (uint32_t)event->syscall.file;
 	else if (traits & TRAIT_READS && thread->written == event->syscall.file)
 		thread->written = 0;
@@ -153,7 +128,7 @@ static struct tracer_error *peer_wait(struct diagnosis *diagnosis, void *state, 
 	thread->stack = in_loop ? 0 : span->stack;
 	thread->wait_end_ns = span->end_ns;
 	uint32_t tid = span->task->tid, socket = span->polled_file ?: span->file;
-	struct connection *connection = map_get(&peers->connections, socket);
+	struct connection *connection = diagnosis_connection(diagnosis, socket);
 	/* On one machine, the sender's own system call wakes the receiver. */
 	if (connection && !*connection->peer_comm && span->waker_pid &&
 	    span->waker_pid != span->task->pid) {
@@ -161,7 +136,7 @@ static struct tracer_error *peer_wait(struct diagnosis *diagnosis, void *state, 
 		memcpy(connection->peer_comm, span->waker_comm, COMM_SIZE);
 	}
 	const struct request_span *owed = diagnosis_request(diagnosis, tid, ROLE_SERVER);
-	struct purpose purpose = purpose_of(&peers->purposes, diagnosis->reader, span);
+	struct purpose purpose = diagnosis_purpose(diagnosis, span);
 	struct answer answer = { NULL, socket, 0, !owed, *span };
 	bool for_child = owed && purpose.kind == PURPOSE_CHILD;
 	if (!for_child && (in_loop || span->end_ns - span->start_ns < SLOW_ANSWER_NS ||
@@ -283,11 +258,10 @@ static struct tracer_error *peer_request(struct diagnosis *diagnosis, void *stat
 	return NULL;
 }
 
-static struct tracer_error *peer_report(struct diagnosis *diagnosis, const struct peers *peers,
-					const struct cost *cost)
+static struct tracer_error *peer_report(struct diagnosis *diagnosis, const struct cost *cost)
 {
 	const struct tracer_reader *reader = diagnosis->reader;
-	const struct connection *connection = map_get(&peers->connections, cost->user[SOCKET]);
+	const struct connection *connection = diagnosis_connection(diagnosis, cost->user[SOCKET]);
 	const char *process = "", *asked = "", *code = "";
 	if (connection && connection->peer_pid)
 		process =
@@ -333,7 +307,7 @@ static struct tracer_error *peer_finish(struct diagnosis *diagnosis, void *state
 	}
 	vec_for_each(&peers->costs.all, cost)
 		if (cost->total_ns)
-			TRY(peer_report(diagnosis, peers, cost));
+			TRY(peer_report(diagnosis, cost));
 	return NULL;
 }
 
@@ -341,7 +315,7 @@ static const struct rule slow_peer_rule = {
 	.needs = KIND_BIT(EVENT_socket),
 	.state_size = sizeof(struct peers),
 	.thread_size = sizeof(struct peer_thread),
-	.kinds = KIND_BIT(EVENT_socket) | KIND_BIT(EVENT_syscall),
+	.kinds = KIND_BIT(EVENT_syscall),
 	.unfiltered = true,
 	.event = peer_event,
 	.wait = peer_wait,

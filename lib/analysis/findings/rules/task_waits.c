@@ -9,7 +9,6 @@
 #include "analysis/code.h"
 #include "analysis/findings/costs.h"
 #include "analysis/latency/stack_weights.h"
-#include "analysis/latency/wait_purpose.h"
 #include "syscall/table.h"
 #include "text/units.h"
 
@@ -33,7 +32,6 @@ static const char *const handlers[] = {
 };
 
 struct task_waits {
-	struct purposes purposes;
 	struct costs waited; /* By process and by the function that takes the lock. */
 	struct costs others; /* The tasks that did not wait, by process and state. */
 	struct map lockers;  /* A set: the functions that were seen to take or release a lock. */
@@ -46,7 +44,6 @@ struct task_waits {
 static void task_waits_deinit(void *state)
 {
 	struct task_waits *waits = state;
-	purposes_deinit(&waits->purposes);
 	costs_deinit(&waits->waited);
 	costs_deinit(&waits->others);
 	map_deinit(&waits->lockers);
@@ -54,12 +51,6 @@ static void task_waits_deinit(void *state)
 	map_deinit(&waits->first_writes);
 	map_deinit(&waits->list_times);
 	map_deinit(&waits->previous_times);
-}
-
-static uint64_t function_of(const struct tracer_reader *reader, uint32_t stack)
-{
-	struct code code = code_telling(reader, stack);
-	return code.stack ? code_identity(code) : 0;
 }
 
 static struct tracer_error *task_waits_list(struct diagnosis *diagnosis, struct task_waits *waits,
@@ -75,9 +66,9 @@ static struct tracer_error *task_waits_list(struct diagnosis *diagnosis, struct 
 		latest->value = event->time;
 	}
 	uint64_t start = MIN(previous->value, event->time);
-	struct purpose purpose = purpose_of(
-		&waits->purposes, diagnosis->reader,
-		&(struct wait_span){ .stack = (uint32_t)tasks->stack, .in_request = true });
+	struct purpose purpose =
+		diagnosis_purpose(diagnosis, &(struct wait_span){ .stack = (uint32_t)tasks->stack,
+								  .in_request = true });
 	bool in_handler = stack_match(diagnosis->reader, purpose.callers, handlers) >= 0;
 	/* Go's semaphores and pools are channels. */
 	const char *doing = reader_string(diagnosis->reader, (uint32_t)tasks->state);
@@ -86,7 +77,7 @@ static struct tracer_error *task_waits_list(struct diagnosis *diagnosis, struct 
 		purpose = (struct purpose){ PURPOSE_LOCK, purpose.callers, channel };
 	bool held_up =
 		purpose.kind == PURPOSE_LOCK || (purpose.kind == PURPOSE_SLEEP && in_handler);
-	uint64_t function = function_of(diagnosis->reader, purpose.callers);
+	uint64_t function = code_telling_identity(diagnosis->reader, purpose.callers);
 	struct cost *cost = held_up ? costs_get(&waits->waited,
 						hash_number(function + purpose.kind) ^ event->pid)
 				    : costs_get(&waits->others, tasks->state << 32 | event->pid);
@@ -130,7 +121,8 @@ static struct tracer_error *task_waits_wait(struct diagnosis *diagnosis, void *s
 		const char *name = code_function(diagnosis->reader, code);
 		if (fnmatch("sync.(*Mutex).*Unlock", name, 0))
 			continue;
-		if (!map_insert(&waits->lockers, function_of(diagnosis->reader, span->waker.stack)))
+		if (!map_insert(&waits->lockers,
+				code_telling_identity(diagnosis->reader, span->waker.stack)))
 			return tracer_error_nomem();
 		break;
 	}
