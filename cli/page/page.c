@@ -55,6 +55,16 @@ static void filters_put(struct page *page)
 	text_put(&page->data, "}");
 }
 
+static struct tracer_error *pictures_put(void *arg)
+{
+	struct page *page = arg;
+	TRY(page_put_flames(page));
+	TRY(page_put_timeline(page));
+	TRY(page_put_requests(page));
+	TRY(page_put_heap(page));
+	return page_put_memory(page);
+}
+
 static struct tracer_error *page_fill(struct page *page, const struct summary *summary)
 {
 	page->summary = summary;
@@ -66,11 +76,7 @@ static struct tracer_error *page_fill(struct page *page, const struct summary *s
 	json_put_number(&page->data, "to", page_time(page, page->from_ns + page->duration_ns));
 	filters_put(page);
 	page_put_summary(page, summary);
-	TRY(page_put_flames(page));
-	TRY(page_put_timeline(page));
-	TRY(page_put_requests(page));
-	TRY(page_put_heap(page));
-	TRY(page_put_memory(page));
+	TRY(page_run_views_beside(page, pictures_put));
 	TRY(page_put_tables(page));
 	TRY(page_put_threads(page));
 	json_put_health(&page->data, page->input);

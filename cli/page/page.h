@@ -6,6 +6,7 @@
 
 #include "analysis/cpu/call_tree.h"
 #include "print/json.h"
+#include "views/passes.h"
 #include "views/summary.h"
 
 #define PAGE_TABLE_ROWS 1000
@@ -49,6 +50,8 @@ uint32_t page_bin(const struct page *page, uint64_t time, uint32_t bins);
 /* A view's rows, which the page owns. There are none if the trace has nothing for it. */
 struct tracer_error *page_run_view(struct page *page, const char *name, const char *by,
 				   const struct rows **ret);
+/* Runs the plain views that the summary has not, on other CPUs, while own_work gets the page. */
+struct tracer_error *page_run_views_beside(struct page *page, own_work_fn *own_work);
 
 /* Adds an element with the first rows. keys are the columns to show, or NULL for all. */
 void page_put_table(struct page *page, const char *title, const struct rows *rows, size_t limit,

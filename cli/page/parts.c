@@ -55,6 +55,21 @@ void page_put_packed(struct page *page, const char *key, const struct buf *bytes
 	text_put(&page->data, "\"");
 }
 
+/* Its rows if it has been run. Each run is a pass, so none is made twice. */
+static const struct rows *rows_known(const struct page *page, const struct view *view)
+{
+	return summary_rows_of(page->summary, view->run)
+		       ?: map_get(&page->view_rows, (uintptr_t)view);
+}
+
+static struct rows *rows_create(struct page *page, const struct view *view)
+{
+	struct rows *rows = map_get_zeroed(&page->view_rows, (uintptr_t)view, sizeof(*rows));
+	if (rows)
+		rows->limit = PAGE_TABLE_ROWS;
+	return rows;
+}
+
 struct tracer_error *page_run_view(struct page *page, const char *name, const char *by,
 				   const struct rows **ret)
 {
@@ -63,18 +78,54 @@ struct tracer_error *page_run_view(struct page *page, const char *name, const ch
 	const struct view *plain = view_find(name, NULL), *view = view_find(name, by);
 	if (!plain || !(plain->kinds & page->totals->kinds) || (by && view == plain))
 		return NULL;
-	/* Each run is a pass over the trace, so none is made twice. */
-	const struct rows *known = summary_rows_of(page->summary, view->run);
-	*ret = known ?: map_get(&page->view_rows, (uintptr_t)view);
-	if (*ret)
+	if ((*ret = rows_known(page, view)))
 		return NULL;
-	struct rows *rows = map_get_zeroed(&page->view_rows, (uintptr_t)view, sizeof(*rows));
+	struct rows *rows = rows_create(page, view);
 	if (!rows)
 		return tracer_error_nomem();
 	*ret = rows;
-	rows->limit = PAGE_TABLE_ROWS;
 	if (!view->of_totals)
 		return view_run(view, page->input, rows);
 	view->of_totals(page->reader, page->totals, rows);
 	return rows_error(rows);
+}
+
+struct early_rows {
+	const struct view *view;
+	struct rows rows;
+};
+
+typedef VEC(struct early_rows) early_rows_list;
+
+static void early_rows_deinit(early_rows_list *list)
+{
+	vec_for_each(list, early)
+		rows_deinit(&early->rows);
+	vec_deinit(list);
+}
+
+struct tracer_error *page_run_views_beside(struct page *page, own_work_fn *own_work)
+{
+	/* They join the page's only at the end, where own_work cannot meet them half made. */
+	scoped(early_rows_deinit) early_rows_list list = { 0 };
+	registry_for_each(views, view)
+		if (!view->by && !view->argument && !view->of_totals &&
+		    view->kinds & page->totals->kinds && !rows_known(page, view) &&
+		    !vec_push(&list, (struct early_rows){ view, { .limit = PAGE_TABLE_ROWS } }))
+			return tracer_error_nomem();
+	scoped_vec pass_list passes = { 0 };
+	vec_for_each(&list, early)
+		if (!vec_push(&passes, (struct pass){ early->view->run, &early->rows }))
+			return tracer_error_nomem();
+	TRY(passes_run(page->input, &passes, own_work, page));
+	vec_for_each(&list, early) {
+		if (rows_known(page, early->view))
+			continue;
+		struct rows *rows = rows_create(page, early->view);
+		if (!rows)
+			return tracer_error_nomem();
+		*rows = early->rows;
+		early->rows = (struct rows){ 0 };
+	}
+	return NULL;
 }

@@ -7,10 +7,12 @@
 #include "text/safe.h"
 #include "text/units.h"
 #include "views/findings.h"
+#include "views/passes.h"
 #include "views/subject.h"
 
 #define DEFAULT_WIDTH 100
 #define INDENT 2
+#define GLIMPSE_EVENTS 20000
 
 void summary_deinit(struct summary *summary)
 {
@@ -36,19 +38,77 @@ static size_t section_limit(const struct summary_section *section, const json_t 
 	return option_number(options, "limit", section->limit) ?: SIZE_MAX;
 }
 
-static struct tracer_error *part_read(struct input *input, const struct summary_section *section,
-				      struct summary *summary)
+/* Some of the kinds that the totals will find. */
+static struct tracer_error *kinds_glimpse(struct input *input, kind_set *ret)
 {
-	scoped_rows rows = { .limit = MAX(section_limit(section, input->options),
-					  summary->least_rows) };
 	TRY(input_restart(input));
-	TRY(section->run(input->reader, input->options, &rows));
-	TRY(rows_error(&rows));
-	bool shown = rows.count || (rows.notes.count && !section->needs_rows);
-	summary_parts *parts = shown ? &summary->parts : &summary->empty_parts;
-	if (!vec_push(parts, (struct summary_part){ section, rows }))
+	reader_keep_only(input->reader, 0);
+	for (size_t i = 0; i < GLIMPSE_EVENTS; i++) {
+		const struct tracer_event *event;
+		TRY(reader_next_until(input->reader, reader_limit_ns(input->reader), &event));
+		if (!event)
+			break;
+		if (reader_selects_event(input->reader, event))
+			*ret |= KIND_BIT(event->kind);
+	}
+	return NULL;
+}
+
+struct reading {
+	struct input *input;
+	struct summary *summary;
+	struct buf subject;
+};
+
+static void reading_deinit(struct reading *reading)
+{
+	buf_deinit(&reading->subject);
+}
+
+/* The findings' rules depend on which kinds there are, so the totals come first. */
+static struct tracer_error *opening_read(void *arg)
+{
+	struct reading *reading = arg;
+	struct summary *summary = reading->summary;
+	TRY(subject_read(reading->input, &summary->totals, &reading->subject));
+	return findings_of_input(reading->input, summary->totals.kinds, &summary->findings);
+}
+
+/* Reads the sections for these kinds that have not been read, beside own_work. */
+static struct tracer_error *parts_read(struct reading *reading, kind_set kinds,
+				       own_work_fn *own_work)
+{
+	struct summary *summary = reading->summary;
+	scoped_vec pass_list passes = { 0 };
+	/* The passes point into it. */
+	if (!vec_reserve(&summary->parts, registry_size(summary_sections)))
 		return tracer_error_nomem();
-	rows = (struct rows){ 0 };
+	registry_for_each(summary_sections, section) {
+		if ((section->kinds != ALL_KINDS && !(section->kinds & kinds)) ||
+		    summary_rows_of(summary, section->run))
+			continue;
+		size_t limit = section_limit(section, reading->input->options);
+		struct summary_part *part = &summary->parts.items[summary->parts.count++];
+		*part = (struct summary_part){ section,
+					       { .limit = MAX(limit, summary->least_rows) } };
+		if (!vec_push(&passes, (struct pass){ section->run, &part->rows }))
+			return tracer_error_nomem();
+	}
+	return passes_run(reading->input, &passes, own_work, reading);
+}
+
+static struct tracer_error *empty_parts_set_aside(struct summary *summary)
+{
+	if (!vec_reserve(&summary->empty_parts, summary->parts.count))
+		return tracer_error_nomem();
+	size_t kept = 0;
+	vec_for_each(&summary->parts, part) {
+		if (part->rows.count || (part->rows.notes.count && !part->section->needs_rows))
+			summary->parts.items[kept++] = *part;
+		else
+			summary->empty_parts.items[summary->empty_parts.count++] = *part;
+	}
+	summary->parts.count = kept;
 	return NULL;
 }
 
@@ -177,20 +237,20 @@ static const char *next_view(const struct summary *summary, const char **reason)
 
 struct tracer_error *summary_read(struct input *input, struct summary *summary)
 {
-	scoped(buf_deinit) struct buf text = { 0 };
-	TRY(subject_read(input, &summary->totals, &text));
-	TRY(findings_of_input(input, summary->totals.kinds, &summary->findings));
-	story_open(summary, text_string(&text));
-
-	registry_for_each(summary_sections, section)
-		if (section->kinds == ALL_KINDS || (section->kinds & summary->totals.kinds))
-			TRY(part_read(input, section, summary));
+	scoped(reading_deinit) struct reading reading = { input, summary };
+	/* Most sections are called for by the first events, and need not wait for the totals. */
+	kind_set early_kinds = 0;
+	TRY(kinds_glimpse(input, &early_kinds));
+	TRY(parts_read(&reading, early_kinds, opening_read));
+	TRY(parts_read(&reading, summary->totals.kinds, NULL));
+	TRY(empty_parts_set_aside(summary));
+	story_open(summary, text_string(&reading.subject));
 	vec_sort(&summary->parts, part_compare);
 	story_tell_times(summary);
 	story_tell_counts(summary, tracer_reader_lost(input->reader));
 
 	const char *reason;
-	text.size = 0;
+	scoped(buf_deinit) struct buf text = { 0 };
 	buf_printf(&text, "tracectl report %s", next_view(summary, &reason));
 	selection_put(&text, input->options);
 	rows_fact(&summary->story, "next", NULL, CELL_TEXT, cell_text(text_string(&text)));

@@ -51,9 +51,29 @@ const struct model *reader_model(const struct tracer_reader *reader)
 	return &reader->model;
 }
 
+void reader_plan(struct tracer_reader *reader)
+{
+	kind_set returned = reader->wanted & reader->filter.kinds;
+	/* A pipe goes on in the same chunk under the next filter, where kinds cannot be added. */
+	reader->decoded = (reader->input.stream ? reader->wanted : returned) | reader->needed;
+	for (uint32_t kind = 0; kind < EVENT_KIND_LIMIT; kind++) {
+		bool is_notice = NOTICE_KINDS & KIND_BIT(kind);
+		bool is_returned = returned & KIND_BIT(kind);
+		unsigned handling = is_returned ? HANDLE_RETURN : 0;
+		if (is_notice || kind == EVENT_program_name)
+			handling |= HANDLE_NOTE;
+		if ((is_notice || is_returned) &&
+		    (reader->layouts[kind].strings | reader->layouts[kind].stacks))
+			handling |= is_notice || reader->keeps & KEEP_IDS ? HANDLE_TRANSLATE
+									  : HANDLE_CLEAR;
+		reader->handling[kind] = (uint8_t)handling;
+	}
+}
+
 void reader_want(struct tracer_reader *reader, kind_set kinds)
 {
 	reader->wanted = kinds;
+	reader_plan(reader);
 }
 
 void reader_keep_only(struct tracer_reader *reader, unsigned keeps)
@@ -66,6 +86,7 @@ void reader_keep_only(struct tracer_reader *reader, unsigned keeps)
 			 (keeps & KEEP_MAPPINGS ? MODEL_MAPPING_KINDS : 0);
 	reader->model.ignores_mappings = !(keeps & KEEP_MAPPINGS);
 	reader->model.keep_history = keeps & KEEP_ENDED_TASKS;
+	reader_plan(reader);
 }
 
 void reader_on_task_end(struct tracer_reader *reader, task_end_fn *fn, void *arg)

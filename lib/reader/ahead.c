@@ -89,7 +89,8 @@ static void guesses_add(struct ahead *ahead, const struct input *input, uint64_t
 struct prefetcher *ahead_take(struct ahead *ahead, const struct input *input,
 			      const struct found_chunk *chunk, kind_set kinds, uint64_t until)
 {
-	if (input->stream || !is_worth_a_prefetcher(ahead, &chunk->header))
+	if (input->stream || ahead->prefetchers_forgone == PREFETCHER_LIMIT ||
+	    !is_worth_a_prefetcher(ahead, &chunk->header))
 		return NULL;
 	if (!ahead->owner && (ahead->eager || ++ahead->large_chunks > LARGE_CHUNKS_ALONE))
 		prefetchers_create(ahead, input->fd);

@@ -151,7 +151,7 @@ static uint32_t translate_text(struct dictionary *dictionary, struct definitions
 	return row ? row->translation : 0;
 }
 
-uint32_t dictionary_string(struct dictionary *dictionary, uint64_t local)
+uint32_t dictionary_find_string(struct dictionary *dictionary, uint64_t local)
 {
 	return translate_text(dictionary, &dictionary->local_strings, local);
 }
@@ -344,6 +344,39 @@ uint32_t dictionary_stack(struct dictionary *dictionary, uint64_t local)
 			stack = add_stack(dictionary, stack, frame);
 		entry->translation = stack;
 		entry->translated = true;
+	}
+	return stack;
+}
+
+static uint32_t import_frame(struct dictionary *dictionary, const struct dictionary *other,
+			     uint32_t id)
+{
+	union frame_buffer buffer;
+	struct frame *frame = &buffer.frame;
+	struct bytes bytes = intern_get(&other->frames, id);
+	memcpy(buffer.room, bytes.data, bytes.size);
+#define IMPORT(string) ((string) = add_string(dictionary, intern_get(&other->strings, string)))
+	IMPORT(frame->object);
+	IMPORT(frame->build_id);
+	for (uint32_t i = 0; i < frame->name_count; i++) {
+		IMPORT(frame->names[i].function);
+		IMPORT(frame->names[i].file);
+	}
+	return add_frame(dictionary, frame);
+}
+
+uint32_t dictionary_import_stack(struct dictionary *dictionary, const struct dictionary *other,
+				 uint32_t stack)
+{
+	for (dictionary->path.count = 0; stack; stack = other->stacks.items[stack - 1].callers) {
+		if (!vec_push(&dictionary->path, other->stacks.items[stack - 1].frame)) {
+			dictionary->out_of_memory = true;
+			return 0;
+		}
+	}
+	while (dictionary->path.count) {
+		uint32_t frame = dictionary->path.items[--dictionary->path.count];
+		stack = add_stack(dictionary, stack, import_frame(dictionary, other, frame));
 	}
 	return stack;
 }

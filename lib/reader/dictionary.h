@@ -62,6 +62,20 @@ void dictionary_read_strings_and_stacks(struct dictionary *dictionary, struct cu
 /* Ends where the last function would, unless that fails. */
 void dictionary_skip_strings_and_stacks(struct cursor *cur);
 
-uint32_t dictionary_string(struct dictionary *dictionary, uint64_t local);
+/* Private: the slow path of the next. */
+uint32_t dictionary_find_string(struct dictionary *dictionary, uint64_t local);
+
+static inline uint32_t dictionary_string(struct dictionary *dictionary, uint64_t local)
+{
+	const struct definitions *table = &dictionary->local_strings;
+	/* Until a damaged chunk leaves a gap, an id is its row. */
+	bool is_row = table->ids.next_id == table->ids.next_row && local < table->rows.count;
+	return (is_row ? table->rows.items[local].translation : 0)
+		       ?: dictionary_find_string(dictionary, local);
+}
+
 uint32_t dictionary_stack(struct dictionary *dictionary, uint64_t local);
+/* The id of a stack that another dictionary has translated. */
+uint32_t dictionary_import_stack(struct dictionary *dictionary, const struct dictionary *other,
+				 uint32_t stack);
 void dictionary_deinit(struct dictionary *dictionary);

@@ -1,5 +1,6 @@
 #include "reader/input.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <zstd.h>
@@ -263,6 +264,23 @@ struct tracer_error *input_init(struct input *input, int fd)
 		TRY(survey(input));
 	input->position = TRACE_HEADER_SIZE;
 	return NULL;
+}
+
+struct tracer_error *input_clone(struct input *input, const struct input *origin)
+{
+	*input = *origin;
+	input->window = (struct buf){ 0 };
+	memset(&input->segments, 0, sizeof(input->segments));
+	memset(&input->attachments, 0, sizeof(input->attachments));
+	input->zstd = ZSTD_createDCtx();
+	bool copied = input->zstd;
+	if ((input->fd = fcntl(origin->fd, F_DUPFD_CLOEXEC, 0)) < 0)
+		return tracer_error_create(errno, "duplicate the trace's descriptor");
+	vec_for_each(&origin->segments, segment)
+		copied &= vec_push(&input->segments, *segment);
+	vec_for_each(&origin->attachments, attachment)
+		copied &= vec_push(&input->attachments, *attachment);
+	return copied ? NULL : tracer_error_nomem();
 }
 
 void input_deinit(struct input *input)

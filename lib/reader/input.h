@@ -31,6 +31,8 @@ struct input {
 
 /* Takes over fd, even on failure, after which the input only needs input_deinit(). */
 struct tracer_error *input_init(struct input *input, int fd);
+/* A second input of a file, without a second survey. After a failure, as for input_init(). */
+struct tracer_error *input_clone(struct input *input, const struct input *origin);
 void input_deinit(struct input *input);
 
 struct found_chunk {

@@ -45,13 +45,6 @@ static void follow_sequence(struct tracer_reader *reader, const struct found_chu
 	reader->chunk = *chunk;
 }
 
-static kind_set kinds_to_decode(const struct tracer_reader *reader)
-{
-	/* A pipe goes on in the same chunk under the next filter, where kinds cannot be added. */
-	kind_set allowed = reader->input.stream ? ALL_KINDS : reader->filter.kinds;
-	return (reader->wanted & allowed) | reader->needed;
-}
-
 static struct tracer_error *read_chunk(struct tracer_reader *reader,
 				       const struct found_chunk *chunk)
 {
@@ -68,8 +61,8 @@ static struct tracer_error *read_chunk(struct tracer_reader *reader,
 	follow_sequence(reader, chunk);
 	bool intact;
 	struct cursor cur;
-	TRY(chunk_events_load(&reader->events, chunk, kinds_to_decode(reader), reader->filter.to,
-			      &cur, &intact));
+	TRY(chunk_events_load(&reader->events, chunk, reader->decoded, reader->filter.to, &cur,
+			      &intact));
 	if (!intact)
 		return NULL;
 
@@ -120,14 +113,16 @@ static struct tracer_error *next_chunk(struct tracer_reader *reader, bool *more)
 	return *more ? read_chunk(reader, &chunk) : NULL;
 }
 
+static void clear_ids(const struct tracer_reader *reader, struct tracer_event *event)
+{
+	const struct kind_layout *layout = &reader->layouts[event->kind];
+	for (uint32_t mask = layout->strings | layout->stacks; mask;)
+		event->fields[mask_pop(&mask)] = 0;
+}
+
 static struct tracer_error *translate_ids(struct tracer_reader *reader, struct tracer_event *event)
 {
 	const struct kind_layout *layout = &reader->layouts[event->kind];
-	if (!(reader->keeps & KEEP_IDS) && !(NOTICE_KINDS & KIND_BIT(event->kind))) {
-		for (uint32_t mask = layout->strings | layout->stacks; mask;)
-			event->fields[mask_pop(&mask)] = 0;
-		return NULL;
-	}
 	for (uint32_t mask = layout->strings; mask;) {
 		__u64 *field = &event->fields[mask_pop(&mask)];
 		if (*field)
@@ -141,16 +136,24 @@ static struct tracer_error *translate_ids(struct tracer_reader *reader, struct t
 	return unlikely(reader->dictionary.out_of_memory) ? tracer_error_nomem() : NULL;
 }
 
+static struct tracer_error *event_note(struct tracer_reader *reader,
+				       const struct tracer_event *event)
+{
+	if (event->kind == EVENT_program_name)
+		return program_names_add(&reader->program_names, event);
+	if (reader->on_notice)
+		reader->on_notice(reader->notice_arg, event);
+	return NULL;
+}
+
 struct tracer_error *reader_next_until(struct tracer_reader *reader, uint64_t until,
 				       const struct tracer_event **ret)
 {
 	struct tracer_event *event = &reader->event;
-	kind_set wanted = reader->wanted & reader->filter.kinds;
-	kind_set decoded = kinds_to_decode(reader);
 	reader->has_read = true;
 	for (bool more = true; more;) {
 		if (likely(!reader->withheld) &&
-		    !chunk_events_next(&reader->events, decoded, event)) {
+		    !chunk_events_next(&reader->events, reader->decoded, event)) {
 			TRY(next_chunk(reader, &more));
 			continue;
 		}
@@ -161,14 +164,14 @@ struct tracer_error *reader_next_until(struct tracer_reader *reader, uint64_t un
 			break;
 		reader->applied_ns = event->time;
 		TRY(model_apply(&reader->model, event));
-		kind_set bit = KIND_BIT(event->kind);
-		if ((wanted | NOTICE_KINDS) & bit)
+		unsigned handling = reader->handling[event->kind];
+		if (handling & HANDLE_TRANSLATE)
 			TRY(translate_ids(reader, event));
-		if (unlikely(NOTICE_KINDS & bit) && reader->on_notice)
-			reader->on_notice(reader->notice_arg, event);
-		if (unlikely(event->kind == EVENT_program_name))
-			TRY(program_names_add(&reader->program_names, event));
-		if (wanted & bit) {
+		else if (handling & HANDLE_CLEAR)
+			clear_ids(reader, event);
+		if (unlikely(handling & HANDLE_NOTE))
+			TRY(event_note(reader, event));
+		if (handling & HANDLE_RETURN) {
 			*ret = event;
 			return NULL;
 		}
@@ -244,7 +247,7 @@ struct tracer_error *tracer_reader_filter(struct tracer_reader *reader,
 	TRY(filter_init(&copy, filter));
 	filter_deinit(&reader->filter);
 	reader->filter = copy;
-	reader->wanted = ALL_KINDS;
+	reader_want(reader, ALL_KINDS);
 	return reader_rewind(reader);
 }
 
@@ -305,9 +308,11 @@ void tracer_reader_close(struct tracer_reader *reader)
 	program_names_deinit(&reader->program_names);
 	intern_deinit(&reader->info_text);
 	vec_deinit(&reader->info);
-	filter_deinit(&reader->filter);
-	scope_deinit(&reader->scope);
-	free(reader->request_glob);
+	if (!reader->is_clone) {
+		filter_deinit(&reader->filter);
+		scope_deinit(&reader->scope);
+		free(reader->request_glob);
+	}
 	reader_drop_attachments(reader);
 	free(reader);
 }
@@ -336,6 +341,6 @@ struct tracer_error *reader_narrow(struct tracer_reader *reader, const char *req
 		return tracer_error_nomem();
 	reader->scope = *scope;
 	*scope = (struct scope){ 0 };
-	reader->wanted = ALL_KINDS;
+	reader_want(reader, ALL_KINDS);
 	return reader_rewind(reader);
 }

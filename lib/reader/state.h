@@ -9,6 +9,13 @@
 
 #define NOTICE_KINDS (KIND_BIT(EVENT_lost) | KIND_BIT(EVENT_note))
 
+enum handling {
+	HANDLE_RETURN = 1,
+	HANDLE_TRANSLATE = 2, /* Its strings and stacks get the reader's ids. */
+	HANDLE_CLEAR = 4,     /* They are zeroed instead. */
+	HANDLE_NOTE = 8,      /* The reader itself has a use for it. */
+};
+
 struct info_pair {
 	const char *key, *value;
 };
@@ -21,13 +28,17 @@ struct tracer_reader {
 	struct intern info_text;
 	VEC(struct info_pair) info;
 
+	bool is_clone; /* It borrows the next three. */
 	struct filter filter;
 	char *request_glob; /* With it, the scope narrows the filter. */
 	struct scope scope;
 	kind_set wanted;
 	uint64_t floor; /* Of the last seek. */
 	unsigned keeps;
-	kind_set needed;  /* The kinds that are decoded whatever is wanted. */
+	kind_set needed; /* The kinds that are decoded whatever is wanted. */
+	/* What reader_plan() works out from those, since each event asks. */
+	kind_set decoded;
+	uint8_t handling[EVENT_KIND_LIMIT]; /* enum handling */
 	uint64_t overrun; /* How many more bytes may be read past the filter's end. */
 
 	struct chunk_events events;
@@ -45,6 +56,9 @@ struct tracer_reader {
 	void *chunk_arg, *notice_arg;
 	char warning[256];
 };
+
+/* Call it after a change to wanted, keeps, needed or the filter. */
+void reader_plan(struct tracer_reader *reader);
 
 /* Keeps a piece of an attachment that a pipe will not bring again. */
 struct tracer_error *attachment_keep(struct tracer_reader *reader, const struct found_chunk *chunk);

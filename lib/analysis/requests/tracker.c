@@ -235,7 +235,7 @@ static struct tracer_error *start_apply(struct request_tracker *tracker, struct 
 		return tracer_error_nomem();
 	struct open_request *request = &tracker->requests.items[start->id];
 	struct request_span *span = &request->span;
-	*request = (struct open_request){ .parent_id = NO_ID };
+	request->parent_id = NO_ID;
 	*span = (struct request_span){
 		.serial = ++tracker->serial,
 		.protocol = start->protocol,
