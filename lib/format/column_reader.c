@@ -2,6 +2,7 @@
 #include "format/columns.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define FEW_FIELDS 10 /* Most kinds have no more. */
 
 static struct cursor take_column(struct cursor *directory, struct cursor *columns)
 {
@@ -74,7 +75,8 @@ ALWAYS_INLINE uint64_t column_varint(struct cursor *column, bool *failed)
 	uint64_t n = 0;
 #pragma GCC unroll 10
 	for (unsigned i = 0; i < VARINT_MAX_SIZE; i++) {
-		n |= (uint64_t)(bytes[i] & 0x7f) << 7 * i;
+		/* Adding a byte less 1 takes back the continuation bit of the one before. */
+		n += ((uint64_t)bytes[i] - !!i) << 7 * i;
 		if (bytes[i] < 0x80) {
 			column->pos += i + 1;
 			return n;
@@ -90,6 +92,8 @@ ALWAYS_INLINE uint32_t head_find(struct column_reader *reader, kind_set kinds, u
 	struct cursor *place = &reader->shared[COLUMN_PLACE];
 	bool *failed = &reader->failed;
 	kinds &= reader->known_kinds;
+	/* A shift of all 128 bits takes several times as long. */
+	const uint64_t halves[] = { (uint64_t)kinds, (uint64_t)(kinds >> 64) };
 	while (reader->left && kinds) {
 		reader->left--;
 		uint64_t head = column_varint(&reader->shared[COLUMN_HEAD], failed);
@@ -107,82 +111,69 @@ ALWAYS_INLINE uint32_t head_find(struct column_reader *reader, kind_set kinds, u
 		}
 		reader->time += delta;
 		uint64_t kind = head >> HEAD_KIND_SHIFT;
-		if (kind < EVENT_KIND_LIMIT && kinds & KIND_BIT(kind))
+		if (kind < EVENT_KIND_LIMIT && halves[kind / 64] >> kind % 64 & 1)
 			return (uint32_t)kind;
 	}
 	reader->left = 0;
 	return 0;
 }
 
-/* Gives the number of values, one for each changed field, with the spans last. */
-ALWAYS_INLINE size_t values_read(struct column_reader *reader, struct kind_cursors *kind,
-				 uint32_t changed, uint64_t *values)
+ALWAYS_INLINE uint64_t span_read(struct column_reader *reader, struct cursor *column)
 {
-	uint32_t spans = changed & kind->history.layout.spans;
-	size_t count = 0;
-	for (uint32_t numbers = changed & ~spans; numbers;)
-		values[count++] = column_varint(&kind->fields[mask_pop(&numbers)], &reader->failed);
-	while (spans) {
-		struct cursor *column = &kind->fields[mask_pop(&spans)];
-		struct bytes bytes = cursor_sized(column);
-		reader->failed |= column->failed;
-		values[count++] =
-			bytes.size ? field_span((size_t)(bytes.data - reader->payload), bytes.size)
-				   : 0;
-	}
-	return count;
+	struct bytes bytes = cursor_sized(column);
+	reader->failed |= column->failed;
+	return bytes.size ? field_span((size_t)(bytes.data - reader->payload), bytes.size) : 0;
 }
 
-/* Gives the size of what it wrote, or 0 if there are no more events. */
-ALWAYS_INLINE size_t change_read(struct column_reader *reader, kind_set kinds,
-				 struct event_change *ret)
+/* Reads all of the next change but its values. False if there are no more events. */
+ALWAYS_INLINE bool change_begin(struct column_reader *reader, kind_set kinds,
+				struct event_change *ret)
 {
-	uint32_t id = head_find(reader, kinds, &ret->flags);
-	if (!id)
-		return 0;
-	struct kind_cursors *kind = &reader->kinds[id];
+	if (!(ret->kind = head_find(reader, kinds, &ret->flags)))
+		return false;
+	struct kind_cursors *kind = &reader->kinds[ret->kind];
 	/* Bits past the fields that this build knows belong to a later one's. */
-	uint32_t changed = column_varint(&kind->changed, &reader->failed) &
-			   ((1u << kind->history.layout.field_count) - 1);
-	size_t count = values_read(reader, kind, changed, ret->values);
-	if (unlikely(reader->failed)) {
-		reader->left = 0;
-		return 0;
-	}
+	ret->changed = column_varint(&kind->changed, &reader->failed) &
+		       ((1u << kind->history.layout.field_count) - 1);
 	ret->time = reader->time;
 	ret->cpu = reader->cpu;
 	ret->pid = reader->pid;
 	ret->tid = reader->tid;
-	ret->kind = id;
-	ret->changed = changed;
-	return offsetof(struct event_change, values) + count * sizeof(ret->values[0]);
+	return true;
 }
 
-ALWAYS_INLINE size_t change_apply(struct column_reader *reader, const struct event_change *change,
-				  struct tracer_event *ret)
+/* Whether the event was whole. If not, it was the chunk's last. */
+ALWAYS_INLINE bool change_end(struct column_reader *reader)
 {
-	struct kind_history *history = &reader->kinds[change->kind].history;
-	const struct kind_layout layout = history->layout;
+	if (unlikely(reader->failed))
+		reader->left = 0;
+	return !reader->failed;
+}
+
+/* Gives the size of what it wrote, or 0 if there are no more events. The spans come last. */
+ALWAYS_INLINE size_t change_read(struct column_reader *reader, kind_set kinds,
+				 struct event_change *ret)
+{
+	if (!change_begin(reader, kinds, ret))
+		return 0;
+	struct kind_cursors *kind = &reader->kinds[ret->kind];
+	uint32_t spans = ret->changed & kind->history.layout.spans;
+	uint64_t *value = ret->values;
+	for (uint32_t numbers = ret->changed & ~spans; numbers;)
+		*value++ = column_varint(&kind->fields[mask_pop(&numbers)], &reader->failed);
+	while (spans)
+		*value++ = span_read(reader, &kind->fields[mask_pop(&spans)]);
+	return change_end(reader) ? (size_t)((char *)value - (char *)ret) : 0;
+}
+
+/* Takes the values from the change and gives its size, or else straight from the columns. */
+ALWAYS_INLINE size_t change_apply(struct column_reader *reader, const struct event_change *change,
+				  bool has_values, struct tracer_event *ret)
+{
+	struct kind_cursors *kind = &reader->kinds[change->kind];
+	struct kind_history *history = &kind->history;
+	const struct kind_layout *layout = &history->layout;
 	const uint64_t *value = change->values;
-	uint32_t numbers = change->changed & ~layout.spans;
-	if (layout.keyed && numbers & 1) {
-		history->key = *value++;
-		numbers--;
-	}
-	/* Copying first spares the copy's wide loads a wait for the narrow stores below. */
-	uint64_t *last = kind_history_values(history);
-	memcpy(ret->fields, last, layout.field_count * sizeof(*last));
-	while (numbers) {
-		unsigned i = mask_pop(&numbers);
-		uint64_t n = *value++, is_signed = layout.zigzags >> i & 1;
-		uint64_t base = last[i] & -(uint64_t)(layout.deltas >> i & 1);
-		/* zigzag_decode() if it is signed, again without a branch. */
-		ret->fields[i] = last[i] = base + (n >> is_signed ^ -(n & is_signed));
-	}
-	if (layout.keyed)
-		ret->fields[0] = history->key;
-	for (uint32_t spans = change->changed & layout.spans; spans;)
-		ret->fields[mask_pop(&spans)] = *value++;
 	ret->time = change->time;
 	ret->kind = change->kind;
 	ret->flags = change->flags;
@@ -190,13 +181,42 @@ ALWAYS_INLINE size_t change_apply(struct column_reader *reader, const struct eve
 	ret->pid = change->pid;
 	ret->tid = change->tid;
 	ret->heap = reader->payload;
+#define NUMBER(i) (has_values ? *value++ : column_varint(&kind->fields[i], &reader->failed))
+	uint32_t spans = change->changed & layout->spans, numbers = change->changed & ~spans;
+	if (layout->keyed && numbers & 1) {
+		history->key = NUMBER(0);
+		numbers--;
+	}
+	/* Copying first spares the copy's wide loads a wait for the narrow stores below. */
+	uint64_t *last = kind_history_values(history);
+	/* Copies of fixed sizes need no call. */
+	memcpy(ret->fields, last, FEW_FIELDS * sizeof(*last));
+	if (layout->field_count > FEW_FIELDS)
+		memcpy(ret->fields + FEW_FIELDS, last + FEW_FIELDS,
+		       sizeof(ret->fields) - FEW_FIELDS * sizeof(*last));
+	if (layout->keyed)
+		ret->fields[0] = history->key;
+	for (uint32_t zigzags = layout->zigzags, deltas = layout->deltas; numbers;) {
+		unsigned i = mask_pop(&numbers);
+		uint64_t n = NUMBER(i), is_signed = zigzags >> i & 1;
+		uint64_t base = last[i] & -(uint64_t)(deltas >> i & 1);
+		/* zigzag_decode() if it is signed, again without a branch. */
+		ret->fields[i] = last[i] = base + (n >> is_signed ^ -(n & is_signed));
+	}
+	while (spans) {
+		unsigned i = mask_pop(&spans);
+		ret->fields[i] = has_values ? *value++ : span_read(reader, &kind->fields[i]);
+	}
 	return (size_t)((const char *)value - (const char *)change);
 }
 
 bool column_reader_next(struct column_reader *reader, kind_set kinds, struct tracer_event *ret)
 {
 	struct event_change change;
-	return change_read(reader, kinds, &change) && change_apply(reader, &change, ret);
+	if (!change_begin(reader, kinds, &change))
+		return false;
+	change_apply(reader, &change, false, ret);
+	return change_end(reader);
 }
 
 size_t column_reader_read_changes(struct column_reader *reader, kind_set kinds, unsigned char *out,
@@ -211,7 +231,7 @@ size_t column_reader_read_changes(struct column_reader *reader, kind_set kinds, 
 size_t column_reader_apply(struct column_reader *reader, const struct event_change *change,
 			   struct tracer_event *ret)
 {
-	return change_apply(reader, change, ret);
+	return change_apply(reader, change, true, ret);
 }
 
 void column_reader_deinit(struct column_reader *reader)

@@ -6,7 +6,9 @@ bool kind_history_reset(struct kind_history *history, uint32_t kind)
 	if (!history->values)
 		history->layout = event_kind_layout(kind);
 	size_t contexts = history->layout.keyed ? KEY_CONTEXTS : 1;
-	size_t size = contexts * history->layout.field_count * sizeof(uint64_t);
+	/* A reader copies more fields than the kind has. */
+	size_t size =
+		(contexts * history->layout.field_count + EVENT_FIELD_LIMIT) * sizeof(uint64_t);
 	if (!history->values && !(history->values = malloc(size)))
 		return false;
 	memset(history->values, 0, size);
