@@ -313,16 +313,12 @@ void model_settle(struct model *model)
 		task_remove(model, take_ptr(model->exited));
 }
 
-struct tracer_error *model_apply(struct model *model, struct tracer_event *event)
+/* Not inlined, so that the common case below saves no registers. */
+static __attribute__((noinline)) struct tracer_error *
+model_change(struct model *model, struct tracer_event *event, bool changes)
 {
-	if (unlikely(model->exited))
-		model_settle(model);
-	struct task *task = model->last_task;
-	bool changes = MODEL_KINDS & KIND_BIT(event->kind);
-	if (likely(!changes && task && task->tid == event->tid && task->pid == event->pid)) {
-		event->task = task;
-		return NULL;
-	}
+	model_settle(model);
+	struct task *task;
 	event->task = NULL;
 	if (event->kind == EVENT_title && !apply_title(model, event))
 		return tracer_error_nomem();
@@ -342,6 +338,16 @@ struct tracer_error *model_apply(struct model *model, struct tracer_event *event
 		return tracer_error_nomem();
 	event->task = model->last_task = task;
 	return take_ptr(model->task_end_error);
+}
+
+struct tracer_error *model_apply(struct model *model, struct tracer_event *event)
+{
+	struct task *task = model->last_task;
+	bool changes = MODEL_KINDS & KIND_BIT(event->kind);
+	if (changes || model->exited || !task || task->tid != event->tid || task->pid != event->pid)
+		return model_change(model, event, changes);
+	event->task = task;
+	return NULL;
 }
 
 void model_deinit(struct model *model)
