@@ -43,3 +43,30 @@ $(TOOL): $(TOOL_OBJECTS)
 		-Wl,-Ttext-segment=$(call valgrind_setting,valt_load_address) \
 		$(TOOL_WRAPPED:%=-Wl,--wrap=%) $^ $(shell pkg-config --libs valgrind) \
 		-lgcc-sup-amd64-linux -o $@
+
+# The agent: the same hooks for a process that runs already. lib/agent/ carries it, and maps it there.
+ifneq ($(wildcard lib/arch/$(ARCH)/native/detour.h),)
+AGENT := $(BUILD)/gen/tracer-agent
+AGENT_OBJECTS := $(patsubst %.c,$(BUILD)/obj/agent/%.o,$(call sources,target/agent) \
+	$(filter-out %/python.c,$(call sources,target/hooks)))
+# Not $(CFLAGS): it has no libc, and its hook on operator new relies on a tail call.
+AGENT_CFLAGS = -std=gnu11 -O2 -fPIE -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE \
+	-fno-tree-loop-distribute-patterns -fasynchronous-unwind-tables -DNVALGRIND \
+	-DHOOK_SESSION_COUNT=4 $(WARNINGS) $(INCLUDES) -Itarget/arch/$(ARCH)
+LIB_OBJECTS := $(filter-out %/lib/agent/absent.o,$(LIB_OBJECTS))
+
+$(BUILD)/obj/agent/%.o: %.c
+	$(call step,CC)
+	$(Q)$(CC) $(AGENT_CFLAGS) -MMD -MP -c $< -o $@
+
+$(AGENT): $(AGENT_OBJECTS) target/agent/agent.ld
+	$(call step,LD)
+	$(Q)$(CC) -shared -nostdlib -Wl,-z,defs,--build-id,--eh-frame-hdr -T target/agent/agent.ld \
+		$(AGENT_OBJECTS) -o $@
+
+$(call objects,lib/agent/image.c): $(AGENT)
+$(call objects,lib/agent/image.c): private ALL_CFLAGS += -Wa,-I$(dir $(AGENT))
+else
+LIB_OBJECTS := $(filter-out $(BUILD)/obj/lib/agent/%,$(LIB_OBJECTS)) \
+	$(call objects,lib/agent/absent.c)
+endif

@@ -45,10 +45,11 @@ $(W)/pt_flow: WORKLOAD_FLAGS = -static-pie -fPIE
 $(W)/scripted: WORKLOAD_FLAGS = -static -no-pie
 
 # Static builds: without the dynamic loader's instructions, and with an allocator linked in.
-TEST_PRODUCTS += $(W)/insn_static $(W)/heap_ledger_static
+TEST_PRODUCTS += $(W)/insn_static $(W)/heap_ledger_static $(W)/heap_orders_static
 $(W)/insn_static: tests/workloads/insn_subject.c
 $(W)/heap_ledger_static: tests/workloads/heap_ledger.c
-$(W)/insn_static $(W)/heap_ledger_static:
+$(W)/heap_orders_static: tests/workloads/heap_orders.c
+$(W)/insn_static $(W)/heap_ledger_static $(W)/heap_orders_static:
 	$(call step,CC)
 	$(Q)$(CC) $(WORKLOAD_CFLAGS) $< -static -o $@
 
@@ -59,6 +60,14 @@ TEST_PRODUCTS += $(TEST_TOOLS)
 $(TEST_TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libinternal.a
 	$(call step,LD)
 	$(Q)$(CC) $(ALL_LDFLAGS) $^ $(LIBS) -o $@
+
+# Attaches the agent without a daemon, and can kill itself at any of its steps.
+ifdef AGENT
+TEST_PRODUCTS += $(BUILD)/tests/tools/agent_cycle
+$(BUILD)/tests/tools/agent_cycle: $(call objects,tests/tools/agent_cycle.c) $(BUILD)/libinternal.a
+	$(call step,LD)
+	$(Q)$(CC) $(ALL_LDFLAGS) -Wl,--wrap=ptrace,--wrap=pwrite,--wrap=waitid $^ $(LIBS) -o $@
+endif
 
 # Fault injection.
 INJECT := $(BUILD)/tests/faults/inject

@@ -36,6 +36,9 @@ struct heap_record {
 	__u64 value;
 };
 
+/* In the value of RAW_HEAP_START. */
+#define HEAP_START_BY_AGENT 1ULL
+
 /* Another thread may have the address by now: only a block from before `began` is meant. */
 struct heap_resize_record {
 	struct record header;

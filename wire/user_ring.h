@@ -13,6 +13,7 @@
 #define USER_RING_MAGIC 0x31474e4952435254ULL /* "TRCRING1" */
 #define USER_RING_SHARD_LIMIT 60
 #define USER_RING_HEADER_SIZE 8192
+#define USER_RING_NOT_YET 2 /* Producers are in place before the recording begins. */
 
 struct user_ring_shape {
 	__u32 shard_count;
@@ -31,7 +32,7 @@ struct user_ring_shard {
 struct user_ring {
 	__u64 magic;
 	struct user_ring_shape shape;
-	__u32 closed; /* The recording has ended. */
+	__u32 closed; /* 1 once the recording has ended, or USER_RING_NOT_YET. */
 	__u64 heartbeat __attribute__((aligned(64)));
 	__u64 given_up; /* One more than the heartbeat at which a producer ran out of patience. */
 	__u64 lost;

@@ -6,7 +6,7 @@
 
 #define HEAP_CHANNEL "heap"
 
-/* The user ring of the preload library, or -1 if the heap is followed by uprobes. */
+/* The user ring of the preload library or the agent, or -1. */
 static inline int heap_request_ring(const struct recording *recording)
 {
 	return message_fd(&recording->request, "heap_ring", 0);
@@ -15,4 +15,16 @@ static inline int heap_request_ring(const struct recording *recording)
 static inline uint64_t heap_request_interval(const struct recording *recording)
 {
 	return recording_number(recording, "heap_interval");
+}
+
+/* The agent's trap, or -1. Processes that map it have the agent, and all others get uprobes. */
+static inline int heap_request_trap(const struct recording *recording)
+{
+	return heap_request_ring(recording) < 0 ? -1
+						: message_fd(&recording->request, "heap_trap", 0);
+}
+
+static inline bool heap_request_preloads(const struct recording *recording)
+{
+	return heap_request_ring(recording) >= 0 && heap_request_trap(recording) < 0;
 }

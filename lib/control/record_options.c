@@ -101,7 +101,7 @@ const struct option_spec record_options[] = {
 	{ "heap-interval", 0, OPTION_SIZE, "BYTES", "mean bytes between heap samples; 1 records all",
 	  .right = RIGHT_READ, .places = IN_ALL, .needs_event = "heap",
 	  .fallback = HEAP_DEFAULT_INTERVAL, .min = 1, .max = HEAP_INTERVAL_LIMIT },
-	{ "heap-method", 0, OPTION_CHOICE, "auto|preload|uprobes", "how allocations are seen",
+	{ "heap-method", 0, OPTION_CHOICE, "auto|preload|agent|uprobes", "how allocations are seen",
 	  .right = RIGHT_READ, .needs_event = "heap" },
 
 	/* -e insn */

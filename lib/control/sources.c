@@ -9,7 +9,7 @@
 /* The preload library reports from inside the target, and needs no probes. */
 static void heap_refine(const struct message *request, struct need *need)
 {
-	if (message_fd(request, "heap_ring", 0) >= 0)
+	if (message_fd(request, "heap_ring", 0) >= 0 && message_fd(request, "heap_trap", 0) < 0)
 		need->right = RIGHT_READ;
 }
 

@@ -261,6 +261,8 @@ static void *pause_main(void *arg)
 	sigfillset(&others);
 	sigdelset(&others, SIGURG);
 	pthread_sigmask(SIG_SETMASK, &others, NULL);
+	/* The process must not wait for this thread's turn on a CPU. Only root can ask for that. */
+	pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){ 1 });
 	struct tracer_error *err = process_stop(pause) ?: pause->fn(inject, pause->arg);
 	process_release(inject);
 	if (pause->began)

@@ -82,6 +82,19 @@ uint32_t procfs_status_id(uint32_t tid, const char *key, size_t index)
 	return read_id(path, key, index);
 }
 
+uint64_t procfs_stat_field(uint32_t pid, enum stat_field field)
+{
+	char path[PROC_PATH_SIZE];
+	snprintf(path, sizeof(path), "/proc/%u/stat", pid);
+	scoped(buf_deinit) struct buf text = { 0 };
+	tracer_error_destroy(read_file_at(AT_FDCWD, path, MIB, &text));
+	/* The second field is the name, which may have spaces and parentheses. */
+	const char *next = text.size ? strrchr((char *)text.data, ')') : NULL;
+	for (unsigned number = 2; next && number < field; number++)
+		next = strchr(next + 1, ' ');
+	return next ? strtoull(next, NULL, 10) : 0;
+}
+
 uint32_t procfs_pidfd_pid(int fd)
 {
 	char path[PROC_PATH_SIZE];

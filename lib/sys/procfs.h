@@ -27,3 +27,13 @@ struct tracer_error *procfs_children(uint32_t pid, struct id_list *list);
 uint32_t procfs_status_id(uint32_t tid, const char *key, size_t index);
 /* The process that a pidfd stands for; 0 if it has gone, is out of sight, or fd is no pidfd. */
 uint32_t procfs_pidfd_pid(int fd);
+
+/* As proc_pid_stat(5) numbers them. */
+enum stat_field {
+	STAT_START_TIME = 22,
+	STAT_MEMORY_SIZE = 23, /* 0 for a zombie. */
+	STAT_STACK_START = 28,
+};
+
+/* 0 if the process has gone. */
+uint64_t procfs_stat_field(uint32_t pid, enum stat_field field);

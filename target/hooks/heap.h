@@ -10,51 +10,43 @@
 #include "target/hooks/host.h"
 #include "target/hooks/tables.h"
 #include "target/hooks/walk.h"
-#include "wire/hook_trap.h"
-#include "wire/user_ring.h"
+#include "wire/hook_session.h"
 
 #pragma GCC visibility push(hidden)
 
 /* Signal handlers can nest hooks. A thread at this depth counts its blocks as lost. */
 #define NESTING_LIMIT 4
 
-/* The recording. */
-struct heap_session {
-	struct user_ring *ring;	      /* NULL without one. */
-	struct user_ring_shape shape; /* A copy, which no other process can change. */
-	uint64_t interval;
-	trap_fn *trap;
-	bool trap_is_probed; /* Else it stands in for one. */
-};
-
-/* A zeroed one is a new thread's. */
+/* A thread's part in one session. A zeroed one is a new thread's in the first. */
 struct heap_thread {
 	uint64_t credit; /* Bytes until the next sample. 0 sends every call the slow way. */
 	/* One entry point may call another, as operator new does malloc; a block counts once. */
 	const void *allocated, *freeing;
 	bool in_python; /* Python's allocator is running, and its own hook will see the block. */
-	uint8_t nesting;
+	uint8_t nesting, session;
 	uint32_t token, shard;
 	uint64_t identity, random, capture_clock;
 	struct walk_hints hints;
 };
 
-struct heap {
-	bool every_block; /* The interval is 1. */
-	uint64_t unloads;
-	struct heap_session session;
-};
+extern struct hook_session hook_sessions[HOOK_SESSION_COUNT];
 
-extern struct heap heap;
+/* With one session, these two are constants. */
+static inline struct hook_session *session_of(const struct heap_thread *thread)
+{
+	return &hook_sessions[thread->session % HOOK_SESSION_COUNT];
+}
+
+static inline struct hook_tables *tables_of(const struct heap_thread *thread)
+{
+	return &hook_tables[thread->session % HOOK_SESSION_COUNT];
+}
 
 /* The preload library defines this. */
 struct heap_thread *heap_thread_self(void);
 
-/* Before there is a second thread. The first one's credit must then be zeroed. */
-void heap_session_begin(struct heap_session session);
 /* Tells the recording of this thread, and so of its process. */
 void heap_introduce(struct heap_thread *thread);
-void heap_code_unloaded(void);
 
 /* A call in progress: frame is the hook's own __builtin_frame_address(0). */
 struct heap_call {
@@ -93,11 +85,18 @@ static inline void *heap_allocated(struct heap_thread *thread, void *block, size
 	return block;
 }
 
+static inline bool heap_may_have_recorded(size_t session, const void *block)
+{
+	uint8_t *filter = &hook_tables[session % HOOK_SESSION_COUNT].filter[heap_hash(block)];
+	return unlikely(__atomic_load_n(filter, __ATOMIC_RELAXED) |
+			hook_sessions[session % HOOK_SESSION_COUNT].every_block) &&
+	       block;
+}
+
 /* Whether the block may be a recorded one whose free no outer hook has seen. */
 static inline bool heap_freeing(struct heap_thread *thread, const void *block)
 {
-	uint8_t sampled = __atomic_load_n(&hook_tables.filter[heap_hash(block)], __ATOMIC_RELAXED);
-	bool wanted = unlikely(sampled | heap.every_block) && block && block != thread->freeing;
+	bool wanted = heap_may_have_recorded(thread->session, block) && block != thread->freeing;
 	thread->freeing = block;
 	return wanted;
 }

@@ -14,10 +14,11 @@ void send_hello(struct heap_thread *thread)
 {
 	uint32_t token = 0;
 	while (!token)
-		token = __atomic_add_fetch(&heap.session.ring->last_token, 1, __ATOMIC_RELAXED);
-	heap.session.trap(TRAP_HELLO, token, NULL);
+		token = __atomic_add_fetch(&session_of(thread)->ring->last_token, 1,
+					   __ATOMIC_RELAXED);
+	session_of(thread)->trap(TRAP_HELLO, token, NULL);
 	thread->token = token;
-	thread->shard = token % heap.session.shape.shard_count;
+	thread->shard = token % session_of(thread)->shape.shard_count;
 }
 
 /* Room in a shard, locked. */
@@ -29,9 +30,9 @@ struct slot {
 /* The writer frees the shards that dead threads have left locked. */
 static inline struct slot slot_try(struct heap_thread *thread, uint32_t size)
 {
-	const struct user_ring_shape *shape = &heap.session.shape;
+	const struct user_ring_shape *shape = &session_of(thread)->shape;
 	for (uint32_t tries = 0, index = thread->shard; tries < shape->shard_count; tries++) {
-		struct user_ring_shard *shard = &heap.session.ring->shards[index];
+		struct user_ring_shard *shard = &session_of(thread)->ring->shards[index];
 		uint32_t nobody = 0;
 		if (unlikely(!__atomic_compare_exchange_n(&shard->owner, &nobody, thread->token,
 							  false, __ATOMIC_ACQUIRE,
@@ -43,20 +44,13 @@ static inline struct slot slot_try(struct heap_thread *thread, uint32_t size)
 		if (head + size - shard->known_tail > shape->shard_size)
 			shard->known_tail = __atomic_load_n(&shard->tail, __ATOMIC_ACQUIRE);
 		if (likely(head + size - shard->known_tail <= shape->shard_size))
-			return (struct slot){ (void *)((char *)heap.session.ring +
+			return (struct slot){ (void *)((char *)session_of(thread)->ring +
 						       user_ring_offset(shape, index, head)),
 					      shard };
 		__atomic_store_n(&shard->owner, 0, __ATOMIC_RELEASE);
 		break;
 	}
 	return (struct slot){ 0 };
-}
-
-/* The kernel takes the breakpoint away when the recorder dies. */
-static bool recorder_lives(void)
-{
-	const volatile uint8_t *code = (const void *)heap.session.trap;
-	return !heap.session.trap_is_probed || *code != heap.session.ring->trap[0];
 }
 
 /* A wait for the writer. It starts zeroed. */
@@ -68,11 +62,11 @@ struct patience {
  * Spins for a moment, since sleeping is a system call. False if there is no use in waiting on.
  * After one thread has given up, no other waits.
  */
-static bool writer_await(struct patience *patience)
+static bool writer_await(struct heap_thread *thread, struct patience *patience)
 {
-	struct user_ring *ring = heap.session.ring;
+	struct user_ring *ring = session_of(thread)->ring;
 	uint64_t beat = __atomic_load_n(&ring->heartbeat, __ATOMIC_RELAXED);
-	if (user_ring_closed(ring) || !recorder_lives() ||
+	if (user_ring_closed(ring) || !recorder_lives(session_of(thread)) ||
 	    __atomic_load_n(&ring->given_up, __ATOMIC_RELAXED) == beat + 1)
 		return false;
 	uint64_t now = host_clock_ns(CLOCK_MONOTONIC);
@@ -87,12 +81,12 @@ static bool writer_await(struct patience *patience)
 
 static __attribute__((noinline)) struct slot slot_wait(struct heap_thread *thread, uint32_t size)
 {
-	for (struct patience patience = { 0 }; writer_await(&patience);) {
+	for (struct patience patience = { 0 }; writer_await(thread, &patience);) {
 		struct slot slot = slot_try(thread, size);
 		if (slot.record)
 			return slot;
 	}
-	__atomic_fetch_add(&heap.session.ring->lost, 1, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&session_of(thread)->ring->lost, 1, __ATOMIC_RELAXED);
 	return (struct slot){ 0 };
 }
 
@@ -135,14 +129,15 @@ static inline uint64_t lasting_key(uint64_t hash)
 	return (hash | 1) & ~(uint64_t)HEAP_KEY_ONCE;
 }
 
-static inline uint64_t *sent_slot(uint64_t key)
+static inline uint64_t *sent_slot(struct heap_thread *thread, uint64_t key)
 {
-	return &hook_tables.sent_stacks[(key >> 32) % ARRAY_SIZE(hook_tables.sent_stacks)];
+	return &tables_of(thread)
+			->sent_stacks[(key >> 32) % ARRAY_SIZE(tables_of(thread)->sent_stacks)];
 }
 
-static inline bool key_is_sent(uint64_t key)
+static inline bool key_is_sent(struct heap_thread *thread, uint64_t key)
 {
-	return __atomic_load_n(sent_slot(key), __ATOMIC_ACQUIRE) == key;
+	return __atomic_load_n(sent_slot(thread, key), __ATOMIC_ACQUIRE) == key;
 }
 
 /* A token bucket: capture_clock is when the thread's captures so far will have been paid for. */
@@ -156,14 +151,14 @@ static bool capture_is_affordable(struct heap_thread *thread)
 }
 
 /* The kernel's buffer drops what does not fit, be it a capture or a record that must count. */
-static bool capture_room_take(const struct walk *walk, bool waits)
+static bool capture_room_take(struct heap_thread *thread, const struct walk *walk, bool waits)
 {
-	__s64 *room = &heap.session.ring->capture_room;
+	__s64 *room = &session_of(thread)->ring->capture_room;
 	__s64 size = (__s64)walk->stack_bytes + (__s64)CAPTURE_OVERHEAD;
 	struct patience patience = { 0 };
 	while (__atomic_load_n(room, __ATOMIC_RELAXED) <= 0 ||
 	       __atomic_fetch_sub(room, size, __ATOMIC_RELAXED) <= 0)
-		if (!waits || !writer_await(&patience))
+		if (!waits || !writer_await(thread, &patience))
 			return false;
 	return true;
 }
@@ -179,12 +174,13 @@ key_of_capture(struct heap_thread *thread, const struct walk *walk, struct heap_
 	uint64_t key = walk->hash;
 	bool repeats = !walk->gave_up && call.from_python && python_frames_hash(&key);
 	key = repeats ? lasting_key(key) : hash_add(key, thread->random++) | HEAP_KEY_ONCE;
-	if (repeats && key_is_sent(key))
+	if (repeats && key_is_sent(thread, key))
 		return key;
-	bool must_count = repeats && heap.every_block;
-	if (!(must_count || capture_is_affordable(thread)) || !capture_room_take(walk, must_count))
+	bool must_count = repeats && session_of(thread)->every_block;
+	if (!(must_count || capture_is_affordable(thread)) ||
+	    !capture_room_take(thread, walk, must_count))
 		return lasting_key(walk->hash);
-	heap.session.trap(TRAP_STACK, key, call.frame);
+	session_of(thread)->trap(TRAP_STACK, key, call.frame);
 	return key;
 }
 
@@ -192,16 +188,16 @@ key_of_capture(struct heap_thread *thread, const struct walk *walk, struct heap_
 void send_alloc(struct heap_thread *thread, const void *block, size_t size, struct heap_call call)
 {
 	uint64_t era = host_clock_ns(CLOCK_MONOTONIC_COARSE) / HEAP_KEY_LIFE_NS;
-	uint64_t unloads = __atomic_load_n(&heap.unloads, __ATOMIC_RELAXED);
+	uint64_t salt = __atomic_load_n(&session_of(thread)->salt, __ATOMIC_RELAXED);
 	struct walk hashed = {
 		.limit = HEAP_DEPTH_LIMIT,
-		.hash = hash_add(thread->identity, era << 32 ^ unloads),
+		.hash = hash_add(thread->identity, era << 32 ^ salt),
 	};
 	walk_stack(&hashed, &thread->hints, call.frame);
 	bool has_more =
 		hashed.gave_up || host.has_interpreter || call.from_python || python_runs_here();
 	uint64_t key = has_more ? key_of_capture(thread, &hashed, call) : lasting_key(hashed.hash);
-	bool known = key_is_sent(key);
+	bool known = key_is_sent(thread, key);
 
 	struct walk copied = { .limit = MIN(hashed.count + 1, HEAP_DEPTH_LIMIT) };
 	struct heap_alloc_record *record;
@@ -218,5 +214,5 @@ void send_alloc(struct heap_thread *thread, const void *block, size_t size, stru
 	}
 	slot_commit(thread, slot, RAW_HEAP_ALLOC, sizeof(*record) + 8 * copied.count);
 	if (!known && !(key & HEAP_KEY_ONCE))
-		__atomic_store_n(sent_slot(key), key, __ATOMIC_RELEASE);
+		__atomic_store_n(sent_slot(thread, key), key, __ATOMIC_RELEASE);
 }

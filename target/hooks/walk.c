@@ -63,7 +63,7 @@ static __attribute__((noinline)) union rule rule_learn(uintptr_t pc)
 
 static inline union rule rule_load(uint16_t place)
 {
-	return (union rule){ .word = __atomic_load_n(&hook_tables.rules[place], __ATOMIC_RELAXED) };
+	return (union rule){ .word = __atomic_load_n(&hook_rules[place], __ATOMIC_RELAXED) };
 }
 
 /*
@@ -83,15 +83,15 @@ static inline union rule rule_find(uintptr_t pc, uint16_t *guess)
 		return rule;
 	rule = rule_learn(pc);
 	rule.tag = tag;
-	__atomic_store_n(&hook_tables.rules[place], rule.word, __ATOMIC_RELAXED);
+	__atomic_store_n(&hook_rules[place], rule.word, __ATOMIC_RELAXED);
 	return rule;
 }
 
 void walk_forget(void)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(hook_tables.rules); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(hook_rules); i++)
 		if (rule_load((uint16_t)i).word)
-			__atomic_store_n(&hook_tables.rules[i], 0, __ATOMIC_RELAXED);
+			__atomic_store_n(&hook_rules[i], 0, __ATOMIC_RELAXED);
 }
 
 /*

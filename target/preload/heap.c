@@ -41,7 +41,7 @@ static int ring_open(const char *variable, struct stat *status)
 	return open(path, O_RDWR | O_CLOEXEC);
 }
 
-static bool session_map(const char *variable, struct heap_session *session)
+static bool session_map(const char *variable, struct hook_session *session)
 {
 	struct stat status;
 	scoped_fd fd = ring_open(variable, &status);
@@ -81,7 +81,7 @@ void heap_connect(void)
 		return;
 	const char *ring = secure_getenv(HEAP_RING_VARIABLE);
 	const char *interval = secure_getenv(HEAP_INTERVAL_VARIABLE);
-	struct heap_session session = { 0 };
+	struct hook_session session = { 0 };
 	if (!ring || !interval || !session_map(ring, &session))
 		return;
 	session.interval = strtoull(interval, NULL, 10);
@@ -99,6 +99,15 @@ void heap_connect(void)
 		madvise(host.identity, sizeof(*host.identity), MADV_WIPEONFORK);
 		madvise(session.ring, user_ring_size(&session.shape), MADV_DONTDUMP);
 	}
-	heap_session_begin(session);
+	session.every_block = session.interval == 1;
+	hook_sessions[0] = session;
 	heap_thread.credit = 0;
+}
+
+void heap_code_unloaded(void)
+{
+	if (!hook_sessions[0].ring)
+		return;
+	walk_forget();
+	__atomic_fetch_add(&hook_sessions[0].salt, 1, __ATOMIC_RELAXED);
 }

@@ -10,6 +10,7 @@ extern __thread struct heap_thread heap_thread __attribute__((visibility("hidden
 extern bool heap_connected __attribute__((visibility("hidden")));
 
 void heap_connect(void);
+void heap_code_unloaded(void);
 /* Makes libc's own symbols lead to hooks too. */
 void libc_exports_redirect(void);
 

@@ -29,7 +29,7 @@ __attribute__((constructor)) static void heap_load(void)
 	KEEP_ERRNO;
 	UNSEEN_SCOPE;
 	heap_introduce(this_thread());
-	if (!heap.session.ring)
+	if (!hook_sessions[0].ring)
 		return;
 	pthread_atfork(NULL, NULL, child_begin);
 	libc_exports_redirect();

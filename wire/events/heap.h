@@ -36,6 +36,7 @@
 enum heap_method {
 	HEAP_BY_PRELOAD = 1,
 	HEAP_BY_UPROBES,
+	HEAP_BY_AGENT,
 };
 
 /* With neither READ nor WRITE, the sample gave no address, and the others may say why. */

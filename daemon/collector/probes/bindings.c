@@ -100,6 +100,8 @@ static struct tracer_error *file_bind(struct bindings *bindings, struct probed_f
 	vec_for_each(&process->bindings, binding)
 		if ((*binding)->file == file)
 			return NULL;
+	if (bindings_skip(bindings, pid))
+		return NULL;
 	bindings->made++;
 	return process_bind(bindings, process, file, pid);
 }

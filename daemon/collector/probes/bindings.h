@@ -6,6 +6,8 @@
 /* Starts zeroed, but for `files`. */
 struct bindings {
 	struct probed_files *files;
+	bool (*skips)(void *arg, uint32_t pid); /* May be NULL. */
+	void *arg;
 	struct map processes; /* By pid; 0 stands for every process. */
 	size_t made;	      /* How many times a process has been given probes that it lacked. */
 };
@@ -23,3 +25,8 @@ void bindings_exit(struct bindings *bindings, uint32_t pid);
 /* Gives a file that was written over new probes, and lets go of those that were deleted. */
 struct tracer_error *bindings_review(struct bindings *bindings);
 void bindings_deinit(struct bindings *bindings);
+
+static inline bool bindings_skip(const struct bindings *bindings, uint32_t pid)
+{
+	return bindings->skips && bindings->skips(bindings->arg, pid);
+}

@@ -14,4 +14,11 @@ struct hook_trap {
 /* In attached: by then the writer has checked that the descriptor is a ring. */
 struct tracer_error *hook_trap_attach(struct hook_trap *trap, struct collector *collector,
 				      int ring_fd, int program_fd);
+/* The same for a sealed copy of a ring's header, in every process that maps it. */
+struct tracer_error *hook_trap_attach_everywhere(struct hook_trap *trap,
+						 struct collector *collector, int trap_fd,
+						 int program_fd);
 void hook_trap_deinit(struct hook_trap *trap);
+
+/* Whether any recording follows the process's heap through the agent. */
+bool hook_trap_serves_agent_in(uint32_t pid);

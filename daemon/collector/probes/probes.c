@@ -74,6 +74,8 @@ static void path_note(struct probes *probes, const char *path)
 
 static struct tracer_error *mapping_probe(struct probes *probes, const struct job *job)
 {
+	if (bindings_skip(&probes->bindings, job->event.pid))
+		return NULL;
 	scoped_fd fd = mapping_open(job->event.pid, &job->event.mapping);
 	if (fd < 0 && errno_is_shortage(errno))
 		return tracer_error_create(errno, "open it");
@@ -136,6 +138,8 @@ struct tracer_error *probes_create(struct collector *collector, const struct pro
 		.files.channel = -1,
 		.files.setup.threads_only = recording_flag(recording, "no_children"),
 		.bindings.files = &probes->files,
+		.bindings.skips = spec->skips,
+		.bindings.arg = spec->arg,
 	};
 	uprobe_events_sweep();
 	TRY(uprobe_events_init(&probes->files.setup.events));

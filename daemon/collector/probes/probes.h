@@ -28,6 +28,9 @@ struct probe_spec {
 		bool on_return;
 	} programs[PROBE_PROGRAM_LIMIT];
 	bool strict; /* A failure before the start fails the recording; else it is a warning. */
+	/* Whether a process is to get none of the probes. Called on any thread; may be NULL. */
+	bool (*skips)(void *arg, uint32_t pid);
+	void *arg;
 };
 
 /* In prepare. Marks the programs for loading. Call probes_destroy() even if it fails. */

@@ -1,10 +1,12 @@
-/* -e heap: attaches uprobes to allocators, or paces the reading of the preload library's ring. */
+/* -e heap: attaches uprobes to allocators, and serves the hooks that targets have inside them. */
 #include "collector/probes/hook_trap.h"
 #include "collector/probes/probes.h"
 #include "shared/heap_request.h"
+#include "sys/memfd.h"
 #include "sys/procfs.h"
 #include "tracer.skel.h"
 #include "wire/heap_probes.h"
+#include "wire/user_ring.h"
 
 #define SAMPLED_BLOCK_LIMIT (1 << 18)
 #define BUSY_ROUND_NS (4 * MSEC)
@@ -15,9 +17,29 @@
 struct heap_source {
 	struct probes *probes;
 	struct hook_trap trap;
+	int agent_trap;	   /* Or -1. */
+	uint32_t left_out; /* Atomic. The last process that another recording's agent has. */
+	bool told_of_left_out;
 	VEC(uint32_t) earlier; /* Processes that were running before the attach. */
 	bool attached, told_of_gap;
 };
+
+static bool has_agent(const struct heap_source *heap, uint32_t pid)
+{
+	return heap->agent_trap >= 0 && memfd_is_mapped_by(heap->agent_trap, pid);
+}
+
+/* Uprobes on an allocator would hide calls from another recording's agent, and it from them. */
+static bool gets_no_uprobes(void *state, uint32_t pid)
+{
+	struct heap_source *heap = state;
+	if (has_agent(heap, pid))
+		return true;
+	bool taken = hook_trap_serves_agent_in(pid);
+	if (taken)
+		__atomic_store_n(&heap->left_out, pid, __ATOMIC_RELAXED);
+	return taken;
+}
 
 static struct tracer_error *heap_prepare(struct collector *collector, void *state, bool *active)
 {
@@ -31,8 +53,10 @@ static struct tracer_error *heap_prepare(struct collector *collector, void *stat
 		if (heap_request_interval(recording) < HEAP_BUSY_INTERVAL)
 			collector_hasten(collector, BUSY_ROUND_NS);
 		bpf_program__set_autoload(collector_bpf(collector)->progs.heap_trap, true);
-		return NULL;
 	}
+	heap->agent_trap = heap_request_trap(recording);
+	if (heap_request_preloads(recording))
+		return NULL;
 
 	struct tracer_bpf *bpf = collector_bpf(collector);
 	bpf->rodata->heap_interval = heap_request_interval(recording);
@@ -46,6 +70,8 @@ static struct tracer_error *heap_prepare(struct collector *collector, void *stat
 			[HEAP_PROGRAM_ENTER] = { bpf->progs.heap_enter },
 		},
 		.strict = true,
+		.skips = gets_no_uprobes,
+		.arg = heap,
 	};
 	return probes_create(collector, &spec, &heap->probes);
 }
@@ -71,7 +97,7 @@ static void heap_observe(struct collector *collector, void *state, const struct 
 		collector_lost(collector, "heap_start", "the daemon ran out of memory", 1);
 }
 
-static void prior_memory_send(struct collector *collector, uint32_t pid)
+static void prior_memory_send(struct collector *collector, uint32_t pid, bool by_agent)
 {
 	uint64_t kib =
 		(uint64_t)procfs_status_id(pid, "RssAnon", 0) + procfs_status_id(pid, "VmSwap", 0);
@@ -81,7 +107,31 @@ static void prior_memory_send(struct collector *collector, uint32_t pid)
 	if (!record)
 		return;
 	record->header.pid = record->header.tid = pid;
-	record->value = kib * KIB;
+	record->value = kib * KIB | (by_agent ? HEAP_START_BY_AGENT : 0);
+}
+
+static struct tracer_error *agent_start(struct collector *collector, struct heap_source *heap)
+{
+	TRY(hook_trap_attach_everywhere(
+		&heap->trap, collector, heap->agent_trap,
+		bpf_program__fd(collector_bpf(collector)->progs.heap_trap)));
+	const uint32_t open = 0;
+	if (pwrite(heap_request_ring(collector_recording(collector)), &open, sizeof(open),
+		   offsetof(struct user_ring, closed)) < 0)
+		return tracer_error_create(errno, "open the agent's ring");
+	return NULL;
+}
+
+static void left_out_tell(struct collector *collector, struct heap_source *heap)
+{
+	uint32_t pid = __atomic_load_n(&heap->left_out, __ATOMIC_RELAXED);
+	if (!pid || heap->told_of_left_out)
+		return;
+	heap->told_of_left_out = true;
+	collector_warn(collector,
+		       "the heap of pid %u is left out: another recording has the agent in it, "
+		       "which traps would disturb; a plain -p can share the agent",
+		       pid);
 }
 
 static struct tracer_error *heap_attached(struct collector *collector, void *state)
@@ -93,11 +143,13 @@ static struct tracer_error *heap_attached(struct collector *collector, void *sta
 					heap_request_ring(collector_recording(collector)),
 					bpf_program__fd(collector_bpf(collector)->progs.heap_trap));
 	TRY(probes_settle(heap->probes));
-	if (!probes_exist(heap->probes) && heap->earlier.count)
+	left_out_tell(collector, heap);
+	if (!probes_exist(heap->probes) && heap->earlier.count && heap->agent_trap < 0 &&
+	    !heap->told_of_left_out)
 		collector_warn(collector, NO_ALLOCATOR);
 	vec_for_each(&heap->earlier, pid)
-		prior_memory_send(collector, *pid);
-	return NULL;
+		prior_memory_send(collector, *pid, has_agent(heap, *pid));
+	return heap->agent_trap < 0 ? NULL : agent_start(collector, heap);
 }
 
 static struct tracer_error *heap_drain(struct collector *collector, void *state)
@@ -106,6 +158,7 @@ static struct tracer_error *heap_drain(struct collector *collector, void *state)
 	if (!heap->probes)
 		return NULL;
 	probes_drain(heap->probes);
+	left_out_tell(collector, heap);
 	if (heap->told_of_gap || !probes_came_late(heap->probes))
 		return NULL;
 	heap->told_of_gap = true;

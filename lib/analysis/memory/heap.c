@@ -131,6 +131,29 @@ static void site_add(const struct memory_walk *walk, const struct heap_site *sit
 		 cell_number_if(caller.line, caller.line), cell_number(site->stack));
 }
 
+static void method_describe(const struct heap_state *heap, struct rows *rows)
+{
+	const uint32_t *pids = heap->method_pids;
+	const char *info = tracer_reader_info(heap->reader, "heap_pause_ns");
+	uint64_t pause = info ? strtoull(info, NULL, 10) : 0;
+	bool by_agent = pids[HEAP_BY_AGENT], by_uprobes = pids[HEAP_BY_UPROBES];
+	const char *method = by_agent	  ? (by_uprobes ? "agent and uprobes" : "agent")
+			     : by_uprobes ? "uprobes"
+					  : "preload";
+	rows_fact(rows, "method", NULL, CELL_TEXT, cell_text(method));
+	rows_fact(rows, "pause_ns", NULL, CELL_DURATION, cell_number_if(by_agent, pause));
+	if (by_agent && by_uprobes)
+		rows_note(rows,
+			  "Followed by the agent in pid %u, and by uprobes in pid %u; --pid tells "
+			  "which any other had.",
+			  pids[HEAP_BY_AGENT], pids[HEAP_BY_UPROBES]);
+	else if (by_agent)
+		rows_note(rows, "Followed by the agent, whose longest pause of a thread was %s.",
+			  human_duration(pause).text);
+	else if (by_uprobes)
+		rows_note(rows, "Followed by uprobes.");
+}
+
 static void totals_add(const struct heap_state *heap, struct rows *rows)
 {
 	double allocs = 0, bytes = 0, live = heap_live_bytes(heap);
@@ -154,6 +177,7 @@ static void totals_add(const struct heap_state *heap, struct rows *rows)
 	if (heap->prior_bytes)
 		rows_note(rows, "%s of private memory predates the attach, and is in no row.",
 			  human_size(heap->prior_bytes).text);
+	method_describe(heap, rows);
 }
 
 struct tracer_error *heap_by_stack(struct tracer_reader *reader, const char *const *wrappers,

@@ -310,6 +310,8 @@ struct tracer_error *heap_state_event(struct heap_state *heap, const struct trac
 		done = !selected || on_live(heap, event);
 	} else if (event->kind == EVENT_heap_start) {
 		heap->interval = MAX(heap->interval, event->heap_start.interval);
+		if (selected && event->heap_start.method < ARRAY_SIZE(heap->method_pids))
+			heap->method_pids[event->heap_start.method] = event->pid;
 		heap->prior_bytes += selected ? event->heap_start.prior_bytes : 0;
 	} else if (event->kind == EVENT_exec || event_ends_process(event)) {
 		struct process_heap *process = map_get(&heap->processes, event->pid);

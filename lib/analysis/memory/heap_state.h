@@ -42,8 +42,9 @@ struct heap_state {
 	VEC(struct heap_site *) sites;
 	double start_bytes, held_bytes, peak_bytes;
 	uint64_t peak_time;
-	uint64_t interval, prior_bytes;	   /* interval is 0 if the heap was not recorded. */
-	const struct heap_site *last_site; /* Of the latest block to be added or restated. */
+	uint64_t interval, prior_bytes;		 /* interval is 0 if the heap was not recorded. */
+	uint32_t method_pids[HEAP_BY_AGENT + 1]; /* By enum heap_method: one that had it, or 0. */
+	const struct heap_site *last_site;	 /* Of the latest block to be added or restated. */
 	/* Private. */
 	struct map sites_by_stack, processes;
 	uint64_t peak_serial, busy_time, last_alloc_time, last_time;

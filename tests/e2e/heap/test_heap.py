@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+from support.attach_checks import code_of, needs_agent
 from support.harness import (
     SANITIZER,
     TRACECTL,
@@ -40,6 +41,7 @@ ALLOCATORS = dict(
     mimalloc="libmimalloc.so.[0-9]",
 )
 CASES = workload("heap_cases")
+ATTACHED = [pytest.param("agent", marks=needs_agent), "uprobes"]
 GAP = "what it allocates until then is not counted"
 
 
@@ -84,17 +86,6 @@ def test_launched_exact_equals_the_ledger(trace, allocator):
     assert_equals_ledger(trace, done.stdout.splitlines())
 
 
-def code_of(pid):
-    """The bytes of every executable file mapping of the process."""
-    code = []
-    with open(f"/proc/{pid}/mem", "rb") as memory:
-        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-            if " r-xp " in line and "/" in line:
-                start, end = (int(bound, 16) for bound in line.split()[0].split("-"))
-                code.append(os.pread(memory.fileno(), end - start, start))
-    return code
-
-
 def allocators_are_probed(pid):
     """Whether posix_memalign, whose probe comes with the last, starts with a breakpoint."""
     for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
@@ -107,19 +98,20 @@ def allocators_are_probed(pid):
     return True
 
 
-def attach_to_ledger(trace, allocator, **kwargs):
+def attach_to_ledger(trace, allocator, method):
     with running(workload("heap_ledger"), 40, "wait", env=allocator) as target:
         target.stdout.readline()
         before = code_of(target.pid)
-        with recording(trace, *EXACT, "--buffer", "16M", "-p", target.pid, **kwargs):
+        with recording(trace, *EXACT, "--heap-method", method, "--buffer", "16M", "-p", target.pid):
             assert code_of(target.pid) != before
             lines = [tell(target), *iter(lambda: target.stdout.readline().strip(), "done")]
         assert_equals_ledger(trace, lines)
         wait_until(lambda: code_of(target.pid) == before, "the probes to go")
 
 
-def test_attached_exact_equals_the_ledger_and_leaves_nothing(trace, allocator):
-    attach_to_ledger(trace, allocator)
+@pytest.mark.parametrize("method", ATTACHED)
+def test_attached_exact_equals_the_ledger_and_leaves_nothing(trace, allocator, method):
+    attach_to_ledger(trace, allocator, method)
 
 
 def test_uprobes_follow_an_exec_in_a_child_into_another_allocator(trace, allocator):
@@ -127,7 +119,9 @@ def test_uprobes_follow_an_exec_in_a_child_into_another_allocator(trace, allocat
     with running(
         "sh", "-c", f"export LD_PRELOAD={allocator.get('LD_PRELOAD', '')}; {script}"
     ) as sh:
-        with recording(trace, *EXACT, "--buffer", "16M", "-p", sh.pid) as client:
+        with recording(
+            trace, *EXACT, "--heap-method", "uprobes", "--buffer", "16M", "-p", sh.pid
+        ) as client:
             assert tell(sh) == "ready"
             child = run("pgrep", "-P", sh.pid).stdout.strip()
             wait_until(lambda: allocators_are_probed(child), "the child's probes")
@@ -138,19 +132,21 @@ def test_uprobes_follow_an_exec_in_a_child_into_another_allocator(trace, allocat
     assert (GAP in tracectl("report", "heap", "-i", trace).stderr) == is_new
 
 
-def test_probes_outlast_the_main_thread(trace):
+@pytest.mark.parametrize("method", ATTACHED)
+def test_probes_outlast_the_main_thread(trace, method):
     with running(CASES, "orphan", "wait") as target:
         target.stdout.readline()
-        with recording(trace, *EXACT, "-p", target.pid):
+        with recording(trace, *EXACT, "--heap-method", method, "-p", target.pid):
             assert tell(target) == "alone"
             assert tell(target) == "done"
     assert totals(trace)["in_child"] == [1, 555, 1, 555]
 
 
-def test_a_failed_realloc_under_uprobes(trace):
+@pytest.mark.parametrize("method", ATTACHED)
+def test_a_failed_realloc_when_attached(trace, method):
     with running(CASES, "figures", "wait") as target:
         target.stdout.readline()
-        with recording(trace, *EXACT, "-p", target.pid):
+        with recording(trace, *EXACT, "--heap-method", method, "-p", target.pid):
             tell(target)
     assert totals(trace)["unresized"] == [1, 77, 1, 77]
 
@@ -193,14 +189,14 @@ def test_totals_equal_valgrinds(trace):
 OPERATORS = dict(new_object=8, new_array=100, new_nothrow=4, new_aligned=128, new_large=100000)
 
 
-@pytest.mark.parametrize("way", ["launched", "attached"])
+@pytest.mark.parametrize("way", ["launched", *ATTACHED])
 def test_new_and_delete_count_once_and_can_still_throw(trace, allocator, way):
     if way == "launched":
         record(trace, *EXACT, "--", workload("heap_operators"), env=allocator)
     else:
         with running(workload("heap_operators"), env=allocator) as target:
             target.stdout.readline()
-            with recording(trace, *EXACT, "-p", target.pid):
+            with recording(trace, *EXACT, "--heap-method", way, "-p", target.pid):
                 assert tell(target) == "done"
     found = totals(trace)
     for name, size in OPERATORS.items():

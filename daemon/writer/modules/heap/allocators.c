@@ -1,47 +1,10 @@
 #include "writer/modules/heap/allocators.h"
 
-#include <fnmatch.h>
-
 #include "base/util.h"
+#include "probes/allocators.h"
 #include "symbols/fde_ranges.h"
-#include "symbols/symtab.h"
-#include "wire/heap_probes.h"
 
 #define TAIL_CALL_DEPTH 3
-
-static const struct {
-	const char *name;
-	enum heap_signature like;
-} functions[] = {
-	{ "malloc", HEAP_LIKE_MALLOC },
-	{ "valloc", HEAP_LIKE_MALLOC },
-	{ "pvalloc", HEAP_LIKE_MALLOC },
-	{ "mallocx", HEAP_LIKE_MALLOC },
-	{ "calloc", HEAP_LIKE_CALLOC },
-	{ "realloc", HEAP_LIKE_REALLOC },
-	{ "rallocx", HEAP_LIKE_REALLOC },
-	{ "memalign", HEAP_LIKE_MEMALIGN },
-	{ "aligned_alloc", HEAP_LIKE_MEMALIGN },
-	{ "posix_memalign", HEAP_LIKE_POSIX_MEMALIGN },
-	{ "free", HEAP_LIKE_FREE },
-	{ "dallocx", HEAP_LIKE_FREE },
-	{ "sdallocx", HEAP_LIKE_FREE },
-	{ "free_sized", HEAP_LIKE_FREE },
-	{ "free_aligned_sized", HEAP_LIKE_FREE },
-	/* tcmalloc's and mimalloc's own, where they are not other names of the above. */
-	{ "tc_free_sized", HEAP_LIKE_FREE },
-	{ "tc_malloc_skip_new_handler", HEAP_LIKE_MALLOC },
-	{ "mi_malloc", HEAP_LIKE_MALLOC },
-	{ "mi_malloc_small", HEAP_LIKE_MALLOC },
-	{ "mi_malloc_aligned", HEAP_LIKE_MALLOC },
-	{ "mi_zalloc", HEAP_LIKE_MALLOC },
-	{ "mi_zalloc_aligned", HEAP_LIKE_MALLOC },
-	{ "mi_calloc", HEAP_LIKE_CALLOC },
-	{ "mi_mallocn", HEAP_LIKE_CALLOC },
-	{ "mi_realloc", HEAP_LIKE_REALLOC },
-	{ "mi_realloc_aligned", HEAP_LIKE_REALLOC },
-	{ "mi_free", HEAP_LIKE_FREE },
-};
 
 struct allocator {
 	struct elf_file file;
@@ -119,27 +82,6 @@ static void function_add(struct allocator *allocator, uint64_t address, enum hea
 		site_add(allocator, address, HEAP_PROGRAM_RETURN, 0);
 }
 
-static bool allocator_defines(struct allocator *allocator, const char *name)
-{
-	vec_for_each(&allocator->symbols.symbols, symbol)
-		if (symbol->kind == SYMBOL_FUNCTION && !strcmp(symbol->name, name))
-			return true;
-	return false;
-}
-
-static void symbol_add(struct allocator *allocator, const struct symbol *symbol, bool own_operators)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
-		if (!strcmp(symbol->name, functions[i].name))
-			function_add(allocator, symbol->address, functions[i].like);
-	if (!own_operators || strchr(symbol->name, '.'))
-		return;
-	if (fnmatch("_Zn[wa]m*", symbol->name, 0) == 0 && !strstr(symbol->name, "Pv"))
-		function_add(allocator, symbol->address, HEAP_LIKE_NEW);
-	if (fnmatch("_Zd[la]Pv*", symbol->name, 0) == 0 && !strstr(symbol->name, "S_"))
-		function_add(allocator, symbol->address, HEAP_LIKE_FREE);
-}
-
 static struct tracer_error *sites_find(int fd, probe_plan *plan)
 {
 	scoped(allocator_deinit) struct allocator allocator = { .plan = plan };
@@ -149,28 +91,23 @@ static struct tracer_error *sites_find(int fd, probe_plan *plan)
 		return NULL; /* Code can be mapped from any file. */
 	if (!symtab_add_file(&allocator.symbols, &allocator.file))
 		return tracer_error_nomem();
-	/* libtracer-preload only passes calls on. */
-	if (!(allocator_defines(&allocator, "malloc") ||
-	      allocator_defines(&allocator, "mi_malloc")) ||
-	    allocator_defines(&allocator, "tracer_mark"))
+	enum allocator_kind kind = allocator_kind_of(&allocator.symbols);
+	if (kind == ALLOCATOR_NONE)
 		return NULL;
 	if (allocator.file.is_32bit)
 		return tracer_error_create(-ENOTSUP,
 					   "the heap of 32-bit programs cannot be followed");
 
-	/* libstdc++'s new and delete call malloc and free; an allocator's own do not. */
-	bool own_operators = allocator_defines(&allocator, "mallocx") ||
-			     allocator_defines(&allocator, "tc_malloc") ||
-			     allocator_defines(&allocator, "mi_malloc");
-	if (own_operators) {
+	if (kind == ALLOCATOR_WITH_OPERATORS) {
 		fde_ranges_read(&allocator.file, &allocator.functions);
 		if (!symtab_add_stubs(&allocator.symbols, &allocator.file) ||
 		    !symtab_finish(&allocator.symbols))
 			return tracer_error_nomem();
 	}
+	struct allocator_function function;
 	vec_for_each(&allocator.symbols.symbols, symbol)
-		if (symbol->kind == SYMBOL_FUNCTION)
-			symbol_add(&allocator, symbol, own_operators);
+		if (allocator_function_of(symbol, kind, &function))
+			function_add(&allocator, symbol->address, function.like);
 	return allocator.failed ? tracer_error_nomem() : NULL;
 }
 

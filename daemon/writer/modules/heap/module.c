@@ -1,5 +1,7 @@
-/* Turns the heap's records, from BPF or from the preload library's ring, into events. */
+/* Turns the heap's records, from BPF or from the hooks' ring, into events. */
 #include "writer/modules/heap/heap.h"
+
+#include <inttypes.h>
 
 #include "base/map_owned.h"
 #include "base/shortage.h"
@@ -13,6 +15,7 @@
 
 #define SENT_BYTES_LIMIT (256 * MIB) /* Of all the stacks that the library has sent. */
 #define UNFOLLOWED_WARNING_LIMIT 5
+#define TOKEN_MARK (1u << 31) /* In the tid of a record that came through the ring. */
 
 /*
  * A stack as a hook sent it, which is looked up anew in each segment that uses it; or one that BPF
@@ -33,8 +36,8 @@ struct heap_process {
 };
 
 struct heap {
-	struct user_ring_reader ring; /* Zeroed with uprobes. */
-	struct planner planner;	      /* Zeroed without. */
+	struct user_ring_reader ring; /* Zeroed with uprobes alone. */
+	struct planner planner;	      /* Zeroed with the preload library. */
 	uint64_t interval, sent_bytes, poll_time;
 	/* For each round. Those of two or three rounds can meet in one CPU's buffer. */
 	int64_t capture_room;
@@ -45,7 +48,7 @@ struct heap {
 	uint32_t last_claimed, last_tid;
 	struct heap_process *last_process;
 	unsigned warnings;
-	bool paused;
+	bool paused, preloads;
 };
 
 static const struct module_ops heap_module;
@@ -68,7 +71,7 @@ static struct heap_process *process_get(struct heap *heap, uint32_t pid)
 	}
 	process->live.pid = pid;
 	process->live.interval = process->live.start.interval = heap->interval;
-	process->live.start.method = heap->ring.ring ? HEAP_BY_PRELOAD : HEAP_BY_UPROBES;
+	process->live.start.method = heap->preloads ? HEAP_BY_PRELOAD : HEAP_BY_UPROBES;
 	return entry->pointer = process;
 }
 
@@ -85,6 +88,13 @@ static struct heap_process *process_start(struct heap *heap, const struct record
 	event.heap_start = process->live.start;
 	writer_emit(heap->writer, &event);
 	return process;
+}
+
+static void agent_note(struct heap *heap, uint32_t pid)
+{
+	struct heap_process *process = heap->preloads ? NULL : process_get(heap, pid);
+	if (process)
+		process->live.start.method = HEAP_BY_AGENT;
 }
 
 static void stack_destroy(struct heap *heap, struct sent_stack *stack)
@@ -126,8 +136,10 @@ static struct heap_process *process_of(struct heap *heap, struct record *header)
 {
 	uint32_t claimed = header->tid;
 	if (unlikely(claimed != heap->last_claimed || !heap->last_process)) {
-		const struct map_entry *entry = map_find(&heap->tids, claimed);
-		uint32_t tid = !heap->ring.ring ? claimed : entry ? (uint32_t)entry->value : 0;
+		const struct map_entry *entry = map_find(&heap->tids, claimed & ~TOKEN_MARK);
+		uint32_t tid = !(claimed & TOKEN_MARK) ? claimed
+			       : entry		       ? (uint32_t)entry->value
+						       : 0;
 		const struct task *task = model_task(writer_model(heap->writer), tid);
 		if (!task)
 			return NULL;
@@ -237,8 +249,9 @@ static void on_alloc(struct writer *writer, void *state, const struct record *re
 		return;
 	/* While paused too: the record may be the only one that has these frames. */
 	struct live_site *site =
-		heap->ring.ring ? site_of_sent(heap, process, alloc)
-				: live_heap_site(&process->live, writer_stack(writer, record));
+		record->tid & TOKEN_MARK
+			? site_of_sent(heap, process, alloc)
+			: live_heap_site(&process->live, writer_stack(writer, record));
 	if (!site ||
 	    (!heap->paused && !live_heap_alloc(&process->live, writer, &header,
 					       alloc->addr & ~HEAP_TEMPORARY, alloc->size, site)))
@@ -265,7 +278,10 @@ static void on_resize(struct writer *writer, void *state, const struct record *r
 
 static void on_start(struct writer *writer, void *state, const struct record *record)
 {
-	process_start(state, record, ((const struct heap_record *)record)->value);
+	uint64_t value = ((const struct heap_record *)record)->value;
+	if (value & HEAP_START_BY_AGENT)
+		agent_note(state, record->pid);
+	process_start(state, record, value & ~HEAP_START_BY_AGENT);
 }
 
 /* A thread that was killed in the middle of a record has left its shard locked. */
@@ -294,6 +310,7 @@ void heap_hello(struct writer *writer, const struct record *record, uint32_t tok
 	}
 	by_token->value = record->tid;
 	by_tid->value = token;
+	agent_note(heap, record->pid);
 	process_start(heap, record, 0);
 }
 
@@ -308,7 +325,7 @@ static void on_trap(struct writer *writer, void *state, const struct record *rec
 
 static void unfollowed_warn(struct heap *heap, const struct heap_process *process)
 {
-	if (heap->ring.ring && !process->started && heap->warnings++ < UNFOLLOWED_WARNING_LIMIT)
+	if (heap->preloads && !process->started && heap->warnings++ < UNFOLLOWED_WARNING_LIMIT)
 		writer_warn(heap->writer,
 			    "the heap of %s (pid %u) was not followed: it is 32-bit; or it is "
 			    "static or "
@@ -353,6 +370,7 @@ static bool ring_take(void *arg, uint32_t shard, struct record *record)
 	/* A time in the future would wait in the writer for good. */
 	if (unlikely(record->time > heap->poll_time))
 		record->time = MIN(record->time, heap->poll_time = now_ns());
+	record->tid |= TOKEN_MARK;
 	writer_push(heap->writer, record);
 	return true;
 }
@@ -360,10 +378,10 @@ static bool ring_take(void *arg, uint32_t shard, struct record *record)
 static void heap_poll(struct writer *writer, void *state)
 {
 	struct heap *heap = state;
-	if (!heap->ring.ring) {
+	if (!heap->preloads)
 		probe_plan_serve(writer, HEAP_CHANNEL, allocators_plan, &heap->planner);
+	if (!heap->ring.ring)
 		return;
-	}
 	__atomic_store_n(&heap->ring.ring->capture_room,
 			 writer_is_behind(writer) ? 1 : heap->capture_room, __ATOMIC_RELAXED);
 	uint64_t lost = user_ring_read(&heap->ring, ring_take, heap);
@@ -435,10 +453,19 @@ static struct tracer_error *heap_init(struct writer *writer, void *state, bool *
 		       KIND_BIT(EVENT_exec) | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_drop) |
 			       KIND_BIT(EVENT_region),
 		       on_process_event, heap);
-	if (heap_request_ring(recording) >= 0)
-		return user_ring_reader_init(&heap->ring, heap_request_ring(recording));
-	writer_watch(writer, writer_channel(writer, HEAP_CHANNEL));
-	return allocators_planner_init(&heap->planner);
+	heap->preloads = heap_request_preloads(recording);
+	if (!heap->preloads) {
+		writer_watch(writer, writer_channel(writer, HEAP_CHANNEL));
+		TRY(allocators_planner_init(&heap->planner));
+	}
+	if (heap_request_trap(recording) >= 0) {
+		char pause[24];
+		snprintf(pause, sizeof(pause), "%" PRIu64,
+			 message_number(&recording->request, "heap_pause_ns"));
+		writer_set_info(writer, "heap_pause_ns", pause);
+	}
+	int ring = heap_request_ring(recording);
+	return ring < 0 ? NULL : user_ring_reader_init(&heap->ring, ring);
 }
 
 static void heap_deinit(struct writer *writer, void *state)
