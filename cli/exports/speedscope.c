@@ -18,6 +18,7 @@ struct sample {
 
 struct profile {
 	char name[TITLE_SIZE + sizeof(" (pid 4294967295, tid 4294967295)")];
+	size_t name_size; /* Without the ids. */
 	uint32_t task_index;
 	uint64_t total;
 	VEC(struct sample) samples;
@@ -83,10 +84,13 @@ static struct tracer_error *part_add(void *arg, const struct thread_weight *part
 	struct profile *thread = map_get_zeroed(&scope->threads, task->index, sizeof(*thread));
 	if (!thread)
 		return tracer_error_nomem();
-	/* A thread may be renamed; its last name counts, up to the limit on ordered samples. */
-	if (!thread->total || scope->ordered)
-		snprintf(thread->name, sizeof(thread->name), "%s (pid %u, tid %u)", task_name(task),
-			 task->pid, task->tid);
+	/* A thread may be renamed, and its last name counts. */
+	const char *name = task_name(task);
+	size_t size = strlen(name);
+	if (!thread->total || size != thread->name_size || memcmp(thread->name, name, size) != 0)
+		snprintf(thread->name, sizeof(thread->name), "%s (pid %u, tid %u)", name, task->pid,
+			 task->tid);
+	thread->name_size = size;
 	thread->task_index = task->index;
 	return profile_add(thread, scope->ordered, sample) ? NULL : tracer_error_nomem();
 }

@@ -17,8 +17,8 @@ TRACES = {
     "forks": ("fork", 1000, "-e", "+heap,memory", "--heap-interval", 4096, *PROBES),
     "instructions": ("compute", 100, "-e", "insn"),
 }
-# These write something for each event, and so do not aggregate.
-STREAMS = ("dump", "--format perf", "--format rows")
+# These write something for each event, thread or process, and so do not aggregate.
+STREAMS = ("dump", "--format perf", "--format rows", "--format speedscope", "--format otlp")
 # Without a limit these would print rows for every process.
 LIMITED = (["report", "sched"], ["report", "maps"])
 # A run is repeated until it has had this much CPU time, and the quickest counts.

@@ -57,8 +57,9 @@ def test_speedscope_of_the_heap(trace):
 def test_speedscope_adds_up_too_many_samples_and_says_so(tmp_path):
     script = Script().thread("app")
     script.samples(["a"], 50_001, step=2000).samples(["b"], 50_000, start=1000, step=2000)
-    trace = script.write(tmp_path / "long.trc")
+    trace = script.add("comm", MS, comm="renamed").write(tmp_path / "long.trc")
     (drawn,) = speedscope(trace).values()
+    assert drawn["name"] == "renamed (pid 10, tid 10)"
     assert stretches(drawn) == [("a", 50_001 * MS), ("b", 50_000 * MS)]
     assert "added up by stack" in tracectl("export", "-f", "speedscope", "-i", trace).stderr
 

@@ -97,7 +97,7 @@ def read(trace, segment, **caps):
 def every_view_copes(trace):
     for view in [], ["flat"], ["tree"], ["graph"], ["info"], ["--html", "-"]:
         assert capped("report", *view, "-i", trace).stdout
-    for format_ in "folded", "flamegraph", "pprof", "perfetto", "rows", "perf":
+    for format_ in "folded flamegraph pprof speedscope otlp perfetto rows perf".split():
         capped("export", "--format", format_, "-i", trace, "-o", trace.with_suffix(".out"))
 
 
