@@ -5,8 +5,10 @@ BPF_SOURCES := bpf/shared.bpf.c $(filter-out bpf/shared.bpf.c,$(sort $(wildcard 
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/obj/%.o)
 # The headers that define the types of the programs' global variables.
 SKELETON_HEADERS := wire/settings.h wire/syscall_rules.h wire/stack_limits.h wire/transfer_records.h
+# The verifier checks a global function apart from its callers, so clang must not use what it knows
+# of its result either, which it does not for a function that another might replace.
 BPF_CFLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra $(STRICT) -Wno-unused-parameter \
-	-Wno-missing-field-initializers \
+	-Wno-missing-field-initializers -fPIC -fsemantic-interposition \
 	-D__TARGET_ARCH_x86 -I. -Ibpf/arch/x86_64 -idirafter /usr/include/x86_64-linux-gnu \
 	-fdebug-prefix-map=$(CURDIR)=.
 SKELETON := $(BUILD)/gen/tracer.skel.h
