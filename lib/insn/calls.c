@@ -55,7 +55,9 @@ static struct tracer_error *leave_to(struct thread *thread, size_t depth, uint32
 	return NULL;
 }
 
-static struct tracer_error *enter(struct thread *thread, struct call_frame frame, uint32_t flags)
+/* Inline, because passing the frame in memory stalls the processor. */
+static inline __attribute__((always_inline)) struct tracer_error *
+enter(struct thread *thread, struct call_frame frame, uint32_t flags)
 {
 	if (thread->frames.count == DEPTH_LIMIT)
 		TRY(leave_to(thread, 0, INSN_CALL_UNFINISHED));
@@ -225,6 +227,30 @@ static struct tracer_error *follow(struct thread *thread, const struct insn *fro
 	return follow_jump(thread, from, to);
 }
 
+/*
+ * Most steps are reached by a branch, and stay inside the function. Takes those from the i'th on,
+ * and returns the next. The conditions make one test, since a processor could predict few of them.
+ */
+static size_t skip_local_steps(struct thread *thread, const struct insn_run *run, size_t i)
+{
+	const struct insn_function *function = top(thread)->function;
+	const struct insn *from = thread->last;
+	uint64_t instructions = 0;
+	for (; i < run->step_count; i++) {
+		const struct insn_step *step = &run->steps[i];
+		const struct insn *to = step->block->insns, *last = to + step->count - 1;
+		unsigned is_reached = (to->ip == from->ip + from->size) | (to->ip == from->target);
+		if (!(is_reached & (from->flow <= INSN_JUMP) & (to->function == function) &
+		      (last->function == function)))
+			break;
+		instructions += step->count;
+		from = last;
+	}
+	thread->instructions += instructions;
+	thread->last = from;
+	return i;
+}
+
 static struct tracer_error *take_run(struct insn_consumer *consumer, const struct insn_run *run)
 {
 	struct insn_calls *calls = (struct insn_calls *)consumer;
@@ -238,6 +264,8 @@ static struct tracer_error *take_run(struct insn_consumer *consumer, const struc
 	thread->time = MAX(thread->time, run->time);
 	thread->cpu = run->cpu;
 	for (size_t i = 0; i < run->step_count; i++) {
+		if (i && (i = skip_local_steps(thread, run, i)) == run->step_count)
+			break;
 		const struct insn_step *step = &run->steps[i];
 		const struct insn *to = step->block->insns;
 		if (!thread->frames.count)

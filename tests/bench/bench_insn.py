@@ -32,8 +32,8 @@ def whole_programs(directory):
         idle=lambda: cost("valgrind", "--tool=none", *SQLITE).seconds,
     )
     native = seconds["native"]
-    yield Figure("a full trace, beside the native run", "s", traced(full), native, at_most=50)
-    yield Figure("--every 500, beside the native run", "s", seconds["sampled"], native, at_most=10)
+    yield Figure("a full trace, beside the native run", "s", traced(full), native, at_most=15)
+    yield Figure("--every 500, beside the native run", "s", seconds["sampled"], native, at_most=5)
     yield Figure(
         "--every 500, beside valgrind --tool=none", "s", seconds["sampled"], seconds["idle"]
     )

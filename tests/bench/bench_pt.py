@@ -29,8 +29,10 @@ def measure(directory):
     assert abs(len(run(*perf, env=env).stdout.splitlines()) - INSTRUCTIONS // 10**6) <= 2
     ours_rate, perf_rate = (INSTRUCTIONS / 1e6 / seconds[who] for who in ("ours", "perf"))
     yield Figure("import and report insn", "M instructions/s", ours_rate, perf_rate, at_least=2)
-    memory = cost(TRACECTL, "report", "insn", "-i", trace).peak_mb
-    yield Figure("report insn, memory", "MB", memory, cost(*perf, env=env).peak_mb)
+    insn = cost(TRACECTL, "report", "insn", "-i", trace)
+    yield Figure("report insn, memory", "MB", insn.peak_mb, cost(*perf, env=env).peak_mb)
     calls = cost(TRACECTL, "report", "calls", "-i", trace)
-    yield Figure("report calls", "M instructions/s", INSTRUCTIONS / 1e6 / calls.seconds)
+    for view, spent in ("insn", insn), ("calls", calls):
+        rate = INSTRUCTIONS / 1e6 / spent.cpu_seconds
+        yield Figure(f"report {view}, a core", "M instructions/s", rate, at_least=300)
     yield Figure("report calls, memory", "MB", calls.peak_mb)

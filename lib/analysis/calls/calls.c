@@ -25,6 +25,7 @@ struct calls {
 	struct call_table table;
 	struct map functions; /* From the feed's own key to the table's id. */
 	struct map stacks;
+	struct map insn_nodes; /* By the caller's node and the function's index. */
 };
 
 static void stack_destroy(struct call_stack *stack)
@@ -41,6 +42,7 @@ static void calls_deinit(struct calls *calls)
 	map_for_each(&calls->stacks, entry)
 		stack_destroy(entry->pointer);
 	map_deinit(&calls->stacks);
+	map_deinit(&calls->insn_nodes);
 	map_deinit(&calls->functions);
 	call_table_deinit(&calls->table);
 }
@@ -110,13 +112,32 @@ static struct tracer_error *probe_event(void *arg, const struct tracer_event *ev
 									: tracer_error_nomem();
 }
 
+/* node_get() in one look-up: an instruction trace has a call every few nanoseconds. */
+static uint32_t insn_node_get(struct calls *calls, const struct call_stack *stack,
+			      const struct insn_function *function)
+{
+	uint64_t key = function->index;
+	if (calls->table.shape != CALLS_FLAT && stack->open.count)
+		key |= (uint64_t)stack->open.items[stack->open.count - 1].node << 32;
+	struct map_entry *entry =
+		map_find(&calls->insn_nodes, key) ?: map_insert(&calls->insn_nodes, key);
+	if (entry && !entry->value)
+		entry->value =
+			node_get(calls, stack, function->index, function->name, function->object);
+	return entry ? (uint32_t)entry->value : 0;
+}
+
 static struct tracer_error *insn_enter(struct insn_call_sink *sink, const struct insn_call *call)
 {
 	struct calls *calls = (struct calls *)sink;
 	const struct insn_function *function = call->function;
-	struct call_stack *stack = stack_get(calls, call->task->index);
-	uint32_t id = node_get(calls, stack, function->index, function->name, function->object);
-	struct map_entry *active = id ? map_insert(&stack->active, function->index) : NULL;
+	struct call_stack *stack =
+		map_get(&calls->stacks, call->task->index) ?: stack_get(calls, call->task->index);
+	uint32_t id = stack ? insn_node_get(calls, stack, function) : 0;
+	if (!id)
+		return tracer_error_nomem();
+	struct map_entry *active = map_find(&stack->active, function->index)
+					   ?: map_insert(&stack->active, function->index);
 	if (!active ||
 	    !vec_push(&stack->open, (struct open_call){ id, function->index, call->time, 0 }))
 		return tracer_error_nomem();

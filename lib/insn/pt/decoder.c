@@ -1,6 +1,6 @@
 #include "insn/pt/decoder.h"
 
-#define STEP_LIMIT (16u << 20)
+#include "insn/pt/clock.h"
 
 /* The state of one job. */
 struct walk {
@@ -9,32 +9,34 @@ struct walk {
 	const struct pt_job *job;
 	struct pt_output *output;
 	struct pt_block_decoder *libipt;
-	uint64_t time, tsc;
-	const struct pt_context *context;
+	struct pt_runs runs;
+	const struct pt_context *context; /* Whose image libipt has. */
 	const struct pt_space *space;
-	bool new_run, suspended;
-	enum insn_start start;
 	bool lost;    /* Nothing has been decoded since the last error. */
 	bool foreign; /* The output so far is from before the job's own_since. */
 	const struct insn_block *last;
 	const struct insn_function *leaves; /* Of `last`. */
 };
 
-static int set_context(struct walk *walk)
+/* Gives libipt the code of the runs' context. */
+static int set_image(struct walk *walk)
 {
-	const struct pt_job *job = walk->job;
-	uint32_t tid = job->tid ?: pt_sideband_running(walk->sideband, job->cpu, walk->time);
-	const struct pt_context *context = pt_sideband_context(walk->sideband, tid, walk->time);
-	const struct pt_space *space = pt_context_space(context, walk->time);
+	const struct pt_context *context = walk->runs.context;
+	const struct pt_space *space = walk->runs.space;
 	if (context == walk->context && space == walk->space)
 		return 0;
 	if (walk->context && context->task.index != walk->context->task.index)
 		walk->leaves = NULL;
 	walk->context = context;
 	walk->space = space;
-	walk->new_run = true;
 	struct pt_image *image = pt_blocks_image(&walk->decoder->blocks, space);
 	return image ? pt_blk_set_image(walk->libipt, image) : -pte_nomem;
+}
+
+static int set_context(struct walk *walk)
+{
+	pt_runs_find_context(&walk->runs);
+	return set_image(walk);
 }
 
 /* Drops all but the gap that a sample starts with. */
@@ -45,8 +47,9 @@ static void drop_foreign(struct walk *walk)
 	output->steps.count = 0;
 	memset(output->troubles, 0, sizeof(output->troubles));
 	walk->last = NULL;
-	walk->start = INSN_AFTER_GAP;
-	walk->new_run = true;
+	walk->runs.claimed = 0;
+	walk->runs.start = INSN_AFTER_GAP;
+	walk->runs.new_run = true;
 }
 
 static void check_owner(struct walk *walk, uint64_t tsc)
@@ -62,44 +65,14 @@ static void set_time(struct walk *walk, uint64_t tsc)
 {
 	if (walk->job->own_since)
 		check_owner(walk, tsc);
-	if (tsc == walk->tsc || walk->time == walk->job->end_time)
-		return;
-	walk->tsc = tsc;
-	uint64_t time = pt_sideband_time(walk->sideband, tsc, walk->job->reference);
-	if (time > walk->time) {
-		walk->time = MIN(time, walk->job->end_time);
-		walk->new_run = true;
-	}
-}
-
-static int add_run(struct walk *walk)
-{
-	struct pt_output *output = walk->output;
-	struct pt_run run = { .context = walk->context,
-			      .time = walk->time,
-			      .first_step = (uint32_t)output->steps.count,
-			      .start = walk->start };
-	walk->new_run = walk->suspended = false;
-	walk->start = INSN_CONTINUES;
-	return vec_push(&output->runs, run) ? 0 : -pte_nomem;
+	pt_runs_set_time(&walk->runs, tsc);
 }
 
 static int add_gap(struct walk *walk)
 {
 	walk->leaves = NULL;
 	walk->last = NULL;
-	int status = walk->decoder->counts ? 0 : add_run(walk);
-	walk->start = INSN_AFTER_GAP;
-	walk->new_run = true;
-	return status;
-}
-
-static void divert(struct walk *walk)
-{
-	if (walk->start != INSN_AFTER_GAP)
-		walk->start = INSN_DIVERTED;
-	walk->leaves = NULL;
-	walk->new_run = true;
+	return walk->decoder->counts || pt_runs_add_gap(&walk->runs) ? 0 : -pte_nomem;
 }
 
 static void count_suspension(struct walk *walk, uint64_t ip)
@@ -110,33 +83,15 @@ static void count_suspension(struct walk *walk, uint64_t ip)
 				walk->leaves, 1);
 }
 
-/* The thread may go on anywhere: on another CPU, or in a later job. */
-static void suspend(struct walk *walk, uint64_t resume_ip, enum insn_start elsewhere)
-{
-	struct pt_output *output = walk->output;
-	struct pt_run *run =
-		output->runs.count ? &output->runs.items[output->runs.count - 1] : NULL;
-	/* If nothing has run since tracing was enabled, the last run is of an earlier turn. */
-	if (run && !walk->suspended) {
-		run->resume_ip = resume_ip;
-		run->elsewhere = elsewhere;
-	}
-	walk->new_run = walk->suspended = true;
-}
-
 static inline int add_step(struct walk *walk, struct known_block *known)
 {
 	if (walk->decoder->counts) {
 		known->times++;
 		known->calls += known->enters && known->enters != walk->leaves;
-	} else {
-		struct pt_output *output = walk->output;
-		if (unlikely(walk->new_run) && add_run(walk) < 0)
-			return -pte_nomem;
-		if (!vec_push(&output->steps,
-			      (struct insn_step){ known->block, known->block->count, 0 }))
-			return -pte_nomem;
-		output->runs.items[output->runs.count - 1].step_count++;
+	} else if (!vec_push(&walk->output->steps,
+			     (struct insn_step){ known->block, known->block->count, 0 }) ||
+		   !pt_runs_claim(&walk->runs)) {
+		return -pte_nomem;
 	}
 	walk->leaves = known->leaves;
 	walk->last = known->block;
@@ -149,43 +104,26 @@ static bool in_kernel(const struct walk *walk)
 	return walk->last && (int64_t)walk->last->insns->ip < 0;
 }
 
-static void note_disabled(struct walk *walk)
-{
-	const struct insn *last = walk->last ? &walk->last->insns[walk->last->count - 1] : NULL;
-	/* Other than by a system call, control has left an address filter's range. */
-	suspend(walk, last && last->flow != INSN_SYSCALL ? last->ip + last->size : 0,
-		INSN_AFTER_GAP);
-}
-
-static int resume(struct walk *walk, uint64_t ip)
-{
-	walk->leaves = NULL;
-	int status = set_context(walk);
-	if (status || walk->time == walk->job->end_time || walk->sideband->has_fine_time)
-		return status;
-	/* Without MTC packets the time is that of the last switch, which can precede an exec. */
-	uint64_t time =
-		pt_sideband_code_time(walk->sideband, walk->context->task.tid, ip, walk->time);
-	walk->time = MIN(time, walk->job->end_time);
-	return set_context(walk);
-}
-
 static int take_event(struct walk *walk, const struct pt_event *event)
 {
 	if (event->has_tsc)
 		set_time(walk, event->tsc);
 	switch (event->type) {
 	case ptev_enabled:
-		return resume(walk, event->variant.enabled.ip);
+		walk->leaves = NULL;
+		pt_runs_resume(&walk->runs, event->variant.enabled.ip);
+		return set_image(walk);
 	case ptev_disabled:
-		note_disabled(walk);
+		pt_runs_disable(&walk->runs,
+				walk->last ? &walk->last->insns[walk->last->count - 1] : NULL);
 		return 0;
 	case ptev_async_disabled:
 		count_suspension(walk, event->variant.async_disabled.at);
-		suspend(walk, event->variant.async_disabled.at, INSN_DIVERTED);
+		pt_runs_suspend(&walk->runs, event->variant.async_disabled.at, INSN_DIVERTED);
 		return 0;
 	case ptev_async_branch:
-		divert(walk);
+		walk->leaves = NULL;
+		pt_runs_divert(&walk->runs);
 		return 0;
 	case ptev_overflow:
 		walk->output->troubles[PT_OVERFLOW]++;
@@ -300,7 +238,7 @@ static struct pt_config make_config(const struct walk *walk, unsigned char *begi
 			 (uint8_t)facts->stepping },
 		.cpuid_0x15_eax = (uint32_t)facts->cpuid_15_eax,
 		.cpuid_0x15_ebx = (uint32_t)facts->cpuid_15_ebx,
-		.mtc_freq = facts->config >> PT_CONFIG_MTC_PERIOD & 0xf,
+		.mtc_freq = (uint8_t)mtc_shift(facts),
 		.nom_freq = (uint8_t)facts->nonturbo_ratio,
 	};
 	/* Most CPUs put an address in a PSB before tracing is on, and the cure harms no other. */
@@ -354,6 +292,7 @@ static int take_stretch(struct walk *walk, unsigned char **begin, unsigned char 
 		return -pte_nomem;
 	walk->libipt = libipt;
 	walk->context = NULL;
+	walk->runs.new_run = true;
 	int status = pt_blk_sync_set(libipt, 0);
 	uint64_t tsc;
 	if (pt_blk_time(libipt, &tsc, NULL, NULL) >= 0)
@@ -377,8 +316,9 @@ struct tracer_error *pt_decoder_run(struct pt_decoder *decoder, const struct pt_
 	unsigned char *begin = decoder->trace.data + PSB_FORGE_ROOM, *end = begin + job->size;
 	if (pread(decoder->spool_fd, begin, job->size, (off_t)job->spool_offset) != job->size)
 		return tracer_error_create(errno, "read a temporary file");
-	if (decoder->counts && pt_count_job(&decoder->graph, &decoder->blocks, job,
-					    (struct bytes){ begin, job->size }))
+	struct bytes trace = { begin, job->size };
+	if (decoder->counts ? pt_count_job(&decoder->graph, &decoder->blocks, job, trace)
+			    : pt_list_job(&decoder->graph, &decoder->blocks, job, trace, output))
 		return NULL;
 	TRY(pt_blocks_trim(&decoder->blocks));
 	struct walk walk = {
@@ -386,13 +326,14 @@ struct tracer_error *pt_decoder_run(struct pt_decoder *decoder, const struct pt_
 		.sideband = decoder->blocks.sideband,
 		.job = job,
 		.output = output,
-		.time = job->time,
 	};
-	int status = job->after_gap ? add_gap(&walk) : 0;
+	int status = pt_runs_begin(&walk.runs, walk.sideband, job, output) ? 0 : -pte_nomem;
 	while (!status)
 		status = take_stretch(&walk, &begin, end);
 	if (walk.foreign)
 		drop_foreign(&walk);
+	if (decoder->counts)
+		output->runs.count = 0;
 	return status == -pte_eos ? NULL : tracer_error_nomem();
 }
 
@@ -401,10 +342,4 @@ void pt_decoder_deinit(struct pt_decoder *decoder)
 	pt_graph_flush(&decoder->graph, decoder->blocks.stream);
 	pt_blocks_deinit(&decoder->blocks);
 	buf_deinit(&decoder->trace);
-}
-
-void pt_output_deinit(struct pt_output *output)
-{
-	vec_deinit(&output->runs);
-	vec_deinit(&output->steps);
 }

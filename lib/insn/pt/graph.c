@@ -52,6 +52,7 @@ struct pt_node *pt_graph_node(struct pt_graph *graph, struct pt_blocks *blocks,
 		.enters = block_enters(block),
 		.leaves = block_leaves(block),
 		.exit = exit_of(&block->insns[block->count - 1]),
+		.insn_count = block->count,
 		.block = block,
 	};
 	graph->node_count++;

@@ -20,6 +20,7 @@ struct pt_node {
 	uint64_t times, calls;
 	const struct insn_function *enters, *leaves; /* As in struct known_block. */
 	enum node_exit exit;
+	uint32_t insn_count;
 	const struct insn_block *block;
 };
 

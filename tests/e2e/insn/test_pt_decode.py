@@ -73,8 +73,12 @@ def exported(trace):
     return path
 
 
-def test_threads_on_two_cpus_come_back_in_order_and_on_time(flow, tmp_path):
+@pytest.mark.parametrize("cyc", [b"", b"\x03"], ids=["by the graph", "by libipt"])
+def test_threads_on_two_cpus_come_back_in_order_and_on_time(flow, tmp_path, cyc):
     encoded = Encoded(flow, tmp_path, turn=700)
+    # A CYC packet, here of no cycles, leaves its job to libipt.
+    for cpu in range(2):
+        encoded.streams[cpu] = encoded.streams[cpu].replace(PSB, PSB + cyc)
     # Records end in the middle of packets, and are padded there.
     trace = imported(encoded.write(tmp_path / "perf.data", record_size=1001))
     events, truth = dump(trace, "--kind", "insn"), encoded.truth()
