@@ -49,9 +49,11 @@ ifneq ($(wildcard lib/arch/$(ARCH)/native/detour.h),)
 AGENT := $(BUILD)/gen/tracer-agent
 AGENT_OBJECTS := $(patsubst %.c,$(BUILD)/obj/agent/%.o,$(call sources,target/agent) \
 	$(filter-out %/python.c,$(call sources,target/hooks)))
+# gcc would turn the loop in its memset() into a call of memset(). Clang would not, and lacks the flag.
+KEEP_LOOPS = $(if $(findstring clang,$(shell $(CC) --version)),,-fno-tree-loop-distribute-patterns)
 # Not $(CFLAGS): it has no libc, and its hook on operator new relies on a tail call.
 AGENT_CFLAGS = -std=gnu11 -O2 -fPIE -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE \
-	-fno-tree-loop-distribute-patterns -fasynchronous-unwind-tables -DNVALGRIND \
+	$(KEEP_LOOPS) -fasynchronous-unwind-tables -DNVALGRIND \
 	-DHOOK_SESSION_COUNT=4 $(WARNINGS) $(INCLUDES) -Itarget/arch/$(ARCH)
 LIB_OBJECTS := $(filter-out %/lib/agent/absent.o,$(LIB_OBJECTS))
 
