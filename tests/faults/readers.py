@@ -9,7 +9,7 @@ from faults.recorders import SUBJECT, health
 
 RICH = ["-e", "+heap,memory", "--heap-interval", 1, "--call", "keep_block", "-F", 10000]
 VIEWS = "calls heap info maps memory graph tree flat sched stalls stat syscalls waits".split()
-FORMATS = "flamegraph folded perf perfetto pprof rows".split()
+FORMATS = "flamegraph folded otlp perf perfetto pprof rows speedscope".split()
 
 
 def sample(directory, *options):
