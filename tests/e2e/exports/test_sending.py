@@ -73,6 +73,7 @@ def test_the_periods_add_up_to_the_recording_over_an_outage(tmp_path, trace, mon
     with otlp.endpoint((503, b""), listening=False) as server:
         with detached(tmp_path, server, "-o", trace) as tracerd:
             wait_until(lambda: tracerd.totals()["waiting"] >= 2, "a queue")
+            wait_until(lambda: tracerd.totals()["problem"], "a failure")
             assert "connect" in tracectl("list", env=tracerd.env).stdout
             assert int(status_field(tracerd.sender, "Uid")) == 0x70000000 + tracerd.sender
             assert int(status_field(tracerd.sender, "CapPrm"), 16) == 0
