@@ -63,7 +63,7 @@ __noinline __u64 cgroup_identify(struct target *target, __u64 address, __u64 tim
 	if (!target || !cgroup_parent(cgroup))
 		return 0;
 	__u64 id = file_id_of(address, BPF_CORE_READ(cgroup, kn, id));
-	if (described_files[id % FILE_SLOT_COUNT] == id)
+	if (file_is_described(id))
 		return id;
 	struct ticket ticket;
 	struct raw_file *record = record_begin(&ticket, target, RAW_FILE, time,
@@ -77,7 +77,7 @@ __noinline __u64 cgroup_identify(struct target *target, __u64 address, __u64 tim
 	struct cgroup_walk walk = { cgroup, record };
 	bpf_loop(CGROUP_DEPTH_LIMIT, cgroup_step, &walk, 0);
 	record_commit(&ticket, record);
-	described_files[id % FILE_SLOT_COUNT] = id;
+	file_note_described(target, id);
 	return id;
 }
 

@@ -184,7 +184,7 @@ __noinline int file_lock_explain(struct target *target, struct lock_request *req
 		return 0;
 	int holder = holder_find(request);
 	__u64 name = file_id((void *)request->file);
-	if (described_files[name % FILE_SLOT_COUNT] != name)
+	if (!file_is_described(name))
 		file_describe(target, &(struct file_query){ name, time, task, request->file });
 	struct ticket ticket;
 	struct raw_file_lock *record =

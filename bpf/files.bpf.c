@@ -37,8 +37,31 @@ struct unix_sock {
 
 #pragma clang attribute pop
 
-__u64 described_files[FILE_SLOT_COUNT] = { 0 };
-__u64 file_users[FILE_SLOT_COUNT] = { 0 };
+__u64 described_files[FILE_BUCKET_COUNT][FILES_PER_BUCKET] = { 0 };
+static __u64 file_users[FILE_BUCKET_COUNT][FILES_PER_BUCKET];
+
+__noinline int file_note_described(const struct target *target, __u64 id)
+{
+	if (!target)
+		return 0;
+	__u64 *ids = described_files[id % FILE_BUCKET_COUNT];
+	__u64 *users = file_users[id % FILE_BUCKET_COUNT];
+	for (int i = FILES_PER_BUCKET - 1; i; i--) {
+		users[i] = users[i - 1];
+		ids[i] = ids[i - 1];
+	}
+	users[0] = (__u64)target->pid << 32 | target->tid;
+	ids[0] = id;
+	return 0;
+}
+
+__noinline __u64 file_user(__u64 id)
+{
+	for (int i = 0; i < FILES_PER_BUCKET; i++)
+		if (described_files[id % FILE_BUCKET_COUNT][i] == id)
+			return file_users[id % FILE_BUCKET_COUNT][i];
+	return 0;
+}
 
 struct path_walk {
 	struct dentry *dentry, *root;
@@ -172,7 +195,6 @@ __noinline int file_describe(struct target *target, struct file_query *query)
 		record->name_size = path_copy(query, record, room);
 	}
 	record_commit(&ticket, record);
-	file_users[query->id % FILE_SLOT_COUNT] = (__u64)target->pid << 32 | target->tid;
-	described_files[query->id % FILE_SLOT_COUNT] = query->id;
+	file_note_described(target, query->id);
 	return 0;
 }

@@ -61,9 +61,23 @@ struct task_struct___files {
 
 #pragma clang attribute pop
 
-extern __u64 described_files[FILE_SLOT_COUNT];
-/* Who described each: the pid << 32 | the tid. */
-extern __u64 file_users[FILE_SLOT_COUNT];
+/*
+ * The ids of the files that the writer knows, newest first in each bucket. With one to a bucket,
+ * two busy sockets that met there would be described anew at every call.
+ */
+extern __u64 described_files[FILE_BUCKET_COUNT][FILES_PER_BUCKET];
+
+static __always_inline bool file_is_described(__u64 id)
+{
+	const __u64 *ids = described_files[id % FILE_BUCKET_COUNT];
+	_Static_assert(FILES_PER_BUCKET == 3, "a loop would multiply the verifier's paths");
+	return ids[0] == id || ids[1] == id || ids[2] == id;
+}
+
+/* Call it after writing the file's raw_file record. */
+int file_note_described(const struct target *target, __u64 id);
+/* Who described the file: the pid << 32 | the tid; or 0. */
+__u64 file_user(__u64 id);
 
 struct file_query {
 	__u64 id, time;
@@ -107,7 +121,7 @@ static __always_inline __u64 file_identify(struct target *target, struct task_st
 	if (!file)
 		return 0;
 	__u64 id = file_id(file);
-	if (anew || described_files[id % FILE_SLOT_COUNT] != id) {
+	if (anew || !file_is_described(id)) {
 		struct file_query query = { id, time, 0, (__u64)file, anew };
 		bpf_probe_read_kernel(&query.task, sizeof(query.task), &task);
 		file_describe(target, &query);

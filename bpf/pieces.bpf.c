@@ -3,6 +3,7 @@
  * Cuts a call's buffers into records. Its start and its end are always copied. What lies between is
  * copied from a budget, so that bulk traffic neither slows the target nor crowds out other events.
  */
+#include "thinning.h"
 #include "transfers.h"
 
 #define HEAD_SIZE 1024	       /* Of a call that turns the conversation around, */
@@ -29,14 +30,15 @@ __noinline __u32 head_size(struct transfer_walk *walk)
 {
 	if (!walk)
 		return 0;
-	__u32 total = walk->origin.total, cpu = bpf_get_smp_processor_id();
+	__u32 total = walk->origin.total;
 	if (walk->flags & PIECE_DATAGRAM)
 		return DATAGRAM_HEAD_SIZE;
 	bool goes_on = walk->last_file == walk->origin.file && walk->last_flags == walk->flags;
 	__u32 size = goes_on ? LATER_HEAD_SIZE : HEAD_SIZE;
 	if (total <= size + TAIL_SIZE)
 		return total;
-	struct ring_header *ring = bpf_map_lookup_elem(&cpu_rings, &cpu);
+	__u32 index = settings.ring_of_cpu[bpf_get_smp_processor_id() % CPU_LIMIT];
+	struct ring_header *ring = bpf_map_lookup_elem(&cpu_rings, &index);
 	if (!ring || ring->head - ring->tail > settings.ring_mask / 2)
 		return size;
 	__u64 paid_at = ring->copies_paid_at > walk->time ? ring->copies_paid_at : walk->time;
@@ -55,8 +57,11 @@ __noinline int piece_write(struct target *target, __u64 from, __u64 size, __u32 
 		return 0;
 	const struct transfer_walk *walk = &target->transfer;
 	struct ticket ticket;
-	struct raw_piece *piece =
-		record_begin(&ticket, target, RAW_PIECE, walk->time, sizeof(*piece) + size);
+	struct raw_piece *piece = NULL;
+	if (ring_is_crowded(CROWDED_FOR_ALL))
+		record_count_lost(RAW_PIECE);
+	else
+		piece = record_begin(&ticket, target, RAW_PIECE, walk->time, sizeof(*piece) + size);
 	if (!piece) {
 		__sync_fetch_and_add(&pieces_missed, 1);
 		return 0;

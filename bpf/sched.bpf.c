@@ -64,6 +64,8 @@ int BPF_PROG(on_waking, struct task_struct *task)
 	turn_note_wakeup(&target->turn);
 	__u64 now = target->turn.ready_since = bpf_ktime_get_ns();
 	cpu_wait_begin(target, task);
+	if (switches_are_thinned(target) && wakeup_thin(target, now))
+		return 0;
 	struct raw_wakeup wakeup = { .pid = target->pid, .tid = target->tid };
 	wakeup.period_ns = wait_choose(target, task, cpu, now);
 	waker_identify(&wakeup, cpu, bpf_get_current_task_btf());

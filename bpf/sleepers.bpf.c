@@ -7,6 +7,7 @@
 
 #include "lock_sleepers.h"
 #include "runtime.h"
+#include "thinning.h"
 
 #define MUTEX_CONTENDED 2
 #define MUTEX_OWNER_OFFSET 8 /* In glibc's pthread_mutex_t. */
@@ -149,6 +150,8 @@ int describe_sleepers(struct bpf_iter__task *ctx)
 	__u64 now = bpf_ktime_get_ns(), switches = task->nvcsw, file = 0;
 	__u32 syscall = target->blocked_since ? target->wait_syscall : task_syscall(task),
 	      owner = 0;
+	/* A reader must know that the thread is blocked before it hears where. */
+	thinned_switches_flush(target, now);
 	const volatile struct syscall_rule *rule = rule_for((__u32)(syscall - 1));
 	if (rule->fd_arg == 1)
 		file = file_identify(target, task, task_first_argument(task, syscall), now, false);

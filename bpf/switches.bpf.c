@@ -16,6 +16,8 @@ __u64 missed_switches = 0;
 static __always_inline void emit_switch_out(struct target *target, __u64 time,
 					    struct event_switch_out event)
 {
+	if (switch_out_thin(target, time, event.state))
+		return;
 	struct ticket ticket;
 	RECORD_OF(switch_out) * record;
 	record = record_begin(&ticket, target, EVENT_switch_out, time, sizeof(*record));
@@ -31,6 +33,12 @@ __noinline int arrival_emit(struct target *target, __u64 time, __u64 flags,
 {
 	if (!target)
 		return 0;
+	if (switches_are_thinned(target)) {
+		if (missed)
+			turn_thin(target, target->turn.ready_since, TASK_RUNNABLE);
+		if (turn_thin(target, time, TASK_RUNNING))
+			return 0;
+	}
 	struct ticket ticket;
 	RECORD_OF(wakeup) *wakeup = NULL;
 	if (missed)
@@ -157,7 +165,7 @@ static __always_inline void switch_out(void *ctx, struct target *target, struct 
 						  (target->reclaim_since ? WAITS_IN_RECLAIM : 0)
 					: 0,
 		});
-	if (wait_threshold_ns && state && !syscall)
+	if (wait_threshold_ns && state && !syscall && !switches_are_thinned(target))
 		describe_ahead(ctx, target, task, now);
 }
 

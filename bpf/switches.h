@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu_waits.h"
+#include "thinning.h"
 #include "wait_choice.h"
 
 /* For tests: the hooks ignore about one in this many events, as some kernels do; or 0. */

@@ -3,6 +3,7 @@
 #include "go.h"
 #include "outside.h"
 #include "syscall_copy.h"
+#include "thinning.h"
 #include "transfers.h"
 #include "waits.h"
 
@@ -146,13 +147,13 @@ static __always_inline void emit_call(struct target *target, struct task_struct 
 				      __u64 flags, long ret, struct call_end *end)
 {
 	const volatile struct syscall_rule *rule = rule_for(target->syscall_nr);
-	__u64 now = bpf_ktime_get_ns(), new_file = 0, size = 0;
+	__u64 now = end->time, new_file = 0, size = 0;
 	__u32 rule_flags = rule->flags;
 	__u64 file = rule_flags & RULE_CLOSES ? target->closed_file
 					      : argument_file(target, task, rule, now);
 	if (rule_flags & RULE_NEW_FD && ret >= 0)
 		new_file = file_identify(target, task, ret, now, false);
-	*end = (struct call_end){ now, file };
+	end->file = file;
 	if (accepts_are_checked && file && new_file)
 		accept_queue_check(target, (__u64)task_file(task, target->syscall_args[0]), file,
 				   now);
@@ -173,7 +174,8 @@ static __always_inline void emit_call(struct target *target, struct task_struct 
 		record_begin(&ticket, target, RAW_SYSCALL, now, sizeof(*record) + size);
 	if (!record)
 		return;
-	describe_call(record, target, start ? now - start : 0, flags);
+	describe_call(record, target, start ? now - start : 0, flags | target->next_call_flags);
+	target->next_call_flags = 0;
 	record->ret = ret;
 	record->file = file;
 	record->new_file = new_file;
@@ -197,13 +199,12 @@ static __always_inline int syscall_exited(struct pt_regs *regs, long ret)
 	__u64 start = target->syscall_start, flags = 0;
 	target->syscall_start = 0;
 	bool recorded = start || note_missed_entry(target, task, regs, &start, &flags);
-	struct call_end end = { 0 };
+	struct call_end end = { recorded || target->wait_longest ? bpf_ktime_get_ns() : 0 };
 	if (recording_paused) {
 		target->wait_longest = 0;
-	} else if (recorded) {
+	} else if (recorded && !syscall_thin(target, ret, start ? end.time - start : 0)) {
 		emit_call(target, task, start, flags, ret, &end);
 	} else if (target->wait_longest) {
-		end.time = bpf_ktime_get_ns();
 		wait_explain(target, task, end.time, 0, polled_file(target, ret, end.time));
 	}
 	/* The numbers differ for a child that returns from clone, having entered nothing. */
@@ -253,7 +254,8 @@ int BPF_PROG(on_exit_in_syscall, struct task_struct *task)
 		record_begin(&ticket, target, RAW_SYSCALL, now, sizeof(*record));
 	if (!record)
 		return 0;
-	describe_call(record, target, now - target->syscall_start, SYSCALL_NO_RETURN);
+	describe_call(record, target, now - target->syscall_start,
+		      SYSCALL_NO_RETURN | target->next_call_flags);
 	record_commit(&ticket, record);
 	return 0;
 }
@@ -278,7 +280,7 @@ int unfinished_syscalls(struct bpf_iter__task *ctx)
 	if (!target || target->status != TARGET_LIVE || recording_paused ||
 	    !target_check(target, task))
 		return 0;
-	__u64 start = target->syscall_start, flags = SYSCALL_UNFINISHED;
+	__u64 start = target->syscall_start, flags = SYSCALL_UNFINISHED | target->next_call_flags;
 	if (!target->made_syscall && !target->born && task->__state && task->mm &&
 	    !(task->flags & PF_KTHREAD)) {
 		struct pt_regs *regs = task_regs(task);

@@ -61,8 +61,8 @@ static __always_inline int retry_emit(struct sock *sock, __u32 timeout_ticks, __
 	struct file *file = BPF_CORE_READ(sock, sk_socket, file);
 	if (!file || recording_paused || recording_stopped)
 		return 0;
-	__u64 id = file_id(file), user = file_users[id % FILE_SLOT_COUNT];
-	if (described_files[id % FILE_SLOT_COUNT] != id)
+	__u64 user = file_user(file_id(file));
+	if (!user)
 		return 0;
 	const struct target process = { .pid = user >> 32 };
 	struct ticket ticket;

@@ -53,15 +53,34 @@ struct channel_slot {
 	__u64 check, channel;
 };
 
-static struct channel_slot channels[FILE_SLOT_COUNT];
+#define CHANNEL_UNKNOWN (~0ULL)
+
+/* Newest first in each bucket. */
+static struct channel_slot channels[FILE_BUCKET_COUNT][FILES_PER_BUCKET];
 
 const volatile bool transfers_wanted = false, tls_wanted = false;
 const volatile struct transfer_rule transfer_rules[SYSCALL_NR_32BIT] = { 0 };
 __u64 io_uring_calls = 0;
 
-static __always_inline void channel_keep(__u64 id, __u64 channel)
+__noinline __u64 channel_recall(__u64 id)
 {
-	channels[id % FILE_SLOT_COUNT] = (struct channel_slot){ id ^ channel, channel };
+	const volatile struct channel_slot *slots = channels[id % FILE_BUCKET_COUNT];
+	for (int i = 0; i < FILES_PER_BUCKET; i++) {
+		__u64 channel = slots[i].channel;
+		if ((slots[i].check ^ channel) == id)
+			return channel;
+	}
+	return CHANNEL_UNKNOWN;
+}
+
+__noinline int channel_keep(__u64 id, __u64 channel)
+{
+	struct channel_slot *slots = channels[id % FILE_BUCKET_COUNT];
+	if ((slots[0].check ^ slots[0].channel) != id)
+		for (int i = FILES_PER_BUCKET - 1; i; i--)
+			slots[i] = slots[i - 1];
+	slots[0] = (struct channel_slot){ id ^ channel, channel };
+	return 0;
 }
 
 static __always_inline bool file_is_socket(struct file *file)
@@ -93,26 +112,26 @@ __noinline __u64 channel_find(struct target *target, __u32 fd, __u64 id)
 	if (!target)
 		return CHANNEL_IGNORED;
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct channel_slot slot = channels[id % FILE_SLOT_COUNT];
 	target->transfer.origin.file = id;
-	if (id && (slot.check ^ slot.channel) == id)
-		return slot.channel;
+	__u64 channel = id ? channel_recall(id) : CHANNEL_UNKNOWN;
+	if (channel != CHANNEL_UNKNOWN)
+		return channel;
 	struct file *file = task_file(task, fd);
 	if (!file)
 		return CHANNEL_IGNORED;
 	target->transfer.origin.file = id = file_id(file);
-	slot = channels[id % FILE_SLOT_COUNT];
-	bool is_new = (slot.check ^ slot.channel) != id;
+	channel = channel_recall(id);
+	bool is_new = channel == CHANNEL_UNKNOWN;
 	if (is_new) {
-		slot.channel = channel_of_file(file);
-		channel_keep(id, slot.channel);
+		channel = channel_of_file(file);
+		channel_keep(id, channel);
 	}
 	/* A socket that was described before its first bytes may have had no addresses yet. */
-	if (slot.channel && (is_new || described_files[id % FILE_SLOT_COUNT] != id)) {
+	if (channel && (is_new || !file_is_described(id))) {
 		struct file_query query = { id, target->transfer.time, 0, (__u64)file };
 		file_describe(target, &query);
 	}
-	return slot.channel;
+	return channel;
 }
 
 __noinline int socket_end_write(struct target *target, __u64 time, __u64 file, __u64 ending)

@@ -7,7 +7,8 @@
 #define SYSCALL_RULE_COUNT (2 * SYSCALL_NR_32BIT + 1) /* The last is for every larger number. */
 #define SYSCALL_TEXT_LIMIT 4096			      /* Of a path, a detail, or data. */
 #define SOCKET_ADDRESS_LIMIT 128
-#define FILE_SLOT_COUNT 8192
+#define FILE_BUCKET_COUNT 16384
+#define FILES_PER_BUCKET 3
 
 enum {
 	RAW_SYSCALL = RAW_SYSCALL_FIRST,
@@ -54,6 +55,7 @@ struct syscall_rule {
 	__u8 detail_arg, detail_method, detail_size;
 	__u8 data_arg, data_method;
 	__u8 poll_method;
+	__u8 never_thinned; /* The writer follows mappings and sockets by it. */
 };
 
 struct syscall_options {
@@ -79,7 +81,7 @@ enum file_type {
 	FILE_SOCKET, /* The name is the path of a Unix socket. */
 };
 
-/* Holds until another with the same id % FILE_SLOT_COUNT. */
+/* Holds until FILES_PER_BUCKET others have come with the same id % FILE_BUCKET_COUNT. */
 struct raw_file {
 	struct record header;
 	__u64 id, inode;

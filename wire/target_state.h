@@ -28,6 +28,15 @@ struct turn {
 	__u64 cpu_ns, run_delay, queue_clock;
 	__u64 since;	   /* The last switch, in or out. */
 	__u64 ready_since; /* The last wake-up or preemption. */
+	/* 0 unless its switches are thinned: when it entered the enum task_state in the low bits.
+	 */
+	__u64 thinned;
+};
+
+/* Of the switches that were thinned, and are not yet in an event. */
+struct turn_sums {
+	__u64 ns[TASK_GONE]; /* By state. */
+	__u64 switches, max_runnable_ns;
 };
 
 #define THROTTLE_LEVELS 8
@@ -54,6 +63,8 @@ struct target {
 	__u8 throttles_noted;
 
 	__u8 made_syscall; /* An entry or an exit has been seen. */
+	__u8 next_call_flags;
+	__u8 sums_closed; /* It is exiting, and its sums have been written for the last time. */
 	__u32 syscall_nr;
 	__u64 syscall_start; /* 0 outside a syscall that is recorded. */
 	__u64 syscall_args[6];
@@ -72,4 +83,6 @@ struct target {
 	__u32 wait_ready_fd; /* What ended that wait, if it was in epoll; valid with its file. */
 	__u64 wait_ready_file;
 	__u64 wait_frames[32];
+
+	struct turn_sums turn_sums;
 };

@@ -16,7 +16,14 @@ struct losses {
 	struct intern cause_ids; /* Pairs of strings: what, and the cure. */
 	VEC(struct cause) causes;
 	struct intern notes;
+	struct cause thinned_syscalls, thinned_switches;
 };
+
+static void cause_add(struct cause *cause, uint64_t count)
+{
+	cause->in_this_pass += count;
+	cause->count = MAX(cause->count, cause->in_this_pass);
+}
 
 static void losses_notice(void *arg, const struct tracer_event *event)
 {
@@ -27,14 +34,18 @@ static void losses_notice(void *arg, const struct tracer_event *event)
 			intern_add(&losses->notes, text.data, text.size);
 		return;
 	}
+	if (event->kind == EVENT_thinned_syscalls)
+		cause_add(&losses->thinned_syscalls, event->thinned_syscalls.calls);
+	if (event->kind == EVENT_thinned_switches)
+		cause_add(&losses->thinned_switches, event->thinned_switches.switches);
+	if (event->kind != EVENT_lost)
+		return;
 	/* A cause that finds no memory still shows in the reader's total. */
 	uint32_t key[] = { (uint32_t)event->lost.what, (uint32_t)event->lost.cure };
 	uint32_t id = intern_add(&losses->cause_ids, key, sizeof(key));
 	if (!id || !vec_ensure(&losses->causes, id))
 		return;
-	struct cause *cause = &losses->causes.items[id - 1];
-	cause->in_this_pass += event->lost.count;
-	cause->count = MAX(cause->count, cause->in_this_pass);
+	cause_add(&losses->causes.items[id - 1], event->lost.count);
 }
 
 struct losses *losses_create(struct tracer_reader *reader)
@@ -61,12 +72,26 @@ void losses_new_pass(struct losses *losses)
 {
 	vec_for_each(&losses->causes, cause)
 		cause->in_this_pass = 0;
+	losses->thinned_syscalls.in_this_pass = losses->thinned_switches.in_this_pass = 0;
 }
 
 static void sentence_finish(json_t *sentences, struct buf *text)
 {
 	json_array_append_new(sentences, json_string_nocheck(text_string(text)));
 	text->size = 0;
+}
+
+static void thinned_describe(json_t *sentences, uint64_t count, const char *what,
+			     const char *effect)
+{
+	scoped(buf_deinit) struct buf text = { 0 };
+	if (!count)
+		return;
+	buf_printf(&text,
+		   "%s %s came too fast to be written one by one, and were thinned: %s; to keep "
+		   "each one, record less with -e, or raise --buffer",
+		   human_count(count).text, what, effect);
+	sentence_finish(sentences, &text);
 }
 
 void losses_describe(struct losses *losses, json_t *sentences)
@@ -91,6 +116,12 @@ void losses_describe(struct losses *losses, json_t *sentences)
 			human_count(unexplained).text);
 		sentence_finish(sentences, &text);
 	}
+	thinned_describe(sentences, losses->thinned_syscalls.count, "syscalls",
+			 "totals include them, but they have no files, stacks or stalls");
+	thinned_describe(
+		sentences, losses->thinned_switches.count, "switches",
+		"each thread's totals include them, but their waits are missing, and count "
+		"as running in a request");
 	for (uint32_t id = 1; id <= MIN(intern_count(&losses->notes), NOTES_SHOWN + 1); id++) {
 		if (id <= NOTES_SHOWN)
 			text_put_utf8(&text, intern_get(&losses->notes, id));

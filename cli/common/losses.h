@@ -1,4 +1,4 @@
-/* Gathers a trace's `lost` and `note` events as they are read past, and words them. */
+/* Gathers a trace's losses, notes and thinned events as they are read past, and words them. */
 #pragma once
 
 #include "common/command.h"

@@ -173,6 +173,14 @@ static struct tracer_error *totals_add(void *arg, void *thread, const struct tra
 			syscall_failed(event->syscall.ret) &&
 			!(event->syscall.flags & (SYSCALL_UNFINISHED | SYSCALL_NO_RETURN));
 		return NULL;
+	case EVENT_thinned_syscalls:
+		totals->counts[EVENT_syscall] += event->thinned_syscalls.calls;
+		if (event->thinned_syscalls.error)
+			totals->syscall_errors += event->thinned_syscalls.calls;
+		return NULL;
+	case EVENT_thinned_switches:
+		totals->counts[EVENT_switch_out] += event->thinned_switches.switches;
+		return NULL;
 	default:
 		return NULL;
 	}

@@ -13,8 +13,8 @@ struct counter_total {
 
 struct totals {
 	uint64_t duration_ns;
-	kind_set kinds; /* Those that occur. */
-	uint64_t counts[EVENT_KIND_LIMIT];
+	kind_set kinds;			   /* Those that occur. */
+	uint64_t counts[EVENT_KIND_LIMIT]; /* With the syscalls and switches that were thinned. */
 	uint64_t major_faults, syscall_errors;
 	uint64_t late; /* Events with EVENT_LATE. */
 	uint64_t threads, processes;

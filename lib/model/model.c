@@ -254,6 +254,16 @@ static bool apply_mmap(struct model *model, struct process *process,
 	       mappings_insert(process, &moved);
 }
 
+static void apply_thinned(struct task *task, const struct tracer_event *event)
+{
+	const struct event_thinned_switches *thinned = &event->thinned_switches;
+	if (thinned->state == TASK_UNKNOWN)
+		task_set_state(task, TASK_UNKNOWN, event->time);
+	/* A switch can come first, and knows better. */
+	else if (thinned->state < TASK_GONE && task->state == TASK_UNKNOWN)
+		task_set_state(task, thinned->state, MIN(thinned->state_since_ns, event->time));
+}
+
 static bool apply_to_task(struct model *model, struct task *task, const struct tracer_event *event)
 {
 	switch (event->kind) {
@@ -287,6 +297,9 @@ static bool apply_to_task(struct model *model, struct task *task, const struct t
 		 */
 		task_set_state(task, task->state == TASK_RUNNING ? TASK_RUNNING : TASK_RUNNABLE,
 			       event->time);
+		break;
+	case EVENT_thinned_switches:
+		apply_thinned(task, event);
 		break;
 	default:
 		break;

@@ -73,8 +73,9 @@ struct model {
 	 KIND_BIT(EVENT_exec) | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_comm) |      \
 	 KIND_BIT(EVENT_drop) | KIND_BIT(EVENT_title))
 #define MODEL_MAPPING_KINDS (KIND_BIT(EVENT_mapping) | KIND_BIT(EVENT_mmap))
-#define MODEL_STATE_KINDS \
-	(KIND_BIT(EVENT_switch_in) | KIND_BIT(EVENT_switch_out) | KIND_BIT(EVENT_wakeup))
+#define MODEL_STATE_KINDS                                                                  \
+	(KIND_BIT(EVENT_switch_in) | KIND_BIT(EVENT_switch_out) | KIND_BIT(EVENT_wakeup) | \
+	 KIND_BIT(EVENT_thinned_switches))
 #define MODEL_KINDS (MODEL_TASK_KINDS | MODEL_MAPPING_KINDS | MODEL_STATE_KINDS)
 
 /* A zeroed model is empty. */
@@ -113,6 +114,14 @@ static inline bool event_ends_process(const struct tracer_event *event)
 	/* The thread itself counts until the next event. */
 	return (event->kind == EVENT_exit || event->kind == EVENT_drop) && event->task &&
 	       event->task->process->threads == 1;
+}
+
+/* When the state began in which the event leaves its task. Most events are that beginning. */
+static inline uint64_t event_state_since(const struct tracer_event *event)
+{
+	bool restates = event->kind == EVENT_thread || event->kind == EVENT_thinned_switches;
+	uint64_t since = event->task->state_since;
+	return restates && since < event->time ? since : event->time;
 }
 
 /* The mapping that holds addr, or NULL. It lasts until the process's revision changes. */

@@ -51,6 +51,32 @@ bool sketch_add(struct sketch *sketch, uint64_t value)
 	return true;
 }
 
+bool sketch_add_summary(struct sketch *sketch, struct sketch_summary values, uint64_t limit)
+{
+	if (!values.count)
+		return true;
+	/* One of them goes in as the mean, which so has a bucket for what rounding leaves over. */
+	uint64_t mean = values.sum / values.count, left = values.count - 1, alike = 0;
+	if (!sketch_add(sketch, mean))
+		return false;
+	uint64_t *buckets = sketch->buckets.items;
+	size_t end =
+		mean < limit ? MIN(bucket_of(limit) - sketch->first, sketch->buckets.count) : 0;
+	for (size_t i = 0; i < end; i++)
+		alike += buckets[i];
+	for (size_t i = 0; i < end && alike; i++) {
+		uint64_t share = (uint64_t)((unsigned __int128)left * buckets[i] / alike);
+		alike -= buckets[i];
+		buckets[i] += share;
+		left -= share;
+	}
+	buckets[bucket_of(mean) - sketch->first] += left;
+	sketch->count += values.count - 1;
+	sketch->sum += values.sum - mean;
+	sketch->max = MAX(sketch->max, values.max);
+	return true;
+}
+
 uint64_t sketch_percentile(const struct sketch *sketch, double percent)
 {
 	uint64_t rank = rounded(ceil((double)sketch->count * percent / 100)), seen = 0;

@@ -121,7 +121,8 @@ void reader_progress(const struct tracer_reader *reader, uint64_t *done, uint64_
 /* Calls fn before each chunk is read, which on a pipe may wait. */
 void reader_on_chunk(struct tracer_reader *reader, void (*fn)(void *arg), void *arg);
 
-/* Calls fn for each lost and note event that reading passes, whatever the filter. */
+/* Calls fn for each loss, note and sum of thinned events that reading passes, whatever the filter.
+ */
 void reader_on_notice(struct tracer_reader *reader,
 		      void (*fn)(void *arg, const struct tracer_event *event), void *arg);
 

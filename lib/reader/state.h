@@ -7,7 +7,9 @@
 #include "reader/input.h"
 #include "reader/program_names.h"
 
-#define NOTICE_KINDS (KIND_BIT(EVENT_lost) | KIND_BIT(EVENT_note))
+#define NOTICE_KINDS                                                                      \
+	(KIND_BIT(EVENT_lost) | KIND_BIT(EVENT_note) | KIND_BIT(EVENT_thinned_syscalls) | \
+	 KIND_BIT(EVENT_thinned_switches))
 
 enum handling {
 	HANDLE_RETURN = 1,

@@ -1,4 +1,4 @@
-/* Kinds 24-31: scheduling. */
+/* Kinds 24-31 and 102: scheduling. */
 #pragma once
 
 /* clang-format off */
@@ -18,7 +18,15 @@
 	X(27, wait, F(UINT, flags) F(UINT, syscall) F(UINT, one_in) F(STACK, stack) \
 		    F(ADDR, futex) F(STACK, futex_symbol) F(UINT, owner_tid) F(STRING, file) \
 		    /* In poll, select or epoll: the file that was ready, or the only one polled. */ \
-		    F(STRING, polled_file))
+		    F(STRING, polled_file)) \
+	/* \
+	 * With TASK_UNKNOWN, the thread is switched out, and its switches and wake-ups have no \
+	 * events from here on. The next such event has their sums, up to the state that it is in. \
+	 * With TASK_GONE, it has only sums, and says nothing of the state. \
+	 */ \
+	X(102, thinned_switches, F(UINT, state) F(DELTA, state_since_ns) F(UINT, switches) \
+				 F(UINT, running_ns) F(UINT, runnable_ns) F(UINT, blocked_ns) \
+				 F(UINT, max_runnable_ns))
 /* clang-format on */
 
 enum switch_in_flag {

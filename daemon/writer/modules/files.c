@@ -8,6 +8,9 @@
 #include "writer/modules/sockets.h"
 
 #define SESSION_ID_LEAST_SIZE 22
+/* One more than BPF keeps: another CPU may still be using that, or a close in progress. */
+#define BUCKET_SIZE (FILES_PER_BUCKET + 1)
+#define TCP_END_COUNT 8192
 
 struct known_file {
 	uint64_t id;
@@ -23,10 +26,8 @@ struct tcp_end {
 };
 
 struct files {
-	/* The second is the one before: another CPU may still be using it, or a close in progress.
-	 */
-	struct known_file slots[FILE_SLOT_COUNT][2];
-	struct tcp_end tcp_ends[FILE_SLOT_COUNT];
+	struct known_file buckets[FILE_BUCKET_COUNT][BUCKET_SIZE]; /* Newest first. */
+	struct tcp_end tcp_ends[TCP_END_COUNT];
 	struct buf text;
 };
 
@@ -89,9 +90,11 @@ static void name_put(struct buf *out, const struct raw_file *file)
 static struct known_file *file_find(struct writer *writer, uint64_t id)
 {
 	struct files *files = writer_module(writer, &files_module);
-	struct known_file *slot = files->slots[id % FILE_SLOT_COUNT];
-	slot += slot->id != id;
-	return slot->id == id && slot->name ? slot : NULL;
+	struct known_file *bucket = files->buckets[id % FILE_BUCKET_COUNT];
+	for (struct known_file *file = bucket; file < bucket + BUCKET_SIZE; file++)
+		if (file->id == id)
+			return file->name ? file : NULL;
+	return NULL;
 }
 
 static void file_deinit(struct known_file *file)
@@ -104,9 +107,9 @@ static void tcp_ends_join(struct writer *writer, struct files *files, struct kno
 			  uint32_t pid)
 {
 	uint64_t hash = socket_end_hash(file->socket, false);
-	files->tcp_ends[hash % FILE_SLOT_COUNT] = (struct tcp_end){ hash, file->id, pid };
+	files->tcp_ends[hash % TCP_END_COUNT] = (struct tcp_end){ hash, file->id, pid };
 	hash = socket_end_hash(file->socket, true);
-	const struct tcp_end *end = &files->tcp_ends[hash % FILE_SLOT_COUNT];
+	const struct tcp_end *end = &files->tcp_ends[hash % TCP_END_COUNT];
 	if (end->hash != hash)
 		return;
 	file->socket->peer_pid = end->pid;
@@ -131,13 +134,13 @@ static void take_file(struct writer *writer, void *state, const struct record *h
 {
 	struct files *files = state;
 	const struct raw_file *file = (const void *)header;
-	struct known_file *slot = files->slots[file->id % FILE_SLOT_COUNT];
+	struct known_file *slot = files->buckets[file->id % FILE_BUCKET_COUNT];
 	files->text.size = 0;
 	name_put(&files->text, file);
 	if (files->text.size)
 		path_mask_secret((char *)files->text.data, files->text.size);
-	file_deinit(&slot[1]);
-	slot[1] = slot[0];
+	file_deinit(&slot[BUCKET_SIZE - 1]);
+	memmove(slot + 1, slot, (BUCKET_SIZE - 1) * sizeof(*slot));
 	slot[0] = (struct known_file){ file->id,
 				       shortage_if_null(strdup(text_string(&files->text))) };
 	if (file->type != FILE_SOCKET ||
@@ -174,8 +177,10 @@ uint32_t files_string(struct writer *writer, uint64_t id)
 static void files_checkpoint(struct writer *writer, void *state, uint64_t time)
 {
 	struct files *files = state;
-	for (size_t i = 0; i < FILE_SLOT_COUNT; i++)
-		files->slots[i][0].string = files->slots[i][1].string = 0;
+	/* Most of the table has never been written to, and so takes no memory. */
+	for (size_t i = 0; i < FILE_BUCKET_COUNT; i++)
+		for (size_t j = 0; j < BUCKET_SIZE && files->buckets[i][j].id; j++)
+			files->buckets[i][j].string = 0;
 }
 
 static struct tracer_error *files_init(struct writer *writer, void *state, bool *active)
@@ -188,10 +193,9 @@ static struct tracer_error *files_init(struct writer *writer, void *state, bool 
 static void files_deinit(struct writer *writer, void *state)
 {
 	struct files *files = state;
-	for (size_t i = 0; i < FILE_SLOT_COUNT; i++) {
-		file_deinit(&files->slots[i][0]);
-		file_deinit(&files->slots[i][1]);
-	}
+	for (size_t i = 0; i < FILE_BUCKET_COUNT; i++)
+		for (size_t j = 0; j < BUCKET_SIZE; j++)
+			file_deinit(&files->buckets[i][j]);
 	buf_deinit(&files->text);
 }
 

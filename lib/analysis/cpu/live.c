@@ -37,17 +37,16 @@ void live_deinit(struct live *live)
 	vec_deinit(&live->threads);
 }
 
-static struct tracer_error *sum_add(struct live *live, struct live_key key, uint64_t ns,
-				    bool failed)
+static struct tracer_error *sum_add(struct live *live, struct live_key key, struct live_sum more)
 {
 	uint32_t id = intern_add(&live->keys, &key, sizeof(key));
 	if (!id || !vec_ensure(&live->sums, id))
 		return tracer_error_nomem();
 	struct live_sum *sum = &live->sums.items[id - 1];
-	sum->count++;
-	sum->errors += failed;
-	sum->total_ns += ns;
-	sum->max_ns = MAX(sum->max_ns, ns);
+	sum->count += more.count;
+	sum->errors += more.errors;
+	sum->total_ns += more.total_ns;
+	sum->max_ns = MAX(sum->max_ns, more.max_ns);
 	return NULL;
 }
 
@@ -57,8 +56,8 @@ static struct tracer_error *wait_count(struct live *live, uint32_t task, uint64_
 	uint64_t start = MAX(thread->blocked_since, live->since_ns);
 	if (!thread->blocked || now <= start)
 		return NULL;
-	return sum_add(live, (struct live_key){ LIVE_WAITS, thread->syscall, task }, now - start,
-		       false);
+	return sum_add(live, (struct live_key){ LIVE_WAITS, thread->syscall, task },
+		       (struct live_sum){ 1, 0, now - start, now - start });
 }
 
 static struct tracer_error *thread_follow(struct live *live, const struct tracer_event *event)
@@ -93,7 +92,13 @@ struct tracer_error *live_add(struct live *live, const struct tracer_event *even
 		const struct event_syscall *call = &event->syscall;
 		bool returned = !(call->flags & (SYSCALL_UNFINISHED | SYSCALL_NO_RETURN));
 		return sum_add(live, (struct live_key){ LIVE_SYSCALLS, (uint32_t)call->nr + 1 },
-			       call->duration_ns, returned && syscall_failed(call->ret));
+			       (struct live_sum){ 1, returned && syscall_failed(call->ret),
+						  call->duration_ns, call->duration_ns });
+	} else if (event->kind == EVENT_thinned_syscalls) {
+		const struct event_thinned_syscalls *sums = &event->thinned_syscalls;
+		return sum_add(live, (struct live_key){ LIVE_SYSCALLS, (uint32_t)sums->nr + 1 },
+			       (struct live_sum){ sums->calls, sums->error ? sums->calls : 0,
+						  sums->duration_ns, sums->max_ns });
 	} else if (event->task) {
 		return thread_follow(live, event);
 	}

@@ -52,16 +52,42 @@ static void use_add(struct file_use *use, const struct event_syscall *call)
 		use->written_bytes += call->ret;
 }
 
+static void use_add_thinned(struct file_use *use, const struct event_thinned_syscalls *sums)
+{
+	use->calls += sums->calls;
+	use->total_ns += sums->duration_ns;
+	use->max_ns = MAX(use->max_ns, sums->max_ns);
+	if (sums->error)
+		use->errors += sums->calls;
+	else if (syscall_has((uint32_t)sums->nr, TRAIT_READS))
+		use->read_bytes += sums->result;
+	else if (syscall_has((uint32_t)sums->nr, TRAIT_WRITES))
+		use->written_bytes += sums->result;
+}
+
+/* Their files were not looked up. */
+static struct bytes thinned_subject(const struct event_thinned_syscalls *sums)
+{
+	const struct syscall_info *info = syscall_info_or_opaque((uint32_t)sums->nr);
+	bool has_file = info->fd_arg >= 0 || info->path_arg >= 0 || info->traits & TRAIT_NEW_FD;
+	return bytes_of_string(has_file ? "[thinned]" : "");
+}
+
 static struct tracer_error *call_add(void *arg, const struct tracer_event *event)
 {
 	struct files *files = arg;
-	struct bytes name = call_subject(files->reader, event);
+	bool thinned = event->kind == EVENT_thinned_syscalls;
+	struct bytes name = thinned ? thinned_subject(&event->thinned_syscalls)
+				    : call_subject(files->reader, event);
 	if (!name.size)
 		return NULL;
 	uint32_t id = intern_add(&files->names, name.data, name.size);
 	if (!id || !vec_ensure(&files->uses, (size_t)id + 1))
 		return tracer_error_nomem();
-	use_add(&files->uses.items[id], &event->syscall);
+	if (thinned)
+		use_add_thinned(&files->uses.items[id], &event->thinned_syscalls);
+	else
+		use_add(&files->uses.items[id], &event->syscall);
 	return NULL;
 }
 
@@ -69,7 +95,8 @@ struct tracer_error *files_analyse(struct tracer_reader *reader, struct rows *ro
 {
 	scoped(files_deinit) struct files files = { reader };
 	reader_keep_only(reader, KEEP_IDS);
-	TRY(events_for_each(reader, KIND_BIT(EVENT_syscall), call_add, &files));
+	TRY(events_for_each(reader, KIND_BIT(EVENT_syscall) | KIND_BIT(EVENT_thinned_syscalls),
+			    call_add, &files));
 	rows_init(rows, columns);
 	for (uint32_t id = 1; id < files.uses.count; id++) {
 		const struct file_use *use = &files.uses.items[id];

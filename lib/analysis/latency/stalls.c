@@ -275,6 +275,13 @@ static void thread_start(const struct stalls *stalls, struct thread *thread,
 	}
 }
 
+/* The thread may have waited for work meanwhile. */
+static void thread_forget_stretches(struct thread *thread)
+{
+	for (int style = 0; style < STYLE_COUNT; style++)
+		thread->readings[style].stretch.open = false;
+}
+
 static struct tracer_error *thread_event(void *arg, void *state, const struct tracer_event *event)
 {
 	struct stalls *stalls = arg;
@@ -292,6 +299,8 @@ static struct tracer_error *thread_event(void *arg, void *state, const struct tr
 	}
 	switch (event->kind) {
 	case EVENT_syscall:
+		if (event->syscall.flags & SYSCALL_FOLLOWS_THINNED)
+			thread_forget_stretches(thread);
 		return thread_syscall(stalls, thread, event);
 	case EVENT_sample:
 		return thread_sample(stalls, thread, event);
@@ -311,8 +320,9 @@ static struct tracer_error *thread_event(void *arg, void *state, const struct tr
 	case EVENT_exec:
 	case EVENT_exit:
 	case EVENT_drop:
-		for (int style = 0; style < STYLE_COUNT; style++)
-			thread->readings[style].stretch.open = false;
+	case EVENT_thinned_syscalls:
+	case EVENT_thinned_switches:
+		thread_forget_stretches(thread);
 		return NULL;
 	default:
 		return NULL;
@@ -359,7 +369,8 @@ struct tracer_error *stalls_analyse(struct tracer_reader *reader, size_t per_thr
 {
 	static const struct thread_ops ops = {
 		.kinds = WAIT_KINDS | REQUEST_KINDS | KIND_BIT(EVENT_fork) | KIND_BIT(EVENT_exec) |
-			 KIND_BIT(EVENT_syscall) | KIND_BIT(EVENT_sample),
+			 KIND_BIT(EVENT_syscall) | KIND_BIT(EVENT_thinned_syscalls) |
+			 KIND_BIT(EVENT_sample),
 		.keeps = KEEP_IDS | KEEP_STATES,
 		.reads_on = true,
 		.state_size = sizeof(struct thread),

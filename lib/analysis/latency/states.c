@@ -7,7 +7,7 @@
 #define SWITCH_KINDS (KIND_BIT(EVENT_switch_in) | KIND_BIT(EVENT_switch_out))
 #define STATE_KINDS                                                                              \
 	(SWITCH_KINDS | KIND_BIT(EVENT_wakeup) | KIND_BIT(EVENT_thread) | KIND_BIT(EVENT_fork) | \
-	 KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_drop))
+	 KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_drop) | KIND_BIT(EVENT_thinned_switches))
 
 struct state_walk {
 	struct tracer_reader *reader;
@@ -71,6 +71,17 @@ static struct tracer_error *span_close(struct state_walk *walk, struct thread_ti
 	return NULL;
 }
 
+static void thread_times_add_thinned(struct thread_times *thread,
+				     const struct event_thinned_switches *sums)
+{
+	thread->has_spans = true;
+	thread->ns[TASK_RUNNING] += sums->running_ns;
+	thread->ns[TASK_RUNNABLE] += sums->runnable_ns;
+	thread->ns[TASK_BLOCKED] += sums->blocked_ns;
+	thread->switches += sums->switches;
+	thread->max_runnable_ns = MAX(thread->max_runnable_ns, sums->max_runnable_ns);
+}
+
 static struct tracer_error *state_follow(void *arg, void *state, const struct tracer_event *event)
 {
 	struct state_walk *walk = arg;
@@ -79,6 +90,8 @@ static struct tracer_error *state_follow(void *arg, void *state, const struct tr
 		return NULL;
 	struct thread_times *thread = state;
 	struct state_span *open = &thread->open;
+	if (event->kind == EVENT_thinned_switches && reader_selects_event(walk->reader, event))
+		thread_times_add_thinned(thread, &event->thinned_switches);
 	bool is_switch = SWITCH_KINDS & KIND_BIT(event->kind);
 	if (!is_switch && open->state == task->state)
 		return NULL;
@@ -97,8 +110,7 @@ static struct tracer_error *state_follow(void *arg, void *state, const struct tr
 	*open = (struct state_span){
 		.task = task,
 		.state = task->state,
-		.start_ns = event->kind == EVENT_thread ? MIN(task->state_since, event->time)
-							: event->time,
+		.start_ns = event_state_since(event),
 		.cpu = is_switch ? event->cpu : task->cpu,
 		.follows_migration = event->kind == EVENT_switch_in &&
 				     task->previous_cpu != TRACER_NO_CPU &&

@@ -20,6 +20,7 @@ static const struct column columns[] = {
 struct syscall_total {
 	struct sketch durations;
 	uint64_t errors, unfinished;
+	struct sketch_summary thinned;
 };
 
 struct totals_by_name {
@@ -53,8 +54,23 @@ static struct syscall_total *total_of(struct totals_by_name *all, uint32_t nr)
 	return &all->totals.items[id->value - 1];
 }
 
+static struct tracer_error *thinned_add(struct totals_by_name *all,
+					const struct event_thinned_syscalls *sums)
+{
+	struct syscall_total *total = total_of(all, (uint32_t)sums->nr);
+	if (!total)
+		return tracer_error_nomem();
+	total->thinned.count += sums->calls;
+	total->thinned.sum += sums->duration_ns;
+	total->thinned.max = MAX(total->thinned.max, sums->max_ns);
+	total->errors += sums->error ? sums->calls : 0;
+	return NULL;
+}
+
 static struct tracer_error *syscall_add(void *arg, const struct tracer_event *event)
 {
+	if (event->kind == EVENT_thinned_syscalls)
+		return thinned_add(arg, &event->thinned_syscalls);
 	const struct event_syscall *call = &event->syscall;
 	struct totals_by_name *all = arg;
 	if (all->choice == SYSCALLS_BUT_SLEEPERS && (call->flags & SYSCALL_BEGAN_EARLIER) &&
@@ -74,12 +90,15 @@ struct tracer_error *syscall_totals(struct tracer_reader *reader, enum syscall_c
 {
 	scoped(totals_by_name_deinit) struct totals_by_name all = { choice };
 	reader_keep_only(reader, 0);
-	TRY(events_for_each(reader, KIND_BIT(EVENT_syscall), syscall_add, &all));
+	TRY(events_for_each(reader, KIND_BIT(EVENT_syscall) | KIND_BIT(EVENT_thinned_syscalls),
+			    syscall_add, &all));
 
 	rows_init(rows, columns);
 	uint64_t calls = 0, unfinished = 0;
 	for (uint32_t i = 0; i < all.totals.count; i++) {
-		const struct syscall_total *total = &all.totals.items[i];
+		struct syscall_total *total = &all.totals.items[i];
+		if (!sketch_add_summary(&total->durations, total->thinned, SHORT_SYSCALL_NS))
+			return tracer_error_nomem();
 		const struct sketch *durations = &total->durations;
 		rows_add(rows, cell_text((const char *)intern_get(&all.names, i + 1).data),
 			 cell_number(durations->count), cell_number(total->errors),

@@ -243,7 +243,7 @@ struct tracer_error *sleeper_event(void *arg, void *state, const struct tracer_e
 	if (sleeper->blocked || !blocked)
 		return NULL;
 	sleeper->blocked = true;
-	sleeper->since = event->kind == EVENT_thread ? task->state_since : event->time;
+	sleeper->since = event_state_since(event);
 	sleeper->ongoing.one_in = 0;
 	bool seen = event->kind == EVENT_switch_out;
 	sleeper->syscall = seen ? (uint32_t)event->switch_out.syscall : 0;

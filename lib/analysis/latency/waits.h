@@ -7,7 +7,8 @@
 #define WAIT_KINDS                                                                         \
 	(KIND_BIT(EVENT_thread) | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_drop) |            \
 	 KIND_BIT(EVENT_switch_in) | KIND_BIT(EVENT_switch_out) | KIND_BIT(EVENT_wakeup) | \
-	 KIND_BIT(EVENT_wait) | KIND_BIT(EVENT_file_lock) | KIND_BIT(EVENT_page_in))
+	 KIND_BIT(EVENT_wait) | KIND_BIT(EVENT_file_lock) | KIND_BIT(EVENT_page_in) |      \
+	 KIND_BIT(EVENT_thinned_switches))
 
 enum wait_ender {
 	ENDER_UNKNOWN, /* No wake-up was recorded. */

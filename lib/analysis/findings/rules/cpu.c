@@ -22,6 +22,7 @@ struct usage_by_pace {
 };
 
 struct cpu_thread {
+	bool is_thinned; /* Its sleeps have no events, so its samples make no burst. */
 	struct usage_by_pace usage;
 	struct cost stretch; /* Since its last wait. */
 	char program[COMM_SIZE];
@@ -75,6 +76,10 @@ static struct tracer_error *cpu_event(struct diagnosis *diagnosis, void *state, 
 	struct cpu_thread *thread = own;
 	if (!thread)
 		return NULL;
+	if (event->kind == EVENT_thinned_switches) {
+		thread->is_thinned = true;
+		return NULL;
+	}
 	if (event->kind == EVENT_switch_out)
 		return event->switch_out.state == TASK_BLOCKED ? stretch_end(diagnosis, thread)
 							       : NULL;
@@ -82,8 +87,10 @@ static struct tracer_error *cpu_event(struct diagnosis *diagnosis, void *state, 
 		return NULL;
 	const struct task *leader = model_task(reader_model(diagnosis->reader), event->pid);
 	memcpy(thread->program, (leader ?: event->task)->comm, COMM_SIZE);
-	return cost_add(&thread->stretch, event->task, event->time, event->time,
-			event->sample.period, (uint32_t)event->sample.stack);
+	TRY(cost_add(&thread->stretch, event->task, event->time, event->time, event->sample.period,
+		     (uint32_t)event->sample.stack));
+	thread->is_thinned &= event->task->state == TASK_UNKNOWN;
+	return thread->is_thinned ? stretch_end(diagnosis, thread) : NULL;
 }
 
 static struct tracer_error *cpu_thread_end(struct diagnosis *diagnosis, void *state, void *own,
@@ -219,7 +226,8 @@ static const struct rule cpu_rule = {
 	.needs = KIND_BIT(EVENT_sample),
 	.state_size = sizeof(struct cpu),
 	.thread_size = sizeof(struct cpu_thread),
-	.kinds = KIND_BIT(EVENT_sample) | KIND_BIT(EVENT_switch_out),
+	.kinds = KIND_BIT(EVENT_sample) | KIND_BIT(EVENT_switch_out) |
+		 KIND_BIT(EVENT_thinned_switches),
 	.event = cpu_event,
 	.thread_end = cpu_thread_end,
 	.finish = cpu_finish,

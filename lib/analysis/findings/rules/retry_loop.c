@@ -176,7 +176,7 @@ static struct tracer_error *call_event(struct diagnosis *diagnosis, struct retri
 {
 	const struct event_syscall *call = &event->syscall;
 	const struct syscall_info *info = syscall_info((uint32_t)call->nr);
-	if (!info || call->flags)
+	if (!info || call->flags & ~(uint64_t)SYSCALL_FOLLOWS_THINNED)
 		return NULL;
 	const char *file = reader_string(diagnosis->reader, (uint32_t)call->file);
 	if (!syscall_failed(call->ret)) {
