@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* The life of a target: exec, name, signals, exit. */
+#include "thinning.h"
 #include "threads.h"
 
 #define ARGV_SIZE_LIMIT 8192
@@ -134,6 +135,7 @@ static __always_inline int exit_begins(struct task_struct *task)
 		return 0;
 	__u64 now = bpf_ktime_get_ns();
 	target->status = TARGET_GONE;
+	sums_close(target, now);
 	emit_usage(target, task, now, true);
 	target->exited = true;
 

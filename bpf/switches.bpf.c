@@ -16,7 +16,7 @@ __u64 missed_switches = 0;
 static __always_inline void emit_switch_out(struct target *target, __u64 time,
 					    struct event_switch_out event)
 {
-	if (switch_out_thin(target, time, event.state))
+	if (switch_thin(target, time, event.state))
 		return;
 	struct ticket ticket;
 	RECORD_OF(switch_out) * record;
@@ -33,12 +33,10 @@ __noinline int arrival_emit(struct target *target, __u64 time, __u64 flags,
 {
 	if (!target)
 		return 0;
-	if (switches_are_thinned(target)) {
-		if (missed)
-			turn_thin(target, target->turn.ready_since, TASK_RUNNABLE);
-		if (turn_thin(target, time, TASK_RUNNING))
-			return 0;
-	}
+	if (missed && switches_are_thinned(target))
+		turn_thin(target, target->turn.ready_since, TASK_RUNNABLE);
+	if (switch_thin(target, time, TASK_RUNNING))
+		return 0;
 	struct ticket ticket;
 	RECORD_OF(wakeup) *wakeup = NULL;
 	if (missed)

@@ -157,8 +157,9 @@ __noinline int turn_thin(struct target *target, __u64 time, __u64 state)
 
 static __always_inline bool switches_begin_thinning(struct target *target, __u64 time, __u64 state)
 {
-	if (!ring_is_crowded(CROWDED_FOR_SWITCHES) || !process_ring_has_room() ||
-	    target->sums_closed)
+	/* A switch in may be the end of a long wait, which was worth recording a moment ago. */
+	if (!ring_is_crowded(state == TASK_RUNNING ? CROWDED_FOR_ALL : CROWDED_FOR_SWITCHES) ||
+	    !process_ring_has_room() || target->sums_closed)
 		return false;
 	struct ticket ticket;
 	RECORD_OF(thinned_switches) * record;
@@ -172,12 +173,15 @@ static __always_inline bool switches_begin_thinning(struct target *target, __u64
 	return true;
 }
 
-__noinline int switch_out_thin(struct target *target, __u64 time, __u64 state)
+__noinline int switch_thin(struct target *target, __u64 time, __u64 state)
 {
-	if (!target || !(switches_are_thinned(target) && turn_thin(target, time, state)) &&
-			       !switches_begin_thinning(target, time, state))
+	if (!target)
 		return false;
-	__sync_fetch_and_add(&target->turn_sums.switches, 1);
+	bool counted = switches_are_thinned(target) && turn_thin(target, time, state);
+	if (!counted && !switches_begin_thinning(target, time, state))
+		return false;
+	if (state != TASK_RUNNING)
+		__sync_fetch_and_add(&target->turn_sums.switches, 1);
 	sums_announce();
 	return true;
 }
@@ -252,13 +256,11 @@ int flush_sums(struct bpf_iter__task *ctx)
 	return 0;
 }
 
-SEC("tp_btf/sched_process_exit")
-int BPF_PROG(on_exit_with_sums, struct task_struct *task)
+__noinline int sums_close(struct target *target, __u64 now)
 {
-	struct target *target = target_state(task);
-	if (!target || target->status != TARGET_LIVE)
+	if (!target)
 		return 0;
 	target->sums_closed = true;
-	sums_flush(target, task, bpf_ktime_get_ns());
+	sums_flush(target, bpf_get_current_task_btf(), now);
 	return 0;
 }

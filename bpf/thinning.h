@@ -30,15 +30,17 @@ static __always_inline bool ring_is_crowded(enum crowding level)
 int syscall_thin(struct target *target, long ret, __u64 duration);
 
 /*
- * The same for a thread's change to this enum task_state. Only a switch out starts the thinning,
+ * The same for a thread's change to this enum task_state. Only the first starts the thinning,
  * which lasts until the collector's next pass or the end of a long wait.
  */
-int switch_out_thin(struct target *target, __u64 time, __u64 state);
+int switch_thin(struct target *target, __u64 time, __u64 state);
 int wakeup_thin(struct target *target, __u64 time);
 int turn_thin(struct target *target, __u64 time, __u64 state);
 
 /* Writes the thread's sums, and has its switches recorded one by one again. */
 int thinned_switches_flush(struct target *target, __u64 now);
+/* Writes all sums of the current thread, which is exiting, for the last time. */
+int sums_close(struct target *target, __u64 now);
 
 static __always_inline bool switches_are_thinned(const struct target *target)
 {

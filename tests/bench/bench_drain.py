@@ -7,7 +7,7 @@ from pathlib import Path
 
 from figures import Figure
 from support.harness import daemon, recording, report, run, running, tell
-from support.load_checks import PROGRAMS, children
+from support.load_checks import PROGRAMS, children, thinned_calls
 
 SYSCALL_RECORD_SIZE = 120
 PAGE_RECORD_SIZE = 4096 + 32  # A page of a stack.
@@ -37,7 +37,7 @@ def rates(directory, what, count, *options):
             seconds = time.monotonic() - start
             time.sleep(0.5)
             after = [cpu_seconds(pid) for pid in parts]
-    kept = count - report(trace, "info")["lost"]
+    kept = count - report(trace, "info")["lost"] - thinned_calls(trace)
     return {
         "CPU": count / seconds,
         "a drain thread": kept / (after[0][0] - before[0][0]),
@@ -63,6 +63,9 @@ def measure(directory):
             least = 2 if part == "a drain thread" else None
             what = f"{name}: {part}, against a busy CPU"
             yield Figure(what, "M/s", rate / 1e6, made / 1e6, at_least=least)
+        if "--stacks" in case:
+            rate = measured["the writer's main thread"]
+            yield Figure("stacks unwound by one core", "M/s", rate / 1e6, at_least=1)
 
     few, many = (rig(rings, 1, SYSCALL_RECORD_SIZE) for rings in (16, 256))
     one, two = (rig(16, threads, PAGE_RECORD_SIZE) for threads in (1, 2))

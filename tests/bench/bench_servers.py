@@ -10,6 +10,7 @@ import functools
 import os
 import random
 import struct
+import subprocess
 
 from figures import Figure
 from overhead import (
@@ -20,6 +21,7 @@ from overhead import (
     detached,
     empty_hooks,
     median_and_error,
+    memory_mb,
 )
 from support import servers
 from support.harness import daemon, need, running, tell, workload
@@ -159,11 +161,11 @@ def hooks_shares(load, ways):
 
 
 def recorder_share(load, recording):
-    """In percent of the server's time while it is recorded."""
+    """In percent of the server's time while it is recorded; and its memory."""
     with recording() as recorders:
         load.us_a_request(LONG)
         server, own = load.us_a_request(LONG, recorders)
-    return 100 * own / server
+        return 100 * own / server, memory_mb(recorders)
 
 
 def server_figures(directory, tracerd, start):
@@ -179,17 +181,20 @@ def server_figures(directory, tracerd, start):
         yield Figure(f"{start.__name__}: CPU time a request", "us", us)
         for name, target in ("default recording", SERVERS[start][1]), ("flight recorder", 1):
             (hooks, error), (floor, floor_error) = shares[name], shares[f"{name}'s floor"]
-            own = recorder_share(load, ways[name]) * (1 + hooks / 100)
+            own, memory = recorder_share(load, ways[name])
+            own *= 1 + hooks / 100
             what = f"{start.__name__}, {name}"
             yield Figure(f"{what}: added (+-{error:.1f})", "%", hooks + own, at_most=target)
             yield Figure(f"{what}: of that, in Tracer's processes", "%", own)
             yield Figure(f"{what}: empty hooks add (+-{floor_error:.1f})", "%", floor)
+            if name == "default recording":
+                yield Figure(f"{what}: memory, with the kernel's", "MB", memory, at_most=64)
 
 
 def measure(directory):
     """BENCH_SERVERS='nginx redis' chooses among them."""
     chosen = os.environ.get("BENCH_SERVERS", "").split()
-    with daemon(directory) as tracerd:
+    with daemon(directory, stderr=subprocess.DEVNULL) as tracerd:
         for start in SERVERS:
             if not chosen or start.__name__ in chosen:
                 yield from server_figures(directory, tracerd, start)

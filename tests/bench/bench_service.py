@@ -1,4 +1,4 @@
-"""The flight recorder's cost, snapshots, what bystanders pay, and the idle daemon."""
+"""The flight recorder's cost, snapshots, and the idle daemon."""
 
 import contextlib
 import functools
@@ -6,44 +6,19 @@ import os
 import random
 import re
 import socket
-import statistics
 import subprocess
 import time
 from typing import Iterator
 
 from figures import Figure, alternate, perf
-from support.harness import (
-    TRACECTL,
-    daemon,
-    need,
-    redis,
-    run,
-    running,
-    tell,
-    tracectl,
-    wait_until,
-    workload,
-)
-from support.service import descendants, listed, obedient, proc_text, status_field
+from overhead import FLIGHT_RECORDER, cpu_ns, detached, median_and_error
+from support.harness import TRACECTL, daemon, need, redis, run, running, tell
+from support.service import listed, obedient, status_field
 
 ROUNDS = 11
 RING_ROUNDS = 40
 SHORT, LONG = 0.3, 4.8  # Seconds. The second spans several of either recorder's compressions.
 WARM_UP = 5  # A ring runs for weeks, and opens each object only once.
-RING = ("-e", "cpu,sched", "-F", 99, "--ring", "64M")
-HOOKED = {
-    "cpu": "syscall",
-    "syscalls": "syscall",
-    "mmap": "syscall",
-    "sched": "context switch",
-    "faults": "page fault",
-}
-
-
-def cpu_ns(pids) -> int:
-    """The scheduler's own account of every thread, which is finer than clock ticks."""
-    threads = [(pid, tid) for pid in pids for tid in os.listdir(f"/proc/{pid}/task")]
-    return sum(int(proc_text(pid, f"task/{tid}/schedstat").split()[0]) for pid, tid in threads)
 
 
 class Load:
@@ -79,14 +54,6 @@ def loaded_redis(directory):
 
 
 @contextlib.contextmanager
-def detached(tracerd, pid: int, *args):
-    tracectl("record", "-p", pid, *args, "--detach", "bench", env=tracerd.env)
-    yield [tracerd.pid, *descendants(tracerd.pid)]
-    tracectl("stop", "bench", env=tracerd.env)
-    wait_until(lambda: not descendants(tracerd.pid), "the recording's processes to end")
-
-
-@contextlib.contextmanager
 def perf_record(data, pid: int, *events):
     """perf, once it has acknowledged that its events are on."""
     argv = perf("record", "-z", "-g", "-N", "-B", *events, "-p", pid, "-D", "-1", "-o", data)
@@ -105,12 +72,6 @@ def perf_like_a_ring(directory, load: Load):
         perf_record(directory / "client.data", load.client.pid, *woken) as second,
     ):
         yield [first, second]
-
-
-def median_and_error(values) -> tuple[float, float]:
-    """The error is the half-width of a 95% interval, as a box plot's notch has it."""
-    low, median, high = statistics.quantiles(values, n=4)
-    return median, 1.57 * (high - low) / len(values) ** 0.5
 
 
 def hooks_share(load: Load, ring, peer) -> list[tuple[float, float]]:
@@ -144,7 +105,7 @@ def recorder_share(load: Load, recording) -> float:
 def ring_cost(directory, tracerd) -> Iterator[Figure]:
     need("perf")
     with loaded_redis(directory) as load:
-        ring = functools.partial(detached, tracerd, load.server.pid, *RING)
+        ring = functools.partial(detached, tracerd, load.server.pid, *FLIGHT_RECORDER)
         peer = functools.partial(perf_like_a_ring, directory, load)
         own, peers_own = recorder_share(load, ring), recorder_share(load, peer)
         (hooks, error), (peers_hooks, peers_error) = hooks_share(load, ring, peer)
@@ -178,24 +139,6 @@ def snapshot_time(directory, tracerd) -> Iterator[Figure]:
     yield Figure(what, "ms", times["ours"], times["peer"], at_most=2)
 
 
-def bystander_costs(tracerd) -> Iterator[Figure]:
-    """The operation that each source hooks, in a process that is not its target. Minima."""
-
-    def fastest(operation: str) -> float:
-        column = ("syscall", "context switch", "page fault").index(operation)
-        return min(float(run(workload("bystander")).stdout.split()[column]) for _ in range(3))
-
-    with obedient() as idle_target:
-        for source, operation in HOOKED.items():
-            bare, beside = [], []
-            for _ in range(4):
-                bare.append(fastest(operation))
-                with detached(tracerd, idle_target.pid, "-e", source, "--ring", "1M"):
-                    beside.append(fastest(operation))
-            what = f"A bystander's {operation} beside -e {source}; no recording"
-            yield Figure(what, "ns", min(beside), min(bare))
-
-
 def idle_cost(tracerd) -> Iterator[Figure]:
     resident = int(status_field(tracerd.pid, "VmRSS")) / 1024
     yield Figure("Idle daemon, resident", "MB", resident, at_most=10)
@@ -210,5 +153,4 @@ def measure(directory) -> Iterator[Figure]:
     with daemon(directory, stderr=subprocess.DEVNULL) as tracerd:
         yield from ring_cost(directory, tracerd)
         yield from snapshot_time(directory, tracerd)
-        yield from bystander_costs(tracerd)
         yield from idle_cost(tracerd)

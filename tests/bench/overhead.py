@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import statistics
 
 from support.harness import running, tracectl, wait_until, workload
@@ -25,6 +26,22 @@ def cpu_ns(pids) -> int:
             with contextlib.suppress(OSError):
                 total += int(proc_text(pid, f"task/{tid}/schedstat").split()[0])
     return total
+
+
+def memory_mb(pids) -> float:
+    """Their share of what they map, but for the kernel's buffers, which count whole and once."""
+    total, maps = 0, {}
+    for pid in pids:
+        for area in re.split(r"\n(?=[0-9a-f]+-)", proc_text(pid, "smaps")):
+            if "bpf-map" not in area:
+                field = "Size" if "[perf_event]" in area else "Pss"
+                total += 1024 * int(re.search(rf"\n{field}:\s*(\d+)", area)[1])
+        for fd in os.listdir(f"/proc/{pid}/fdinfo"):
+            with contextlib.suppress(OSError):
+                info = dict(re.findall(r"(\w+):\s*(\d+)", proc_text(pid, f"fdinfo/{fd}")))
+                if "memlock" in info:
+                    maps[info.get("map_id"), info.get("prog_id")] = int(info["memlock"])
+    return (total + sum(maps.values())) / 2**20
 
 
 @contextlib.contextmanager

@@ -28,6 +28,7 @@ from support.load_checks import (
     holdings,
     lost,
     marks,
+    thinned_calls,
 )
 
 # Room for a burst that the writer gets no CPU for, so that every stack can be checked.
@@ -55,8 +56,8 @@ def check_marks(trace, count, callers):
 
 
 def check_count(trace, count):
-    """With the default buffers some may be lost, but none in silence."""
-    assert sum(1 for _ in marks(trace)) + lost(trace, "syscall") == count
+    """With the default buffers some may be thinned or lost, but none in silence."""
+    assert sum(1 for _ in marks(trace)) + thinned_calls(trace) + lost(trace, "syscall") == count
 
 
 def threads(trace, count, what):

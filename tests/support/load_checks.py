@@ -53,3 +53,7 @@ def holdings(pid):
     status = dict(line.split(":", 1) for line in open(f"/proc/{pid}/status"))
     memory = sum(int(status.get(key, "0").split()[0]) for key in ("RssAnon", "VmSwap")) * 1024
     return memory, len(os.listdir(f"/proc/{pid}/fd"))
+
+
+def thinned_calls(trace):
+    return sum(event["calls"] for event in events(trace, "--kind", "thinned_syscalls"))

@@ -181,6 +181,10 @@ static void obey(const char *word)
 	} else if (!strcmp(word, "loop")) {
 		repeat(SYS_getppid, count);
 		puts("done");
+	} else if (!strcmp(word, "breaks")) { /* These are never thinned. */
+		for (long i = 0; i < count; i++)
+			syscall(SYS_brk, 0);
+		puts("done");
 	} else if (!strcmp(word, "noise")) {
 		access_random_paths();
 	} else if (!strcmp(word, "churn")) {

@@ -20,7 +20,7 @@
 		    /* In poll, select or epoll: the file that was ready, or the only one polled. */ \
 		    F(STRING, polled_file)) \
 	/* \
-	 * With TASK_UNKNOWN, the thread is switched out, and its switches and wake-ups have no \
+	 * With TASK_UNKNOWN, the thread is being switched, and its switches and wake-ups have no \
 	 * events from here on. The next such event has their sums, up to the state that it is in. \
 	 * With TASK_GONE, it has only sums, and says nothing of the state. \
 	 */ \

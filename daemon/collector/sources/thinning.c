@@ -22,7 +22,6 @@ static struct tracer_error *thinning_prepare(struct collector *collector, void *
 	const struct recording *recording = collector_recording(collector);
 	*active = recording_wants(recording, "syscalls") || recording_wants(recording, "sched");
 	bpf_program__set_autoload(bpf->progs.flush_sums, *active);
-	bpf_program__set_autoload(bpf->progs.on_exit_with_sums, *active);
 	return NULL;
 }
 

@@ -124,7 +124,7 @@ def test_recorded_plus_lost_is_what_was_done(trace, stalled):
             collector = helper_of(client, "tracer-collect")
             if stalled:
                 os.kill(collector, signal.SIGSTOP)
-            tell(target, f"loop {calls}")
+            tell(target, f"breaks {calls}")
             os.kill(collector, signal.SIGCONT)
             while open(f"/proc/{target.pid}/syscall").read().split()[0] != "0":
                 pass
@@ -142,7 +142,7 @@ def test_a_stalled_writer_costs_events_but_changes_no_times(trace):
     with known_calls() as target, recording(trace, "-p", target.pid, "-e", "syscalls") as client:
         writer = helper_of(client, "tracer-write")
         os.kill(writer, signal.SIGSTOP)
-        tell(target, "loop 1500000")
+        tell(target, "breaks 1500000")
         before = time.monotonic_ns()
         tell(target, "everywhere 1")
         after = time.monotonic_ns()
@@ -217,7 +217,7 @@ def test_a_loss_just_before_max_size_is_counted(trace):
         with known_calls() as target, recording(trace, "-t", target.pid, *options) as client:
             collector = helper_of(client, "tracer-collect")
             os.kill(collector, signal.SIGSTOP)
-            for cpu, command in zip(cpus, ("loop", "noise")):
+            for cpu, command in zip(cpus, ("breaks", "noise")):
                 os.sched_setaffinity(target.pid, {cpu})
                 tell(target, f"{command} {calls}")
             os.kill(collector, signal.SIGCONT)
