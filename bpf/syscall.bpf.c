@@ -4,10 +4,12 @@
 #include "outside.h"
 #include "syscall_copy.h"
 #include "thinning.h"
+#include "threads.h"
 #include "transfers.h"
 #include "waits.h"
 
 #define UNFINISHED_PATH_SIZE 256
+#define PROT_EXEC 4
 
 const volatile struct syscall_options syscall_options = { 0 };
 const volatile bool accepts_are_checked = false;
@@ -187,6 +189,9 @@ static __always_inline void emit_call(struct target *target, struct task_struct 
 		record->data_size = copies->data_size;
 		bpf_probe_read_kernel(record->bytes, size, copies->bytes);
 	}
+	/* The first two are 0 or 1. Branches would multiply the verifier's paths. */
+	ticket.wake |= mapping_wakeups_off & rule_for(target->syscall_nr)->may_map_code &
+		       target->syscall_args[2] / PROT_EXEC;
 	record_commit(&ticket, record);
 }
 

@@ -4,7 +4,7 @@
 
 #include "target.h"
 
-/* While this is set, new code does not wake the collector, so a fork or an exec must. */
+/* While this is set, new code does not wake the collector, so the targets' hooks must. */
 extern __u32 mapping_wakeups_off;
 
 typedef RECORD_OF(thread, char comm[KERNEL_COMM_SIZE];) thread_record;

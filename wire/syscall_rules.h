@@ -55,6 +55,7 @@ struct syscall_rule {
 	__u8 detail_arg, detail_method, detail_size;
 	__u8 data_arg, data_method;
 	__u8 poll_method;
+	__u8 may_map_code;  /* Its third argument has the PROT_ flags. */
 	__u8 never_thinned; /* The writer follows mappings and sockets by it. */
 };
 

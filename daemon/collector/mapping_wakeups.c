@@ -1,7 +1,8 @@
 /*
  * Perf cannot filter mappings, so each program that starts anywhere wakes the collector several
- * times, which can cost a ring more than all of its events. While a ring's targets map no code, it
- * therefore reads mappings only in its usual rounds. A target's fork or exec wakes it at once.
+ * times, which can cost more than all of a recording's events. While the targets map no code, it
+ * therefore reads mappings only in its usual rounds. A target's fork or exec wakes it at once, and
+ * so does its new code where mmap is hooked. Only a ring does without that.
  */
 #include <sys/epoll.h>
 #include <sys/mman.h>
@@ -22,7 +23,10 @@ static struct tracer_error *wakeups_prepare(struct collector *collector, void *s
 	bool urgent = json_array_size(json_object_get(recording->options, "call")) ||
 		      json_array_size(json_object_get(recording->options, "watch")) ||
 		      recording_wants(recording, "heap") || recording_wants(recording, "pt");
-	*active = recording_number(recording, "ring") && !urgent;
+	bool sees_mmap = recording_wants(recording, "mmap") &&
+			 !recording_flag(recording, "paused") &&
+			 !json_array_size(json_object_get(recording->options, "cpus"));
+	*active = (sees_mmap || recording_number(recording, "ring")) && !urgent;
 	((struct mapping_wakeups *)state)->last_activity = now_ns();
 	return NULL;
 }

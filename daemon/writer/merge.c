@@ -5,6 +5,10 @@
 #define BLOCK_SIZE (120 * KIB) /* Below malloc's threshold for mmap. */
 #define PREFETCH_DISTANCE 512
 #define CACHE_LINE_SIZE 64
+#define LARGE_RECORD_SIZE 512
+#define FETCH_LEAD (16 * KIB)
+/* An event's record, the next stack's registers, and its innermost frames. */
+#define FETCH_SIZE KIB
 
 /* Holds pushed records. */
 struct block {
@@ -134,6 +138,23 @@ static inline void note_time(struct merge *merge, uint64_t time)
 	}
 }
 
+/*
+ * Most of a stack's pages are never read, so the processor cannot guess where the next record lies,
+ * and each would wait for memory. This hops over them ahead of the run, and gains on it.
+ */
+static void run_fetch_ahead(struct run *run)
+{
+	const unsigned char *at = run->fetched > run->next ? run->fetched : run->next;
+	for (int hops = 0; hops < 2 && at < run->end && at - run->next < (long)FETCH_LEAD; hops++) {
+		const unsigned char *limit = MIN(run->end, at + FETCH_SIZE);
+		while (at < limit)
+			at += ((const struct record *)at)->size;
+		for (size_t offset = 0; offset < FETCH_SIZE; offset += CACHE_LINE_SIZE)
+			__builtin_prefetch(at + offset);
+	}
+	run->fetched = at;
+}
+
 void merge_until(struct merge *merge, uint64_t time,
 		 void (*fn)(void *arg, const struct record *record), void *arg)
 {
@@ -149,6 +170,8 @@ void merge_until(struct merge *merge, uint64_t time,
 		/* The processor follows a few streams by itself, but not one for each CPU. */
 		__builtin_prefetch(first->next + PREFETCH_DISTANCE);
 		__builtin_prefetch(first->next + PREFETCH_DISTANCE + CACHE_LINE_SIZE);
+		if (unlikely(record->size >= LARGE_RECORD_SIZE))
+			run_fetch_ahead(first);
 		if (likely(first->next < first->end)) {
 			first->time = ((const struct record *)first->next)->time;
 		} else {

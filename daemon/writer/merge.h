@@ -13,7 +13,8 @@ struct run {
 	uint64_t time; /* Of the next record. */
 	uint64_t arrival;
 	const unsigned char *next, *end;
-	uint64_t end_position; /* In the queue, if block is NULL. */
+	const unsigned char *fetched; /* A record ahead that is on its way into the cache. */
+	uint64_t end_position;	      /* In the queue, if block is NULL. */
 	struct block *block;
 };
 

@@ -50,10 +50,18 @@ def rig(rings, threads, size):
     return json.loads(run(PROGRAMS / "drain_rig", rings, threads, size, 2 * 10**9 // size).stdout)
 
 
+def many_cpus(writer_rate, cpus=128):
+    """By replay, which also checks that each record comes out once and in order."""
+    one, many = (rig(rings, 1, SYSCALL_RECORD_SIZE) for rings in (1, cpus))
+    ns = 1e9 / writer_rate + many["merge_ns"] - one["merge_ns"]
+    yield Figure(f"syscalls of each of {cpus} CPUs before any is thinned", "k/s", 1e6 / ns / cpus)
+
+
 def measure(directory):
     for name, *case in [
         ("syscalls", "flood", 8_000_000, "-e", "syscalls"),
-        ("syscalls with stacks", "cpus", 1_000_000, "-e", "syscalls", "--stacks"),
+        ("syscalls with one stack", "flood", 1_000_000, "-e", "syscalls", "--stacks"),
+        ("syscalls with 65,536 stacks", "cpus", 1_000_000, "-e", "syscalls", "--stacks"),
         ("page faults", "faults", 1_000_000, "-e", "faults"),
     ]:
         measured = rates(directory, *case)
@@ -63,9 +71,11 @@ def measure(directory):
             least = 2 if part == "a drain thread" else None
             what = f"{name}: {part}, against a busy CPU"
             yield Figure(what, "M/s", rate / 1e6, made / 1e6, at_least=least)
+        rate = measured["the writer's main thread"]
         if "--stacks" in case:
-            rate = measured["the writer's main thread"]
-            yield Figure("stacks unwound by one core", "M/s", rate / 1e6, at_least=1)
+            yield Figure(f"{name}: unwound by one core", "M/s", rate / 1e6, at_least=1)
+        elif name == "syscalls":
+            yield from many_cpus(rate)
 
     few, many = (rig(rings, 1, SYSCALL_RECORD_SIZE) for rings in (16, 256))
     one, two = (rig(16, threads, PAGE_RECORD_SIZE) for threads in (1, 2))

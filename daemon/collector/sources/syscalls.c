@@ -111,6 +111,8 @@ static struct tracer_error *syscalls_prepare(struct collector *collector, void *
 		if ((all && syscall_selected(&selection, nr) && !is_probes_own(info)) ||
 		    (mmap && mmap_family_op(nr) >= 0))
 			rule_record(&rule, info, options.data_limit);
+		rule.may_map_code = mmap_family_op(nr) == MMAP_OP_MMAP ||
+				    mmap_family_op(nr) == MMAP_OP_MPROTECT;
 		rule.never_thinned =
 			mmap_family_op(nr) >= 0 || rule.flags & (RULE_EXEC | RULE_READDRESSES);
 		bpf->rodata->syscall_rules[nr] = rule;
