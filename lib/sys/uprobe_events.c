@@ -78,6 +78,17 @@ int uprobe_event_open(uint64_t id, uint32_t tid, bool threads_only)
 			    tid ? -1 : sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
 }
 
+int uprobe_event_anchor(uint32_t tid)
+{
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_DUMMY,
+		.disabled = true,
+	};
+	return (int)syscall(SYS_perf_event_open, &attr, (pid_t)tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
 void uprobe_events_sweep(void)
 {
 	scoped(uprobe_events_deinit) struct uprobe_events events;

@@ -38,3 +38,10 @@ int uprobe_event_open(uint64_t id, uint32_t tid, bool threads_only);
 
 /* Removes the definitions that killed recorders have left. */
 void uprobe_events_sweep(void);
+
+/*
+ * Opens an event that does nothing and is not inherited. Without one, the kernel may swap a
+ * thread's events with its child's at a switch between the two, and the exit of one then unprobes
+ * the other.
+ */
+int uprobe_event_anchor(uint32_t tid);

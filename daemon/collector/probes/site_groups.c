@@ -157,8 +157,11 @@ void site_groups_deinit(site_groups *groups, struct site_setup *setup)
 static struct tracer_error *thread_bind(const site_groups *groups, const struct site_setup *setup,
 					uint32_t tid, descriptors *fds)
 {
-	if (!vec_reserve(fds, fds->count + groups->count))
+	if (!vec_reserve(fds, fds->count + groups->count + 1))
 		return tracer_error_nomem();
+	int anchor = tid && groups->count ? uprobe_event_anchor(tid) : -1;
+	if (anchor >= 0)
+		fds->items[fds->count++] = anchor;
 	vec_for_each(groups, group) {
 		int fd = uprobe_event_open(group->id, tid, setup->threads_only);
 		if (fd < 0)
