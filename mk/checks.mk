@@ -80,6 +80,14 @@ check-load:
 	$(Q)scripts/install-packages build test vm
 	$(Q)$(MAKE) -j$(JOBS) test-load
 
+# That part of tests/load alone. ATTACH_CYCLES=N makes it shorter.
+.PHONY: check-attach
+check-attach:
+	$(Q)scripts/install-packages build test
+	$(Q)$(MAKE) -j$(JOBS) test-programs
+	TRACER_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest --timeout 3000 -rP \
+		tests/load/test_attach.py $(TESTS)
+
 # The QEMU guest of tests/vm. VM_CACHE keeps its root image and kernels between runs.
 VM_CACHE ?= $(BUILD)/vm
 VM_KERNELS := 6.1 6.12

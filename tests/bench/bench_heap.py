@@ -21,9 +21,9 @@ def launched(trace, *options):
 
 
 def attached(trace, *options):
-    with running(CHURN, COUNT // 40, "wait") as target:
+    with running(CHURN, COUNT, "wait") as target:
         target.stdout.readline()
-        with recording(trace, "-e", "heap", *options, "-p", target.pid):
+        with recording(trace, "-e", "heap", "--heap-method", "agent", *options, "-p", target.pid):
             return pair_ns(tell(target))
 
 
@@ -51,9 +51,11 @@ def measure(directory):
     yield Figure(f"{what}: launched, exact", "ns", added["exact"], peer, at_most=0.5)
     yield Figure("lost: launched, exact", "events", report(exact, "heap")["lost"], at_most=0)
     yield Figure(f"{what}: launched, sampled", "ns", added["sampled"], peer, at_most=0.05)
-    yield Figure(f"{what}: attached, sampled", "ns", added["attached_sampled"], peer)
-    yield Figure(f"{what}: attached, exact", "ns", added["attached_exact"], peer)
-    yield Figure("lost: attached, exact", "events", report(other, "heap")["lost"])
+    yield Figure(f"{what}: attached, sampled", "ns", added["attached_sampled"], peer, at_most=0.05)
+    yield Figure(f"{what}: attached, exact", "ns", added["attached_exact"], peer, at_most=0.5)
+    beside = "attached, exact, beside launched"
+    yield Figure(f"{what}: {beside}", "ns", added["attached_exact"], added["exact"], at_most=1.25)
+    yield Figure("lost: attached, exact", "events", report(other, "heap")["lost"], at_most=0)
     yield Figure("disk for a malloc and free", "B", exact.stat().st_size / COUNT)
     yield Figure(
         "report heap, a malloc and free", "ns", seconds(report, exact, "heap") * 1e9 / COUNT
