@@ -6,9 +6,9 @@
 #define AGENT_SESSION_LIMIT 4 /* Recordings of one process at once. */
 #define AGENT_OBJECT_LIMIT 1024
 #define AGENT_DETOUR_LIMIT 255
-#define AGENT_PAGE_LIMIT 255
 #define AGENT_PYTHON_TABLE_LIMIT 4
 #define AGENT_DETOUR_SIZE 5
+#define AGENT_DETOUR_ROOM 32768 /* The size of agent_detour. */
 
 /* Who has a session. */
 struct agent_lease {
@@ -50,11 +50,10 @@ struct agent_program {
 /* The injector may die between two writes, so a count or a bit comes after what it stands for. */
 struct agent_control {
 	__u8 listeners; /* A bit for each session that is in use. */
-	__u8 detour_count, page_count;
+	__u8 detour_count;
 	struct agent_lease leases[AGENT_SESSION_LIMIT];
 	struct agent_program program;
 	struct agent_detour detours[AGENT_DETOUR_LIMIT];
-	__u64 pages[AGENT_PAGE_LIMIT];			 /* That were mapped for landings. */
 	struct agent_object objects[AGENT_OBJECT_LIMIT]; /* Up to the first that ends at 0. */
 };
 

@@ -23,7 +23,8 @@ DEFINE_GUARD(struct agent_recording, agent_recording_destroy)
 
 /*
  * The error says why the process cannot have the agent; it has no hooks of this recording then. The
- * process maps the trap's file if and only if it has them.
+ * process maps the trap's file if and only if it has them. ENODATA is for a program that has no
+ * allocator to hook.
  */
 struct tracer_error *agent_attach(struct agent_recording *recording, uint32_t pid);
 /* ESTALE if something else had removed a hook meanwhile. */

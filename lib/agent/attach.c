@@ -101,7 +101,7 @@ struct tracer_error *agent_attach(struct agent_recording *recording, uint32_t pi
 struct tracer_error *agent_detach(struct agent_recording *recording, uint32_t pid)
 {
 	scoped(agent_close) struct agent agent = { recording };
-	TRY(inject_open(pid, &agent.inject));
+	TRY(inject_open(procfs_live_thread(pid), &agent.inject));
 	TRY(image_find(&agent));
 	if (!agent.base)
 		return NULL;

@@ -5,8 +5,8 @@
 #include "detour.h"
 
 #define CODE_OVERRUN 32
-/* Mapped in one pause, each by a system call. */
-#define DETOURS_PER_PAUSE 12
+#define MAPPINGS_PER_PAUSE 16
+#define BUILD_TRIES 4
 
 static const char *const hook_names[] = {
 	[HEAP_LIKE_MALLOC] = "agent_malloc",
@@ -18,11 +18,17 @@ static const char *const hook_names[] = {
 	[HEAP_LIKE_FREE] = "agent_free",
 };
 
+static const char *hook_name(const struct entry_point *entry)
+{
+	return entry->is_innermost && entry->kind.argument_count == 1
+		       ? "agent_innermost_malloc"
+		       : hook_names[entry->kind.like];
+}
+
 struct plan {
 	const struct entry_point *entry;
 	struct detour_function function;
-	struct detour_site sites[DETOUR_SITE_LIMIT];
-	size_t site_count;
+	struct detour_site site;
 };
 
 /* The detours that one object lacks. */
@@ -30,8 +36,8 @@ struct builder {
 	struct agent *agent;
 	const struct loaded_object *object;
 	VEC(struct plan) plans;
-	size_t done;
-	uint64_t room; /* For their code. */
+	VEC(struct inject_file) mappings; /* The room for their code, then the landings' pages. */
+	size_t mapped;
 };
 
 /* The first byte at the site, or -1 if the others are not the function's any more. */
@@ -45,10 +51,8 @@ static int site_read(struct agent *agent, uint64_t site, const uint8_t *original
 
 static bool detour_is_loaded(const struct agent *agent, const struct agent_detour *detour)
 {
-	vec_for_each(inject_maps(agent->inject), mapping)
-		if (detour->site >= mapping->start && detour->site < mapping->end)
-			return mapping->inode == detour->inode;
-	return false;
+	const struct inject_mapping *mapping = inject_maps_at(agent->inject, detour->site);
+	return mapping && mapping->inode == detour->inode;
 }
 
 /* The same for a detour, whose library may have been unloaded. */
@@ -65,21 +69,23 @@ static int detour_read(struct agent *agent, const struct agent_detour *detour)
 static const struct agent_detour *detour_of(const struct agent *agent, uint64_t function,
 					    uint64_t inode)
 {
-	for_each_detour(agent, detour) if (detour->function == function &&
-					   detour->inode == inode) return detour;
+	for_each_detour(agent, detour)
+		if (detour->function == function && detour->inode == inode)
+			return detour;
 	return NULL;
 }
 
-/* A page is noted before it is mapped, so the note alone does not make it ours. */
-static bool page_is_ours(const struct agent *agent, uint64_t page)
+static uint64_t blank_offset(const struct agent *agent)
 {
-	bool noted = false;
-	for (size_t i = 0; i < agent->control.page_count; i++)
-		noted |= agent->control.pages[i] == page;
-	vec_for_each(inject_maps(agent->inject), mapping)
-		if (noted && page >= mapping->start && page < mapping->end)
-			return mapping->prot == (PROT_READ | PROT_EXEC) && !*mapping->path;
-	return false;
+	return image_symbol(agent, "agent_detour") - agent->base;
+}
+
+/* Landings may share a page. The rooms for code are mapped from further on in the file. */
+static bool page_is_for_landings(const struct agent *agent, uint64_t page)
+{
+	const struct inject_mapping *mapping = inject_maps_at(agent->inject, page);
+	return mapping && image_is_mapped_by(agent, mapping) && mapping->start == page &&
+	       mapping->offset == blank_offset(agent);
 }
 
 static uint64_t page_of(uint64_t address)
@@ -91,40 +97,25 @@ static uint64_t page_of(uint64_t address)
 	for (uint64_t page = page_of(landing); page < (landing) + DETOUR_JUMP_SIZE; \
 	     page += (uint64_t)getpagesize())
 
-static bool landing_is_free(const struct agent *agent, uint64_t landing)
+static bool landings_overlap(uint64_t left, uint64_t right)
 {
-	for_each_detour(agent,
-			detour) if (MAX(detour->landing, landing) - MIN(detour->landing, landing) <
-				    DETOUR_JUMP_SIZE) return false;
-	for_each_page(page,
-		      landing) if (!page_is_ours(agent, page) &&
-				   !inject_range_is_free(agent->inject, page,
-							 (uint64_t)getpagesize())) return false;
-	return landing < landing + DETOUR_JUMP_SIZE;
+	return MAX(left, right) - MIN(left, right) < DETOUR_JUMP_SIZE;
 }
 
-static struct tracer_error *landing_map(struct agent *agent, uint64_t landing)
+static bool landing_is_free(const struct builder *builder, uint64_t landing)
 {
-	struct agent_control *control = &agent->control;
+	const struct agent *agent = builder->agent;
+	for_each_detour(agent, detour)
+		if (landings_overlap(detour->landing, landing))
+			return false;
+	vec_for_each(&builder->plans, plan)
+		if (landings_overlap(plan->site.landing, landing))
+			return false;
 	for_each_page(page, landing)
-	{
-		if (page_is_ours(agent, page))
-			continue;
-		if (control->page_count == AGENT_PAGE_LIMIT)
-			return tracer_error_create(-E2BIG,
-						   "its allocators have too many functions");
-		control->pages[control->page_count++] = page;
-		TRY(CONTROL_WRITE(agent, pages[control->page_count - 1]));
-		TRY(CONTROL_WRITE(agent, page_count));
-		struct tracer_error *err = inject_map(agent->inject, page, (uint64_t)getpagesize(),
-						      PROT_READ | PROT_EXEC, NULL);
-		if (err) {
-			control->page_count--;
-			tracer_error_destroy(CONTROL_WRITE(agent, page_count));
-			return err;
-		}
-	}
-	return NULL;
+		if (!page_is_for_landings(agent, page) &&
+		    !inject_range_is_free(agent->inject, page, (uint64_t)getpagesize()))
+			return false;
+	return landing < landing + DETOUR_JUMP_SIZE;
 }
 
 /* There, a landing would be the end of what brk() can give; allocators then turn to mmap(). */
@@ -139,71 +130,28 @@ static const uint8_t *site_original(const struct plan *plan, const struct detour
 	return plan->function.code.data + (site->address - plan->function.address);
 }
 
-static const struct detour_site *site_choose(struct agent *agent, const struct plan *plan)
+static bool site_choose(const struct builder *builder, struct plan *plan)
 {
-	const struct detour_site *best = NULL;
-	for (const struct detour_site *site = plan->sites; site < plan->sites + plan->site_count;
-	     site++) {
+	struct detour_site sites[DETOUR_SITE_LIMIT];
+	size_t count = detour_sites(&plan->function, sites);
+	for (const struct detour_site *site = sites; site < sites + count; site++) {
 		const uint8_t *original = site_original(plan, site);
-		if (!landing_is_free(agent, site->landing) ||
-		    site_read(agent, site->address, original) != *original)
+		if (!landing_is_free(builder, site->landing) ||
+		    site_read(builder->agent, site->address, original) != *original)
 			continue;
-		if (!is_above_brk(agent, site->landing))
-			return site;
-		if (!best || site->landing > best->landing)
-			best = site;
+		bool is_last_resort = is_above_brk(builder->agent, site->landing);
+		if (!is_last_resort || site->landing > plan->site.landing)
+			plan->site = *site;
+		if (!is_last_resort)
+			break;
 	}
-	return best;
+	return plan->site.address;
 }
 
 static struct tracer_error *no_detour(const struct entry_point *entry)
 {
 	return tracer_error_create(-ENOTSUP, "there is no safe place for a jump in its %s",
 				   entry->name);
-}
-
-static struct tracer_error *detour_build(struct builder *builder, const struct plan *plan,
-					 uint64_t address)
-{
-	struct agent *agent = builder->agent;
-	const struct entry_point *entry = plan->entry;
-	const struct detour_site *site = site_choose(agent, plan);
-	scoped(buf_deinit) struct buf code = { 0 };
-	scoped(buf_deinit) struct buf jump = { 0 };
-	if (!site || agent->control.detour_count == AGENT_DETOUR_LIMIT ||
-	    !detour_put(&code, address, &plan->function, site->address,
-			image_symbol(agent, hook_names[entry->kind.like]),
-			builder->object->bias + entry->nothrow) ||
-	    code.size > DETOUR_CODE_LIMIT)
-		return no_detour(entry);
-	detour_put_jump(&jump, site->landing, address);
-	if (code.failed || jump.failed)
-		return tracer_error_nomem();
-	TRY(landing_map(agent, site->landing));
-	TRY(inject_write(agent->inject, address, code.data, code.size));
-	TRY(inject_write(agent->inject, site->landing, jump.data, jump.size));
-
-	struct agent_detour *detour = &agent->control.detours[agent->control.detour_count++];
-	*detour = (struct agent_detour){ plan->function.address, builder->object->inode,
-					 site->address, site->landing };
-	memcpy(detour->original, site_original(plan, site), sizeof(detour->original));
-	TRY(control_write(agent, detour, sizeof(*detour)));
-	return CONTROL_WRITE(agent, detour_count);
-}
-
-static struct tracer_error *batch_build(struct inject *inject, void *arg)
-{
-	struct builder *builder = arg;
-	if (!builder->room)
-		TRY(inject_map_near(inject, builder->object->start,
-				    builder->plans.count * DETOUR_CODE_LIMIT, PROT_READ | PROT_EXEC,
-				    &builder->room));
-	for (size_t i = 0; i < DETOURS_PER_PAUSE && builder->done < builder->plans.count; i++) {
-		TRY(detour_build(builder, &builder->plans.items[builder->done],
-				 builder->room + builder->done * DETOUR_CODE_LIMIT));
-		builder->done++;
-	}
-	return NULL;
 }
 
 static struct tracer_error *plans_make(struct builder *builder)
@@ -221,8 +169,7 @@ static struct tracer_error *plans_make(struct builder *builder)
 			.argument_count = entry->kind.argument_count,
 			.ignores_null = entry->kind.like == HEAP_LIKE_FREE,
 		};
-		plan.site_count = detour_sites(&plan.function, plan.sites);
-		if (!site_choose(builder->agent, &plan))
+		if (!site_choose(builder, &plan))
 			return no_detour(entry);
 		if (!vec_push(&builder->plans, plan))
 			return tracer_error_nomem();
@@ -230,23 +177,106 @@ static struct tracer_error *plans_make(struct builder *builder)
 	return NULL;
 }
 
+static struct tracer_error *mappings_plan(struct builder *builder)
+{
+	const struct agent *agent = builder->agent;
+	uint64_t page_size = (uint64_t)getpagesize();
+	struct inject_file blank = { agent->recording->image.fd, PROT_READ | PROT_EXEC,
+				     MAP_PRIVATE | MAP_FIXED };
+	blank.size = ALIGN_UP(builder->plans.count * DETOUR_CODE_LIMIT, page_size);
+	blank.offset = blank_offset(agent) + page_size;
+	if (blank.size > AGENT_DETOUR_ROOM - page_size ||
+	    agent->control.detour_count + builder->plans.count > AGENT_DETOUR_LIMIT)
+		return tracer_error_create(-E2BIG, "its allocators have too many functions");
+	bool stored = vec_push(&builder->mappings, blank);
+
+	blank.flags = MAP_PRIVATE | MAP_FIXED_NOREPLACE;
+	blank.size = page_size;
+	blank.offset = blank_offset(agent);
+	vec_for_each(&builder->plans, plan) {
+		for_each_page(page, plan->site.landing) {
+			bool has_it = page_is_for_landings(agent, page);
+			vec_for_each(&builder->mappings, earlier)
+				has_it |= earlier->address == page;
+			blank.address = page;
+			stored &= has_it || vec_push(&builder->mappings, blank);
+		}
+	}
+	return stored ? NULL : tracer_error_nomem();
+}
+
+static struct tracer_error *mappings_make(struct inject *inject, void *arg)
+{
+	struct builder *builder = arg;
+	struct inject_file *next = builder->mappings.items + builder->mapped;
+	if (!builder->mapped)
+		TRY(inject_map_near(inject, builder->object->start, next->size, PROT_NONE,
+				    &next->address));
+	size_t count = MIN(builder->mappings.count - builder->mapped, MAPPINGS_PER_PAUSE);
+	builder->mapped += count;
+	return inject_map_files(inject, next, count);
+}
+
+static struct tracer_error *detour_write(struct builder *builder, const struct plan *plan,
+					 uint64_t address)
+{
+	struct agent *agent = builder->agent;
+	const struct detour_site *site = &plan->site;
+	scoped(buf_deinit) struct buf code = { 0 };
+	scoped(buf_deinit) struct buf jump = { 0 };
+	if (!detour_put(&code, address, &plan->function, site->address,
+			image_symbol(agent, hook_name(plan->entry)),
+			builder->object->bias + plan->entry->nothrow) ||
+	    code.size > DETOUR_CODE_LIMIT)
+		return no_detour(plan->entry);
+	detour_put_jump(&jump, site->landing, address);
+	if (code.failed || jump.failed)
+		return tracer_error_nomem();
+	TRY(inject_write(agent->inject, address, code.data, code.size));
+	TRY(inject_write(agent->inject, site->landing, jump.data, jump.size));
+
+	struct agent_detour *detour = &agent->control.detours[agent->control.detour_count++];
+	*detour = (struct agent_detour){ plan->function.address, builder->object->inode,
+					 site->address, site->landing };
+	memcpy(detour->original, site_original(plan, site), sizeof(detour->original));
+	TRY(control_write(agent, detour, sizeof(*detour)));
+	return CONTROL_WRITE(agent, detour_count);
+}
+
+static void builder_deinit(struct builder *builder)
+{
+	vec_deinit(&builder->plans);
+	vec_deinit(&builder->mappings);
+}
+
 static struct tracer_error *object_build(struct agent *agent, const struct loaded_object *object)
 {
-	struct builder builder = { agent, object };
-	struct tracer_error *err = plans_make(&builder);
-	while (!err && builder.done < builder.plans.count)
-		err = inject_paused(agent->inject, INJECT_ONE_THREAD, batch_build, &builder);
-	vec_deinit(&builder.plans);
-	return err;
+	scoped(builder_deinit) struct builder builder = { agent, object };
+	TRY(inject_maps_reload(agent->inject));
+	TRY(plans_make(&builder));
+	if (!builder.plans.count)
+		return NULL;
+	TRY(mappings_plan(&builder));
+	while (builder.mapped < builder.mappings.count)
+		TRY(inject_paused(agent->inject, INJECT_ONE_THREAD, mappings_make, &builder));
+	for (size_t i = 0; i < builder.plans.count; i++)
+		TRY(detour_write(&builder, &builder.plans.items[i],
+				 builder.mappings.items[0].address + i * DETOUR_CODE_LIMIT));
+	return NULL;
 }
 
 struct tracer_error *detours_build(struct agent *agent)
 {
 	vec_for_each(&agent->objects, object) {
-		if (!object->file->entry_points.count)
-			continue;
-		TRY(inject_maps_reload(agent->inject));
-		TRY(object_build(agent, object));
+		struct tracer_error *err =
+			object->file->entry_points.count ? object_build(agent, object) : NULL;
+		/* The process may have mapped something of its own where we meant to. */
+		for (int tries = 1; err && tracer_error_errno(err) == EEXIST && tries < BUILD_TRIES;
+		     tries++) {
+			tracer_error_destroy(err);
+			err = object_build(agent, object);
+		}
+		TRY(err);
 	}
 	return NULL;
 }
@@ -266,9 +296,9 @@ static struct tracer_error *detour_check_entry(struct agent *agent,
 struct tracer_error *detours_open(struct agent *agent)
 {
 	static const uint8_t opcode = DETOUR_OPCODE;
-	for_each_detour(agent, detour) TRY(detour_check_entry(agent, detour));
 	for_each_detour(agent, detour)
-	{
+		TRY(detour_check_entry(agent, detour));
+	for_each_detour(agent, detour) {
 		int first = detour_read(agent, detour);
 		if (first == *detour->original)
 			TRY(inject_write(agent->inject, detour->site, &opcode, 1));
@@ -280,15 +310,16 @@ struct tracer_error *detours_open(struct agent *agent)
 
 bool detours_are_open(struct agent *agent)
 {
-	for_each_detour(agent,
-			detour) if (detour_is_loaded(agent, detour) &&
-				    detour_read(agent, detour) != DETOUR_OPCODE) return false;
+	for_each_detour(agent, detour)
+		if (detour_is_loaded(agent, detour) && detour_read(agent, detour) != DETOUR_OPCODE)
+			return false;
 	return true;
 }
 
 void detours_close(struct agent *agent)
 {
-	for_each_detour(agent, detour) if (detour_read(agent, detour) == DETOUR_OPCODE)
-		tracer_error_destroy(
-			inject_write(agent->inject, detour->site, detour->original, 1));
+	for_each_detour(agent, detour)
+		if (detour_read(agent, detour) == DETOUR_OPCODE)
+			tracer_error_destroy(
+				inject_write(agent->inject, detour->site, detour->original, 1));
 }

@@ -55,13 +55,19 @@ struct tracer_error *control_write(struct agent *agent, const void *field, size_
 			    size);
 }
 
+bool image_is_mapped_by(const struct agent *agent, const struct inject_mapping *mapping)
+{
+	const char *path = agent->recording->image.path;
+	return !strncmp(mapping->path, path, strlen(path));
+}
+
 struct tracer_error *image_find(struct agent *agent)
 {
-	const struct inject_mapping *code =
-		inject_maps_find(agent->inject, agent->recording->image.path);
-	if (!code)
+	vec_for_each(inject_maps(agent->inject), mapping)
+		if (!mapping->offset && image_is_mapped_by(agent, mapping))
+			agent->base = mapping->start;
+	if (!agent->base)
 		return NULL;
-	agent->base = code->start;
 	return inject_read(agent->inject, image_symbol(agent, "agent_control"), &agent->control,
 			   sizeof(agent->control));
 }

@@ -11,6 +11,7 @@
 #define THUNK_DEPTH 8
 #define THUNK_SIZE_LIMIT 32
 #define FUNCTION_SIZE_LIMIT (16 * KIB)
+#define ENTRY_POINT_LIMIT 512
 #define NOTHROW "RKSt9nothrow_t"
 
 static const char *const landmark_names[LANDMARK_COUNT] = {
@@ -63,11 +64,39 @@ static uint64_t thunks_follow(const struct object_file *file, const struct symta
 	return address;
 }
 
+/* Of this kind in the dynamic section, the string after `*index`; NULL after the last. */
+static const char *dynamic_string(const struct elf_file *elf, int64_t tag, int *index)
+{
+	GElf_Shdr header;
+	Elf_Scn *section = elf->elf ? elf_file_section(elf, ".dynamic", &header) : NULL;
+	Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+	for (GElf_Dyn entry; data && gelf_getdyn(data, (*index)++, &entry);)
+		if (entry.d_tag == tag)
+			return elf_strptr(elf->elf, header.sh_link, entry.d_un.d_val);
+	return NULL;
+}
+
+static const char *soname_of(const struct object_file *file)
+{
+	return dynamic_string(&file->elf, DT_SONAME, &(int){ 0 }) ?: "";
+}
+
+/* In any other file, malloc may be a wrapper. */
+static bool is_innermost_malloc(const struct object_file *file, const char *name)
+{
+	static const char *const libraries[] = { "libc.so.", "libjemalloc.so.", "libtcmalloc" };
+	for (size_t i = 0; i < ARRAY_SIZE(libraries); i++)
+		if (!strncmp(soname_of(file), libraries[i], strlen(libraries[i])))
+			return !strcmp(name, "malloc");
+	return !strcmp(name, "je_malloc") || !strcmp(name, "_rjem_malloc");
+}
+
 static bool entry_point_add(struct object_file *file, const struct symtab *symbols,
 			    const struct ranges *functions, const struct symbol *symbol,
 			    struct allocator_function kind)
 {
-	struct entry_point entry = { .kind = kind };
+	struct entry_point entry = { .kind = kind,
+				     .is_innermost = is_innermost_malloc(file, symbol->name) };
 	entry.address = thunks_follow(file, symbols, symbol->address, &entry.kind.argument_count);
 	snprintf(entry.name, sizeof(entry.name), "%s", symbol->name);
 	if (kind.like == HEAP_LIKE_NEW && strstr(entry.name, NOTHROW)) {
@@ -99,23 +128,6 @@ static bool entry_point_add(struct object_file *file, const struct symtab *symbo
 	return vec_push(&file->entry_points, entry);
 }
 
-/* Of this kind in the dynamic section, the string after `*index`; NULL after the last. */
-static const char *dynamic_string(const struct elf_file *elf, int64_t tag, int *index)
-{
-	GElf_Shdr header;
-	Elf_Scn *section = elf->elf ? elf_file_section(elf, ".dynamic", &header) : NULL;
-	Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
-	for (GElf_Dyn entry; data && gelf_getdyn(data, (*index)++, &entry);)
-		if (entry.d_tag == tag)
-			return elf_strptr(elf->elf, header.sh_link, entry.d_un.d_val);
-	return NULL;
-}
-
-static const char *soname_of(const struct object_file *file)
-{
-	return dynamic_string(&file->elf, DT_SONAME, &(int){ 0 }) ?: "";
-}
-
 static struct tracer_error *file_read(int fd, struct object_file *file)
 {
 	/* Code can be mapped from any file. */
@@ -142,10 +154,13 @@ static struct tracer_error *file_read(int fd, struct object_file *file)
 	if (!symtab_add_stubs(&symbols, &file->elf) || !symtab_finish(&symbols))
 		return tracer_error_nomem();
 	struct allocator_function function;
+	size_t count = 0;
 	vec_for_each(&symbols.symbols, symbol)
 		if (allocator_function_of(symbol, kind, &function) &&
+		    ++count <= ENTRY_POINT_LIMIT &&
 		    !entry_point_add(file, &symbols, &functions, symbol, function))
 			return tracer_error_nomem();
+	file->is_crowded = count > ENTRY_POINT_LIMIT;
 	return NULL;
 }
 
@@ -164,7 +179,7 @@ static struct tracer_error *file_get(struct inject *inject, struct map *files,
 	struct stat status;
 	scoped_fd fd = inject_mapping_open(inject, mapping);
 	if (fd < 0 || fstat(fd, &status) < 0)
-		return tracer_error_create(-EACCES, "%s cannot be read", mapping->path);
+		return tracer_error_create(-ENOENT, "%s cannot be read", mapping->path);
 	uint64_t key = hash_number(status.st_dev) ^ status.st_ino;
 	if ((*ret = map_get(files, key)))
 		return NULL;

@@ -22,13 +22,15 @@ struct entry_point {
 	char name[NAME_SIZE];
 	struct allocator_function kind;
 	uint64_t address, size;
-	uint64_t nothrow; /* For an operator new that throws, its twin that does not. */
+	bool is_innermost; /* A malloc that is known to call no other entry point. */
+	uint64_t nothrow;  /* For an operator new that throws, its twin that does not. */
 };
 
 /* Addresses are as objdump numbers them, and 0 for what the file lacks. */
 struct object_file {
 	struct elf_file elf; /* Closed if it is no ELF file. */
 	bool is_go;
+	bool is_crowded; /* It has more entry points than are listed here. */
 	uint64_t frame_index;
 	uint64_t landmarks[LANDMARK_COUNT];
 	VEC(struct entry_point) entry_points; /* Of its allocator. */

@@ -37,14 +37,20 @@ struct tracer_error *program_check(const struct agent *agent)
 	bool has_allocator = false;
 	vec_for_each(&agent->objects, object) {
 		if (object->file->elf.is_32bit)
-			return tracer_error_create(-ENOTSUP, "it is 32-bit");
+			return tracer_error_create(-ENODATA, "it is 32-bit");
 		if (object->file->is_go)
 			return tracer_error_create(-ENODATA, "it is a Go program");
+		if (object->file->is_crowded)
+			return tracer_error_create(-E2BIG, "its allocator has too many functions");
 		has_allocator |= object->file->entry_points.count;
 	}
 	if (!has_allocator)
 		return tracer_error_create(-ENODATA, "it has no malloc with a symbol");
-	if (!clock_is_ours(inject_pid(agent->inject)))
+	/* After mlockall(), all of the agent's sparse tables would become resident. */
+	uint32_t pid = inject_pid(agent->inject);
+	if (procfs_status_id(pid, "VmLck", 0) > procfs_status_id(pid, "VmSize", 0) / 2)
+		return tracer_error_create(-ENOTSUP, "it has locked its memory");
+	if (!clock_is_ours(pid))
 		return tracer_error_create(-ENOTSUP, "its time namespace has another clock");
 	return NULL;
 }

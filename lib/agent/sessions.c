@@ -4,6 +4,7 @@
 
 #include "agent/state.h"
 #include "sys/procfs.h"
+#include "wire/heap_records.h"
 
 static uint64_t session_address(const struct agent *agent, unsigned index)
 {
@@ -94,6 +95,7 @@ static struct tracer_error *session_write(struct agent *agent, unsigned index, u
 		.shape = recording->shape,
 		.every_block = recording->options.interval == 1,
 		.trap_is_probed = true,
+		.never_waits = recording->options.interval >= HEAP_BUSY_INTERVAL,
 		.trap = (void *)(trap + offsetof(struct user_ring, trap)),
 		.interval = recording->options.interval,
 		.salt = generation,

@@ -34,6 +34,7 @@ struct agent {
 
 struct tracer_error *image_init(struct agent_image *image);
 void image_deinit(struct agent_image *image);
+bool image_is_mapped_by(const struct agent *agent, const struct inject_mapping *mapping);
 /* Looks for the image in the process, and reads its control block if it is there. */
 struct tracer_error *image_find(struct agent *agent);
 /* In a pause. */

@@ -32,8 +32,9 @@ uint32_t inject_pid(const struct inject *inject);
 /* As of the open or the last reload, in ascending order. */
 const inject_mappings *inject_maps(const struct inject *inject);
 struct tracer_error *inject_maps_reload(struct inject *inject);
-/* The first mapping whose path starts with this, or NULL. */
+/* The first mapping whose path starts with this, or the one at an address; else NULL. */
 const struct inject_mapping *inject_maps_find(const struct inject *inject, const char *prefix);
+const struct inject_mapping *inject_maps_at(const struct inject *inject, uint64_t address);
 /* Whether nothing is mapped there, and the first thread's stack cannot grow into it. */
 bool inject_range_is_free(const struct inject *inject, uint64_t start, uint64_t size);
 /* The very file that is mapped, also in a container; or -1. */
@@ -96,8 +97,9 @@ struct inject_file {
 	int fd; /* The caller's. The process need not be able to open the file. */
 	int prot, flags;
 	uint64_t address, size; /* With an address of 0, the kernel's choice is put here. */
+	uint64_t offset;
 };
 
-/* Maps each from its start, in order, and leaves the process no descriptor. */
+/* Maps them in order, and leaves the process no descriptor. The limit is on different files. */
 struct tracer_error *inject_map_files(struct inject *inject, struct inject_file *files,
 				      size_t count);

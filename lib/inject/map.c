@@ -62,8 +62,8 @@ struct parcel {
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(INJECT_FILE_LIMIT * sizeof(int))];
 };
 
-static struct tracer_error *parcel_send(struct inject *inject, int remote_end,
-					const struct inject_file *files, size_t count)
+static struct tracer_error *parcel_send(struct inject *inject, int remote_end, const int *fds,
+					size_t count)
 {
 	scoped_fd process = pidfd_open((pid_t)inject->pid, 0);
 	scoped_fd end = process < 0 ? -1 : pidfd_getfd(process, remote_end, 0);
@@ -72,16 +72,15 @@ static struct tracer_error *parcel_send(struct inject *inject, int remote_end,
 	parcel.message.msg_controllen = CMSG_SPACE(count * sizeof(int));
 	struct cmsghdr *header = CMSG_FIRSTHDR(&parcel.message);
 	*header = (struct cmsghdr){ CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS };
-	for (size_t i = 0; i < count; i++)
-		memcpy(CMSG_DATA(header) + i * sizeof(int), &files[i].fd, sizeof(int));
+	memcpy(CMSG_DATA(header), fds, count * sizeof(int));
 	if (end < 0 || sendmsg(end, &parcel.message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
 		return tracer_error_create(errno, "send it a descriptor");
 	return NULL;
 }
 
 /* Adds each descriptor that the process gets to `opened`: a socket's two ends, then the files. */
-static struct tracer_error *files_pass(struct inject *inject, const struct inject_file *files,
-				       size_t count, int *opened, size_t *opened_count)
+static struct tracer_error *files_pass(struct inject *inject, const int *fds, size_t count,
+				       int *opened, size_t *opened_count)
 {
 	uint64_t at = inject->scratch;
 	struct parcel parcel = {
@@ -93,7 +92,7 @@ static struct tracer_error *files_pass(struct inject *inject, const struct injec
 			   at + offsetof(struct parcel, ends)));
 	TRY(inject_read(inject, at + offsetof(struct parcel, ends), opened, sizeof(parcel.ends)));
 	*opened_count = 2;
-	TRY(parcel_send(inject, opened[0], files, count));
+	TRY(parcel_send(inject, opened[0], fds, count));
 	TRY(INJECT_SYSCALL(inject, NULL, SYS_recvmsg, opened[1], at,
 			   MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
 	TRY(inject_read(inject, at, &parcel, sizeof(parcel)));
@@ -106,20 +105,38 @@ static struct tracer_error *files_pass(struct inject *inject, const struct injec
 					  : tracer_error_create(EMFILE, "send it a descriptor");
 }
 
+/* Gives count if it is not there. */
+static size_t fd_index(const int *fds, size_t count, int fd)
+{
+	size_t index = 0;
+	while (index < count && fds[index] != fd)
+		index++;
+	return index;
+}
+
 struct tracer_error *inject_map_files(struct inject *inject, struct inject_file *files,
 				      size_t count)
 {
-	if (count > INJECT_FILE_LIMIT)
-		return tracer_error_create(E2BIG, "map %zu files", count);
+	int fds[INJECT_FILE_LIMIT];
+	size_t fd_count = 0;
+	for (size_t i = 0; i < count; i++) {
+		size_t index = fd_index(fds, fd_count, files[i].fd);
+		if (index == INJECT_FILE_LIMIT)
+			return tracer_error_create(E2BIG, "map %zu files", count);
+		fds[index] = files[i].fd;
+		fd_count = MAX(fd_count, index + 1);
+	}
 	if (!inject->scratch)
 		TRY(INJECT_SYSCALL(inject, &inject->scratch, SYS_mmap, 0, getpagesize(),
 				   PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1));
 	int opened[2 + INJECT_FILE_LIMIT];
 	size_t opened_count = 0;
-	struct tracer_error *err = files_pass(inject, files, count, opened, &opened_count);
+	struct tracer_error *err = files_pass(inject, fds, fd_count, opened, &opened_count);
 	for (size_t i = 0; !err && i < count; i++)
 		err = INJECT_SYSCALL(inject, &files[i].address, SYS_mmap, files[i].address,
-				     files[i].size, files[i].prot, files[i].flags, opened[2 + i]);
+				     files[i].size, files[i].prot, files[i].flags,
+				     opened[2 + fd_index(fds, fd_count, files[i].fd)],
+				     files[i].offset);
 	for (size_t i = 0; i < opened_count; i++)
 		tracer_error_destroy(INJECT_SYSCALL(inject, NULL, SYS_close, opened[i]));
 	return err;

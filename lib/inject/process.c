@@ -9,11 +9,12 @@
 
 #include "base/io.h"
 #include "inject/state.h"
+#include "sys/procfs.h"
 
 #define MAPS_SIZE_LIMIT (64 * MIB)
 #define LOCK_PATIENCE_NS (5 * SEC)
 #define LOWEST_ADDRESS (1 * MIB)
-#define LEAST_STACK_REACH (128 * MIB)
+#define STACK_MARGIN (64 * MIB)
 #define MOST_STACK_REACH (64 * GIB)
 
 static struct tracer_error *memory_lock(int memory)
@@ -41,7 +42,9 @@ struct tracer_error *inject_open(uint32_t pid, struct inject **ret)
 	TRY(inject_maps_reload(inject));
 	struct rlimit stack = { 0 };
 	prlimit((pid_t)pid, RLIMIT_STACK, NULL, &stack);
-	inject->stack_reach = LEAST_STACK_REACH + MIN(stack.rlim_cur, MOST_STACK_REACH);
+	inject->ceiling = procfs_stat_field(pid, STAT_STACK_START);
+	inject->ceiling -=
+		MIN(inject->ceiling, STACK_MARGIN + MIN(stack.rlim_cur, MOST_STACK_REACH));
 	*ret = take_ptr(inject);
 	return NULL;
 }
@@ -99,18 +102,31 @@ const struct inject_mapping *inject_maps_find(const struct inject *inject, const
 	return NULL;
 }
 
+/* The first that ends above the address, or NULL. */
+static const struct inject_mapping *mapping_from(const struct inject *inject, uint64_t address)
+{
+	size_t low = 0, high = inject->maps.count;
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+		if (inject->maps.items[middle].end <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < inject->maps.count ? &inject->maps.items[low] : NULL;
+}
+
+const struct inject_mapping *inject_maps_at(const struct inject *inject, uint64_t address)
+{
+	const struct inject_mapping *mapping = mapping_from(inject, address);
+	return mapping && mapping->start <= address ? mapping : NULL;
+}
+
 bool inject_range_is_free(const struct inject *inject, uint64_t start, uint64_t size)
 {
-	vec_for_each(&inject->maps, mapping) {
-		bool is_stack = !strcmp(mapping->path, "[stack]");
-		if (start < mapping->end &&
-		    start + size > mapping->start - (is_stack ? inject->stack_reach : 0))
-			return false;
-		/* The kernel's addresses begin somewhere above the stack. */
-		if (is_stack && start >= mapping->end)
-			return false;
-	}
-	return start >= LOWEST_ADDRESS && start + size > start;
+	const struct inject_mapping *next = mapping_from(inject, start);
+	return start >= LOWEST_ADDRESS && start < inject->ceiling &&
+	       size <= inject->ceiling - start && (!next || start + size <= next->start);
 }
 
 static int open_if_inode(const char *path, uint64_t inode)

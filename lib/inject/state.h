@@ -25,7 +25,7 @@ struct inject {
 	int memory;
 	struct buf maps_text;
 	inject_mappings maps;
-	uint64_t stack_reach; /* How far the first thread's stack may grow. */
+	uint64_t ceiling; /* The first thread's stack may grow down to here. */
 	uint64_t pause_ns;
 
 	/* During a pause. Thread 0 makes the system calls. */

@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "base/util.h"
+#include "sys/procfs.h"
 
 #define SEALS (F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 
@@ -20,17 +21,11 @@ struct tracer_error *memfd_create_sealed(const char *name, struct bytes contents
 	return NULL;
 }
 
-bool memfd_is_sealed(int fd)
-{
-	int seals = fcntl(fd, F_GET_SEALS);
-	return seals >= 0 && (seals & SEALS) == SEALS;
-}
-
 bool memfd_mappings_any(uint32_t pid, bool (*test)(void *arg, const struct memfd_mapping *mapping),
 			void *arg)
 {
 	char path[32];
-	snprintf(path, sizeof(path), "/proc/%u/maps", pid);
+	snprintf(path, sizeof(path), "/proc/%u/maps", procfs_live_thread(pid));
 	scoped_file *maps = fopen(path, "re");
 	scoped_free char *line = NULL;
 	for (size_t capacity = 0; maps && getline(&line, &capacity, maps) > 0;) {

@@ -8,7 +8,6 @@
 
 /* Close-on-exec. Nobody can change its contents. */
 struct tracer_error *memfd_create_sealed(const char *name, struct bytes contents, int *ret);
-bool memfd_is_sealed(int fd);
 
 struct memfd_mapping {
 	uint64_t start, inode;

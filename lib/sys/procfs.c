@@ -95,6 +95,17 @@ uint64_t procfs_stat_field(uint32_t pid, enum stat_field field)
 	return next ? strtoull(next, NULL, 10) : 0;
 }
 
+uint32_t procfs_live_thread(uint32_t pid)
+{
+	scoped_vec struct id_list threads = { 0 };
+	if (!procfs_stat_field(pid, STAT_MEMORY_SIZE))
+		tracer_error_destroy(procfs_threads(pid, &threads));
+	vec_for_each(&threads.ids, tid)
+		if (procfs_stat_field(*tid, STAT_MEMORY_SIZE))
+			return *tid;
+	return pid;
+}
+
 uint32_t procfs_pidfd_pid(int fd)
 {
 	char path[PROC_PATH_SIZE];

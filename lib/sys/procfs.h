@@ -37,3 +37,5 @@ enum stat_field {
 
 /* 0 if the process has gone. */
 uint64_t procfs_stat_field(uint32_t pid, enum stat_field field);
+/* The pid; or if its first thread has ended, and /proc shows no memory for it, another thread. */
+uint32_t procfs_live_thread(uint32_t pid);

@@ -34,14 +34,24 @@ static inline size_t agent_thread_home(uintptr_t pointer)
 	return pointer * 0x9e3779b97f4a7c15ULL >> (64 - THREAD_BITS);
 }
 
-static inline struct agent_thread *agent_thread_self(void)
+static inline uint32_t agent_tid(uintptr_t pointer)
+{
+	return *(const uint32_t *)(pointer + agent_control.program.tid_offset);
+}
+
+/* NULL unless the calling thread has the entry at which the search for it begins. */
+static inline struct agent_thread *agent_thread_if_home(void)
 {
 	uintptr_t pointer = thread_pointer();
-	uint32_t tid = *(const uint32_t *)(pointer + agent_control.program.tid_offset);
 	struct agent_thread *thread = &agent_threads[agent_thread_home(pointer)];
-	return likely(thread->pointer == pointer && thread->tid == tid)
-		       ? thread
-		       : agent_thread_claim(pointer, tid);
+	return likely(thread->pointer == pointer && thread->tid == agent_tid(pointer)) ? thread
+										       : NULL;
+}
+
+static inline struct agent_thread *agent_thread_self(void)
+{
+	return agent_thread_if_home()
+		       ?: agent_thread_claim(thread_pointer(), agent_tid(thread_pointer()));
 }
 
 static inline struct heap_thread *agent_part(struct agent_thread *thread, unsigned session)

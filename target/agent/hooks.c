@@ -12,11 +12,12 @@
 typedef uintptr_t word;
 typedef void *allocator_fn(word first, word second, word third, word fourth);
 
-#define HOOK(name)                                                                       \
-	void *name(word first, word second, word third, word fourth, allocator_fn *next, \
-		   allocator_fn *nothrow);                                               \
-	void *name(word first, word second, word third, word fourth, allocator_fn *next, \
-		   allocator_fn *nothrow)
+#define HOOK_PARAMETERS                                                         \
+	(word first, word second, word third, word fourth, allocator_fn * next, \
+	 allocator_fn * nothrow)
+#define HOOK(name)                                            \
+	__attribute__((noinline)) void *name HOOK_PARAMETERS; \
+	void *name HOOK_PARAMETERS
 #define NEXT() next(first, second, third, fourth)
 #define FRAME ((void *const *)__builtin_frame_address(0))
 #define INLINE static inline __attribute__((always_inline))
@@ -33,8 +34,7 @@ INLINE struct agent_thread *call_begin(void *const *frame)
 
 INLINE void *call_end(struct agent_thread *thread, void *block, size_t size, struct heap_call call)
 {
-	for_each_listener(session, agent_listeners())
-	{
+	for_each_listener(session, agent_listeners()) {
 		struct heap_thread *part = agent_part(thread, session);
 		part->allocated = NULL;
 		heap_allocated(part, block, size, call);
@@ -58,12 +58,13 @@ INLINE void *reallocate(allocator_fn *next, word first, word second, word third,
 		return NEXT();
 	struct heap_resize resizes[AGENT_SESSION_LIMIT];
 	unsigned listeners = agent_listeners();
-	for_each_listener(session, listeners) resizes[session] =
-		heap_resize_begin(agent_part(thread, session), old);
+	for_each_listener(session, listeners)
+		resizes[session] = heap_resize_begin(agent_part(thread, session), old);
 	void *block = NEXT();
 	/* Python keeps a block whose new size is 0. */
-	for_each_listener(session, listeners) heap_resize_end(
-		agent_part(thread, session), resizes[session], block, size ?: call.from_python);
+	for_each_listener(session, listeners)
+		heap_resize_end(agent_part(thread, session), resizes[session], block,
+				size ?: call.from_python);
 	return call_end(thread, block, size, call);
 }
 
@@ -73,21 +74,27 @@ release_recorded(word first, word second, word third, word fourth, allocator_fn 
 	struct agent_thread *thread = call_begin(FRAME);
 	if (!thread)
 		return NEXT();
-	for_each_listener(session, agent_listeners()) if (heap_may_have_recorded(session, block))
-		heap_send_free(agent_part(thread, session), block);
+	for_each_listener(session, agent_listeners())
+		if (heap_may_have_recorded(session, block))
+			heap_send_free(agent_part(thread, session), block);
 	void *result = NEXT();
 	thread->outer_frame = 0;
 	return result;
 }
 
+/* With several listeners it is the first, and with none any. */
+INLINE unsigned sole_listener(unsigned listeners)
+{
+	return (unsigned)__builtin_ctz(listeners | 1u << (AGENT_SESSION_LIMIT - 1));
+}
+
 INLINE void *release(allocator_fn *next, word first, word second, word third, word fourth,
 		     void *block)
 {
-	for_each_listener(session, agent_listeners()) if (
-		heap_may_have_recorded(session, block)) return release_recorded(first, second,
-										third, fourth, next,
-										block);
-	return NEXT();
+	unsigned listeners = agent_listeners();
+	if (likely(powerof2(listeners)) && !heap_may_have_recorded(sole_listener(listeners), block))
+		return NEXT();
+	return release_recorded(first, second, third, fourth, next, block);
 }
 
 #define ARGUMENTS next, first, second, third, fourth
@@ -96,6 +103,23 @@ INLINE void *release(allocator_fn *next, word first, word second, word third, wo
 HOOK(agent_malloc)
 {
 	return allocate(ARGUMENTS, first, FROM_C);
+}
+
+/*
+ * For a malloc that calls no other hooked function. Nothing then has to be done after it for a
+ * block that is not sampled, so the common case needs no frame.
+ */
+HOOK(agent_innermost_malloc)
+{
+	unsigned listeners = agent_listeners(), session = sole_listener(listeners);
+	struct agent_thread *thread = listeners == 1u << session ? agent_thread_if_home() : NULL;
+	if (unlikely(!thread || thread->outer_frame ||
+		     thread->generations[session] != agent_control.leases[session].generation ||
+		     first >= thread->parts[session].credit))
+		return agent_malloc(first, 0, 0, 0, next, NULL);
+	thread->parts[session].credit -= first;
+	thread->parts[session].allocated = NULL;
+	return ((void *(*)(size_t))(void *)next)(first);
 }
 
 HOOK(agent_calloc)
@@ -165,3 +189,15 @@ HOOK(agent_python_free)
 {
 	return release(PYTHON_ARGUMENTS(3), (void *)second);
 }
+
+/*
+ * Blank pages. The detours' code is written into further mappings of them, so that a profiler has a
+ * name for it and does not take it for a JIT compiler's.
+ */
+#define TEXT_OF(number) #number
+#define BLANK_FUNCTION(name, size, alignment)                                             \
+	__asm__(".pushsection .text.blank, \"ax\"\n.balign " TEXT_OF(                     \
+		alignment) "\n" name ":\n.zero " TEXT_OF(size) "\n.type " name            \
+							       ", %function\n.size " name \
+							       ", " TEXT_OF(size) "\n.popsection")
+BLANK_FUNCTION("agent_detour", AGENT_DETOUR_ROOM, SMALLEST_PAGE_SIZE);

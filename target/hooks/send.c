@@ -66,7 +66,8 @@ static bool writer_await(struct heap_thread *thread, struct patience *patience)
 {
 	struct user_ring *ring = session_of(thread)->ring;
 	uint64_t beat = __atomic_load_n(&ring->heartbeat, __ATOMIC_RELAXED);
-	if (user_ring_closed(ring) || !recorder_lives(session_of(thread)) ||
+	if (session_of(thread)->never_waits || user_ring_closed(ring) ||
+	    !recorder_lives(session_of(thread)) ||
 	    __atomic_load_n(&ring->given_up, __ATOMIC_RELAXED) == beat + 1)
 		return false;
 	uint64_t now = host_clock_ns(CLOCK_MONOTONIC);

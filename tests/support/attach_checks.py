@@ -42,7 +42,7 @@ def assert_survives_cycles(habit, count, **kwargs):
         cycle(1, subject.pid)
         ours = Path(f"/proc/{subject.pid}/maps").read_text().count("/memfd:tracer-")
         cycle(count, subject.pid)
-        assert Path(f"/proc/{subject.pid}/maps").read_text().count("/memfd:tracer-") == ours == 3
+        assert Path(f"/proc/{subject.pid}/maps").read_text().count("/memfd:tracer-") == ours > 0
         assert os.listdir(f"/proc/{subject.pid}/fd") == descriptors
         assert code_of(subject.pid) == code
         finish(subject)

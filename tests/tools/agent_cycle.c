@@ -12,6 +12,7 @@
 #include "arch/arch.h"
 #include "sys/memfd.h"
 #include "sys/user_ring.h"
+#include "wire/agent.h"
 
 #define LISTEN_US 500
 
@@ -44,8 +45,8 @@ static struct tracer_error *ring_create(struct user_ring_reader *reader, int *ri
 	struct user_ring header = *reader->ring;
 	struct bytes code = arch_native()->empty_function;
 	memcpy(header.trap, code.data, code.size);
-	return memfd_create_sealed("tracer-trap", (struct bytes){ (void *)&header, sizeof(header) },
-				   trap);
+	return memfd_create_sealed(AGENT_TRAP_NAME,
+				   (struct bytes){ (void *)&header, sizeof(header) }, trap);
 }
 
 /* A server's children come and go, but the first process must be there. */

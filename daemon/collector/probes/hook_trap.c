@@ -30,9 +30,10 @@ struct tracer_error *hook_trap_attach_everywhere(struct hook_trap *trap,
 						 struct collector *collector, int trap_fd,
 						 int program_fd)
 {
-	/* A client must not get a breakpoint into a file that other users run. */
+	/* A client must not get a breakpoint into a file that other users run. Only a
+	 * memfd can have more than that seal. */
 	struct user_ring header;
-	if (!memfd_is_sealed(trap_fd) ||
+	if (fcntl(trap_fd, F_GET_SEALS) <= F_SEAL_SEAL ||
 	    pread(trap_fd, &header, sizeof(header), 0) != sizeof(header) ||
 	    header.magic != USER_RING_MAGIC)
 		return tracer_error_create(-EBADMSG,

@@ -14,7 +14,7 @@ struct hook_trap {
 /* In attached: by then the writer has checked that the descriptor is a ring. */
 struct tracer_error *hook_trap_attach(struct hook_trap *trap, struct collector *collector,
 				      int ring_fd, int program_fd);
-/* The same for a sealed copy of a ring's header, in every process that maps it. */
+/* The same in every process that maps the file: a ring, or a sealed copy of its header. */
 struct tracer_error *hook_trap_attach_everywhere(struct hook_trap *trap,
 						 struct collector *collector, int trap_fd,
 						 int program_fd);

@@ -32,6 +32,7 @@ struct probes {
 	/* These belong to the attacher's thread, or to the caller while that one is idle. */
 	struct probed_files files;
 	struct bindings bindings;
+	struct map skipped;  /* By pid, what spec.skips said. */
 	struct intern paths; /* Of the files that have been looked at. */
 	/* Atomic. */
 	bool any, settled, late, reviewing;
@@ -72,9 +73,22 @@ static void path_note(struct probes *probes, const char *path)
 		intern_add(&probes->paths, path, strlen(path));
 }
 
+/* Asks once for each program, which may have very many mappings. */
+static bool process_is_skipped(struct probes *probes, uint32_t pid)
+{
+	const struct map_entry *known = map_find(&probes->skipped, pid);
+	if (known || !probes->spec.skips)
+		return known && known->value;
+	bool skipped = bindings_skip(&probes->bindings, pid);
+	struct map_entry *entry = map_insert(&probes->skipped, pid);
+	if (entry)
+		entry->value = skipped;
+	return skipped;
+}
+
 static struct tracer_error *mapping_probe(struct probes *probes, const struct job *job)
 {
-	if (bindings_skip(&probes->bindings, job->event.pid))
+	if (process_is_skipped(probes, job->event.pid))
 		return NULL;
 	scoped_fd fd = mapping_open(job->event.pid, &job->event.mapping);
 	if (fd < 0 && errno_is_shortage(errno))
@@ -92,6 +106,8 @@ static struct tracer_error *job_do(struct probes *probes, const struct job *job)
 {
 	const struct tracer_event *event = &job->event;
 	struct tracer_error *err;
+	if (event->kind != EVENT_mapping)
+		map_remove(&probes->skipped, event->pid);
 	switch (event->kind) {
 	case EVENT_mapping:
 		err = mapping_probe(probes, job);
@@ -257,6 +273,7 @@ void probes_destroy(struct probes *probes)
 	probed_files_deinit(&probes->files);
 	uprobe_events_deinit(&probes->files.setup.events);
 	intern_deinit(&probes->paths);
+	map_deinit(&probes->skipped);
 	tracer_error_destroy(probes->failure);
 	free(probes);
 }

@@ -139,9 +139,9 @@ static struct tracer_error *heap_attached(struct collector *collector, void *sta
 	struct heap_source *heap = state;
 	heap->attached = true;
 	if (!heap->probes)
-		return hook_trap_attach(&heap->trap, collector,
-					heap_request_ring(collector_recording(collector)),
-					bpf_program__fd(collector_bpf(collector)->progs.heap_trap));
+		return hook_trap_attach_everywhere(
+			&heap->trap, collector, heap_request_ring(collector_recording(collector)),
+			bpf_program__fd(collector_bpf(collector)->progs.heap_trap));
 	TRY(probes_settle(heap->probes));
 	left_out_tell(collector, heap);
 	if (!probes_exist(heap->probes) && heap->earlier.count && heap->agent_trap < 0 &&

@@ -170,6 +170,17 @@ def test_a_killed_recorder(trace, victims):
         finish(target)
 
 
+def test_the_hooks_go_though_the_main_thread_has(trace):
+    with running(workload("heap_cases"), "orphan", "wait") as target:
+        target.stdout.readline()
+        code = code_of(target.pid)
+        with recording(trace, *EXACT, "-p", target.pid):
+            assert tell(target) == "alone"
+            wait_until(lambda: status_field(target.pid, "State")[0] == "Z", "its end")
+        (other,) = set(os.listdir(f"/proc/{target.pid}/task")) - {str(target.pid)}
+        assert set(code_of(other)) >= set(code)
+
+
 def test_a_detached_recording_keeps_the_hooks_until_it_stops(trace, tmp_path):
     with daemon(tmp_path) as server, orders() as target:
         code = code_of(target.pid)
