@@ -11,6 +11,7 @@ TIDY_FLAGS = -std=gnu11 $(INCLUDES) -Idaemon -Icli -Itarget/arch/$(ARCH)
 TIDY_DEPTH := -Xclang -analyzer-config -Xclang mode=shallow,max-nodes=8000
 $(BUILD)/lint/bpf/%: TIDY_FLAGS = $(BPF_CFLAGS)
 $(BUILD)/lint/target/valgrind/%: TIDY_FLAGS += $(TOOL_INCLUDES)
+$(BUILD)/lint/target/agent/%: TIDY_FLAGS += -DHOOK_SESSION_COUNT=4
 $(BUILD)/lint/%.cc.ok: TIDY_FLAGS = -std=gnu++17 $(INCLUDES)
 
 $(BUILD)/lint/%.ok: % .clang-tidy | $$(GENERATED) $$(SKELETON)

@@ -203,7 +203,7 @@ struct tracer_error *objects_list(struct inject *inject, struct map *files, load
 		    exports_is_second_view(&file->elf, size, mapping->offset))
 			continue;
 		struct loaded_object *last = ret->count ? &ret->items[ret->count - 1] : NULL;
-		if (last && last->file == file && last->bias == object.bias)
+		if (ret->count && last->file == file && last->bias == object.bias)
 			last->end = object.end;
 		else if (!vec_push(ret, object))
 			return tracer_error_nomem();

@@ -18,14 +18,22 @@
 
 static long steps, fatal_step;
 static uint64_t records;
+static struct user_ring *open_ring;
+
+static void step_take(void)
+{
+	if (!open_ring || ++steps != fatal_step)
+		return;
+	open_ring->closed = 1; /* As the writer would, which outlives a client. */
+	kill(getpid(), SIGKILL);
+}
 
 #define COUNTED(type, name, parameters, arguments)            \
 	type real_##name parameters __asm__("__real_" #name); \
 	type wrap_##name parameters __asm__("__wrap_" #name); \
 	type wrap_##name parameters                           \
 	{                                                     \
-		if (++steps == fatal_step)                    \
-			kill(getpid(), SIGKILL);              \
+		step_take();                                  \
 		return real_##name arguments;                 \
 	}
 COUNTED(long, ptrace, (int request, pid_t pid, void *at, void *data), (request, pid, at, data))
@@ -64,6 +72,7 @@ static struct tracer_error *cycle_run(char **pids, uint64_t interval, uint64_t *
 	scoped_fd ring = -1;
 	scoped_fd trap = -1;
 	TRY(ring_create(&reader, &ring, &trap));
+	open_ring = reader.ring;
 	scoped(agent_recording_destroy_pointee) struct agent_recording *recording = NULL;
 	TRY(agent_recording_create((struct agent_options){ ring, trap, interval }, &recording));
 	for (char **pid = pids; *pid; pid++)

@@ -1,4 +1,4 @@
-"""-e heap -p through the agent: what it sees, where it gives way to traps, and that it does no harm."""
+"""The heap's agent: what it sees, where it gives way to traps, and that it does no harm."""
 
 import contextlib
 import os
