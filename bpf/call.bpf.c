@@ -52,3 +52,25 @@ UPROBE(on_call_site)
 	record_commit(&ticket, record);
 	return 0;
 }
+
+/* The trap of the patches' hook, by which a thread says what it calls itself. */
+UPROBE(on_call_hello)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	/* Until its exec, the child of a vfork passes for the thread whose memory it uses. */
+	if (task->vfork_done)
+		task = task->real_parent;
+	struct target *target = target_even_if_paused(task);
+	if (!target)
+		return 0;
+	__u64 args[6];
+	regs_call_arguments(ctx, false, args);
+	struct ticket ticket;
+	struct raw_call_hello *record = process_record_begin(&ticket, target, RAW_CALL_HELLO,
+							     bpf_ktime_get_ns(), sizeof(*record));
+	if (!record)
+		return 0;
+	record->thread = args[0];
+	record_commit(&ticket, record);
+	return 0;
+}

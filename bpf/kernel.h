@@ -68,6 +68,7 @@ struct task_struct {
 	struct sched_entity se;
 	struct mm_struct *mm;
 	struct task_struct *real_parent, *group_leader;
+	struct completion *vfork_done;
 	struct pid *thread_pid;
 	const struct cred *real_cred;
 	struct css_set *cgroups;

@@ -72,3 +72,19 @@ else
 LIB_OBJECTS := $(filter-out $(BUILD)/obj/lib/agent/%,$(LIB_OBJECTS)) \
 	$(call objects,lib/agent/absent.c)
 endif
+
+# What the trampolines of --call lead to. It has no libc and no data of its own, touches no vector
+# register, and is carried inside the programs that put it into a target.
+ifneq ($(wildcard target/arch/$(ARCH)/call_entry.S),)
+CALL_HOOK := $(BUILD)/gen/call-hook
+$(CALL_HOOK): target/arch/$(ARCH)/call_entry.S target/calls/hook.c \
+		target/arch/$(ARCH)/call_registers.h wire/call_hook.h wire/user_ring.h wire/records.h
+	$(call step,CC)
+	$(Q)$(CC) -std=gnu11 -O2 -fPIC -ffreestanding -mgeneral-regs-only -fno-stack-protector \
+		-fasynchronous-unwind-tables -fvisibility=hidden $(WARNINGS) -I. -Ilib \
+		-Itarget/arch/$(ARCH) -shared -nostdlib -e tracer_call_hook \
+		-Wl,-z,defs,-z,noseparate-code,-z,noexecstack,--build-id $(filter %.S %.c,$^) -o $@
+
+$(call objects,lib/arch/$(ARCH)/native/patching.c): $(CALL_HOOK)
+$(call objects,lib/arch/$(ARCH)/native/patching.c): private ALL_CFLAGS += -Wa,-I$(dir $(CALL_HOOK))
+endif

@@ -16,7 +16,7 @@ LAYERS: list[str] = [
     "lib/arch",
     "lib/model lib/symbols lib/syscall lib/protocols lib/inject",
     "lib/reader lib/unwind lib/probes",
-    "lib/agent lib/query lib/runtimes lib/insn",
+    "lib/agent lib/patch lib/query lib/runtimes lib/insn",
     "lib/insn/exact lib/insn/pt",
     "lib/insn/stepper lib/perfdata lib/analysis",
     "cli/common daemon/shared target",

@@ -12,6 +12,9 @@ enum site_role {
 	SITE_GO = 64,	 /* In Go code: its registers, and stacks that move. */
 };
 
+#define SITE_ENTRY_ROLES (SITE_ENTRY | SITE_CATCH)
+#define SITE_EXIT_ROLES (SITE_RETURN | SITE_LOOP | SITE_TAIL | SITE_LEAVE)
+
 #define COOKIE_MAKE(function, condition, roles) \
 	((unsigned long long)(function) << 32 | (condition) << 8 | (roles))
 #define COOKIE_FUNCTION(cookie) ((unsigned)((cookie) >> 32))

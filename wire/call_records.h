@@ -6,6 +6,8 @@
 
 enum {
 	RAW_CALL = RAW_CALL_FIRST,
+	RAW_CALL_PATCHED = RAW_CALL_FIRST + 4, /* A struct hook_record; see call_hook.h. */
+	RAW_CALL_HELLO,
 };
 
 /* Only an entry's has the arguments. */
@@ -15,4 +17,9 @@ struct raw_call {
 	__u64 goroutine, sp, return_address;
 	__u64 result, flags;
 	__u64 args[6];
+};
+
+struct raw_call_hello {
+	struct record header;
+	__u64 thread; /* hook_thread() */
 };

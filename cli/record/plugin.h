@@ -30,6 +30,8 @@ struct record_plugin {
 	 * died), and starts with most signals blocked.
 	 */
 	struct tracer_error *(*started)(struct record_session *session, void *state);
+	/* The command, if there is one, has just been let go. */
+	void (*released)(struct record_session *session, void *state);
 	/* Before "stop" is sent, for Ctrl-C. */
 	void (*stopping)(struct record_session *session, void *state);
 	void (*deinit)(struct record_session *session, void *state);

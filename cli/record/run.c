@@ -147,7 +147,11 @@ static struct tracer_error *run_begin(struct run *run)
 	TRY(output_commit(&run->output));
 	run->started = true;
 	announce(run);
-	return child_release(&run->child);
+	TRY(child_release(&run->child));
+	vec_for_each(&run->plugins, use)
+		if (use->active && use->plugin->released)
+			use->plugin->released(&run->session, use->state);
+	return NULL;
 }
 
 static struct tracer_error *on_started(struct run *run)

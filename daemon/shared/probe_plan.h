@@ -15,6 +15,8 @@ struct probe_site {
 	uint64_t cookie;    /* What site_cookie() gives there. */
 	uint64_t program;   /* An index into probe_spec.programs. */
 	uint64_t semaphore; /* A USDT probe's, as an offset in the file; or 0. */
+	/* The function around it, if a patch anywhere in that stands for this probe; else 0. */
+	uint64_t function_offset, function_size;
 };
 
 typedef VEC(struct probe_site) probe_plan;

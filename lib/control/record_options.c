@@ -75,6 +75,8 @@ const struct option_spec record_options[] = {
 	/* Probes and triggers. A trigger on a function comes with a "call". */
 	{ "call", 0, OPTION_REPEATED, "GLOB[@OBJECT]", "trace each call of these functions",
 	  .right = RIGHT_ATTACH, .max_items = 256 },
+	{ "call-method", 0, OPTION_CHOICE, "auto|uprobes",
+	  "whether functions are patched where that is safe", .right = RIGHT_READ },
 	{ "watch", 0, OPTION_REPEATED, "SYMBOL|ADDR[/LEN]", "record every write to a variable",
 	  .right = RIGHT_ATTACH, .structured = true },
 	{ "trigger", 0, OPTION_REPEATED, "RULE",

@@ -172,7 +172,8 @@ static void process_release(struct inject *inject)
 	vec_for_each(&inject->threads, thread) {
 		if (thread->borrowed && thread->stopped)
 			ptrace(PTRACE_SETREGS, (pid_t)thread->tid, NULL, &thread->own);
-		ptrace(PTRACE_DETACH, (pid_t)thread->tid, NULL, (long)thread->signal);
+		if (!inject->is_held)
+			ptrace(PTRACE_DETACH, (pid_t)thread->tid, NULL, (long)thread->signal);
 	}
 	vec_deinit(&inject->threads);
 	seccomp_release(&inject->filters);
@@ -197,6 +198,16 @@ static void *pause_main(void *arg)
 	return err;
 }
 
+/* The caller is its tracer already, and it has one thread. */
+static struct tracer_error *held_run(struct inject *inject, inject_fn *fn, void *arg)
+{
+	if (!vec_push(&inject->threads, (struct held_thread){ inject->pid, .stopped = true }))
+		return tracer_error_nomem();
+	struct tracer_error *err = thread_settle(inject, inject->threads.items) ?: fn(inject, arg);
+	process_release(inject);
+	return err;
+}
+
 static void on_overdue(int number)
 {
 }
@@ -204,6 +215,8 @@ static void on_overdue(int number)
 struct tracer_error *inject_paused(struct inject *inject, enum inject_scope scope, inject_fn *fn,
 				   void *arg)
 {
+	if (inject->is_held)
+		return held_run(inject, fn, arg);
 	struct pause pause = { inject, scope, fn, arg };
 	sigaction(SIGURG, &(struct sigaction){ .sa_handler = on_overdue }, NULL);
 	inject->overdue = false;

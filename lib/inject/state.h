@@ -27,6 +27,7 @@ struct inject {
 	inject_mappings maps;
 	uint64_t ceiling; /* The first thread's stack may grow down to here. */
 	uint64_t pause_ns;
+	bool is_held; /* See command.h. */
 
 	/* During a pause. Thread 0 makes the system calls. */
 	VEC(struct held_thread) threads;

@@ -3,6 +3,7 @@
 #include "symbols/demangle.h"
 #include "text/safe.h"
 #include "text/suggest.h"
+#include "wire/call_hook.h"
 
 #define CATCH_FUNCTION "__cxa_begin_catch"
 #define CONTAINING_DISTANCE 100 /* Worse than any misspelling. */
@@ -22,6 +23,8 @@ static bool is_cxx_runtime(const char *path)
 
 bool call_selector_wants(const struct call_selector *selector, const char *path)
 {
+	if (!strncmp(path, OWN_MAPPING_PREFIX, strlen(OWN_MAPPING_PREFIX)))
+		return false;
 	vec_for_each(&selector->choices, choice)
 		if (call_pattern_covers(&choice->pattern, path))
 			return true;

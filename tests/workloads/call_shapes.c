@@ -13,10 +13,14 @@
 
 static const char *argument;
 
+/* Optimised, its first instruction would change an argument, and it could not be patched. */
+#pragma GCC push_options
+#pragma GCC optimize("O0")
 KEPT long leaf_add(long a, long b, long c, long d, long e, long f)
 {
 	return a + b + c + d + e + f;
 }
+#pragma GCC pop_options
 
 KEPT long outer_sum(long n)
 {

@@ -6,7 +6,7 @@
 	/* context tells goroutines apart, and is 0 where a thread has one stack of calls. */ \
 	X(32, call, F(STRING, function) F(STRING, object) F(ADDR, context) F(UINT, depth) \
 		    F(ADDR, arg0) F(ADDR, arg1) F(ADDR, arg2) F(ADDR, arg3) F(ADDR, arg4) \
-		    F(ADDR, arg5) F(STACK, stack)) \
+		    F(ADDR, arg5) F(STACK, stack) F(UINT, patched)) \
 	/* total_ns and self_ns are what this event adds to the function's totals. */ \
 	X(33, call_end, F(STRING, function) F(STRING, object) F(ADDR, context) F(UINT, depth) \
 			F(UINT, how) F(INT, ret) F(UINT, duration_ns) F(UINT, total_ns) \

@@ -4,6 +4,8 @@
 
 #include "base/map_owned.h"
 #include "base/util.h"
+#include "collector/probes/changed_code.h"
+#include "collector/probes/file_groups.h"
 #include "sys/procfs.h"
 
 /* A child's birth is timed a little after it has copied its parent's events. */
@@ -16,6 +18,7 @@ struct binding {
 	struct probed_file *file;
 	uint64_t since;
 	descriptors fds;
+	size_t site_count; /* Fewer than the file's if some are patched. */
 };
 
 struct bound_process {
@@ -24,13 +27,18 @@ struct bound_process {
 	mapped; /* Those of the files that it, not only a child, has run. */
 };
 
+/* In reverse, so that no entry is seen whose return would be missed. */
+static void binding_close(struct binding *binding)
+{
+	while (binding->fds.count)
+		close(binding->fds.items[--binding->fds.count]);
+}
+
 static void binding_put(struct binding *binding)
 {
 	if (--binding->references)
 		return;
-	/* In reverse, so that no entry is seen whose return would be missed. */
-	while (binding->fds.count)
-		close(binding->fds.items[--binding->fds.count]);
+	binding_close(binding);
 	vec_deinit(&binding->fds);
 	free(binding);
 }
@@ -71,9 +79,21 @@ static struct tracer_error *process_bind(struct bindings *bindings, struct bound
 		return tracer_error_nomem();
 	}
 	*binding = (struct binding){ 1, file };
-	TRY(site_groups_bind(&file->groups, &bindings->files->setup, pid, &binding->fds));
+	if (bindings->suspended)
+		return NULL;
+	scoped_fd lock = patchers_exclude(pid);
+	scoped_vec site_groups groups = { 0 };
+	struct tracer_error *gaps =
+		file_groups_choose(bindings->files, file, &bindings->processes, pid, &groups);
+	struct tracer_error *err =
+		site_groups_bind(&groups, &bindings->files->setup, pid, &binding->fds);
+	vec_for_each(&groups, group)
+		binding->site_count += group->sites.count;
+	file->is_patched |= binding->site_count < file->site_count;
 	binding->since = now_ns();
-	return NULL;
+	if (err)
+		tracer_error_destroy(gaps);
+	return err ?: gaps;
 }
 
 static struct tracer_error *process_note_mapped(struct bound_process *process,
@@ -94,7 +114,7 @@ static struct tracer_error *file_bind(struct bindings *bindings, struct probed_f
 	struct bound_process *process = process_get(bindings, pid);
 	if (!process)
 		return tracer_error_nomem();
-	if (!file->groups.count)
+	if (!file->site_count)
 		return NULL;
 	/* Probes outlast an exec, and apply again if the new program maps the file. */
 	vec_for_each(&process->bindings, binding)
@@ -106,10 +126,32 @@ static struct tracer_error *file_bind(struct bindings *bindings, struct probed_f
 	return process_bind(bindings, process, file, pid);
 }
 
+/* A file that is mapped anew, as after an exec, has no patches. */
+static struct tracer_error *process_complete(struct bindings *bindings,
+					     struct bound_process *process,
+					     struct probed_file *file, uint32_t pid)
+{
+	size_t most = 0;
+	vec_for_each(&process->bindings, binding)
+		if ((*binding)->file == file)
+			most = MAX(most, (*binding)->site_count);
+	if (most == file->site_count)
+		return NULL;
+	TRY(process_bind(bindings, process, file, pid));
+	bindings->made += process->bindings.items[process->bindings.count - 1]->site_count > most;
+	return NULL;
+}
+
 struct tracer_error *bindings_add(struct bindings *bindings, struct probed_file *file, uint32_t pid)
 {
+	struct bound_process *process = process_get(bindings, pid);
+	if (process && file->site_count)
+		TRY(process_note_mapped(process, file));
+	size_t made = bindings->made;
 	TRY(file_bind(bindings, file, pid));
-	return file->groups.count ? process_note_mapped(process_get(bindings, pid), file) : NULL;
+	bool was_bound = bindings->made == made && !bindings->suspended;
+	return pid && file->is_patched && was_bound ? process_complete(bindings, process, file, pid)
+						    : NULL;
 }
 
 struct tracer_error *bindings_add_ancestors(struct bindings *bindings, struct probed_file *file,
@@ -170,6 +212,46 @@ struct tracer_error *bindings_exec(struct bindings *bindings, uint32_t pid)
 	bindings->made++;
 	for (size_t i = 0; i < count; i++)
 		TRY(process_bind(bindings, process, process->bindings.items[i]->file, pid));
+	return NULL;
+}
+
+void bindings_suspend(struct bindings *bindings)
+{
+	bindings->suspended = true;
+	map_for_each(&bindings->processes, entry) {
+		struct bound_process *process = entry->pointer;
+		if (process)
+			vec_for_each(&process->bindings, binding)
+				binding_close(*binding);
+	}
+}
+
+/* What it had inherited is gone, so it gets a binding of its own for each file. */
+static struct tracer_error *process_resume(struct bindings *bindings, struct bound_process *process,
+					   uint32_t pid)
+{
+	scoped_vec VEC(struct probed_file *) files = { 0 };
+	vec_for_each(&process->bindings, binding)
+		if (!vec_push(&files, (*binding)->file))
+			return tracer_error_nomem();
+	while (process->bindings.count)
+		binding_put(process->bindings.items[--process->bindings.count]);
+	size_t made = bindings->made;
+	vec_for_each(&files, file)
+		TRY(file_bind(bindings, *file, pid));
+	bindings->made = made;
+	return NULL;
+}
+
+struct tracer_error *bindings_resume(struct bindings *bindings)
+{
+	bindings->suspended = false;
+	scoped_vec VEC(uint32_t) pids = { 0 };
+	map_for_each(&bindings->processes, entry)
+		if (entry->pointer && !vec_push(&pids, (uint32_t)entry->key))
+			return tracer_error_nomem();
+	vec_for_each(&pids, pid)
+		TRY(process_resume(bindings, map_get(&bindings->processes, *pid), *pid));
 	return NULL;
 }
 

@@ -10,6 +10,7 @@ struct bindings {
 	void *arg;
 	struct map processes; /* By pid; 0 stands for every process. */
 	size_t made;	      /* How many times a process has been given probes that it lacked. */
+	bool suspended;	      /* Bindings are noted, but no probe is in place. */
 };
 
 struct tracer_error *bindings_add(struct bindings *bindings, struct probed_file *file,
@@ -22,6 +23,9 @@ struct tracer_error *bindings_fork(struct bindings *bindings, uint32_t parent, u
 				   uint64_t birth);
 struct tracer_error *bindings_exec(struct bindings *bindings, uint32_t pid);
 void bindings_exit(struct bindings *bindings, uint32_t pid);
+/* Takes all probes out of the processes, and puts them back. */
+void bindings_suspend(struct bindings *bindings);
+struct tracer_error *bindings_resume(struct bindings *bindings);
 /* Gives a file that was written over new probes, and lets go of those that were deleted. */
 struct tracer_error *bindings_review(struct bindings *bindings);
 void bindings_deinit(struct bindings *bindings);

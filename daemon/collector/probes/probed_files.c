@@ -23,6 +23,8 @@ static void file_destroy(struct probed_files *files, struct probed_file *file)
 		return;
 	site_groups_deinit(&file->groups, &files->setup);
 	close_if_open(&file->fd);
+	vec_deinit(&file->plan);
+	free(file->is_grouped);
 	free(file);
 }
 
@@ -54,12 +56,11 @@ static struct tracer_error *file_probe(struct probed_files *files, struct probed
 		return NULL;
 	if ((file->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
 		return tracer_error_create(errno, "keep the file open");
-	size_t refused = 0;
-	TRY(site_groups_init(&file->groups, &files->setup, file->fd, &plan, &refused));
-	file->site_count = plan.count - refused;
-	if (refused)
-		return tracer_error_create(-EOPNOTSUPP, "the kernel cannot probe %zu of %zu places",
-					   refused, plan.count);
+	if (!(file->is_grouped = calloc(plan.count, sizeof(bool))))
+		return tracer_error_nomem();
+	file->site_count = plan.count;
+	file->plan = plan;
+	plan = (probe_plan){ 0 };
 	return NULL;
 }
 

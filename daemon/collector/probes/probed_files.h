@@ -10,19 +10,24 @@ struct probed_file {
 	int fd;
 	uint64_t change_time;
 	size_t site_count;
-	size_t users; /* Processes that have mapped it. */
+	size_t users;	  /* Processes that have mapped it. */
+	bool is_patched;  /* In some process. */
+	uint32_t path_id; /* Set by whoever knows one. */
+	probe_plan plan;
+	bool *is_grouped; /* For each of those; see file_groups.h. */
 	site_groups groups;
 };
 
 struct probed_files {
 	struct site_setup setup;
 	int channel;
-	struct map files; /* By a hash of what tells one file and its contents from another. */
-	size_t kept;	  /* By the last sweep of those without sites. */
+	bool expects_patches; /* The recording's own, which stand for the uprobes that they keep
+				 out. */
+	struct map files;     /* By a hash of what tells one file and its contents from another. */
+	size_t kept;	      /* By the last sweep of those without sites. */
 };
 
-/* The file behind fd, which is borrowed. *ret may be set beside an error about some of its sites.
- */
+/* The file behind fd, which is borrowed. *ret may be set beside an error. */
 struct tracer_error *probed_files_get(struct probed_files *files, int fd, struct probed_file **ret);
 bool probed_files_know(const struct probed_files *files, int fd);
 /* One that was written over, or is deleted and unused; else NULL. */

@@ -15,6 +15,7 @@
 #define PATH_COUNT_LIMIT 16384
 #define EVERY_PROCESS 0
 #define REVIEW_INTERVAL_NS (50 * MSEC)
+#define JOB_RELEASE EVENT_KIND_LIMIT /* In place of an event's kind. */
 
 /* A process event, with a mapping's path as its heap. Without a kind, it asks for a review. */
 struct job {
@@ -25,7 +26,7 @@ struct job {
 struct probes {
 	struct collector *collector;
 	struct probe_spec spec;
-	bool everywhere;
+	bool everywhere, gate_is_open;
 	unsigned warnings;
 	uint64_t review_time;
 	struct worker attacher;
@@ -48,7 +49,7 @@ static void probes_fail(struct probes *probes, struct tracer_error *err)
 }
 
 /* Borrows fd. */
-static struct tracer_error *file_bind(struct probes *probes, int fd, uint32_t pid)
+static struct tracer_error *file_bind(struct probes *probes, int fd, uint32_t pid, uint32_t path_id)
 {
 	struct probed_file *file = NULL;
 	if (!probed_files_know(&probes->files, fd))
@@ -56,6 +57,7 @@ static struct tracer_error *file_bind(struct probes *probes, int fd, uint32_t pi
 	struct tracer_error *err = probed_files_get(&probes->files, fd, &file);
 	if (!file)
 		return err;
+	file->path_id = path_id ?: file->path_id;
 	if (file->site_count)
 		__atomic_store_n(&probes->any, true, __ATOMIC_RELAXED);
 	size_t made = probes->bindings.made;
@@ -67,10 +69,23 @@ static struct tracer_error *file_bind(struct probes *probes, int fd, uint32_t pi
 	return err;
 }
 
-static void path_note(struct probes *probes, const char *path)
+static uint32_t path_note(struct probes *probes, const char *path)
 {
-	if (intern_count(&probes->paths) < PATH_COUNT_LIMIT)
-		intern_add(&probes->paths, path, strlen(path));
+	return intern_count(&probes->paths) < PATH_COUNT_LIMIT
+		       ? intern_add(&probes->paths, path, strlen(path))
+		       : 0;
+}
+
+/* Whether a new mapping of the file is born with all the probes that it needs. */
+static bool path_is_covered(const struct probes *probes, const char *path)
+{
+	uint32_t id = intern_find(&probes->paths, path, strlen(path));
+	map_for_each(&probes->files.files, entry) {
+		const struct probed_file *file = entry->pointer;
+		if (file && file->is_patched && file->path_id == id)
+			return false;
+	}
+	return id;
 }
 
 /* Asks once for each program, which may have very many mappings. */
@@ -95,11 +110,10 @@ static struct tracer_error *mapping_probe(struct probes *probes, const struct jo
 		return tracer_error_create(errno, "open it");
 	if (fd < 0) {
 		/* It is no longer mapped, and may have had sites. */
-		probes->bindings.made += !intern_find(&probes->paths, job->path, strlen(job->path));
+		probes->bindings.made += !path_is_covered(probes, job->path);
 		return NULL;
 	}
-	path_note(probes, job->path);
-	return file_bind(probes, fd, job->event.pid);
+	return file_bind(probes, fd, job->event.pid, path_note(probes, job->path));
 }
 
 static struct tracer_error *job_do(struct probes *probes, const struct job *job)
@@ -121,6 +135,10 @@ static struct tracer_error *job_do(struct probes *probes, const struct job *job)
 	case EVENT_drop:
 		bindings_exit(&probes->bindings, event->pid);
 		return NULL;
+	case JOB_RELEASE:
+		err = bindings_resume(&probes->bindings);
+		send(probes->spec.gate, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+		return err;
 	default:
 		__atomic_store_n(&probes->reviewing, false, __ATOMIC_RELAXED);
 		return bindings_review(&probes->bindings);
@@ -153,9 +171,11 @@ struct tracer_error *probes_create(struct collector *collector, const struct pro
 		.attacher = { .run = job_run, .arg = probes },
 		.files.channel = -1,
 		.files.setup.threads_only = recording_flag(recording, "no_children"),
+		.files.expects_patches = spec->gate,
 		.bindings.files = &probes->files,
 		.bindings.skips = spec->skips,
 		.bindings.arg = spec->arg,
+		.bindings.suspended = spec->gate,
 	};
 	uprobe_events_sweep();
 	TRY(uprobe_events_init(&probes->files.setup.events));
@@ -217,9 +237,9 @@ struct tracer_error *probes_settle(struct probes *probes)
 		if (readlink(link, path, sizeof(path) - 1) > 0)
 			path_note(probes, path);
 		vec_for_each(&recording->pids, pid)
-			probes_fail(probes, file_bind(probes, fd, *pid));
+			probes_fail(probes, file_bind(probes, fd, *pid, 0));
 		vec_for_each(&recording->descendants, pid)
-			probes_fail(probes, file_bind(probes, fd, *pid));
+			probes_fail(probes, file_bind(probes, fd, *pid, 0));
 	}
 	__atomic_store_n(&probes->settled, true, __ATOMIC_RELAXED);
 	if (probes->spec.strict && probes->failure &&
@@ -239,21 +259,42 @@ bool probes_came_late(const struct probes *probes)
 	return __atomic_load_n(&probes->late, __ATOMIC_RELAXED);
 }
 
+static bool job_post(struct probes *probes, uint32_t kind)
+{
+	struct job *job = calloc(1, sizeof(*job));
+	if (job)
+		job->event.kind = kind;
+	if (job && worker_add(&probes->attacher, job))
+		return true;
+	free(job);
+	return false;
+}
+
 static void review_schedule(struct probes *probes)
 {
 	if (!probes->settled || now_ns() - probes->review_time < REVIEW_INTERVAL_NS ||
 	    __atomic_exchange_n(&probes->reviewing, true, __ATOMIC_RELAXED))
 		return;
 	probes->review_time = now_ns();
-	struct job *job = calloc(1, sizeof(*job));
-	if (job && worker_add(&probes->attacher, job))
+	if (!job_post(probes, 0))
+		__atomic_store_n(&probes->reviewing, false, __ATOMIC_RELAXED);
+}
+
+/* A client that has died opens the gate too. */
+static void gate_check(struct probes *probes)
+{
+	char word;
+	if (!probes->spec.gate || probes->gate_is_open ||
+	    (recv(probes->spec.gate, &word, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN))
 		return;
-	free(job);
-	__atomic_store_n(&probes->reviewing, false, __ATOMIC_RELAXED);
+	probes->gate_is_open = true;
+	if (!job_post(probes, JOB_RELEASE))
+		probes_fail(probes, tracer_error_nomem());
 }
 
 void probes_drain(struct probes *probes)
 {
+	gate_check(probes);
 	review_schedule(probes);
 	struct tracer_error *err = __atomic_exchange_n(&probes->failure, NULL, __ATOMIC_ACQUIRE);
 	if (err && probes->warnings++ < WARNING_LIMIT)

@@ -31,6 +31,8 @@ struct probe_spec {
 	/* Whether a process is to get none of the probes. Called on any thread; may be NULL. */
 	bool (*skips)(void *arg, uint32_t pid);
 	void *arg;
+	/* A socket, or 0. The probes go in when a byte comes, and one is then sent back. */
+	int gate;
 };
 
 /* In prepare. Marks the programs for loading. Call probes_destroy() even if it fails. */

@@ -7,6 +7,7 @@
 #include "shared/probe_plan.h"
 #include "text/safe.h"
 #include "wire/call_records.h"
+#include "writer/modules/call_ring.h"
 #include "writer/modules/trigger.h"
 #include "writer/services/call_plan.h"
 
@@ -15,6 +16,8 @@ struct caller {
 	struct nesting nesting;
 	uint32_t pid, tid;
 	uint64_t goroutine;
+	uint64_t waited_ns; /* For room in the ring. Its calls are timed by a clock that stops then.
+			     */
 };
 
 struct function_ids {
@@ -25,6 +28,7 @@ struct calls {
 	struct call_listener listener; /* First, so that the listener's address is this one's. */
 	struct writer *writer;
 	struct call_planner planner;
+	struct call_ring ring;
 	VEC(struct function_ids) ids;
 	struct map threads, goroutines;
 	/* What is being handled. record is NULL when calls are ended from outside. */
@@ -37,6 +41,7 @@ static struct tracer_error *file_plan(void *arg, int fd, const char *path, probe
 {
 	struct calls *calls = arg;
 	TRY(call_planner_plan(&calls->planner, fd, path, plan));
+	TRY(call_ring_learn(&calls->ring, fd, plan));
 	return vec_ensure(&calls->ids, calls->planner.selector.functions.count)
 		       ? NULL
 		       : tracer_error_nomem();
@@ -62,6 +67,7 @@ static struct tracer_error *choices_check(struct calls *calls)
 static void calls_poll(struct writer *writer, void *state)
 {
 	struct calls *calls = state;
+	call_ring_poll(&calls->ring);
 	probe_plan_serve(writer, "calls", file_plan, calls);
 	struct pollfd ready = { .fd = writer_channel(writer, "calls-check"), .events = POLLIN };
 	if (calls->planner.selector.checked || poll(&ready, 1, 0) <= 0)
@@ -107,7 +113,9 @@ static void call_began(struct call_listener *listener, const struct call_frame *
 	event.call.arg3 = args[3];
 	event.call.arg4 = args[4];
 	event.call.arg5 = args[5];
-	event.call.stack = writer_stack(calls->writer, &calls->record->header);
+	event.call.patched = calls->record->header.kind == RAW_CALL_PATCHED;
+	if (!event.call.patched)
+		event.call.stack = writer_stack(calls->writer, &calls->record->header);
 	writer_emit(calls->writer, &event);
 }
 
@@ -142,12 +150,17 @@ static struct caller *caller_get(struct calls *calls, const struct raw_call *rec
 	return caller;
 }
 
-static void hit_handle(struct writer *writer, void *state, const struct record *header)
+static void hit_take(void *arg, const struct raw_call *record, uint64_t waited_ns)
 {
-	struct calls *calls = state;
-	const struct raw_call *record = (const void *)header;
+	struct calls *calls = arg;
+	struct caller *caller = caller_get(calls, record);
+	if (!caller) {
+		writer_fail(calls->writer, tracer_error_nomem());
+		return;
+	}
+	caller->waited_ns += waited_ns;
 	struct probe_hit hit = {
-		.time = header->time,
+		.time = record->header.time - caller->waited_ns,
 		.sp = record->sp,
 		.return_address = record->return_address,
 		.result = record->result,
@@ -156,14 +169,17 @@ static void hit_handle(struct writer *writer, void *state, const struct record *
 	};
 	if (!arch_native()->condition_holds(COOKIE_CONDITION(record->cookie), record->flags))
 		hit.roles &= SITE_ENTRY;
-	struct caller *caller = caller_get(calls, record);
 	calls->caller = caller;
 	calls->record = record;
-	calls->time = header->time;
-	struct tracer_error *err = caller ? nesting_hit(&caller->nesting, &hit, &calls->listener)
-					  : tracer_error_nomem();
+	calls->time = record->header.time;
+	struct tracer_error *err = nesting_hit(&caller->nesting, &hit, &calls->listener);
 	if (err)
-		writer_fail(writer, err);
+		writer_fail(calls->writer, err);
+}
+
+static void hit_handle(struct writer *writer, void *state, const struct record *header)
+{
+	hit_take(state, (const void *)header, 0);
 }
 
 static void caller_finish(struct calls *calls, struct caller *caller, uint64_t time)
@@ -173,7 +189,7 @@ static void caller_finish(struct calls *calls, struct caller *caller, uint64_t t
 	calls->caller = caller;
 	calls->record = NULL;
 	calls->time = time;
-	nesting_finish(&caller->nesting, time, &calls->listener);
+	nesting_finish(&caller->nesting, time - caller->waited_ns, &calls->listener);
 }
 
 static void caller_destroy(struct caller *caller)
@@ -226,6 +242,7 @@ static void calls_finish(struct writer *writer, void *state, uint64_t time)
 		caller_finish(calls, entry->pointer, time);
 	map_for_each(&calls->goroutines, entry)
 		caller_finish(calls, entry->pointer, time);
+	call_ring_finish(&calls->ring);
 	vec_for_each(&calls->planner.selector.choices, choice) {
 		struct tracer_error *err = call_selector_check(&calls->planner.selector, choice);
 		if (err)
@@ -254,7 +271,8 @@ static struct tracer_error *calls_init(struct writer *writer, void *state, bool 
 		      thread_end, calls);
 	writer_watch(writer, writer_channel(writer, "calls"));
 	writer_watch(writer, writer_channel(writer, "calls-check"));
-	return call_planner_init(&calls->planner, writer);
+	TRY(call_planner_init(&calls->planner, writer));
+	return call_ring_init(&calls->ring, writer, hit_take, calls);
 }
 
 static void calls_deinit(struct writer *writer, void *state)
@@ -267,6 +285,7 @@ static void calls_deinit(struct writer *writer, void *state)
 	map_deinit(&calls->threads);
 	map_deinit(&calls->goroutines);
 	vec_deinit(&calls->ids);
+	call_ring_deinit(&calls->ring);
 	call_planner_deinit(&calls->planner);
 }
 

@@ -5,11 +5,15 @@
 #include "writer/services/call_images.h"
 
 static struct tracer_error *sites_put(struct buf *answer, const struct call_sites *sites,
-				      const struct image *image)
+				      struct image *image)
 {
 	scoped_vec probe_plan plan = { 0 };
 	map_for_each(&sites->cookies, entry) {
 		struct probe_site site = { .cookie = entry->value };
+		struct code_range function;
+		if (image_code_find(image, entry->key, &function) &&
+		    elf_file_offset(image_binary(image), function.start, &site.function_offset))
+			site.function_size = function.code.size;
 		if (elf_file_offset(image_binary(image), entry->key, &site.offset) &&
 		    !vec_push(&plan, site))
 			return tracer_error_nomem();

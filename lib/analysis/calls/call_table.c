@@ -1,17 +1,12 @@
 #include "analysis/calls/call_table.h"
 
 static const struct column columns[] = {
-	{ "calls", "Calls", CELL_COUNT },
-	{ "total_ns", "Total", CELL_DURATION },
-	{ "self_ns", "Self", CELL_DURATION },
-	{ "p50_ns", "p50", CELL_DURATION },
-	{ "p99_ns", "p99", CELL_DURATION },
-	{ "max_ns", "Max", CELL_DURATION },
-	{ "unreturned", "No return", CELL_COUNT },
-	{ "object", "Object", CELL_PATH },
-	{ "depth", "Depth", CELL_DEPTH },
-	{ "function", "Function", CELL_FUNCTION },
-	{ 0 },
+	{ "calls", "Calls", CELL_COUNT },	   { "total_ns", "Total", CELL_DURATION },
+	{ "self_ns", "Self", CELL_DURATION },	   { "p50_ns", "p50", CELL_DURATION },
+	{ "p99_ns", "p99", CELL_DURATION },	   { "max_ns", "Max", CELL_DURATION },
+	{ "unreturned", "No return", CELL_COUNT }, { "method", "By", CELL_TEXT },
+	{ "object", "Object", CELL_PATH },	   { "depth", "Depth", CELL_DEPTH },
+	{ "function", "Function", CELL_FUNCTION }, { 0 },
 };
 
 uint32_t call_table_function(struct call_table *table, const char *name, const char *object)
@@ -71,6 +66,13 @@ static struct tracer_error *nodes_link(struct call_node *nodes, size_t count)
 	return NULL;
 }
 
+static const char *node_method(const struct call_node *node)
+{
+	if (node->by_patch)
+		return node->by_uprobe ? "both" : "patch";
+	return node->by_uprobe ? "uprobe" : "";
+}
+
 static void node_add_row(const struct call_table *table, const struct call_node *node,
 			 struct rows *rows)
 {
@@ -82,7 +84,8 @@ static void node_add_row(const struct call_table *table, const struct call_node 
 		 cell_number(node->self_ns), cell_number(sketch_percentile(durations, 50)),
 		 cell_number(sketch_percentile(durations, 99)), cell_number(durations->max),
 		 cell_number(node->calls - MIN(durations->count, node->calls)),
-		 cell_text(name + strlen(name) + 1), cell_number(node->depth), cell_text(name));
+		 cell_text(node_method(node)), cell_text(name + strlen(name) + 1),
+		 cell_number(node->depth), cell_text(name));
 }
 
 struct tracer_error *call_table_rows(struct call_table *table, struct rows *rows)

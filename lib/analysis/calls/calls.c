@@ -108,6 +108,7 @@ static struct tracer_error *probe_event(void *arg, const struct tracer_event *ev
 	if (event->kind == EVENT_call_end)
 		return node_end_call(node, &event->call_end);
 	node->calls++;
+	++*(call->patched ? &node->by_patch : &node->by_uprobe);
 	return vec_push(&stack->open, (struct open_call){ .node = id }) ? NULL
 									: tracer_error_nomem();
 }

@@ -25,6 +25,7 @@ from support.load_checks import children
 
 pytestmark = needs_root
 MS = 1_000_000
+UPROBES = ["--call-method", "uprobes"]
 
 
 @pytest.fixture
@@ -96,7 +97,7 @@ def test_samples_taken_inside_a_probe_have_the_programs_stack(trace, tmp_path, f
         int main(void) { while (clock() < 200000) for (int i = 0; i < 1000; i++) b(); }"""
     program = tmp_path / "nested"
     run("gcc", *flags.split(), "-xc", "-", "-o", program, input=source)
-    record(trace, "-e", "cpu", "-F", 9999, "--call", probed, "--", program)
+    record(trace, "-e", "cpu", "-F", 9999, "--call", probed, *UPROBES, "--", program)
     stacks = [event["stack"] for event in dump(trace, "--kind", "sample")]
     chain = ["d", "c", "b", "main"]
     ours = [[name for name in stack if name in chain] for stack in stacks]
@@ -207,7 +208,7 @@ def test_threads_and_children_are_counted_exactly(trace, server):
 def test_a_bystander_of_the_same_program_meets_no_breakpoint(trace, shapes, server):
     with running(shapes, "serve") as bystander:
         bystander.stdout.readline()
-        with recording(trace, "-p", server.pid, "--call", "outer_sum"):
+        with recording(trace, "-p", server.pid, "--call", "outer_sum", *UPROBES):
             assert tell(bystander, "plain") == tell(server, "plain")
             assert "[uprobes]" in open(f"/proc/{server.pid}/maps").read()
             assert "[uprobes]" not in open(f"/proc/{bystander.pid}/maps").read()
