@@ -118,10 +118,12 @@ static bool layout_read(struct layout *layout, uint32_t tid)
 /* glibc reserves an aligned 64 MiB for a thread's arena, and opens as much as it needs. */
 static bool is_glibc_arena(const struct vma *vma, const struct vma *above)
 {
-	bool ends_aligned = vma->end % GLIBC_ARENA_SIZE == 0 ||
-			    (above && above->closed && above->start == vma->end &&
-			     above->end >= ALIGN_UP(vma->end, GLIBC_ARENA_SIZE));
-	return vma->unreserved && vma->start % GLIBC_ARENA_SIZE == 0 && ends_aligned;
+	/* Only older versions map it without reserving swap, as that of Debian 12 does. */
+	bool has_room = above && above->closed && above->start == vma->end &&
+			above->end >= ALIGN_UP(vma->end, GLIBC_ARENA_SIZE) &&
+			(vma->unreserved || !above->unreserved);
+	bool is_full = vma->unreserved && vma->end % GLIBC_ARENA_SIZE == 0;
+	return vma->start % GLIBC_ARENA_SIZE == 0 && (has_room || is_full);
 }
 
 static bool is_thread_stack(const struct vma *vma, const struct vma *below)

@@ -149,7 +149,7 @@ def test_progress_shows_unless_the_output_may_share_its_screen(tmp_path, to_stdo
         with open(fifo, "rb") as rows:
             rows.read(1)
             time.sleep(0.6)  # The full FIFO holds it in its first chunk, until the work is long.
-            assert rows.read().count(b"\n") == 3000
+            assert rows.read().count(b'"kind":"sample"') == 3000
         shown = read_all(master)
     assert re.fullmatch(
         "" if to_stdout else r"(\rReading \[[# ]+\] +\d+%(, pass \d)?)+\r\x1b\[K", shown

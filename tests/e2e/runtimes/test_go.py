@@ -159,7 +159,7 @@ def test_a_growing_stack_is_charged_to_the_function_that_needs_it(subject):
 
 def test_no_stack_ends_early_without_a_mark(subject):
     roots = {"runtime.goexit", "runtime.mstart", "runtime.mcall", "runtime.clone", "clone3"}
-    roots |= {"_start", "[truncated]"}
+    roots |= {"__clone3", "_start", "[truncated]"}
     stacks = [names(sample["stack"]) for sample in subject.samples]
     # The scheduler may take over in morestack, and the thread then has no goroutine.
     early = [
