@@ -1,11 +1,9 @@
 #include "record/heap_agent.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -16,13 +14,13 @@
 #include "wire/user_ring.h"
 
 #define WARNING_LIMIT 5
-#define WATCH_INTERVAL_MS 100
+#define WATCH_INTERVAL_US 100000
 #define DETACH_PASS_LIMIT 16
 
 struct keeper {
 	struct agent_options options;
 	struct agent_recording *recording;
-	int socket, signals;
+	int socket;
 	uint32_t client;
 	bool insists;
 	struct map attached; /* By pid. */
@@ -97,20 +95,18 @@ static bool recording_runs(const struct user_ring *ring, const volatile struct u
 	       trap->trap[0] != ring->trap[0];
 }
 
+/* The client says when it is over, unless it has detached or died. */
 static void end_await(const struct keeper *keeper)
 {
-	struct pollfd watched[] = { { keeper->signals, POLLIN }, { keeper->socket, POLLIN } };
 	char byte;
-	while (poll(watched, ARRAY_SIZE(watched), -1) < 0)
-		continue;
-	if (watched[0].revents || recv(keeper->socket, &byte, 1, 0) > 0)
+	if (TEMP_FAILURE_RETRY(recv(keeper->socket, &byte, 1, 0)) > 0)
 		return;
 	const void *ring = mmap(NULL, sizeof(struct user_ring), PROT_READ, MAP_SHARED,
 				keeper->options.ring_fd, 0);
 	const void *trap = mmap(NULL, sizeof(struct user_ring), PROT_READ | PROT_EXEC, MAP_PRIVATE,
 				keeper->options.trap_fd, 0);
-	while (recording_runs(ring, trap) && poll(watched, 1, WATCH_INTERVAL_MS) <= 0)
-		continue;
+	while (recording_runs(ring, trap))
+		usleep(WATCH_INTERVAL_US);
 }
 
 static void process_detach(struct keeper *keeper, uint32_t pid)
@@ -159,7 +155,7 @@ static void ring_empty(int fd)
 			  status.st_size - USER_RING_HEADER_SIZE);
 }
 
-/* Whoever reads the client's output must see it close, and the terminal's keys must miss us. */
+/* Whoever reads the client's output must see it close. Only the recording's end is to end us. */
 static void keeper_isolate(struct keeper *keeper)
 {
 	setsid();
@@ -170,13 +166,10 @@ static void keeper_isolate(struct keeper *keeper)
 		if (fd != *kept[0] && fd != *kept[1] && fd != *kept[2])
 			close(fd);
 	close_range((unsigned)top + 1, ~0u, 0);
-	sigset_t ending;
-	sigemptyset(&ending);
-	sigaddset(&ending, SIGTERM);
-	sigaddset(&ending, SIGINT);
-	sigaddset(&ending, SIGHUP);
-	sigprocmask(SIG_BLOCK, &ending, NULL);
-	keeper->signals = signalfd(-1, &ending, SFD_CLOEXEC);
+	sigset_t all;
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, NULL);
+	(void)!chdir("/");
 }
 
 static _Noreturn void keeper_main(struct keeper *keeper, const json_t *options)

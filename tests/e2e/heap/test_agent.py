@@ -32,7 +32,7 @@ from support.harness import (
     wait_until,
     workload,
 )
-from support.service import ALICE, helper_of, is_alive, machine_with, status_field
+from support.service import ALICE, descendants, helper_of, is_alive, machine_with, status_field
 
 pytestmark = [needs_root, needs_agent]
 
@@ -158,11 +158,11 @@ def test_a_killed_recorder(trace, victims):
         tell(target)
         code = code_of(target.pid)
         with recording(trace, "-e", "heap", "-p", target.pid, status=None) as client:
-            keeper = helper_of(client, "tracer-keeper")
+            keeper, helpers = helper_of(client, "tracer-keeper"), list(descendants(client.pid))
             if "keeper" in victims:
                 os.kill(keeper, signal.SIGKILL)
             client.kill()
-        wait_until(lambda: not is_alive(keeper), "the keeper's end")
+        wait_until(lambda: not any(map(is_alive, helpers)), "the recording's end")
         assert tell(target) == "intact"
         if "keeper" in victims:
             record(trace, "-e", "heap", "--heap-method", "agent", "-d", "10ms", "-p", target.pid)
