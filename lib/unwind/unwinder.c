@@ -220,8 +220,13 @@ const struct unwound_frame *unwinder_walk(struct unwinder *unwinder, const struc
 	size_t depth = 0;
 	bool more = true;
 	for (unwinder_begin(unwinder, process, snapshot, &present);
-	     more && depth < USER_DEPTH_LIMIT; more = unwinder_step(unwinder, &present))
-		unwinder->frames[depth++] = present.frame;
+	     more && depth < USER_DEPTH_LIMIT; more = unwinder_step(unwinder, &present)) {
+		/* By its members: one wide load would wait for the narrow stores just made. */
+		struct unwound_frame *frame = &unwinder->frames[depth++];
+		frame->object = present.frame.object;
+		frame->key.flags = present.frame.key.flags;
+		frame->key.offset = present.frame.key.offset;
+	}
 	enum cut_reason reason = CUT_DEPTH_LIMIT;
 	if (more || unwinder_was_cut(unwinder, &reason))
 		unwinder->frames[depth++] =

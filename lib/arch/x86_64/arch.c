@@ -26,10 +26,12 @@ static void registers_read(const void *values, const uint8_t places[DWARF_IP + 1
 	static const uint8_t i386_order[] = { DWARF_AX, DWARF_CX, DWARF_DX, DWARF_BX, DWARF_SP,
 					      DWARF_BP, DWARF_SI, DWARF_DI, DWARF_IP };
 	ret->abi = is_32bit ? &abi_i386 : &abi_x86_64;
-	for (size_t i = 0; i <= ret->abi->ip; i++) {
+	size_t count = is_32bit ? ARRAY_SIZE(i386_order) : DWARF_IP + 1;
+	for (size_t i = 0; i < count; i++) {
+		uint64_t value;
 		size_t place = places[is_32bit ? i386_order[i] : i];
-		ret->registers[i] = 0;
-		memcpy(&ret->registers[i], (const char *)values + 8 * place, ret->abi->word_size);
+		memcpy(&value, (const char *)values + sizeof(value) * place, sizeof(value));
+		ret->registers[i] = is_32bit ? (uint32_t)value : value;
 	}
 }
 
