@@ -38,4 +38,25 @@ START_TEST(no_values_and_one_value_are_exact)
 }
 END_TEST
 
-UNIT_MAIN(percentiles_are_within_one_percent_at_every_magnitude, no_values_and_one_value_are_exact)
+/* One in a hundred of the short values is kept, and all of the long ones. */
+START_TEST(summed_values_do_not_shift_the_percentiles)
+{
+	scoped(sketch_deinit) struct sketch sketch = { 0 };
+	struct sketch_summary rest = { 0 };
+	for (uint64_t value = 1; value <= 100000; value++) {
+		if (value % 100 && value < 99500)
+			rest = (struct sketch_summary){ rest.count + 1, rest.sum + value, value };
+		else
+			ck_assert(sketch_add(&sketch, value));
+	}
+	ck_assert(sketch_add_summary(&sketch, rest, 99500));
+	ck_assert_uint_eq(sketch.count, 100000);
+	ck_assert_uint_eq(sketch.sum, 100000ULL * 100001 / 2);
+	for (int percent = 10; percent < 100; percent += 10)
+		ck_assert_double_eq_tol((double)sketch_percentile(&sketch, percent),
+					percent * 1000.0, percent * 25.0);
+}
+END_TEST
+
+UNIT_MAIN(summed_values_do_not_shift_the_percentiles,
+	  percentiles_are_within_one_percent_at_every_magnitude, no_values_and_one_value_are_exact)
