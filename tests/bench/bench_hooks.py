@@ -1,4 +1,4 @@
-"""What the hooks add to one syscall, switch or page fault, beside empty hooks on the same events."""
+"""What the hooks add to one syscall, switch or page fault, beside empty hooks there."""
 
 import contextlib
 import functools

@@ -1,4 +1,4 @@
-"""A default recording under load far past the usual: are its totals right, and what does it cost?"""
+"""A default recording under load far past the usual: its totals, and its cost."""
 
 import os
 import signal
