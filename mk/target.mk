@@ -33,6 +33,8 @@ TOOL_WRAPPED := vgPlain_di_notify_mmap vgModuleLocal_read_debuginfo_dwarf3 vgPla
 PRODUCTS += $(TOOL)
 INSTALL_HELPERS += $(TOOL)
 
+# Valgrind's macros for options compare an unsigned variable with a signed one.
+$(BUILD)/obj/tool/target/valgrind/main.o: TOOL_CFLAGS += -Wno-sign-compare
 $(BUILD)/obj/tool/%.o: %.c
 	$(call step,CC)
 	$(Q)$(CC) $(TOOL_CFLAGS) -MMD -MP -c $< -o $@
