@@ -3,6 +3,7 @@
 #include "base/intern.h"
 #include "symbols/inspection.h"
 #include "symbols/subprocess.h"
+#include "wire/call_hook.h"
 
 #define DEFAULT_CPU_LIMIT_NS (10 * SEC)
 #define DEFAULT_WAIT_NS (30 * SEC)
@@ -52,6 +53,9 @@ static void inspector_blame(struct inspector *inspector, const struct object *ob
 				 inspector->identity.size);
 	if (id && vec_ensure(&inspector->troubles, id + 1))
 		inspector->troubles.items[id] = trouble;
+	/* Our own rings and traps in a target are no ELF files, and lack nothing. */
+	if (!strncmp(object->path, OWN_MAPPING_PREFIX, strlen(OWN_MAPPING_PREFIX)))
+		return;
 
 	scoped(buf_deinit) struct buf text = { 0 };
 	buf_printf(&text, "no %s for %s: %.*s", trouble == TROUBLE_DWARF ? "source lines" : "names",
