@@ -43,6 +43,7 @@ $(W)/insn_subject: WORKLOAD_FLAGS = -Wl,-z,now
 $(W)/pt_flow: WORKLOAD_FLAGS = -static-pie -fPIE
 # So that its addresses in the guest are those that single-stepping finds here.
 $(W)/scripted: WORKLOAD_FLAGS = -static -no-pie
+$(W)/heap_busy: WORKLOAD_FLAGS = -static
 
 # Static builds: without the dynamic loader's instructions, and with an allocator linked in.
 TEST_PRODUCTS += $(W)/insn_static $(W)/heap_ledger_static $(W)/heap_orders_static

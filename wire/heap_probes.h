@@ -21,3 +21,6 @@ enum heap_signature {
 	HEAP_LIKE_NEW,
 	HEAP_LIKE_FREE,
 };
+
+/* The cookie of a free whose instruction the kernel steps over, at up to ten times the cost. */
+#define HEAP_FREE_IS_STEPPED 1

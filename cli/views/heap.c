@@ -11,6 +11,7 @@
 
 #define TIMELINE_POINTS 500
 #define VERBOSE_STACK_LINES 64
+#define BLOCK_KINDS (KIND_BIT(EVENT_alloc) | KIND_BIT(EVENT_heap_live) | KIND_BIT(EVENT_heap_flow))
 
 enum form {
 	FORM_TABLE,
@@ -136,7 +137,7 @@ static const struct view heap_view = {
 	.options = heap_options,
 	.examples = "  tracectl report heap --limit 5 --verbose\n"
 		    "  tracectl report heap --sort allocs --oneline --wrapper 'sds*'\n",
-	.kinds = KIND_BIT(EVENT_alloc) | KIND_BIT(EVENT_heap_live),
+	.kinds = BLOCK_KINDS,
 	.source = "-e heap",
 	.one_pass = true,
 	.text_limit = 10,
@@ -157,7 +158,7 @@ static const struct view timeline_view = {
 	.name = "heap",
 	.by = "time",
 	.summary = "live bytes over time, in as many steps as --limit says",
-	.kinds = KIND_BIT(EVENT_alloc) | KIND_BIT(EVENT_heap_live),
+	.kinds = BLOCK_KINDS,
 	.source = "-e heap",
 	.run = timeline_run,
 };
@@ -167,7 +168,7 @@ static const struct summary_section heap_section = {
 	.name = "heap",
 	.title = "On the heap",
 	.order = 70,
-	.kinds = KIND_BIT(EVENT_alloc) | KIND_BIT(EVENT_heap_live),
+	.kinds = BLOCK_KINDS,
 	.limit = 3,
 	.keys = (const char *const[]){ "Growing", "live_bytes", "bytes", "Caller", NULL },
 	.view = "heap",

@@ -116,6 +116,7 @@ static const char *kind_label(unsigned kind)
 		unsigned first;
 		const char *label;
 	} ranges[] = {
+		{ RAW_USDT_FIRST, "usdt" },	  { RAW_WINDOW_FIRST, "heap" },
 		{ RAW_REQUEST_FIRST, "request" }, { RAW_RUNTIME_FIRST, NULL },
 		{ RAW_INSN_FIRST, "insn" },	  { RAW_PT_FIRST, "pt" },
 		{ RAW_HEAP_FIRST, "heap" },	  { RAW_CALL_FIRST, "call" },

@@ -3,6 +3,7 @@
 
 #include "shared/recording.h"
 #include "wire/heap_records.h"
+#include "wire/heap_windows.h"
 
 #define HEAP_CHANNEL "heap"
 
@@ -27,4 +28,13 @@ static inline int heap_request_trap(const struct recording *recording)
 static inline bool heap_request_preloads(const struct recording *recording)
 {
 	return heap_request_ring(recording) >= 0 && heap_request_trap(recording) < 0;
+}
+
+/* The percentage of the time that traps may take. Whoever asks for every block accepts the cost. */
+static inline unsigned heap_request_overhead(const struct recording *recording)
+{
+	bool given = json_object_get(recording->options, "heap_overhead");
+	return !given && heap_request_interval(recording) == 1
+		       ? HEAP_UNBOUNDED
+		       : (unsigned)recording_number(recording, "heap_overhead");
 }

@@ -5,6 +5,7 @@
 #include "control/pt_request.h"
 #include "control/request.h"
 #include "wire/heap_records.h"
+#include "wire/heap_windows.h"
 #include "wire/settings.h"
 #include "wire/stack_limits.h"
 #include "wire/syscall_rules.h"
@@ -105,6 +106,9 @@ const struct option_spec record_options[] = {
 	  .fallback = HEAP_DEFAULT_INTERVAL, .min = 1, .max = HEAP_INTERVAL_LIMIT },
 	{ "heap-method", 0, OPTION_CHOICE, "auto|preload|agent|uprobes", "how allocations are seen",
 	  .right = RIGHT_READ, .needs_event = "heap" },
+	{ "heap-overhead", 0, OPTION_NUMBER, "PERCENT", "the most time that traps on malloc may take",
+	  .right = RIGHT_READ, .places = IN_ALL, .needs_event = "heap",
+	  .fallback = HEAP_DEFAULT_OVERHEAD, .min = 1, .max = HEAP_UNBOUNDED },
 
 	/* -e insn */
 	{ "within", 0, OPTION_STRING, "FUNCTION", "-e insn: only from its entries to their returns",

@@ -54,7 +54,7 @@ const struct source_spec source_specs[] = {
 	  .kinds = "request_start request_end unfollowed", .right = RIGHT_ATTACH,
 	  .is_default = true, .is_dispensable = true, .programs = "on_sys_enter on_sys_exit" },
 	{ "heap", "allocations and frees",
-	  .kinds = "alloc free heap_live heap_start", .right = RIGHT_ATTACH, .refine = heap_refine },
+	  .kinds = "alloc free heap_live heap_start heap_flow", .right = RIGHT_ATTACH, .refine = heap_refine },
 	{ "memory", "samples of memory accesses",
 	  .kinds = "access", .right = RIGHT_READ, .interrupts = true, .cpu_memory = 1032 * KIB },
 	/* Its engines run as the client. */

@@ -1,4 +1,4 @@
-/* Kinds 36-47 and 100-107: the heap and memory accesses. */
+/* Kinds 36-47, 100-107 and 112: the heap and memory accesses. */
 #pragma once
 
 /* clang-format off */
@@ -17,7 +17,8 @@
 	/* In a checkpoint: a stack's estimated live blocks, or with addr and size, a large one. */ \
 	X(38, heap_live, F(STACK, stack) F(UINT, allocs) F(UINT, bytes) F(ADDR, addr) F(UINT, size)) \
 	/* A process's heap is followed from here; it had prior_bytes of private memory already. */ \
-	X(39, heap_start, F(UINT, method) F(UINT, interval) F(UINT, prior_bytes)) \
+	X(39, heap_start, F(UINT, method) F(UINT, interval) F(UINT, prior_bytes) \
+			  F(UINT, flags)) \
 	/* \
 	 * A sampled memory access. data names a global with one FRAME_DATA frame. Any field but \
 	 * flags is 0 where unknown; latency is in cycles. \
@@ -30,13 +31,25 @@
 	/* tracer_start() or tracer_stop() turned the recording on or off. */ \
 	X(42, region, F(UINT, recording)) \
 	/* The stack of one of a few page faults in anonymous memory. */ \
-	X(100, touch, F(ADDR, addr) F(STACK, stack))
+	X(100, touch, F(ADDR, addr) F(STACK, stack)) \
+	/* \
+	 * An estimate of what a stack has allocated since its last such event, in blocks that have \
+	 * no events of their own, and of the change in its live ones. \
+	 */ \
+	X(112, heap_flow, F(STACK, stack) F(UINT, allocs) F(UINT, bytes) F(INT, live_allocs) \
+			  F(INT, live_bytes) F(UINT, min_size) F(UINT, max_size))
 /* clang-format on */
 
 enum heap_method {
 	HEAP_BY_PRELOAD = 1,
 	HEAP_BY_UPROBES,
 	HEAP_BY_AGENT,
+};
+
+/* Where a heap's heap_flow events come from. */
+enum heap_flag {
+	HEAP_IN_WINDOWS = 1, /* Traps were in place for only a part of the time. */
+	HEAP_FROM_GO = 2,    /* The memory profile that Go's runtime keeps. */
 };
 
 /* With neither READ nor WRITE, the sample gave no address, and the others may say why. */

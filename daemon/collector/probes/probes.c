@@ -30,7 +30,7 @@ struct probes {
 	unsigned warnings;
 	uint64_t review_time;
 	struct worker attacher;
-	/* These belong to the attacher's thread, or to the caller while that one is idle. */
+	pthread_mutex_t lock; /* Guards the next three. */
 	struct probed_files files;
 	struct bindings bindings;
 	struct map skipped;  /* By pid, what spec.skips said. */
@@ -151,10 +151,12 @@ static void job_run(void *arg, void *item, bool cancelled)
 	scoped_free struct job *job = item;
 	if (cancelled)
 		return;
+	pthread_mutex_lock(&probes->lock);
 	size_t made = probes->bindings.made;
 	probes_fail(probes, job_do(probes, job));
 	if (probes->bindings.made > made && __atomic_load_n(&probes->settled, __ATOMIC_RELAXED))
 		__atomic_store_n(&probes->late, true, __ATOMIC_RELAXED);
+	pthread_mutex_unlock(&probes->lock);
 }
 
 struct tracer_error *probes_create(struct collector *collector, const struct probe_spec *spec,
@@ -169,6 +171,7 @@ struct tracer_error *probes_create(struct collector *collector, const struct pro
 		.spec = *spec,
 		.everywhere = recording->all && !recording->restricted,
 		.attacher = { .run = job_run, .arg = probes },
+		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.files.channel = -1,
 		.files.setup.threads_only = recording_flag(recording, "no_children"),
 		.files.expects_patches = spec->gate,
@@ -229,6 +232,7 @@ struct tracer_error *probes_settle(struct probes *probes)
 {
 	const struct recording *recording = collector_recording(probes->collector);
 	worker_wait(&probes->attacher);
+	pthread_mutex_lock(&probes->lock);
 	int fd;
 	for (size_t i = 0; (fd = message_fd(&recording->request, probes->spec.name, i)) >= 0; i++) {
 		/* A short command may be gone before its mappings are looked at. */
@@ -241,6 +245,7 @@ struct tracer_error *probes_settle(struct probes *probes)
 		vec_for_each(&recording->descendants, pid)
 			probes_fail(probes, file_bind(probes, fd, *pid, 0));
 	}
+	pthread_mutex_unlock(&probes->lock);
 	__atomic_store_n(&probes->settled, true, __ATOMIC_RELAXED);
 	if (probes->spec.strict && probes->failure &&
 	    tracer_error_errno(probes->failure) != EOPNOTSUPP)
@@ -303,12 +308,28 @@ void probes_drain(struct probes *probes)
 	tracer_error_destroy(err);
 }
 
+uint64_t probes_switch(struct probes *probes, bool on)
+{
+	pthread_mutex_lock(&probes->lock);
+	uint64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	if (on)
+		probes_fail(probes, bindings_resume(&probes->bindings));
+	else
+		bindings_suspend(&probes->bindings);
+	pthread_mutex_unlock(&probes->lock);
+	return clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
+}
+
+void probes_hang_up(struct probes *probes)
+{
+	shutdown(probes->files.channel, SHUT_RDWR);
+}
+
 void probes_destroy(struct probes *probes)
 {
 	if (!probes)
 		return;
-	/* The attacher may be waiting for a writer that has stalled. */
-	shutdown(probes->files.channel, SHUT_RDWR);
+	probes_hang_up(probes);
 	worker_deinit(&probes->attacher);
 	bindings_deinit(&probes->bindings);
 	probed_files_deinit(&probes->files);

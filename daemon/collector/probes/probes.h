@@ -50,5 +50,12 @@ bool probes_exist(const struct probes *probes);
 bool probes_came_late(const struct probes *probes);
 /* In drain. Passes failures on as warnings, and has the files checked for changes. */
 void probes_drain(struct probes *probes);
+/*
+ * From any thread. Takes the probes out of every target, or puts them back, and waits until that is
+ * done. Gives the CPU time that it took.
+ */
+uint64_t probes_switch(struct probes *probes, bool on);
+/* Ends any wait for the writer, which may have stalled. No new file is probed after this. */
+void probes_hang_up(struct probes *probes);
 /* In deinit: detaches, which can be slow. Accepts NULL. */
 void probes_destroy(struct probes *probes);

@@ -1,6 +1,6 @@
 /* -e heap: attaches uprobes to allocators, and serves the hooks that targets have inside them. */
 #include "collector/probes/hook_trap.h"
-#include "collector/probes/probes.h"
+#include "collector/probes/pacer.h"
 #include "shared/heap_request.h"
 #include "sys/memfd.h"
 #include "sys/procfs.h"
@@ -16,6 +16,8 @@
 
 struct heap_source {
 	struct probes *probes;
+	struct pacer *pacer; /* NULL if the cost of traps is not bounded. */
+	bool in_gap, told_of_windows;
 	struct hook_trap trap;
 	int agent_trap;	   /* Or -1. */
 	uint32_t left_out; /* Atomic. The last process that another recording's agent has. */
@@ -60,6 +62,8 @@ static struct tracer_error *heap_prepare(struct collector *collector, void *stat
 
 	struct tracer_bpf *bpf = collector_bpf(collector);
 	bpf->rodata->heap_interval = heap_request_interval(recording);
+	bpf->rodata->heap_bounded = heap_request_overhead(recording) != HEAP_UNBOUNDED;
+	bpf->bss->heap_window = 1;
 	bpf_map__set_max_entries(bpf->maps.heap_sampled, SAMPLED_BLOCK_LIMIT);
 	const struct probe_spec spec = {
 		.name = HEAP_CHANNEL,
@@ -79,9 +83,14 @@ static struct tracer_error *heap_prepare(struct collector *collector, void *stat
 static struct tracer_error *heap_start(struct collector *collector, void *state)
 {
 	struct heap_source *heap = state;
-	if (heap->probes)
-		probes_start(heap->probes);
-	return NULL;
+	if (!heap->probes)
+		return NULL;
+	probes_start(heap->probes);
+	struct tracer_bpf *bpf = collector_bpf(collector);
+	const struct pacer_spec spec = { heap->probes,
+					 heap_request_overhead(collector_recording(collector)),
+					 &bpf->bss->heap_cost_ns, &bpf->bss->heap_window };
+	return spec.percent == HEAP_UNBOUNDED ? NULL : pacer_create(collector, &spec, &heap->pacer);
 }
 
 static void heap_observe(struct collector *collector, void *state, const struct tracer_event *event)
@@ -152,6 +161,42 @@ static struct tracer_error *heap_attached(struct collector *collector, void *sta
 	return heap->agent_trap < 0 ? NULL : agent_start(collector, heap);
 }
 
+static void edge_send(struct collector *collector, void *arg, uint32_t pid, uint32_t tid)
+{
+	const struct heap_source *heap = arg;
+	/* Without the edge, the writer would trust blocks whose frees are missed. */
+	struct heap_edge_record *edge = (void *)collector_reserve_wait(
+		collector, RAW_HEAP_EDGE, sizeof(*edge) - sizeof(edge->header));
+	if (!edge) {
+		collector_lost(collector, "heap", BUFFER_FULL_CURE, 1);
+		return;
+	}
+	clockid_t clock;
+	struct timespec used;
+	bool alive = !clock_getcpuclockid((pid_t)pid, &clock) && !clock_gettime(clock, &used);
+	edge->header.pid = pid;
+	edge->header.tid = tid;
+	edge->opens = !heap->in_gap;
+	edge->cpu_ns = alive ? nanoseconds_of(used) : 0;
+}
+
+static void windows_follow(struct collector *collector, struct heap_source *heap)
+{
+	bool open = pacer_is_open(heap->pacer);
+	if (open != heap->in_gap || !heap->attached || collector_stop_time(collector) != UINT64_MAX)
+		return;
+	heap->in_gap = !open;
+	collector_each_process(collector, edge_send, heap);
+	if (heap->told_of_windows)
+		return;
+	heap->told_of_windows = true;
+	collector_warn(
+		collector,
+		"traps on every malloc and free would take over %u%% of the time, so they are "
+		"set only for moments; --heap-overhead %d keeps them, at any cost",
+		heap_request_overhead(collector_recording(collector)), HEAP_UNBOUNDED);
+}
+
 static struct tracer_error *heap_drain(struct collector *collector, void *state)
 {
 	struct heap_source *heap = state;
@@ -159,6 +204,8 @@ static struct tracer_error *heap_drain(struct collector *collector, void *state)
 		return NULL;
 	probes_drain(heap->probes);
 	left_out_tell(collector, heap);
+	if (heap->pacer)
+		windows_follow(collector, heap);
 	if (heap->told_of_gap || !probes_came_late(heap->probes))
 		return NULL;
 	heap->told_of_gap = true;
@@ -179,6 +226,7 @@ static void heap_stop(struct collector *collector, void *state)
 static void heap_deinit(struct collector *collector, void *state)
 {
 	struct heap_source *heap = state;
+	pacer_destroy(heap->pacer);
 	probes_destroy(heap->probes);
 	hook_trap_deinit(&heap->trap);
 	vec_deinit(&heap->earlier);

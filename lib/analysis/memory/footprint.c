@@ -179,6 +179,8 @@ static struct tracer_error *on_heap(struct footprints *all, struct footprint *fo
 	TRY(heap_state_event(&all->heap, event));
 	footprint->heap_followed = true;
 	footprint->live += all->heap.held_bytes - before;
+	if (event->kind == EVENT_heap_start)
+		footprint->heap_flags |= (unsigned)event->heap_start.flags;
 	/* What a checkpoint restates comes after this. */
 	if (event->kind == EVENT_heap_start && (event->flags & EVENT_CHECKPOINT))
 		footprint->live = 0;

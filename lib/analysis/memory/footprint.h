@@ -40,6 +40,8 @@ struct footprint {
 	char comm[COMM_SIZE];
 	unsigned flags;	    /* Of its last survey: enum resident_flag. */
 	bool heap_followed; /* With from_exec, every block of it. */
+	unsigned
+		heap_flags; /* enum heap_flag: with any, the live blocks are not all of malloc's. */
 	bool from_exec;
 	bool finished; /* It ended of its own accord. */
 	struct series private_bytes, live_bytes;

@@ -93,7 +93,12 @@ static void rise_describe(const struct memory_walk *walk, enum rise rise, struct
 	};
 	rows_fact(rows, "resident_rise_bytes", NULL, CELL_BYTES,
 		  cell_number_if(walk->resident.known, walk->resident.rise));
-	if (rise != RISE_NONE)
+	if (rise == RISE_UNSEEN && (walk->heap.flags & HEAP_IN_WINDOWS))
+		rows_note(rows,
+			  "Resident memory grew by %s, mostly outside the blocks that were seen. "
+			  "`report rss` shows where.",
+			  human_size(walk->resident.rise).text);
+	else if (rise != RISE_NONE)
 		rows_note(rows, "Resident memory grew by %s%s",
 			  human_size(walk->resident.rise).text, explanations[rise]);
 }
@@ -103,10 +108,12 @@ static void site_add(const struct memory_walk *walk, const struct heap_site *sit
 {
 	struct caller caller = stack_caller_past_wrappers(walk->heap.reader, site->stack, wrappers);
 	uint64_t accesses = site->reads + site->writes;
-	bool sized = site->allocs > 0, timed = site->lifetimes > 0;
+	/* A window's end cuts the lives of its blocks short. */
+	bool whole = !site->has_flows && !(walk->heap.flags & HEAP_IN_WINDOWS);
+	bool sized = site->allocs > 0, timed = whole && site->lifetimes > 0;
 	bool touched = walk->samples || walk->exact_accesses;
 	/* The block before a sampled one is seldom known. */
-	bool exact = walk->heap.interval <= 1;
+	bool exact = whole && walk->heap.interval <= 1;
 	double growth = heap_site_growth(&walk->heap, site);
 	if (rise == RISE_FREED_AT_EXIT)
 		growth = MAX(growth, heap_site_growth_at_peak(&walk->heap, site));
@@ -117,9 +124,11 @@ static void site_add(const struct memory_walk *walk, const struct heap_site *sit
 		 cell_estimate(site->allocs), cell_estimate(site->bytes),
 		 cell_number_if(sized, site->min_size), cell_mean(site->bytes, site->allocs),
 		 cell_number_if(sized, site->max_size), cell_number_if(timed, site->min_lifetime),
-		 cell_mean(site->lifetime_sum, site->lifetimes),
-		 cell_number_if(timed, site->max_lifetime), cell_estimate(site->temporary),
-		 cell_estimate(site->migrated), cell_number_if(exact, site->overlapped),
+		 cell_mean(site->lifetime_sum, timed ? site->lifetimes : 0),
+		 cell_number_if(timed, site->max_lifetime),
+		 cell_number_if(whole, rounded(site->temporary)),
+		 cell_number_if(whole, rounded(site->migrated)),
+		 cell_number_if(exact, site->overlapped),
 		 cell_number_if(exact, site->same_alloc_cpu),
 		 cell_number_if(exact, site->same_free_cpu), cell_number_if(touched, accesses),
 		 cell_number_if(touched, site->reads), cell_number_if(touched, site->writes),
@@ -169,7 +178,15 @@ static void totals_add(const struct heap_state *heap, struct rows *rows)
 		  cell_number_if(heap->peak_time, heap->peak_time));
 	rows_fact(rows, "prior_bytes", NULL, CELL_BYTES, cell_number(heap->prior_bytes));
 	rows_fact(rows, "interval", NULL, CELL_BYTES, cell_number(heap->interval));
-	if (heap->interval > 1)
+	rows_fact(rows, "in_windows", NULL, CELL_FLAG,
+		  cell_number(!!(heap->flags & HEAP_IN_WINDOWS)));
+	if (heap->flags & HEAP_IN_WINDOWS)
+		rows_note(
+			rows,
+			"Scaled up from the moments in which traps were set: trust the shares, "
+			"for the totals may be off by several times. Live is only the growth that "
+			"resident memory confirms.");
+	else if (heap->interval > 1)
 		rows_note(rows,
 			  "Estimated from one sample in every %s allocated; "
 			  "`record --heap-interval 1` is exact.",

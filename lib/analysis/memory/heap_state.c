@@ -173,6 +173,15 @@ static void process_end(struct heap_state *heap, const struct process_heap *proc
 	}
 }
 
+/* With windows, blocks that were freed unseen look live: a heap that has gone idle must not grow.
+ */
+static void busy_time_advance(struct heap_state *heap, uint64_t time)
+{
+	uint64_t gap = heap->last_alloc_time ? time - MIN(heap->last_alloc_time, time) : 0;
+	heap->busy_time += heap->flags & HEAP_IN_WINDOWS ? gap : MIN(gap, IDLE_GAP_NS);
+	heap->last_alloc_time = time;
+}
+
 static void alloc_count(struct heap_state *heap, const struct heap_block *block)
 {
 	struct heap_site *site = block->site;
@@ -182,9 +191,7 @@ static void alloc_count(struct heap_state *heap, const struct heap_block *block)
 	site->max_size = MAX(site->max_size, block->size);
 	site->overlapped += site->previous != NULL;
 	site->same_alloc_cpu += block->cpu != TRACER_NO_CPU && block->cpu == site->alloc_cpu;
-	heap->busy_time += MIN(block->time - heap->last_alloc_time, IDLE_GAP_NS) *
-			   (heap->last_alloc_time != 0);
-	heap->last_alloc_time = block->time;
+	busy_time_advance(heap, block->time);
 }
 
 static bool on_alloc(struct heap_state *heap, const struct tracer_event *event)
@@ -260,20 +267,54 @@ static void on_free(struct heap_state *heap, const struct tracer_event *event)
 		block_remove(process, block);
 }
 
-static bool on_live(struct heap_state *heap, const struct tracer_event *event)
+/* Changes the live blocks that are known only as sums. NULL when memory runs out. */
+static struct heap_site *sums_change(struct heap_state *heap, const struct tracer_event *event,
+				     uint64_t stack, double allocs, double bytes)
 {
-	const struct event_heap_live *live = &event->heap_live;
-	struct heap_site *site = site_get(heap, (uint32_t)live->stack);
+	struct heap_site *site = site_get(heap, (uint32_t)stack);
 	struct process_heap *process =
 		site ? map_get_zeroed(&heap->processes, event->pid, sizeof(*process)) : NULL;
 	struct restated *sums =
 		process ? map_get_zeroed(&process->restated, site->stack, sizeof(*sums)) : NULL;
 	if (!sums)
-		return false;
+		return NULL;
+	allocs = MAX(allocs, -sums->allocs);
+	bytes = MAX(bytes, -sums->bytes);
 	heap->last_site = sums->site = site;
-	sums->allocs += (double)live->allocs;
-	sums->bytes += (double)live->bytes;
-	site_change(heap, site, event->time, (double)live->allocs, (double)live->bytes);
+	sums->allocs += allocs;
+	sums->bytes += bytes;
+	site_change(heap, site, event->time, allocs, bytes);
+	return site;
+}
+
+static bool on_flow(struct heap_state *heap, const struct tracer_event *event)
+{
+	const struct event_heap_flow *flow = &event->heap_flow;
+	bool counts = in_range(heap, event->time);
+	if (counts)
+		busy_time_advance(heap, event->time);
+	struct heap_site *site =
+		sums_change(heap, event, flow->stack, (double)(int64_t)flow->live_allocs,
+			    (double)(int64_t)flow->live_bytes);
+	if (!site)
+		return false;
+	site->has_flows = true;
+	if (!counts || !flow->allocs)
+		return true;
+	site->allocs += (double)flow->allocs;
+	site->bytes += (double)flow->bytes;
+	site->min_size = MIN(site->min_size, flow->min_size);
+	site->max_size = MAX(site->max_size, flow->max_size);
+	return true;
+}
+
+static bool on_live(struct heap_state *heap, const struct tracer_event *event)
+{
+	const struct event_heap_live *live = &event->heap_live;
+	struct heap_site *site =
+		sums_change(heap, event, live->stack, (double)live->allocs, (double)live->bytes);
+	if (!site)
+		return false;
 	struct heap_block block = { .addr = live->addr, .size = live->size, .site = site };
 	return !live->addr || block_add(heap, event->pid, block);
 }
@@ -308,7 +349,10 @@ struct tracer_error *heap_state_event(struct heap_state *heap, const struct trac
 		on_free(heap, event);
 	} else if (event->kind == EVENT_heap_live) {
 		done = !selected || on_live(heap, event);
+	} else if (event->kind == EVENT_heap_flow) {
+		done = !selected || on_flow(heap, event);
 	} else if (event->kind == EVENT_heap_start) {
+		heap->flags |= selected ? (unsigned)event->heap_start.flags : 0;
 		heap->interval = MAX(heap->interval, event->heap_start.interval);
 		if (selected && event->heap_start.method < ARRAY_SIZE(heap->method_pids))
 			heap->method_pids[event->heap_start.method] = event->pid;
@@ -327,6 +371,8 @@ struct tracer_error *heap_state_event(struct heap_state *heap, const struct trac
 
 void heap_state_finish(struct heap_state *heap)
 {
+	if (heap->flags & HEAP_IN_WINDOWS)
+		busy_time_advance(heap, reader_to_ns(heap->reader));
 	map_for_each(&heap->processes, entry)
 		process_end(heap, entry->pointer, reader_to_ns(heap->reader));
 	processes_destroy(heap);

@@ -6,7 +6,7 @@
 
 #define HEAP_KINDS                                                                  \
 	(KIND_BIT(EVENT_alloc) | KIND_BIT(EVENT_free) | KIND_BIT(EVENT_heap_live) | \
-	 KIND_BIT(EVENT_heap_start))
+	 KIND_BIT(EVENT_heap_start) | KIND_BIT(EVENT_heap_flow))
 #define HEAP_STATE_KINDS \
 	(HEAP_KINDS | KIND_BIT(EVENT_exec) | KIND_BIT(EVENT_exit) | KIND_BIT(EVENT_drop))
 
@@ -20,6 +20,7 @@ struct heap_site {
 	double lifetimes, lifetime_sum; /* A live block counts with its age at the end. */
 	uint64_t min_lifetime, max_lifetime;
 	uint64_t overlapped, same_alloc_cpu, same_free_cpu, reads, writes;
+	bool has_flows; /* Some of its blocks are known only as sums. */
 	/* Of all blocks, however old. Those of a process that ends in range stay live, not held. */
 	double live_allocs, live_bytes, held_bytes, peak_bytes;
 	/* Private. */
@@ -45,6 +46,7 @@ struct heap_state {
 	uint64_t interval, prior_bytes;		 /* interval is 0 if the heap was not recorded. */
 	uint32_t method_pids[HEAP_BY_AGENT + 1]; /* By enum heap_method: one that had it, or 0. */
 	const struct heap_site *last_site;	 /* Of the latest block to be added or restated. */
+	unsigned flags; /* Of all processes: enum heap_flag. */
 	/* Private. */
 	struct map sites_by_stack, processes;
 	uint64_t peak_serial, busy_time, last_alloc_time, last_time;

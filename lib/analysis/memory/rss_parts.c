@@ -112,7 +112,7 @@ void breakdown_refine(struct breakdown *breakdown, struct footprint *footprint,
 		map_for_each(&footprint->arenas, arena)
 			arenas += arena->value;
 	move(breakdown, PART_OTHER, PART_PYTHON, arenas ?: rounded(strays.python));
-	if (!footprint->heap_followed)
+	if (!footprint->heap_followed || footprint->heap_flags)
 		return;
 	move(breakdown, PART_OTHER, PART_MALLOC_LIVE, rounded(strays.mapped));
 	move(breakdown, PART_MALLOC, PART_MALLOC_LIVE,

@@ -42,6 +42,7 @@ ALLOCATORS = dict(
 )
 CASES = workload("heap_cases")
 ATTACHED = [pytest.param("agent", marks=needs_agent), "uprobes"]
+UNBOUNDED = ("--heap-overhead", "100")
 GAP = "what it allocates until then is not counted"
 
 
@@ -223,7 +224,7 @@ def test_sampled_estimates_are_within_a_tenth(trace, method):
     else:
         with running(CASES, "volumes", "wait") as target:
             target.stdout.readline()
-            with recording(trace, "-e", "heap", "--buffer", "32M", "-p", target.pid):
+            with recording(trace, "-e", "heap", *UNBOUNDED, "--buffer", "32M", "-p", target.pid):
                 tell(target)
     found = totals(trace)
     for name, allocs in dict(small_blocks=131072, large_blocks=2048).items():
@@ -235,7 +236,7 @@ def test_sampled_estimates_are_within_a_tenth(trace, method):
 def test_a_leak_ranks_before_a_larger_cache(trace, interval):
     with running(CASES, "leak") as target:
         target.stdout.readline()
-        options = ["-e", "heap", "--heap-interval", interval, "--buffer", "32M"]
+        options = ["-e", "heap", "--heap-interval", interval, *UNBOUNDED, "--buffer", "32M"]
         with recording(trace, *options, "-p", target.pid):
             assert tell(target) == "done"
     heap = report(trace, "heap")

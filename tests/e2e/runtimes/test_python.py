@@ -187,7 +187,7 @@ def test_heap_of_a_command(python, trace):
 def test_heap_of_a_running_process(python, trace):
     with running(python, SCENES, "pause", "heap", "pause") as scenes:
         scenes.stdout.readline()
-        with recording(trace, "-e", "heap", "-p", scenes.pid):
+        with recording(trace, "-e", "heap", "--heap-overhead", 100, "-p", scenes.pid):
             tell(scenes)
         assert_heap(python, trace, json.loads(tell(scenes))["heap"])
 

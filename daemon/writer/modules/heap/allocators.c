@@ -1,7 +1,9 @@
 #include "writer/modules/heap/allocators.h"
 
+#include "base/cursor.h"
 #include "base/util.h"
 #include "probes/allocators.h"
+#include "probes/sites.h"
 #include "symbols/fde_ranges.h"
 
 #define TAIL_CALL_DEPTH 3
@@ -69,10 +71,41 @@ static void returns_add(struct allocator *allocator, uint64_t address, unsigned 
 	}
 }
 
+static bool code_find(void *arg, uint64_t address, struct code_range *ret)
+{
+	const struct allocator *allocator = arg;
+	const struct range *function = ranges_find(&allocator->functions, address);
+	uint64_t offset;
+	if (!function || !elf_file_offset(&allocator->file, function->start, &offset))
+		return false;
+	*ret = (struct code_range){ function->start,
+				    elf_file_bytes(&allocator->file, offset,
+						   function->end - function->start) };
+	return true;
+}
+
+/* It needs no return probe, so its own can go on an instruction that is cheaper to trap. */
+static void free_add(struct allocator *allocator, uint64_t address)
+{
+	scoped(call_sites_deinit) struct call_sites sites = { code_find, allocator };
+	struct code_range range;
+	struct instruction insn = { 0 };
+	if (code_find(allocator, address, &range) && range.start == address) {
+		tracer_error_destroy(call_sites_add(&sites, address, 1, SITE_ENTRY));
+		map_for_each(&sites.cookies, entry)
+			if (entry->value & SITE_ENTRY)
+				address = entry->key;
+		struct cursor cur = cursor_of(range.code);
+		cursor_take(&cur, address - range.start);
+		arch_native()->decode(cursor_take(&cur, cursor_left(&cur)), address, &insn);
+	}
+	site_add(allocator, address, HEAP_PROGRAM_FREE, insn.emulated ? 0 : HEAP_FREE_IS_STEPPED);
+}
+
 static void function_add(struct allocator *allocator, uint64_t address, enum heap_signature like)
 {
 	if (like == HEAP_LIKE_FREE) {
-		site_add(allocator, address, HEAP_PROGRAM_FREE, 0);
+		free_add(allocator, address);
 		return;
 	}
 	site_add(allocator, address, HEAP_PROGRAM_ENTER, like);
@@ -98,8 +131,8 @@ static struct tracer_error *sites_find(int fd, probe_plan *plan)
 		return tracer_error_create(-ENOTSUP,
 					   "the heap of 32-bit programs cannot be followed");
 
+	fde_ranges_read(&allocator.file, &allocator.functions);
 	if (kind == ALLOCATOR_WITH_OPERATORS) {
-		fde_ranges_read(&allocator.file, &allocator.functions);
 		if (!symtab_add_stubs(&allocator.symbols, &allocator.file) ||
 		    !symtab_finish(&allocator.symbols))
 			return tracer_error_nomem();

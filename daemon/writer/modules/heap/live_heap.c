@@ -82,6 +82,116 @@ bool live_heap_alloc(struct live_heap *heap, struct writer *writer, const struct
 	return size < LARGE_BLOCK || map_insert(&heap->large, addr);
 }
 
+void live_site_flow(struct live_site *site, uint64_t size, double allocated, double kept)
+{
+	site->kept.allocs += kept;
+	site->kept.bytes += kept * (double)size;
+	if (allocated <= 0)
+		return;
+	site->min_size = site->allocated.allocs > 0 ? MIN(site->min_size, size) : size;
+	site->max_size = site->allocated.allocs > 0 ? MAX(site->max_size, size) : size;
+	site->allocated.allocs += allocated;
+	site->allocated.bytes += allocated * (double)size;
+}
+
+/* Gives the whole number by which *told has to change, so that rounding never adds up. */
+static uint64_t change_tell(double *told, double value)
+{
+	uint64_t change = rounded(value) - rounded(*told);
+	*told = (double)rounded(value);
+	return change;
+}
+
+void live_heap_emit_flows(struct live_heap *heap, struct writer *writer, const struct record *place)
+{
+	map_for_each(&heap->sites, entry) {
+		struct live_site *site = entry->pointer;
+		if (!site)
+			continue;
+		struct tracer_event event;
+		event_begin(&event, place, EVENT_heap_flow);
+		struct event_heap_flow *flow = &event.heap_flow;
+		*flow = (struct event_heap_flow){
+			.stack = site->stack,
+			.allocs = rounded(site->allocated.allocs),
+			.bytes = rounded(site->allocated.bytes),
+			.live_allocs = change_tell(&site->kept_told.allocs, site->kept.allocs),
+			.live_bytes = change_tell(&site->kept_told.bytes, site->kept.bytes),
+			.min_size = site->min_size,
+			.max_size = site->max_size,
+		};
+		site->allocated = (struct heap_sums){ 0 };
+		if (flow->allocs || flow->bytes || flow->live_allocs || flow->live_bytes)
+			writer_emit(writer, &event);
+	}
+}
+
+void live_heap_flag(struct live_heap *heap, struct writer *writer, const struct record *place,
+		    unsigned flag)
+{
+	if (heap->start.flags & flag)
+		return;
+	heap->start.flags |= flag;
+	struct tracer_event event;
+	event_begin(&event, place, EVENT_heap_start);
+	event.heap_start = heap->start;
+	event.heap_start.prior_bytes = 0; /* Readers add them up. */
+	writer_emit(writer, &event);
+}
+
+struct heap_sums live_heap_followed(const struct live_heap *heap)
+{
+	struct heap_sums sums = { 0 };
+	map_for_each(&heap->sites, entry) {
+		const struct live_site *site = entry->pointer;
+		sums.allocs += site && site->blocks ? site->allocs : 0;
+		sums.bytes += site && site->blocks ? site->bytes : 0;
+	}
+	return sums;
+}
+
+struct heap_sums live_heap_kept(const struct live_heap *heap)
+{
+	struct heap_sums sums = { 0 };
+	map_for_each(&heap->sites, entry) {
+		const struct live_site *site = entry->pointer;
+		sums.allocs += site ? site->kept.allocs : 0;
+		sums.bytes += site ? site->kept.bytes : 0;
+	}
+	return sums;
+}
+
+void live_heap_scale_kept(struct live_heap *heap, double share)
+{
+	map_for_each(&heap->sites, entry) {
+		struct live_site *site = entry->pointer;
+		if (site)
+			site->kept = (struct heap_sums){ share * site->kept.allocs,
+							 share * site->kept.bytes };
+	}
+}
+
+bool live_heap_release(struct live_heap *heap, struct writer *writer, const struct record *place,
+		       double share)
+{
+	scoped_vec VEC(uint64_t) addresses = { 0 };
+	map_for_each(&heap->blocks, entry) {
+		const struct live_block *block = &heap->pool.items[entry->value - 1];
+		if (!vec_push(&addresses, entry->key))
+			return false;
+		live_site_flow(block->site, block->size, 0,
+			       share * heap_weight(block->size, heap->interval));
+	}
+	vec_for_each(&addresses, addr)
+		live_heap_free(heap, writer, place, *addr, UINT64_MAX);
+	return true;
+}
+
+static bool site_is_live(const struct live_site *site)
+{
+	return site->blocks || site->kept_told.allocs > 0 || site->kept_told.bytes > 0;
+}
+
 /* Keeps the sites that have blocks, under their new ids. Old ids that differ give new ones that do.
  */
 static bool sites_carry(struct live_heap *heap, struct encoder *encoder)
@@ -90,7 +200,7 @@ static bool sites_carry(struct live_heap *heap, struct encoder *encoder)
 	bool done = true;
 	map_for_each(&heap->sites, old) {
 		struct live_site *site = old->pointer;
-		if (!site || !(site->blocks || site->pins)) {
+		if (!site || !(site_is_live(site) || site->pins)) {
 			free(site);
 			continue;
 		}
@@ -125,12 +235,12 @@ bool live_heap_checkpoint(struct live_heap *heap, struct writer *writer, uint32_
 	event.kind = EVENT_heap_live;
 	map_for_each(&heap->sites, entry) {
 		const struct live_site *site = entry->pointer;
-		if (!site->blocks)
+		if (!site_is_live(site))
 			continue;
 		event.heap_live = (struct event_heap_live){
 			.stack = site->stack,
-			.allocs = rounded(site->allocs),
-			.bytes = rounded(site->bytes),
+			.allocs = rounded(site->allocs + site->kept_told.allocs),
+			.bytes = rounded(site->bytes + site->kept_told.bytes),
 		};
 		encoder_add(encoder, &event);
 	}

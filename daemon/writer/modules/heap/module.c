@@ -11,6 +11,7 @@
 #include "wire/hook_trap.h"
 #include "writer/modules/heap/allocators.h"
 #include "writer/modules/heap/live_heap.h"
+#include "writer/modules/heap/windows.h"
 #include "writer/modules/stacks.h"
 
 #define SENT_BYTES_LIMIT (256 * MIB) /* Of all the stacks that the library has sent. */
@@ -30,6 +31,7 @@ struct sent_stack {
 
 struct heap_process {
 	struct live_heap live;
+	struct heap_windows windows;
 	struct map stacks; /* By key. */
 	bool started;	   /* Else it has exec'd, and nothing has been heard from it. */
 	char comm[COMM_SIZE];
@@ -69,6 +71,7 @@ static struct heap_process *process_get(struct heap *heap, uint32_t pid)
 		heap_fail(heap->writer);
 		return NULL;
 	}
+	process->windows.live = &process->live;
 	process->live.pid = pid;
 	process->live.interval = process->live.start.interval = heap->interval;
 	process->live.start.method = heap->preloads ? HEAP_BY_PRELOAD : HEAP_BY_UPROBES;
@@ -127,6 +130,7 @@ static void stacks_forget(struct heap *heap, struct heap_process *process, uint6
 static void process_destroy(struct heap *heap, struct heap_process *process)
 {
 	stacks_forget(heap, process, UINT64_MAX);
+	heap_windows_deinit(&process->windows);
 	live_heap_deinit(&process->live);
 	free(process);
 }
@@ -234,7 +238,9 @@ static bool start_at_allocators_caller(const struct record *record, struct stack
 	if (record->kind == RAW_HEAP_TRAP)
 		return snapshot_leave_frame(snapshot,
 					    ((const struct heap_trap_record *)record)->frame);
-	if (((const struct heap_alloc_record *)record)->stack_key == HEAP_TAKEN_AT_RET)
+	if (record->kind == RAW_HEAP_CALL
+		    ? ((const struct heap_call_record *)record)->flags & HEAP_CALL_AT_RET
+		    : ((const struct heap_alloc_record *)record)->stack_key == HEAP_TAKEN_AT_RET)
 		return snapshot_return(snapshot);
 	return snapshot->ip_is_return = true;
 }
@@ -274,6 +280,58 @@ static void on_resize(struct writer *writer, void *state, const struct record *r
 	struct heap_process *process = process_of(state, &header);
 	if (process)
 		live_heap_free(&process->live, writer, &header, resize->value, resize->began);
+}
+
+static void on_call(struct writer *writer, void *state, const struct record *record)
+{
+	const struct heap_call_record *call = (const void *)record;
+	struct record header = *record;
+	struct heap_process *process = process_of(state, &header);
+	if (!process)
+		return;
+	bool has_stack = call->flags & HEAP_CALL_HAS_STACK;
+	struct live_site *site =
+		has_stack ? live_heap_site(&process->live, writer_stack(writer, record)) : NULL;
+	if ((has_stack && !site) || !heap_windows_call(&process->windows, call, site))
+		heap_fail(writer);
+}
+
+static void on_edge(struct writer *writer, void *state, const struct record *record)
+{
+	struct heap *heap = state;
+	struct heap_process *process = map_get(&heap->processes, record->pid);
+	if (process && process->started && process->live.start.method == HEAP_BY_UPROBES &&
+	    !heap_windows_edge(&process->windows, writer, (const void *)record))
+		heap_fail(writer);
+}
+
+/* The model has yet to take an exit, so the process's last events can still be emitted. */
+static bool on_windows_event(struct writer *writer, void *state, struct tracer_event *event)
+{
+	struct heap *heap = state;
+	struct heap_process *process = map_get(&heap->processes, event->pid);
+	const struct process *known = model_process(writer_model(writer), event->pid);
+	if (!process || !known)
+		return true;
+	struct record place = { event->time, event->pid, event->tid, .cpu = RECORD_NO_CPU };
+	if (event->kind == EVENT_exit && known->threads == 1)
+		heap_windows_finish(&process->windows, writer, &place);
+	else if (event->kind != EVENT_exit)
+		heap_windows_observe(&process->windows, event);
+	return true;
+}
+
+/* Calls fn for each process that is still there, with a place for events. */
+static void windows_visit(struct heap *heap, uint64_t time,
+			  void (*fn)(struct heap_windows *, struct writer *, const struct record *))
+{
+	map_for_each(&heap->processes, entry) {
+		struct heap_process *process = entry->pointer;
+		struct record place = { time, process->live.pid, process->windows.tid,
+					.cpu = RECORD_NO_CPU };
+		if (model_task(writer_model(heap->writer), place.tid))
+			fn(&process->windows, heap->writer, &place);
+	}
 }
 
 static void on_start(struct writer *writer, void *state, const struct record *record)
@@ -378,6 +436,7 @@ static bool ring_take(void *arg, uint32_t shard, struct record *record)
 static void heap_poll(struct writer *writer, void *state)
 {
 	struct heap *heap = state;
+	windows_visit(heap, writer_time(writer), heap_windows_poll);
 	if (!heap->preloads)
 		probe_plan_serve(writer, HEAP_CHANNEL, allocators_plan, &heap->planner);
 	if (!heap->ring.ring)
@@ -427,6 +486,7 @@ static void heap_checkpoint(struct writer *writer, void *state, uint64_t time)
 static void heap_finish(struct writer *writer, void *state, uint64_t time)
 {
 	struct heap *heap = state;
+	windows_visit(heap, time, heap_windows_finish);
 	map_for_each(&heap->processes, entry)
 		unfollowed_warn(heap, entry->pointer);
 }
@@ -447,6 +507,12 @@ static struct tracer_error *heap_init(struct writer *writer, void *state, bool *
 	writer_handle(writer, RAW_HEAP_RESIZE, on_resize, heap);
 	writer_handle(writer, RAW_HEAP_START, on_start, heap);
 	writer_handle(writer, RAW_HEAP_TRAP, on_trap, heap);
+	writer_handle(writer, RAW_HEAP_CALL, on_call, heap);
+	writer_handle(writer, RAW_HEAP_EDGE, on_edge, heap);
+	writer_screen(writer,
+		      KIND_BIT(EVENT_resident) | KIND_BIT(EVENT_usage) | KIND_BIT(EVENT_exit),
+		      on_windows_event, heap);
+	stacks_set_start(writer, RAW_HEAP_CALL, start_at_allocators_caller);
 	stacks_set_start(writer, RAW_HEAP_ALLOC, start_at_allocators_caller);
 	stacks_set_start(writer, RAW_HEAP_TRAP, start_at_allocators_caller);
 	writer_observe(writer,

@@ -80,7 +80,8 @@ static bool pages_leak(const struct footprints *all, const struct footprint *foo
 	if (footprint->finished || leak->climb.bytes < LEAST_RESIDENT_BYTES)
 		return false;
 	/* The blocks do not climb, so this is fragmentation. */
-	if (footprint->heap_followed && (leak->part == PART_MALLOC || leak->part == PART_COUNT))
+	if (footprint->heap_followed && !footprint->heap_flags &&
+	    (leak->part == PART_MALLOC || leak->part == PART_COUNT))
 		return false;
 	if (!footprint_is_managed(all, footprint))
 		return true;
