@@ -25,3 +25,5 @@ struct go_part {
 	__u64 stack_low, stack_high, sp, pc; /* The goroutine's. */
 	__u64 system_sp;		     /* Where the thread last left g0. */
 };
+
+#define GO_DEFAULT_HEAP_INTERVAL (512 << 10) /* Of runtime.MemProfileRate. */

@@ -22,6 +22,12 @@ enum runtime_request_kind {
 	 * reply's error is minus our number for that thread, or ESRCH.
 	 */
 	RUNTIME_FIND_THREAD,
+	/*
+	 * For such a process, and only with -e heap: the word at `address` goes from 0 to
+	 * GO_DEFAULT_HEAP_INTERVAL, or back. Any other value stays.
+	 */
+	RUNTIME_START_GO_SAMPLING,
+	RUNTIME_STOP_GO_SAMPLING,
 };
 
 struct runtime_request {
@@ -29,5 +35,6 @@ struct runtime_request {
 	uint32_t kind;
 	uint32_t pid, tid; /* The main thread may have exited, so a live one is named. */
 	uint32_t unused;
+	uint64_t address;
 	struct runtime_plan plan;
 };

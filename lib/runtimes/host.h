@@ -23,6 +23,7 @@ struct runtime_host {
 	void (*name_late)(struct runtime_process *process, struct bytes names);
 	void (*warn)(struct runtime_host *host, const char *text);
 	uint32_t (*find_thread)(struct runtime_process *process, uint32_t inner_tid);
+	bool (*switch_go_sampling)(struct runtime_process *process, uint64_t address, bool on);
 	struct function_table functions;
 	struct runtime_pause pause; /* What the last note told of, until the host takes it. */
 	uint64_t tasks_limit_ns;    /* For listing one process's; 0 for the default. */

@@ -137,6 +137,11 @@ void runtime_paused(struct runtime_process *process, const char *collector, uint
 	snprintf(pause->collector, sizeof(pause->collector), "%s", collector);
 }
 
+bool runtime_switch_go_sampling(struct runtime_process *process, uint64_t address, bool on)
+{
+	return process->host->switch_go_sampling(process, address, on);
+}
+
 uint32_t runtime_find_thread(struct runtime_process *process, uint32_t inner_tid)
 {
 	return process->host->find_thread ? process->host->find_thread(process, inner_tid) : 0;

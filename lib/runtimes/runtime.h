@@ -66,6 +66,18 @@ struct awaited_lock {
 	uint32_t owner_tid;	       /* 0 if it is free, or its owner is not known. */
 };
 
+/* What a runtime has sampled of one stack's blocks of one size, since the program began. */
+struct runtime_heap_site {
+	uint64_t key;
+	uint64_t size, interval; /* As in an alloc event. */
+	uint64_t allocs, live;	 /* Samples. */
+	/* Return addresses, the innermost first. Only the first time that the key is listed. */
+	const uint64_t *frames;
+	size_t frame_count;
+};
+
+typedef void runtime_heap_fn(void *arg, const struct runtime_heap_site *site);
+
 /* Every hook but attach may be NULL. */
 struct runtime_ops {
 	enum runtime_id id;
@@ -124,6 +136,9 @@ struct runtime_ops {
 	/* At the end and before a snapshot: calls runtime_task_begin() for each task. */
 	void (*list_tasks)(struct runtime_process *process, void *state,
 			   struct runtime_tasks *tasks);
+	/* Now and then, with -e heap. False unless fn has seen every site. */
+	bool (*list_heap)(struct runtime_process *process, void *state, runtime_heap_fn *fn,
+			  void *arg);
 };
 
 REGISTRY_DECLARE(runtimes, struct runtime_ops);
@@ -179,6 +194,9 @@ bool runtime_read_file(struct runtime_process *process, uint64_t address, void *
  * it at once, and an exec ends it. See bpf/runtime.h.
  */
 void runtime_set_plan(struct runtime_process *process, const void *plan, size_t size);
+
+/* Changes Go's MemProfileRate, at this address, from 0 to its default or back. */
+bool runtime_switch_go_sampling(struct runtime_process *process, uint64_t address, bool on);
 
 /* The stack. Frames past the depth limit are dropped, and the stack is marked as cut. */
 

@@ -9,6 +9,7 @@
 #include "wire/user_ring.h"
 
 #define SAMPLED_BLOCK_LIMIT (1 << 18)
+#define RUNTIME_WAIT_NS (2 * SEC) /* For the writer to recognise a Go program. */
 #define BUSY_ROUND_NS (4 * MSEC)
 #define NO_ALLOCATOR                                                               \
 	"-e heap found no malloc to follow: the program is 32-bit, is static and " \
@@ -23,7 +24,7 @@ struct heap_source {
 	uint32_t left_out; /* Atomic. The last process that another recording's agent has. */
 	bool told_of_left_out;
 	VEC(uint32_t) earlier; /* Processes that were running before the attach. */
-	bool attached, told_of_gap;
+	bool attached, told_of_gap, judged;
 };
 
 static bool has_agent(const struct heap_source *heap, uint32_t pid)
@@ -153,9 +154,6 @@ static struct tracer_error *heap_attached(struct collector *collector, void *sta
 			bpf_program__fd(collector_bpf(collector)->progs.heap_trap));
 	TRY(probes_settle(heap->probes));
 	left_out_tell(collector, heap);
-	if (!probes_exist(heap->probes) && heap->earlier.count && heap->agent_trap < 0 &&
-	    !heap->told_of_left_out)
-		collector_warn(collector, NO_ALLOCATOR);
 	vec_for_each(&heap->earlier, pid)
 		prior_memory_send(collector, *pid, has_agent(heap, *pid));
 	return heap->agent_trap < 0 ? NULL : agent_start(collector, heap);
@@ -197,12 +195,24 @@ static void windows_follow(struct collector *collector, struct heap_source *heap
 		heap_request_overhead(collector_recording(collector)), HEAP_UNBOUNDED);
 }
 
+/* The writer reads Go's heap by itself. */
+static void allocator_judge(struct collector *collector, struct heap_source *heap)
+{
+	if (heap->probes && !heap->judged && !probes_exist(heap->probes) && heap->agent_trap < 0 &&
+	    !heap->told_of_left_out && !collector_bpf(collector)->bss->go_plans_exist)
+		collector_warn(collector, NO_ALLOCATOR);
+	heap->judged = true;
+}
+
 static struct tracer_error *heap_drain(struct collector *collector, void *state)
 {
 	struct heap_source *heap = state;
 	if (!heap->probes)
 		return NULL;
 	probes_drain(heap->probes);
+	if (heap->attached && heap->earlier.count &&
+	    now_ns() > collector_start_time(collector) + RUNTIME_WAIT_NS)
+		allocator_judge(collector, heap);
 	left_out_tell(collector, heap);
 	if (heap->pacer)
 		windows_follow(collector, heap);
@@ -218,9 +228,7 @@ static struct tracer_error *heap_drain(struct collector *collector, void *state)
 /* A command's allocator may be in a library that has yet to be loaded, so it is judged last. */
 static void heap_stop(struct collector *collector, void *state)
 {
-	const struct heap_source *heap = state;
-	if (heap->probes && !probes_exist(heap->probes) && !heap->earlier.count)
-		collector_warn(collector, NO_ALLOCATOR);
+	allocator_judge(collector, state);
 }
 
 static void heap_deinit(struct collector *collector, void *state)

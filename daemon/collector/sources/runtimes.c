@@ -18,6 +18,7 @@
 #include "symbols/packet.h"
 #include "sys/procfs.h"
 #include "tracer.skel.h"
+#include "wire/go_records.h"
 
 #define PLANS_WAIT (500 * MSEC)
 #define GENERATED_CODE_ROUND (15 * MSEC)
@@ -29,7 +30,7 @@
 static struct runtime_server {
 	int channel;
 	struct credentials client;
-	bool restricted;
+	bool restricted, follows_heap;
 	pthread_mutex_t lock;	/* Guards the rest. */
 	struct tracer_bpf *bpf; /* NULL once the recording is over. */
 	struct map processes;	/* The standing of each target, by pid. */
@@ -70,14 +71,18 @@ static int memory_send(const struct runtime_request *request)
 	return 0;
 }
 
-static int memory_send_as_client(const struct runtime_request *request)
+/* fn gives 0 or an errno, and so does this. */
+static int run_as_client(int (*fn)(const struct runtime_request *request),
+			 const struct runtime_request *request)
 {
+	if (!server.restricted)
+		return fn(request);
 	pid_t helper = fork();
 	if (helper < 0)
 		return errno;
 	if (!helper) {
 		close_fds_except(&(int){ server.channel }, 1);
-		_exit(sandbox_drop_privileges(&server.client) ? EACCES : memory_send(request));
+		_exit(sandbox_drop_privileges(&server.client) ? EACCES : fn(request));
 	}
 	int status;
 	if (TEMP_FAILURE_RETRY(waitpid(helper, &status, 0)) < 0)
@@ -90,7 +95,7 @@ static void serve_memory(const struct runtime_request *request)
 	int errnum = ESRCH;
 	uint64_t asked = now_ns();
 	if (standing_of(request->pid))
-		errnum = server.restricted ? memory_send_as_client(request) : memory_send(request);
+		errnum = run_as_client(memory_send, request);
 	if (errnum) {
 		reply_send(request, errnum, -1);
 		return;
@@ -100,6 +105,25 @@ static void serve_memory(const struct runtime_request *request)
 	if (entry)
 		entry->value = asked;
 	pthread_mutex_unlock(&server.lock);
+}
+
+static int go_sampling_switch(const struct runtime_request *request)
+{
+	char path[32];
+	snprintf(path, sizeof(path), "/proc/%u/mem", request->pid);
+	scoped_fd fd = open(path, O_RDWR | O_CLOEXEC);
+	uint64_t old,
+		rate = request->kind == RUNTIME_START_GO_SAMPLING ? GO_DEFAULT_HEAP_INTERVAL : 0;
+	if (fd < 0 || pread(fd, &old, sizeof(old), (off_t)request->address) != sizeof(old) ||
+	    old != GO_DEFAULT_HEAP_INTERVAL - rate)
+		return EINVAL;
+	return pwrite(fd, &rate, sizeof(rate), (off_t)request->address) < 0 ? errno : 0;
+}
+
+static void serve_go_sampling(const struct runtime_request *request)
+{
+	bool allowed = server.follows_heap && standing_of(request->pid) > UNREAD;
+	reply_send(request, allowed ? run_as_client(go_sampling_switch, request) : EPERM, -1);
 }
 
 static void serve_plan(const struct runtime_request *request)
@@ -149,6 +173,9 @@ static void *server_listen(void *arg)
 			serve_plan(&request);
 		else if (request.kind == RUNTIME_FIND_THREAD)
 			serve_thread(&request);
+		else if (request.kind == RUNTIME_START_GO_SAMPLING ||
+			 request.kind == RUNTIME_STOP_GO_SAMPLING)
+			serve_go_sampling(&request);
 	}
 	shutdown(server.channel, SHUT_RDWR);
 	return NULL;
@@ -159,6 +186,7 @@ static struct tracer_error *runtimes_prepare(struct collector *collector, void *
 	const struct recording *recording = collector_recording(collector);
 	*active = true;
 	server.restricted = recording->restricted;
+	server.follows_heap = recording_wants(recording, "heap");
 	server.client =
 		(struct credentials){ .uid = recording->client.uid, .gid = recording->client.gid };
 	return collector_channel(collector, RUNTIME_CHANNEL, &server.channel);

@@ -180,6 +180,19 @@ bool stacks_function(struct writer *writer, const struct process *process, uint6
 	return true;
 }
 
+void stacks_each_runtime(struct writer *writer,
+			 void (*fn)(void *arg, struct runtime_process *runtime), void *arg)
+{
+	map_for_each(&stacks_of(writer)->walks.runtimes.processes, entry) {
+		const struct process_runtimes *known = entry->pointer;
+		const struct process *process = model_process(writer_model(writer), known->pid);
+		for (size_t i = 0; process && process->index == entry->key && i < known->set.count;
+		     i++)
+			if (known->set.items[i]->status == RUNTIME_ATTACHED)
+				fn(arg, known->set.items[i]);
+	}
+}
+
 struct inspector *stacks_inspector(struct writer *writer)
 {
 	return stacks_of(writer)->rules;

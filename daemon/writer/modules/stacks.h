@@ -14,6 +14,11 @@ uint32_t stacks_frame(struct writer *writer, const struct process *process, uint
 /* The stack of one FRAME_DATA frame if the address is in an object's image or .bss; else 0. */
 uint32_t stacks_of_data(struct writer *writer, const struct process *process, uint64_t address);
 
+struct runtime_process;
+/* Calls fn for each attached runtime of each process. Between rounds, or at the finish. */
+void stacks_each_runtime(struct writer *writer,
+			 void (*fn)(void *arg, struct runtime_process *runtime), void *arg);
+
 /* The code of the function that holds the address, and its start. It lasts until the next call. */
 bool stacks_function(struct writer *writer, const struct process *process, uint64_t address,
 		     uint64_t *start, struct bytes *code);

@@ -46,6 +46,19 @@ static uint32_t host_find_thread(struct runtime_process *process, uint32_t inner
 	return (uint32_t)MAX(answer, 0);
 }
 
+static bool host_switch_go_sampling(struct runtime_process *process, uint64_t address, bool on)
+{
+	struct runtime_request request = { now_ns(),
+					   on ? RUNTIME_START_GO_SAMPLING
+					      : RUNTIME_STOP_GO_SAMPLING,
+					   process->pid, .address = address };
+	int channel = remote_of(process)->channel;
+	if (packet_send(channel, &request, sizeof(request), -1))
+		remote_reply_await(channel, request.serial);
+	uint64_t rate;
+	return runtime_read(process, address, &rate, sizeof(rate)) && (rate != 0) == on;
+}
+
 static int host_open(struct runtime_host *host, const struct object *object)
 {
 	struct remote_host *remote = (struct remote_host *)host;
@@ -69,8 +82,9 @@ void remote_host_init(struct remote_host *remote, struct inspector *inspector,
 		      struct problems *problems, struct remote_finder *files, int channel)
 {
 	remote->host =
-		(struct runtime_host){ host_symbols,   host_read_file, host_set_plan,	host_open,
-				       host_name_late, host_warn,      host_find_thread };
+		(struct runtime_host){ host_symbols,	 host_read_file,	 host_set_plan,
+				       host_open,	 host_name_late,	 host_warn,
+				       host_find_thread, host_switch_go_sampling };
 	remote->inspector = inspector;
 	remote->problems = problems;
 	remote->files = files;

@@ -149,9 +149,14 @@ static void method_describe(const struct heap_state *heap, struct rows *rows)
 	const char *method = by_agent	  ? (by_uprobes ? "agent and uprobes" : "agent")
 			     : by_uprobes ? "uprobes"
 					  : "preload";
-	rows_fact(rows, "method", NULL, CELL_TEXT, cell_text(method));
+	bool by_go = heap->flags & HEAP_FROM_GO;
+	rows_fact(rows, "method", NULL, CELL_TEXT, cell_text(by_go ? "go" : method));
 	rows_fact(rows, "pause_ns", NULL, CELL_DURATION, cell_number_if(by_agent, pause));
-	if (by_agent && by_uprobes)
+	if (by_go)
+		rows_note(rows,
+			  "Estimated from Go's own samples. Its live blocks are as of its last "
+			  "collection, and may predate the attach.");
+	else if (by_agent && by_uprobes)
 		rows_note(rows,
 			  "Followed by the agent in pid %u, and by uprobes in pid %u; --pid tells "
 			  "which any other had.",
@@ -186,12 +191,12 @@ static void totals_add(const struct heap_state *heap, struct rows *rows)
 			"Scaled up from the moments in which traps were set: trust the shares, "
 			"for the totals may be off by several times. Live is only the growth that "
 			"resident memory confirms.");
-	else if (heap->interval > 1)
+	else if (heap->interval > 1 && !(heap->flags & HEAP_FROM_GO))
 		rows_note(rows,
 			  "Estimated from one sample in every %s allocated; "
 			  "`record --heap-interval 1` is exact.",
 			  human_size(heap->interval).text);
-	if (heap->prior_bytes)
+	if (heap->prior_bytes && !(heap->flags & HEAP_FROM_GO))
 		rows_note(rows, "%s of private memory predates the attach, and is in no row.",
 			  human_size(heap->prior_bytes).text);
 	method_describe(heap, rows);

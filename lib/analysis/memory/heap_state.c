@@ -299,6 +299,9 @@ static bool on_flow(struct heap_state *heap, const struct tracer_event *event)
 	if (!site)
 		return false;
 	site->has_flows = true;
+	/* What Go's first reading finds live, and does not count as allocated, was there before. */
+	if (counts && !flow->allocs && event->time == heap->go_start_time)
+		heap->start_bytes += (double)(int64_t)flow->live_bytes;
 	if (!counts || !flow->allocs)
 		return true;
 	site->allocs += (double)flow->allocs;
@@ -352,6 +355,8 @@ struct tracer_error *heap_state_event(struct heap_state *heap, const struct trac
 	} else if (event->kind == EVENT_heap_flow) {
 		done = !selected || on_flow(heap, event);
 	} else if (event->kind == EVENT_heap_start) {
+		if (event->heap_start.flags & HEAP_FROM_GO)
+			heap->go_start_time = event->time;
 		heap->flags |= selected ? (unsigned)event->heap_start.flags : 0;
 		heap->interval = MAX(heap->interval, event->heap_start.interval);
 		if (selected && event->heap_start.method < ARRAY_SIZE(heap->method_pids))

@@ -46,11 +46,11 @@ struct heap_state {
 	uint64_t interval, prior_bytes;		 /* interval is 0 if the heap was not recorded. */
 	uint32_t method_pids[HEAP_BY_AGENT + 1]; /* By enum heap_method: one that had it, or 0. */
 	const struct heap_site *last_site;	 /* Of the latest block to be added or restated. */
-	unsigned flags; /* Of all processes: enum heap_flag. */
+	unsigned flags;				 /* Of all processes: enum heap_flag. */
 	/* Private. */
 	struct map sites_by_stack, processes;
 	uint64_t peak_serial, busy_time, last_alloc_time, last_time;
-	uint64_t peak_busy_time, last_end_time;
+	uint64_t peak_busy_time, last_end_time, go_start_time;
 	bool restating;
 };
 

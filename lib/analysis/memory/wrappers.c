@@ -3,7 +3,8 @@
 #include <fnmatch.h>
 
 static const char *const allocators[] = {
-	"operator new*", "malloc", "calloc", "realloc", "tc_new*", "mi_new*", NULL,
+	"operator new*",      "malloc", "calloc", "realloc", "tc_new*", "mi_new*", "runtime.*",
+	"internal/runtime/*", NULL,
 };
 
 /* Some say "malloc" and mean it as a word, as in xmalloc, zmalloc_usable and sqlite3Malloc. */

@@ -212,5 +212,7 @@ static const struct runtime_ops go_runtime = {
 	.attach = go_attach,
 	.step = go_step,
 	.list_tasks = go_list_tasks,
+	.list_heap = go_list_heap,
+	.detach = go_detach,
 };
 REGISTER(runtimes, go_runtime);

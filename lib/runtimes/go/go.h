@@ -24,7 +24,15 @@ struct go_layout {
 	uint32_t g_id, g_syscall_sp, m_current;
 };
 
+/* Where the runtime has its memory profile. An address is 0 if it is not known. */
+struct go_profile {
+	uint64_t list, rate;
+	uint64_t newest; /* The list's first bucket when it was last read. */
+	bool located, absent, switched_on;
+};
+
 struct go {
+	struct go_profile profile;
 	const struct go_layout *layout;
 	struct go_plan plan;
 	struct {
@@ -36,6 +44,10 @@ struct go {
 
 /* goroutines.c */
 void go_list_tasks(struct runtime_process *process, void *state, struct runtime_tasks *tasks);
+
+/* heap_profile.c */
+bool go_list_heap(struct runtime_process *process, void *state, runtime_heap_fn *fn, void *arg);
+void go_detach(struct runtime_process *process, void *state);
 
 /* sleeper.c */
 /* Adds all frames of a thread that was captured from outside. False, with none, if it has run. */

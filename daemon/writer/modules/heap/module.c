@@ -11,11 +11,15 @@
 #include "wire/hook_trap.h"
 #include "writer/modules/heap/allocators.h"
 #include "writer/modules/heap/live_heap.h"
+#include "writer/modules/heap/profile.h"
 #include "writer/modules/heap/windows.h"
 #include "writer/modules/stacks.h"
 
 #define SENT_BYTES_LIMIT (256 * MIB) /* Of all the stacks that the library has sent. */
 #define UNFOLLOWED_WARNING_LIMIT 5
+/* Runtimes' own profiles are read this often, or so rarely as to take this part of a CPU. */
+#define PROFILE_INTERVAL_NS (80 * MSEC)
+#define PROFILE_CPU_FRACTION 50
 #define TOKEN_MARK (1u << 31) /* In the tid of a record that came through the ring. */
 
 /*
@@ -32,6 +36,7 @@ struct sent_stack {
 struct heap_process {
 	struct live_heap live;
 	struct heap_windows windows;
+	struct heap_profile profile;
 	struct map stacks; /* By key. */
 	bool started;	   /* Else it has exec'd, and nothing has been heard from it. */
 	char comm[COMM_SIZE];
@@ -41,6 +46,7 @@ struct heap {
 	struct user_ring_reader ring; /* Zeroed with uprobes alone. */
 	struct planner planner;	      /* Zeroed with the preload library. */
 	uint64_t interval, sent_bytes, poll_time;
+	uint64_t profile_time, profile_due;
 	/* For each round. Those of two or three rounds can meet in one CPU's buffer. */
 	int64_t capture_room;
 	struct writer *writer;
@@ -130,6 +136,7 @@ static void stacks_forget(struct heap *heap, struct heap_process *process, uint6
 static void process_destroy(struct heap *heap, struct heap_process *process)
 {
 	stacks_forget(heap, process, UINT64_MAX);
+	heap_profile_deinit(&process->profile);
 	heap_windows_deinit(&process->windows);
 	live_heap_deinit(&process->live);
 	free(process);
@@ -334,6 +341,28 @@ static void windows_visit(struct heap *heap, uint64_t time,
 	}
 }
 
+static void profile_read(void *arg, struct runtime_process *runtime)
+{
+	struct heap *heap = arg;
+	struct record place = { heap->profile_time, runtime->pid, runtime->pid,
+				.cpu = RECORD_NO_CPU };
+	if (!runtime->ops->list_heap || !model_task(writer_model(heap->writer), place.tid))
+		return;
+	struct heap_process *process = process_start(heap, &place, 0);
+	if (process &&
+	    !heap_profile_read(&process->profile, &process->live, heap->writer, runtime, &place))
+		heap_fail(heap->writer);
+}
+
+static void profiles_read(struct heap *heap, uint64_t time)
+{
+	uint64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	heap->profile_time = time;
+	stacks_each_runtime(heap->writer, profile_read, heap);
+	uint64_t took = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
+	heap->profile_due = time + MAX(PROFILE_INTERVAL_NS, MIN(took * PROFILE_CPU_FRACTION, SEC));
+}
+
 static void on_start(struct writer *writer, void *state, const struct record *record)
 {
 	uint64_t value = ((const struct heap_record *)record)->value;
@@ -409,8 +438,10 @@ static bool on_process_event(struct writer *writer, void *state, struct tracer_e
 		process_destroy(heap, process);
 		map_remove(&heap->processes, event->pid);
 	}
-	if (event->kind == EVENT_exec && event->task && (process = process_get(heap, event->pid)))
+	if (event->kind == EVENT_exec && event->task && (process = process_get(heap, event->pid))) {
 		memcpy(process->comm, event->task->comm, COMM_SIZE);
+		process->profile.counts_allocs = true;
+	}
 	return true;
 }
 
@@ -437,6 +468,8 @@ static void heap_poll(struct writer *writer, void *state)
 {
 	struct heap *heap = state;
 	windows_visit(heap, writer_time(writer), heap_windows_poll);
+	if (writer_time(writer) >= heap->profile_due)
+		profiles_read(heap, writer_time(writer));
 	if (!heap->preloads)
 		probe_plan_serve(writer, HEAP_CHANNEL, allocators_plan, &heap->planner);
 	if (!heap->ring.ring)
@@ -487,6 +520,7 @@ static void heap_finish(struct writer *writer, void *state, uint64_t time)
 {
 	struct heap *heap = state;
 	windows_visit(heap, time, heap_windows_finish);
+	profiles_read(heap, time);
 	map_for_each(&heap->processes, entry)
 		unfollowed_warn(heap, entry->pointer);
 }
