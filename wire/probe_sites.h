@@ -13,3 +13,9 @@ static inline __u64 site_key(__u64 group, __u64 address)
 {
 	return group * SITE_PLACE_COUNT + address % SITE_PLACE_COUNT;
 }
+
+/* The key there of one of a plan's constants. */
+static inline __u64 site_constant_key(__u64 key)
+{
+	return key | 1ULL << 63;
+}

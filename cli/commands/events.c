@@ -6,6 +6,8 @@
 #include "control/sources.h"
 #include "print/json.h"
 #include "print/table.h"
+#include "probes/usdt.h"
+#include "symbols/finder.h"
 #include "sys/counters.h"
 #include "sys/tracefs.h"
 
@@ -67,6 +69,71 @@ static void list_tracepoints(struct listing *listing)
 	tracefs_list_free(groups);
 }
 
+static int site_compare(const void *left, const void *right)
+{
+	return strcmp(((const struct usdt_site *)left)->name,
+		      ((const struct usdt_site *)right)->name);
+}
+
+static struct tracer_error *list_file_probes(struct listing *listing, int fd, const char *path)
+{
+	scoped_vec usdt_sites sites = { 0 };
+	TRY(usdt_sites_read(fd, &sites));
+	vec_sort(&sites, site_compare);
+	vec_for_each(&sites, site) {
+		if (site > sites.items && !site_compare(site - 1, site))
+			continue;
+		char about[NAME_MAX + 32];
+		snprintf(about, sizeof(about), "%u argument%s, in %.255s", site->argument_count,
+			 site->argument_count == 1 ? "" : "s", basename(path));
+		list(listing, site->name, "usdt", true, about);
+	}
+	return NULL;
+}
+
+static struct tracer_error *list_static_probes(struct listing *listing, uint64_t pid)
+{
+	char path[PATH_MAX], last[PATH_MAX] = "";
+	snprintf(path, sizeof(path), "/proc/%ju/maps", (uintmax_t)pid);
+	scoped_file *maps = fopen(path, "re");
+	if (!maps)
+		return tracer_error_create(errno == ENOENT ? ESRCH : errno, "look at pid %ju",
+					   (uintmax_t)pid);
+	scoped_free char *line = NULL;
+	for (size_t capacity = 0; getline(&line, &capacity, maps) > 0;) {
+		char *name = strchr(line, '/');
+		*strchrnul(line, '\n') = 0;
+		if (!name || !strstr(line, "xp ") || !strcmp(name, last))
+			continue;
+		snprintf(last, sizeof(last), "%s", name);
+		snprintf(path, sizeof(path), "/proc/%ju/root%s", (uintmax_t)pid, name);
+		scoped_fd fd = open_regular(path);
+		if (fd >= 0)
+			TRY(list_file_probes(listing, fd, name));
+	}
+	rows_note(&listing->rows, listing->rows.count ? "Add /str0 to a name to record the string "
+							"that its first argument points to."
+						      : "The process has no such static probes.");
+	return NULL;
+}
+
+static void list_machine(struct listing *listing)
+{
+	for (const struct source_spec *source = source_specs; source->name; source++)
+		if (!source->matches)
+			list(listing, source->name, source->is_default ? "default" : "source",
+			     strcmp(source->name, "pt") != 0 || !access(PT_DEVICE, F_OK),
+			     source->about);
+	for (const struct counter *counter = counters; counter < counters + counter_count;
+	     counter++)
+		list(listing, counter->name, "counter", counter_is_supported(counter),
+		     counter->about);
+	list_tracepoints(listing);
+	if (!listing->pattern)
+		rows_note(&listing->rows, "rNNN is a raw hardware counter, in hexadecimal. "
+					  "-e +NAME adds to the default.");
+}
+
 static struct tracer_error *print_listing(const struct rows *rows, bool json)
 {
 	TRY(rows_error(rows));
@@ -85,13 +152,14 @@ static struct tracer_error *print_listing(const struct rows *rows, bool json)
 }
 
 static const struct option_spec options[] = {
+	{ "pid", 'p', OPTION_NUMBER, "PID", "list this process's static probes instead", .min = 1 },
 	{ "json", 0, OPTION_FLAG, NULL, "print one JSON object" },
 	{ 0 },
 };
 
 static const struct usage usage = {
 	.command = "events",
-	.synopsis = "[--json] [PATTERN]",
+	.synopsis = "[-p PID] [--json] [PATTERN]",
 	.about = "Lists what `tracectl record -e` accepts, and what this machine has of it.",
 	.examples = "  tracectl events\n  tracectl events 'block:*'\n",
 	.tables = (const struct option_spec *const[]){ options, NULL },
@@ -110,20 +178,11 @@ static int events_run(int argc, char **argv)
 
 	struct listing listing = { .pattern = json_string_value(json_array_get(arguments, 0)) };
 	rows_init(&listing.rows, columns);
-	for (const struct source_spec *source = source_specs; source->name; source++)
-		if (!source->matches)
-			list(&listing, source->name, source->is_default ? "default" : "source",
-			     strcmp(source->name, "pt") != 0 || !access(PT_DEVICE, F_OK),
-			     source->about);
-	for (const struct counter *counter = counters; counter < counters + counter_count;
-	     counter++)
-		list(&listing, counter->name, "counter", counter_is_supported(counter),
-		     counter->about);
-	list_tracepoints(&listing);
-	if (!listing.pattern)
-		rows_note(&listing.rows, "rNNN is a raw hardware counter, in hexadecimal. "
-					 "-e +NAME adds to the default.");
-	struct tracer_error *err = print_listing(&listing.rows, option_given(given, "json"));
+	uint64_t pid = option_number(given, "pid", 0);
+	struct tracer_error *err = pid ? list_static_probes(&listing, pid) : NULL;
+	if (!pid)
+		list_machine(&listing);
+	err = err ?: print_listing(&listing.rows, option_given(given, "json"));
 	rows_deinit(&listing.rows);
 	return err ? cli_fail(err) : EXIT_SUCCESS;
 }

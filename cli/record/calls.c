@@ -9,6 +9,7 @@
 #include "probes/trigger.h"
 #include "record/call_symbols.h"
 #include "record/offer.h"
+#include "record/usdt.h"
 #include "symbols/finder.h"
 
 /* Mappings name a file by its real path, so that is what the pattern must say. */
@@ -40,6 +41,7 @@ static struct tracer_error *triggers_add(const json_t *triggers, json_t *pattern
 
 static struct tracer_error *calls_prepare(struct record_session *session, void *state, bool *active)
 {
+	TRY(usdt_prepare(session));
 	scoped_json *patterns =
 		json_incref(json_object_get(session->options, "call")) ?: json_array();
 	TRY(triggers_add(json_object_get(session->options, "trigger"), patterns));

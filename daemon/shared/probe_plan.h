@@ -10,6 +10,9 @@
 #define PROBE_PROGRAM_LIMIT 4
 #define PROBE_SITE_LIMIT 100000 /* In one file. */
 
+/* As a site's program: it is no site, but a constant for BPF, whose key is the offset. */
+#define PROBE_CONSTANT PROBE_PROGRAM_LIMIT
+
 struct probe_site {
 	uint64_t offset;    /* In the file. */
 	uint64_t cookie;    /* What site_cookie() gives there. */

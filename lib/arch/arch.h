@@ -6,6 +6,7 @@
 #pragma once
 
 #include "arch/instruction.h"
+#include "arch/operand.h"
 #include "arch/page.h"
 #include "arch/stack_walk.h"
 #include "base/buf.h"
@@ -67,6 +68,8 @@ struct arch {
 	/* If code starts a PLT stub's jump: the address of the slot that it goes through. Else 0.
 	 */
 	uint64_t (*stub_slot)(struct bytes code, uint64_t address);
+	/* Takes a zeroed operand. False for a form that is not supported. May be NULL. */
+	bool (*parse_operand)(const char *text, struct operand *ret);
 	struct bytes empty_function;
 	struct {
 		uint32_t relative, indirect, jump_slot, global_data;

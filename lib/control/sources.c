@@ -27,6 +27,11 @@ static bool is_counter(const char *event)
 	return counter_find(event, &(struct perf_event_attr){ 0 });
 }
 
+static bool is_static_probe(const char *event)
+{
+	return !strncmp(event, "usdt:", strlen("usdt:"));
+}
+
 static bool is_tracepoint(const char *event)
 {
 	return strchr(event, ':');
@@ -65,6 +70,7 @@ const struct source_spec source_specs[] = {
 	  .right = RIGHT_READ, .refine = pt_refine, .buffer_percent = 100, .cpu_memory = 520 * KIB },
 	{ "counter", .matches = is_counter, .kinds = "sample", .right = RIGHT_READ,
 	  .programs = "take_sample", .cpu_memory = 20 * KIB },
+	{ "usdt", .matches = is_static_probe, .kinds = "tracepoint", .right = RIGHT_ATTACH },
 	{ "tracepoint", .matches = is_tracepoint, .kinds = "tracepoint", .right = RIGHT_READ,
 	  .programs = "copy_tracepoint" },
 	{ 0 },

@@ -1,11 +1,13 @@
 #include "collector/probes/probed_files.h"
 
+#include <bpf/bpf.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/util.h"
+#include "wire/probe_sites.h"
 
 #define SITELESS_LIMIT 1024
 
@@ -48,10 +50,26 @@ static void siteless_forget(struct probed_files *files)
 	files->kept = files->files.count;
 }
 
+/* Moves them from the plan to BPF, where they stay until the recording ends. */
+static struct tracer_error *constants_take(struct probed_files *files, probe_plan *plan)
+{
+	size_t kept = 0;
+	vec_for_each(plan, site) {
+		__u64 key = site_constant_key(site->offset);
+		if (site->program != PROBE_CONSTANT)
+			plan->items[kept++] = *site;
+		else if (bpf_map_update_elem(files->setup.cookies_fd, &key, &site->cookie, BPF_ANY))
+			return tracer_error_create(errno, "note where a probe's arguments are");
+	}
+	plan->count = kept;
+	return NULL;
+}
+
 static struct tracer_error *file_probe(struct probed_files *files, struct probed_file *file, int fd)
 {
 	scoped_vec probe_plan plan = { 0 };
 	TRY(probe_plan_request(files->channel, fd, &plan));
+	TRY(constants_take(files, &plan));
 	if (!plan.count)
 		return NULL;
 	if ((file->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)

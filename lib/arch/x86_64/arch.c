@@ -79,6 +79,7 @@ const struct arch arch_x86_64 = {
 	.format = x86_format,
 	.condition_holds = x86_condition_holds,
 	.stub_slot = x86_stub_slot,
+	.parse_operand = x86_parse_operand,
 	/* The kernel emulates the nop, where it would have to step the ret. */
 	.empty_function = { (const unsigned char *)"\x90\xc3", 2 },
 	.relocations = { R_X86_64_RELATIVE, R_X86_64_IRELATIVE, R_X86_64_JUMP_SLOT,
