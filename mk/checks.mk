@@ -86,7 +86,7 @@ check-attach:
 	$(Q)scripts/install-packages build test
 	$(Q)$(MAKE) -j$(JOBS) test-programs
 	TRACER_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest --timeout 3000 -rP \
-		tests/load/test_attach.py $(TESTS)
+		tests/load/test_attach.py tests/load/test_attach_calls.py $(TESTS)
 
 # The QEMU guest of tests/vm. VM_CACHE keeps its root image and kernels between runs.
 VM_CACHE ?= $(BUILD)/vm

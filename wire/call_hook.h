@@ -33,10 +33,16 @@ struct hook_session {
 	__u64 ring, trap;
 };
 
-struct hook_state {
-	struct hook_session sessions[HOOK_SESSION_LIMIT];
+struct hook_facts {
 	__u32 tid_offset; /* From the thread pointer. */
 	__u8 breakpoint;  /* What a trap starts with for as long as its recorder lives. */
+	__u8 has_quick_clock;
+	__u16 padding;
+};
+
+struct hook_state {
+	struct hook_session sessions[HOOK_SESSION_LIMIT];
+	struct hook_facts facts;
 	/* The rest is zero in the child of a fork. */
 	__u32 process __attribute__((aligned(HOOK_STATE_OFFSET)));
 	/* By tid: a hash of the last hello, which is repeated when that changes. */

@@ -116,10 +116,11 @@ static void gate_open(struct patches *patches)
 {
 	char answer;
 	patch_keeper_release(&patches->keeper);
-	if (send(patches->gate, "", 1, MSG_NOSIGNAL) == 1 &&
-	    TEMP_FAILURE_RETRY(
-		    poll(&(struct pollfd){ patches->gate, POLLIN }, 1, GATE_TIMEOUT_MS)) > 0 &&
-	    recv(patches->gate, &answer, 1, MSG_DONTWAIT) == 1)
+	if (send(patches->gate, "", 1, MSG_NOSIGNAL) == 1)
+		TEMP_FAILURE_RETRY(
+			poll(&(struct pollfd){ patches->gate, POLLIN }, 1, GATE_TIMEOUT_MS));
+	/* Unless the recording has ended meanwhile. */
+	if (recv(patches->gate, &answer, 1, MSG_DONTWAIT))
 		hook_files_open(&patches->files);
 	patch_summary_say(&patches->patcher);
 }

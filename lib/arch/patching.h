@@ -77,6 +77,7 @@ struct patch_isa {
 	/* What the processor or the kernel lacks for the hook, or NULL. */
 	const char *(*hook_obstacle)(void);
 	uint64_t (*ticks)(void); /* The hook's clock. */
+	bool (*has_quick_clock)(void);
 	/* From the thread pointer to where each C library keeps the thread's id. */
 	uint32_t glibc_tid_offset, musl_tid_offset;
 };

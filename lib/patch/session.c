@@ -168,19 +168,19 @@ static struct tracer_error *hook_load(struct inject *inject, const struct hook_f
 	uint64_t base, wiped = offsetof(struct hook_state, process);
 	TRY(inject_map(inject, 0, HOOK_STATE_OFFSET + sizeof(struct hook_state),
 		       PROT_READ | PROT_WRITE, &base));
-	uint64_t state = base + HOOK_STATE_OFFSET;
+	uint64_t state = base + HOOK_STATE_OFFSET,
+		 place = state + offsetof(struct hook_state, facts);
+	const struct patch_isa *isa = patch_isa_native();
+	const struct hook_facts facts = { tid_offset, isa->breakpoint, isa->has_quick_clock() };
 	struct inject_file code = { files->code, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED,
 				    base, hook_code().size };
 	struct tracer_error *err =
 		INJECT_SYSCALL(inject, NULL, SYS_madvise, state + wiped,
 			       sizeof(struct hook_state) - wiped, MADV_WIPEONFORK);
-	err = err
-		      ?: inject_write(inject, state + offsetof(struct hook_state, tid_offset),
-				      &tid_offset, sizeof(tid_offset));
-	err = err
-		      ?: inject_write(inject, state + offsetof(struct hook_state, breakpoint),
-				      &patch_isa_native()->breakpoint, 1);
-	err = err ?: inject_map_files(inject, &code, 1);
+	if (!err)
+		err = inject_write(inject, place, &facts, sizeof(facts));
+	if (!err)
+		err = inject_map_files(inject, &code, 1);
 	if (err)
 		tracer_error_destroy(INJECT_SYSCALL(inject, NULL, SYS_munmap, base,
 						    HOOK_STATE_OFFSET + sizeof(struct hook_state)));

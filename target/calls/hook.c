@@ -19,6 +19,8 @@
 /* A thread says hello again after 2^this of the writer's rounds: an id may have been reused. */
 #define GREETING_LIFE_BITS 8
 #define PAUSES_PER_TRY 64
+#define PREFETCH_DISTANCE 768
+#define CACHE_LINE 64
 
 extern char own_start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
 
@@ -43,7 +45,7 @@ static inline __u64 ticks(void)
 /* The kernel takes the breakpoint away when the recorder dies. */
 static inline bool recorder_listens(struct sender sender)
 {
-	return *sender.trap == state()->breakpoint && !user_ring_closed(sender.ring);
+	return *sender.trap == state()->facts.breakpoint && !user_ring_closed(sender.ring);
 }
 
 static inline __u32 process_number(void)
@@ -151,7 +153,7 @@ static inline void session_record(unsigned number, const struct hook_site *site,
 	if (unlikely(!recorder_listens(sender)))
 		return;
 	uintptr_t block = thread_pointer_or_zero();
-	__u32 tid = likely(block) ? *(const __u32 *)(block + state()->tid_offset) : 0;
+	__u32 tid = likely(block) ? *(const __u32 *)(block + state()->facts.tid_offset) : 0;
 	__u32 process = process_number();
 	__u64 thread = hook_thread(process, tid), waited = 0;
 	__u64 era = session->id + (LOAD(sender.ring->heartbeat) >> GREETING_LIFE_BITS);
@@ -181,7 +183,12 @@ static inline void session_record(unsigned number, const struct hook_site *site,
 	record->header.pid = process;
 	record->header.tid = tid;
 	record->header.size = size;
-	record->header.time = ticks_and_cpu(&record->header.cpu);
+	record->header.time = likely(state()->facts.has_quick_clock)
+				      ? ticks_and_cpu_quickly(&record->header.cpu)
+				      : ticks_and_cpu(&record->header.cpu);
+	/* The next lock waits for this record's stores, so their lines must be here beforehand. */
+	prefetch_for_write((char *)record + PREFETCH_DISTANCE);
+	prefetch_for_write((char *)record + PREFETCH_DISTANCE + CACHE_LINE);
 	__atomic_store_n(&shard->head, head + size, __ATOMIC_RELEASE);
 	__atomic_store_n(&shard->owner, 0, __ATOMIC_RELEASE);
 }

@@ -30,6 +30,11 @@ PYTHON = """if 1:
         print(hashlib.sha1("".join(results).encode()).hexdigest(), flush=True)"""
 
 
+@pytest.fixture
+def trace(tmp_path):
+    return tmp_path / "trace.trc"
+
+
 def test_cycles(trace, tmp_path):
     with daemon(tmp_path) as service, stressed() as target:
         attach_repeatedly(trace, target, CYCLES, env=service.env)

@@ -41,3 +41,17 @@ static inline __u64 ticks_and_cpu(__u16 *cpu)
 	*cpu = extra & 0xfff;
 	return ticks;
 }
+
+/* The same, but it does not wait for the program's earlier instructions. Needs rdpid. */
+static inline __u64 ticks_and_cpu_quickly(__u16 *cpu)
+{
+	__u64 extra;
+	__asm__ volatile("rdpid %0" : "=r"(extra));
+	*cpu = extra & 0xfff;
+	return __builtin_ia32_rdtsc();
+}
+
+static inline void prefetch_for_write(const void *address)
+{
+	__asm__("prefetchw %0" : : "m"(*(const char *)address));
+}

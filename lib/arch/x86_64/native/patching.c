@@ -17,6 +17,7 @@
 #define PATCH_SIZE 5
 #define RED_ZONE 128
 #define WORD 8
+#define CPUID_EXTENSIONS 7
 #define CPUID_FEATURES 0x80000001
 #define FEATURE_RDTSCP (1u << 27)
 #define CLOCK_SOURCES "/sys/devices/system/clocksource/clocksource0/available_clocksource"
@@ -272,6 +273,12 @@ static const char *hook_obstacle(void)
 	return "the kernel does not trust the processor's time stamp counter";
 }
 
+static bool has_quick_clock(void)
+{
+	unsigned eax, ebx, ecx, edx;
+	return __get_cpuid_count(CPUID_EXTENSIONS, 0, &eax, &ebx, &ecx, &edx) && ecx & bit_RDPID;
+}
+
 static uint64_t ticks(void)
 {
 	__builtin_ia32_lfence();
@@ -296,6 +303,7 @@ const struct patch_isa patch_isa_x86_64 = {
 	.hook_end = hook_end,
 	.hook_obstacle = hook_obstacle,
 	.ticks = ticks,
+	.has_quick_clock = has_quick_clock,
 	.glibc_tid_offset = 0x2d0,
 	.musl_tid_offset = 0x30,
 };
