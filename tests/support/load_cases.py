@@ -196,7 +196,8 @@ def bpf_objects_left(objects):
 
 def attach_cycles(directory, count):
     trace, objects, held = directory / "cycle.trc", set(), []
-    options = [[], ["-e", "+heap"], ["--call", "syscall@libc.so.6"], ["--ring", "1M"]]
+    calls = ["--call", "syscall@libc.so.6", "--call-method", "uprobes"]
+    options = [[], ["-e", "+heap"], calls, ["--ring", "1M"]]
     with daemon(directory, stderr=subprocess.DEVNULL) as server:
         with running(workload("obedient")) as target:
             tell(target)

@@ -389,6 +389,7 @@ def test_fifos_in_place_of_files(tmp_path):
 def test_code_is_read_without_breakpoints(tmp_path):
     """A uprobe on a file also lands in the private mappings of whoever reads that file."""
     program = shutil.copy(workload("stack_shapes"), tmp_path)
-    profile(tmp_path, program, "entries", 400, options=["--call", "tiny"])
+    options = ["--call", "tiny", "--call-method", "uprobes"]
+    profile(tmp_path, program, "entries", 400, options=options)
     rows = report(tmp_path / "trace.trc", "histogram", "tiny")["rows"]
     assert rows and not any("int3" in row["instruction"] for row in rows)
