@@ -31,7 +31,8 @@ struct layout {
 	const struct patch_isa *isa;
 	struct patch_function *function;
 	VEC(struct step) steps;
-	VEC(struct span) spans;
+	struct span *spans; /* With room for one a step. */
+	size_t span_count;
 	uint64_t probed_entry;
 	size_t last_entry; /* The latest step at which a call can still be recorded, or 0. */
 };
@@ -39,7 +40,7 @@ struct layout {
 static void layout_deinit(struct layout *layout)
 {
 	vec_deinit(&layout->steps);
-	vec_deinit(&layout->spans);
+	free(layout->spans);
 }
 
 static bool falls_through(const struct step *step)
@@ -209,26 +210,22 @@ static bool span_find(const struct layout *layout, size_t floor, size_t site, si
 /* Joins the site to the windows before it if it has no room for one of its own. */
 static bool site_cover(struct layout *layout, size_t site, size_t through)
 {
-	for (;;) {
-		struct span span,
-			*previous = layout->spans.count
-					    ? &layout->spans.items[layout->spans.count - 1]
-					    : NULL;
-		if (previous && previous->last >= through)
+	for (;; site = layout->spans[--layout->span_count].first_site) {
+		struct span *next = &layout->spans[layout->span_count];
+		size_t floor = layout->span_count ? next[-1].last + 1 : 1;
+		if (layout->span_count && floor > through)
 			return true;
-		if (span_find(layout, previous ? previous->last + 1 : 1, site, through, &span))
-			return vec_push(&layout->spans, span);
-		if (!previous)
+		if (span_find(layout, floor, site, through, next))
+			return ++layout->span_count;
+		if (!layout->span_count)
 			return false;
-		site = previous->first_site;
-		layout->spans.count--;
 	}
 }
 
 /* The first window is to start at the step `entry` or before it, unless that is 0. */
 static bool sites_cover(struct layout *layout, size_t entry)
 {
-	layout->spans.count = 0;
+	layout->span_count = 0;
 	for (size_t i = 0; i < layout->steps.count; i++)
 		if ((layout->steps.items[i].is_exit || (entry && i == entry)) &&
 		    !site_cover(layout, i, i))
@@ -239,7 +236,7 @@ static bool sites_cover(struct layout *layout, size_t entry)
 static bool entry_put(struct layout *layout)
 {
 	const struct step *steps = layout->steps.items;
-	size_t first = layout->spans.items[0].first;
+	size_t first = layout->spans[0].first;
 	struct patch_site site = { steps[first].is.address, layout->probed_entry,
 				   .is_entry = true };
 	for (size_t i = 0; i < first; i++)
@@ -268,7 +265,8 @@ static bool span_put(struct layout *layout, struct span span)
 
 static bool layout_may_fault(const struct layout *layout)
 {
-	vec_for_each(&layout->spans, span)
+	for (const struct span *span = layout->spans; span < layout->spans + layout->span_count;
+	     span++)
 		for (size_t i = span->first; i <= span->last; i++)
 			if (layout->steps.items[i].is.may_fault)
 				return true;
@@ -301,6 +299,8 @@ struct tracer_error *windows_choose(struct patch_function *function, bool has_ma
 		function->refusal = REFUSED_SELF_AWARE;
 	if (function->refusal)
 		return NULL;
+	if (!(layout.spans = calloc(layout.steps.count + 1, sizeof(*layout.spans))))
+		return tracer_error_nomem();
 	last_entry_find(&layout);
 	bool has_entry = entry_cover(&layout);
 	if (!has_entry && !sites_cover(&layout, 0)) {
@@ -309,8 +309,8 @@ struct tracer_error *windows_choose(struct patch_function *function, bool has_ma
 	}
 	if (has_entry && !entry_put(&layout))
 		return tracer_error_nomem();
-	vec_for_each(&layout.spans, span)
-		if (!span_put(&layout, *span))
+	for (size_t i = 0; i < layout.span_count; i++)
+		if (!span_put(&layout, layout.spans[i]))
 			return tracer_error_nomem();
 	return NULL;
 }

@@ -1,4 +1,4 @@
-"""What --call costs: a call beside uftrace's patch and bpftrace's probes, and attaching to many functions."""
+"""What --call costs: a call beside uftrace and bpftrace, and attaching to many functions."""
 
 import re
 import shutil

@@ -19,7 +19,7 @@ CYCLES = int(os.environ.get("ATTACH_CYCLES", 1000))
 PYTHON = """if 1:
     import ctypes, decimal, hashlib, locale, os, re, socket, subprocess, sys, threading, time
     def work():
-        text = "".join(f"{n / 7:.3f} {time.strftime('%F', time.gmtime(n * 9999))}" for n in range(50))
+        text = "".join(f"{n / 7:.3f} {time.ctime(n * 9999)}" for n in range(50))
         words = sorted(re.findall("[0-9]+", text), key=locale.strxfrm)
         echoed = subprocess.run(["cat"], input=" ".join(words), text=True, capture_output=True)
         results.append(echoed.stdout + str(socket.getaddrinfo("127.0.0.1", 1)))

@@ -17,7 +17,11 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#ifdef __clang__
+#define KEPT extern "C" __attribute__((noinline, aligned(32)))
+#else
 #define KEPT extern "C" __attribute__((noipa, aligned(32)))
+#endif
 #define CHECK(condition) \
 	((condition) ? (void)0 : (puts("wrong: " #condition), fflush(stdout), abort()))
 
@@ -53,10 +57,17 @@ KEPT long busy_switch(long n, long x)
 
 /* The hook runs between the compare and the branch, and over a word in the red zone. */
 extern "C" long busy_flags(long a, long b);
+#ifdef __x86_64__
 __asm__(".text\n.p2align 5\n.type busy_flags, @function\nbusy_flags: .cfi_startproc\n"
 	"cmp %rsi, %rdi; mov %rdi, -120(%rsp); mov %rsi, %rax; jl 1f; mov -120(%rsp), %rax\n"
 	"1: lea 0x1000(%rax), %rax; ret\n"
 	".cfi_endproc\n.size busy_flags, . - busy_flags\n.p2align 5\n");
+#else
+long busy_flags(long a, long b)
+{
+	return (a < b ? b : a) + 0x1000;
+}
+#endif
 
 static long compute()
 {

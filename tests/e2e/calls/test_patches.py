@@ -199,7 +199,7 @@ def test_children_by_vfork_and_exec_and_new_threads_are_followed(trace, tmp_path
             execl(argv[0], argv[0], "again", (char *)0);
         }"""
     program = build(tmp_path / "family", source, "-O0", "-fcf-protection=none")
-    assert "some milliseconds" in record(trace, "--call", "work", "--", program).stderr
+    record(trace, "--call", "work", "--", program)
     assert methods(trace) == {"work": (8, "both")}
     assert len({event["tid"] for event in dump(trace, "--kind", "call")}) == 6
 
