@@ -62,7 +62,7 @@ clean:
 
 # Before anything is built, say what is missing in one message.
 NEEDS := $(BUILD)/gen/needs-met
-$(GENERATED) $(BUILD)/gen/syscall_table $(BPF_OBJECTS) $(TOOL_OBJECTS): | $(NEEDS)
+$(GENERATED) $(BUILD)/gen/syscall_table $(BPF_OBJECTS) $(TOOL_OBJECTS) $(AGENT_OBJECTS): | $(NEEDS)
 $(NEEDS): scripts/packages/names
 	$(Q)CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' CLANG='$(CLANG)' BPFTOOL='$(BPFTOOL)' PYTHON='$(PYTHON)' \
 		scripts/check-needs
