@@ -16,7 +16,9 @@ SECTIONS {
 	.rodata : { *(.rodata .rodata.*) } :code
 	.eh_frame_hdr : { *(.eh_frame_hdr) } :code :frames
 	.eh_frame : { KEEP(*(.eh_frame)) } :code
-	.relocated : { *(.data .data.* .got .got.plt .rela.*) } :code
+	/* Binutils 2.46 makes its header even with no entry. An entry would bring a relocation. */
+	.got.plt : { *(.got.plt) } :code
+	.relocated : { *(.data .data.* .got .rela.*) } :code
 	ASSERT(SIZEOF(.relocated) == 0, "the agent can have no initialized data or relocations")
 	. = ALIGN(CONSTANT(MAXPAGESIZE));
 	.bss : { *(.bss .bss.* COMMON) } :data
