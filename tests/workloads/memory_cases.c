@@ -72,6 +72,8 @@ static void *bump(void *word)
 
 KEPT static void *count_up(void *from)
 {
+	/* One instruction must make all the writes, and gcc 14 would use two. */
+#pragma GCC unroll 1
 	for (uint64_t i = 0; i < 100; i++)
 		counter = (uintptr_t)from + i;
 	return NULL;
