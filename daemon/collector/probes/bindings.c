@@ -22,6 +22,7 @@ struct binding {
 };
 
 struct bound_process {
+	descriptors anchors; /* For the probes that it has inherited; see uprobe_event_anchor(). */
 	VEC(struct binding *) bindings;
 	VEC(struct probed_file *)
 	mapped; /* Those of the files that it, not only a child, has run. */
@@ -175,6 +176,9 @@ struct tracer_error *bindings_fork(struct bindings *bindings, uint32_t parent_pi
 		return NULL;
 	vec_for_each(&parent->mapped, file)
 		TRY(process_note_mapped(child, *file));
+	scoped_fd anchor = parent->bindings.count ? uprobe_event_anchor(pid) : -1;
+	if (anchor >= 0 && vec_push(&child->anchors, anchor))
+		(void)take_fd(anchor);
 	for (size_t i = 0; i < parent->bindings.count; i++) {
 		struct binding *binding = parent->bindings.items[i];
 		bindings->made += birth < binding->since;
@@ -260,6 +264,9 @@ static void process_destroy(struct bound_process *process)
 	if (!process)
 		return;
 	process_release(process, NULL);
+	vec_for_each(&process->anchors, fd)
+		close(*fd);
+	vec_deinit(&process->anchors);
 	vec_deinit(&process->bindings);
 	vec_deinit(&process->mapped);
 	free(process);
