@@ -60,7 +60,8 @@ enum interrupt_type {
 enum wait_flag {
 	/* It describes the wait in progress instead, which stands for one_in like it. */
 	WAIT_ONGOING = 1,
-	/* The futex is a Java monitor instead, and owner_tid held it when the stack was taken. */
+	/* The futex is a Java monitor or lock instead, and owner_tid held it when the stack was
+	 * taken. */
 	WAIT_FOR_MONITOR = 2,
 	/*
 	 * An ongoing wait that gets another stack if it ends. A runtime's frames are read from a

@@ -126,15 +126,24 @@ static void serve_go_sampling(const struct runtime_request *request)
 	reply_send(request, allowed ? run_as_client(go_sampling_switch, request) : EPERM, -1);
 }
 
+/* A process has one plan. Java's and Go's frames need none, unlike those of an interpreter. */
+static bool plan_store(const struct runtime_request *request)
+{
+	int plans = bpf_map__fd(server.bpf->maps.runtime_plans);
+	struct runtime_plan kept;
+	bool gives_way =
+		request->plan.runtime == RUNTIME_JVM || request->plan.runtime == RUNTIME_GO;
+	if (gives_way && !bpf_map_lookup_elem(plans, &request->pid, &kept) &&
+	    kept.runtime != request->plan.runtime)
+		return false;
+	return !bpf_map_update_elem(plans, &request->pid, &request->plan, BPF_ANY);
+}
+
 static void serve_plan(const struct runtime_request *request)
 {
-	/* Java's frames need no plan, unlike those of an interpreter in the same process. */
-	uint64_t replaces = request->plan.runtime == RUNTIME_JVM ? BPF_NOEXIST : BPF_ANY;
 	pthread_mutex_lock(&server.lock);
 	const struct map_entry *entry = map_find(&server.processes, request->pid);
-	if (server.bpf && entry && entry->value != UNREAD &&
-	    !bpf_map_update_elem(bpf_map__fd(server.bpf->maps.runtime_plans), &request->pid,
-				 &request->plan, replaces)) {
+	if (server.bpf && entry && entry->value != UNREAD && plan_store(request)) {
 		server.bpf->bss->runtime_plans_exist = true;
 		server.bpf->bss->go_plans_exist |= request->plan.runtime == RUNTIME_GO;
 	}

@@ -76,6 +76,21 @@ static struct runtime_process *parents_runtime(const struct runtimes *runtimes,
 	return same && same->object == runtime->object && same->bias == runtime->bias ? same : NULL;
 }
 
+/* BPF follows one plan in a process. */
+static void rivals_tell(const struct runtime_set *set, struct runtime_process *added)
+{
+	for (size_t i = 0; i < set->count && added->ops->marker; i++) {
+		enum runtime_id a = set->items[i]->ops->id, b = added->ops->id;
+		if (set->items[i]->ops->marker)
+			runtime_warn(
+				added,
+				"a process runs both %s and %s, and only one is followed in "
+				"full: the other lacks Java's pauses, Go's goroutine ids, or a "
+				"second interpreter's frames",
+				runtime_name(MIN(a, b)), runtime_name(MAX(a, b)));
+	}
+}
+
 static void examine(struct runtimes *runtimes, const struct model *model,
 		    const struct process *process, uint32_t tid, const struct mapping *mapping)
 {
@@ -97,6 +112,7 @@ static void examine(struct runtimes *runtimes, const struct model *model,
 		runtime_process_attach(runtime, parents_runtime(runtimes, model, process, runtime));
 	}
 	runtime_process_show(runtime, mapping);
+	rivals_tell(&known->set, runtime);
 	/* The one without a marker stays last. */
 	size_t place = known->set.count++;
 	if (place && !known->set.items[place - 1]->ops->marker) {

@@ -48,7 +48,8 @@ struct tracer_error *tasks_by_stack(struct tracer_reader *reader, struct rows *r
 	rows_fact(rows, "tasks", "Tasks", CELL_COUNT, cell_number(total));
 	rows_fact(rows, "time_ns", "As of", CELL_TIME, cell_number_if(last, last));
 	if (!last)
-		rows_note(rows, "No goroutines or asyncio tasks were seen.");
+		rows_note(rows, "No goroutines or asyncio tasks were seen. Greenlets, fibers and "
+				"virtual threads are not listed.");
 	rows_sort(rows, "state");
 	rows_sort(rows, "pid");
 	rows_sort(rows, "count");

@@ -128,7 +128,10 @@ struct purpose purpose_of(struct purposes *purposes, const struct tracer_reader 
 	known->value = known->value ?: stack_search(reader, span->stack) + 1;
 	uint32_t index = (uint32_t)(known->value - 1), callers = (uint32_t)(known->value >> 32);
 	unsigned traits = span->syscall ? syscall_info_or_opaque(span->syscall - 1)->traits : 0;
-	if (span->on_monitor)
+	bool in_java_lock = index < ARRAY_SIZE(functions) &&
+			    functions[index].kind == PURPOSE_LOCK &&
+			    !functions[index].futex_is_lock;
+	if (span->on_monitor && !in_java_lock)
 		return purpose_from(&monitor, span->stack);
 	if (index < ARRAY_SIZE(functions) && (span->in_request || !functions[index].also_idles))
 		return purpose_from(&functions[index], callers);
@@ -161,7 +164,9 @@ bool wait_is_idle(const struct tracer_reader *reader, struct purpose purpose,
 void lock_put(struct buf *out, const struct tracer_reader *reader, struct purpose purpose,
 	      const struct wait_span *span)
 {
-	const char *name = purpose.futex_is_lock ? futex_name(reader, span->futex_symbol) : NULL;
+	const char *name = purpose.futex_is_lock || span->on_monitor
+				   ? futex_name(reader, span->futex_symbol)
+				   : NULL;
 	if (name && span->on_monitor)
 		buf_printf(out, "the %s at %#" PRIx64, name, span->futex);
 	else if (name)

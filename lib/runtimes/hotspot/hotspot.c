@@ -6,12 +6,22 @@
 #define JDK8_MAJOR_VERSION 25 /* The machine had numbers of its own then. */
 #define POOL_SIZE_LIMIT (32 * MIB)
 
+static void virtual_threads_tell(struct hotspot *vm)
+{
+	if (vm->has_virtual_threads)
+		runtime_warn(vm->process,
+			     "a JVM has virtual threads, whose waits are not seen: `jcmd PID "
+			     "Thread.dump_to_file FILE` lists them");
+	vm->has_virtual_threads = false;
+}
+
 /* The threads and the counters are made after the code cache, so a new machine is asked again. */
 static void hotspot_poll(struct runtime_process *process, void *state)
 {
 	struct hotspot *vm = state;
 	struct chain_program program = { 0 };
 	int64_t slot;
+	virtual_threads_tell(vm);
 	if (vm->has_plan || !threads_find_slot(vm, &slot))
 		return;
 	vm->has_plan = true;
@@ -68,6 +78,7 @@ static void hotspot_forget(struct runtime_process *process, void *state)
 	map_deinit(&vm->blobs);
 	map_deinit(&vm->sites);
 	map_deinit(&vm->methods);
+	map_deinit(&vm->class_types);
 }
 
 static void hotspot_detach(struct runtime_process *process, void *state)
@@ -99,7 +110,9 @@ static void note(struct runtime_process *process, void *state, struct bytes payl
 static bool awaited_lock(struct runtime_process *process, void *state,
 			 const struct runtime_capture *capture, struct awaited_lock *ret)
 {
-	return monitor_awaited(state, capture, ret);
+	bool awaits = monitor_awaited(state, capture, ret);
+	virtual_threads_tell(state);
+	return awaits;
 }
 
 static const struct runtime_ops hotspot_runtime = {

@@ -108,7 +108,11 @@ struct hotspot {
 	bool has_plan;
 	VEC(struct java_thread) threads;
 	uint64_t threads_seen;
-	struct map tids; /* By inner_tid, for a process in another pid namespace. */
+	struct map tids;	/* By inner_tid, for a process in another pid namespace. */
+	struct map class_types; /* By address: see parkers.c. */
+	uint64_t class_base;
+	uint32_t class_shift;
+	bool has_virtual_threads;
 	struct collector_counters collectors[COLLECTOR_LIMIT];
 };
 
@@ -134,6 +138,8 @@ const struct frame_exit *site_exit(struct hotspot *vm, struct code_site *site, u
 const struct java_method *method_find(struct hotspot *vm, uint64_t address);
 /* Leaves "com.shop.Cart" in vm->name. */
 bool class_name_read(struct hotspot *vm, uint64_t address);
+/* An object's class, from its first two words. */
+uint64_t object_class(struct hotspot *vm, uint64_t header, uint64_t next);
 /* The line of a bytecode index; 0 if the class has none. */
 uint32_t method_line(const struct java_method *method, uint32_t index);
 /* A number of HotSpot's compressed streams. */
@@ -150,6 +156,17 @@ enum runtime_step hotspot_step(struct hotspot *vm, struct native_frame *frame,
 void threads_read(struct hotspot *vm, uint64_t time);
 /* Where a thread's own address is kept, from its thread pointer. False until that can be told. */
 bool threads_find_slot(struct hotspot *vm, int64_t *ret);
+
+/* parkers.c */
+
+struct parked_for {
+	uint64_t lock;
+	const char *name;
+	const struct java_thread *owner; /* NULL if it is free, or held by readers. */
+};
+
+/* Whether the thread, which is asleep, waits for a lock of java.util.concurrent. */
+bool parker_find(struct hotspot *vm, const struct java_thread *thread, struct parked_for *ret);
 
 /* monitors.c and pauses.c each add their part to the program that BPF runs at a capture. */
 

@@ -7,6 +7,9 @@
 #define HAS_LINE_TABLE 1
 #define LINE_ESCAPE 0xff
 #define FIRST_VERSION_WITHOUT_ZERO_BYTES 20
+/* Compact headers have the class in the first word's highest bits, and a larger shift. */
+#define COMPACT_CLASS_SHIFT 42
+#define USUAL_SHIFT_LIMIT 3
 
 /* What a Method points to. */
 struct method_parts {
@@ -99,6 +102,16 @@ bool class_name_read(struct hotspot *vm, uint64_t address)
 	return true;
 }
 
+uint64_t object_class(struct hotspot *vm, uint64_t header, uint64_t next)
+{
+	uint64_t narrow = vm->class_shift > USUAL_SHIFT_LIMIT ? header >> COMPACT_CLASS_SHIFT
+							      : (uint32_t)next;
+	uint64_t class = vm->class_base + (narrow << vm->class_shift);
+	if (map_find(&vm->class_types, class) || (narrow && class_name_read(vm, class)))
+		return class;
+	return next; /* It is given in full with -XX:-UseCompressedClassPointers. */
+}
+
 /* Leaves "com.shop.Cart.total" in vm->name. */
 static bool name_read(struct hotspot *vm, const struct method_parts *parts, bool *permanent)
 {
@@ -110,6 +123,8 @@ static bool name_read(struct hotspot *vm, const struct method_parts *parts, bool
 	*permanent = name->size > 5 && !memcmp(name->data, "java.", 5) &&
 		     !memmem(name->data, name->size, "$$", 2) &&
 		     !memmem(name->data, name->size, ".invoke.", 8);
+	vm->has_virtual_threads |=
+		bytes_equal(buf_bytes(name), bytes_of_string("java.lang.VirtualThread"));
 	buf_put(name, ".", 1);
 	return constant_append(vm, parts, parts->name_index);
 }

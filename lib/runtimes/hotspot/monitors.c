@@ -7,9 +7,6 @@
 #define FIRST_VERSION_WITH_HANDLES 15 /* A monitor points to a word that points to its object. */
 #define ANONYMOUS_OWNER 1
 #define LOCK_STACK_LIMIT 8
-/* Compact headers have the class in the first word's highest bits, and a larger shift. */
-#define COMPACT_CLASS_SHIFT 42
-#define USUAL_SHIFT_LIMIT 3
 
 /* The program's words, which it sends as two rows. */
 enum {
@@ -76,13 +73,7 @@ static bool contention_read(struct hotspot *vm, uint64_t thread, struct contenti
 
 static struct runtime_function *monitor_name(struct hotspot *vm, const struct contention *found)
 {
-	uint64_t base = peek64(vm->process, vm->layout.class_base);
-	uint32_t shift = peek32(vm->process, vm->layout.class_shift) % 32;
-	uint64_t narrow = shift > USUAL_SHIFT_LIMIT ? found->header >> COMPACT_CLASS_SHIFT
-						    : (uint32_t)found->header_class;
-	/* The class is given in full with -XX:-UseCompressedClassPointers. */
-	if (!(narrow && class_name_read(vm, base + (narrow << shift))) &&
-	    !class_name_read(vm, found->header_class)) {
+	if (!class_name_read(vm, object_class(vm, found->header, found->header_class))) {
 		vm->name.size = 0;
 		buf_put(&vm->name, "Java", strlen("Java"));
 	}
@@ -147,14 +138,25 @@ bool monitor_awaited(struct hotspot *vm, const struct runtime_capture *capture,
 			waiter = thread;
 	if (!waiter)
 		return false;
-	if (!capture->asleep
-		    ? found.thread != waiter->address
-		    : !contention_read(vm, waiter->address, &found) ||
-			      !runtime_stack_remains(vm->process, capture->snapshot, UINT64_MAX))
+	vm->class_base = peek64(vm->process, vm->layout.class_base);
+	vm->class_shift = peek32(vm->process, vm->layout.class_shift) % 32;
+	const struct java_thread *owner;
+	struct parked_for parked;
+	if (capture->asleep ? contention_read(vm, waiter->address, &found)
+			    : found.thread == waiter->address) {
+		owner = found.owner ? owner_find(vm, &found, capture->asleep) : NULL;
+		*ret = (struct awaited_lock){ found.monitor, monitor_name(vm, &found) };
+	} else if (capture->asleep && parker_find(vm, waiter, &parked)) {
+		owner = parked.owner;
+		*ret = (struct awaited_lock){
+			parked.lock, runtime_function(vm->process, bytes_of_string(parked.name),
+						      bytes_of_string(""))
+		};
+	} else {
 		return false;
-	const struct java_thread *owner =
-		found.owner ? owner_find(vm, &found, capture->asleep) : NULL;
-	*ret = (struct awaited_lock){ found.monitor, monitor_name(vm, &found) };
+	}
+	if (capture->asleep && !runtime_stack_remains(vm->process, capture->snapshot, UINT64_MAX))
+		return false;
 	if (owner && owner != waiter)
 		ret->owner_tid =
 			waiter->inner_tid == capture->tid ? owner->inner_tid : outer_tid(vm, owner);

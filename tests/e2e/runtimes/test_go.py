@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections import Counter, namedtuple
 from types import SimpleNamespace
 
@@ -107,6 +108,23 @@ def subject(request, go, tmp_path_factory):
     assert "warning" not in client.messages
     samples = dump(trace, "--frames", "--kind", "sample")
     return SimpleNamespace(trace=trace, told=told, parked=parked, samples=samples)
+
+
+@pytest.mark.skipif(not FOLDER, reason="its build is too slow for `make check`")
+def test_python_keeps_its_frames_after_it_loads_a_go_library(tmp_path, trace):
+    env = {**os.environ, "CGO_ENABLED": "1", "CC": "gcc", "GOFLAGS": "-buildvcs=false"}
+    library, source = tmp_path / "subject.so", ROOT / "tests/workloads/go_subject"
+    run("go", "build", "-buildmode=c-shared", "-o", library, cwd=source, env=env)
+    script = f"""if True:
+        import ctypes, time
+        def spin():
+            while time.thread_time() < 1.5:
+                pass
+        time.sleep(0.2)
+        ctypes.CDLL("{library}")
+        spin()"""
+    assert "runs both go and python" in record(trace, "--", sys.executable, "-c", script).stderr
+    assert all("spin" in names(stack) for stack in frames_of(trace, "sample")[-400:-200])
 
 
 def assert_as_told(stacks, goroutine, at_least=1):

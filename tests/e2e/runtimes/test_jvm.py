@@ -264,6 +264,35 @@ def test_a_deadlock_in_a_container(java, classes, trace):
     assert_deadlock(trace, outer[tid_of(told, "Scenes$Cart")], outer[tid_of(told, "Scenes$Stock")])
 
 
+@pytest.mark.parametrize(
+    "flag",
+    quick_or_all(
+        "+UseCompressedOops",
+        "-UseCompressedOops",
+        "MaxHeapSize=20g",
+        "+UseCompactObjectHeaders",
+        "-UseCompressedClassPointers",
+    ),
+)
+def test_a_deadlock_of_reentrant_locks(java, classes, trace, flag):
+    if run(java, f"-XX:{flag}", "-version", status=None).returncode:
+        pytest.skip(f"this machine has no {flag}")
+    with scenes(java, classes, f"-XX:{flag}") as process:
+        told = ask(process, "entangle")
+        record(trace, "-p", process.pid, "-d", "700ms")
+    plain, shared = tid_of(told, "plain"), tid_of(told, "shared")
+    rows = report(trace, "waits")["rows"]
+    assert {(row["tid"], row["futex"], row["owner_tid"]) for row in rows if row["owner_tid"]} == {
+        (plain, "ReentrantReadWriteLock", shared),
+        (shared, "ReentrantLock", plain),
+    }
+    summary = report(trace, "summary")
+    first = summary["findings"][0]
+    assert first["kind"] == "deadlock"
+    assert f"(tid {plain}) holds the ReentrantLock at" in first["text"]
+    assert any(note.startswith("Java's heap is not checked") for note in summary["notes"])
+
+
 def assert_holder_is_named(trace, told):
     rows = report(trace, "waits", "--tid", tid_of(told, "waiter"))["rows"]
     rows = [row for row in rows if row["futex"] == "Scenes$Cart monitor"]
@@ -351,9 +380,13 @@ def test_pauses_that_cannot_be_had_are_said_to_be(java, classes, trace):
 def test_a_virtual_thread(java, classes, trace):
     if version_of(java) < 21:
         pytest.skip("virtual threads came with Java 21")
+    idle = trace.with_name("idle.trc")
     with scenes(java, classes) as process:
         with recording(trace, "-e", "cpu", "-F", 4000, "-p", process.pid):
             [truth] = told_stacks(ask(process, "virtual"))
+        # Now only their idle carrier gives them away.
+        assert "has virtual threads" in record(idle, "-p", process.pid, "-d", "300ms").stderr
+    assert "has virtual threads" in tracectl("report", "-i", trace).stderr
     stacks = through("Scenes.spin", shown(frames_of(trace, "sample")))
     whole = 0
     for stack in stacks:

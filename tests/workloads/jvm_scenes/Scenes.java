@@ -8,6 +8,9 @@ import java.lang.management.ThreadMXBean;
 import java.nio.file.Files;
 import java.nio.file.Paths;
 import java.util.concurrent.Semaphore;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.function.IntUnaryOperator;
 
 public class Scenes {
@@ -289,6 +292,27 @@ public class Scenes {
         await(start(() -> descend(200, () -> Thread.sleep(1L << 40))), Thread.State.TIMED_WAITING);
     }
 
+    static void takeBoth(String word, Lock first, Lock second, Semaphore mine, Semaphore other) {
+        start(() -> {
+            first.lock();
+            tellThread(word);
+            mine.release();
+            other.acquire();
+            second.lock();
+        });
+    }
+
+    // Leaves two threads in a deadlock on the locks of java.util.concurrent.
+    static void entangle() throws Exception {
+        ReentrantLock plain = new ReentrantLock();
+        ReentrantReadWriteLock shared = new ReentrantReadWriteLock(true);
+        Semaphore hasPlain = new Semaphore(0), hasShared = new Semaphore(0);
+        takeBoth("plain", plain, shared.readLock(), hasPlain, hasShared);
+        takeBoth("shared", shared.writeLock(), plain, hasShared, hasPlain);
+        while (!plain.hasQueuedThreads() || !shared.hasQueuedThreads())
+            Thread.sleep(1);
+    }
+
     static void collections() {
         long count = 0, ms = 0;
         for (GarbageCollectorMXBean collector : ManagementFactory.getGarbageCollectorMXBeans()) {
@@ -319,6 +343,7 @@ public class Scenes {
         case "converse": converse(); break;
         case "contend": contend(); break;
         case "hang": hang(); break;
+        case "entangle": entangle(); break;
         case "collections": collections(); break;
         case "collect": collect(); break;
         }
