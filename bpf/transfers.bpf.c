@@ -59,8 +59,8 @@ struct channel_slot {
 static struct channel_slot channels[FILE_BUCKET_COUNT][FILES_PER_BUCKET];
 
 const volatile bool transfers_wanted = false, tls_wanted = false;
-const volatile struct transfer_rule transfer_rules[SYSCALL_NR_32BIT] = { 0 };
-__u64 io_uring_calls = 0;
+const volatile struct transfer_rule transfer_rules[SYSCALL_NR_LIMIT] = { 0 };
+__u64 io_uring_calls = 0, socket_calls_32bit = 0;
 
 __noinline __u64 channel_recall(__u64 id)
 {
@@ -169,6 +169,10 @@ __noinline int transfer_enter(struct target *target)
 		__sync_fetch_and_add(&io_uring_calls, 1);
 	if (rule->method == TRANSFER_POLL)
 		target->transfer.after_poll = PIECE_AFTER_POLL;
+	if (rule->method >= TRANSFER_32BIT && !recording_paused &&
+	    (rule->method == TRANSFER_SOCKETCALL ||
+	     file_is_socket(task_file(bpf_get_current_task_btf(), target->syscall_args[0]))))
+		__sync_fetch_and_add(&socket_calls_32bit, 1);
 	if (rule->method != TRANSFER_CLOSE)
 		return 0;
 	struct file *file = task_file(bpf_get_current_task_btf(), target->syscall_args[0]);

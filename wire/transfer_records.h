@@ -25,6 +25,8 @@ enum transfer_method {
 	TRANSFER_CLOSE,
 	TRANSFER_IO_URING,
 	TRANSFER_POLL,
+	TRANSFER_32BIT,	     /* Only counted, if its descriptor is a socket, */
+	TRANSFER_SOCKETCALL, /* or in any case. */
 };
 
 struct transfer_rule {

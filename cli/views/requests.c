@@ -5,7 +5,16 @@
 static struct tracer_error *requests_summarise(struct tracer_reader *reader, const json_t *options,
 					       struct rows *rows)
 {
-	return requests_analyse(reader, rows);
+	TRY(requests_analyse(reader, rows));
+	/* Without requests, the section is there only to say that some may have been hidden. */
+	static const char *const hiding[] = { "encrypted_connections", "io_uring_calls",
+					      "socket_calls_32bit" };
+	bool is_shown = rows->count;
+	for (size_t i = 0; i < ARRAY_SIZE(hiding); i++)
+		is_shown |= rows_get_fact(rows, hiding[i]).number != 0;
+	if (!is_shown)
+		rows->notes.count = 0;
+	return NULL;
 }
 
 static struct tracer_error *requests_run(struct tracer_reader *reader, const json_t *options,
@@ -43,11 +52,10 @@ static const struct summary_section requests_section = {
 	.name = "requests",
 	.title = "Requests",
 	.order = 15,
-	.kinds = KIND_BIT(EVENT_request_start),
+	.kinds = KIND_BIT(EVENT_request_start) | KIND_BIT(EVENT_unfollowed),
 	.limit = 3,
 	.keys = (const char *const[]){ "count", "p50_ns", "p99_ns", "Mostly", "Request", NULL },
 	.view = "requests",
-	.needs_rows = true,
 	.run = requests_summarise,
 };
 REGISTER(summary_sections, requests_section);

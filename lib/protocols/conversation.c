@@ -178,6 +178,8 @@ static void parser_create(struct conversation *conversation, const struct protoc
 	conversation->role = direction == SENT ? ROLE_CLIENT : ROLE_SERVER;
 	conversation->lost[REQUESTS] = conversation->lost[RESPONSES] = false;
 	conversation->abandoned = conversation->has_lost_bytes = false;
+	conversation->sends_unasked = false;
+	conversation->paired = 0;
 }
 
 /* Any call may start a request. One that might is kept until the next calls have settled it. */

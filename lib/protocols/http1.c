@@ -8,6 +8,7 @@
 #define HEADER_LIMIT 96
 #define LONG_TARGET 256
 #define SWITCHING_PROTOCOLS 101
+#define REQUEST_TIMEOUT 408 /* Some servers close an idle connection with it. */
 
 enum part {
 	START_LINE,
@@ -58,6 +59,32 @@ void http_name_put(struct name *name, struct path_tree *paths, struct bytes meth
 	http_path_put(name, paths, target);
 }
 
+/* Those of Kubernetes, Socket.IO, CouchDB, and SQS. */
+static const char *const long_poll_parameters[] = {
+	"watch=true",	 "watch=1",	    "transport=polling",
+	"feed=longpoll", "feed=continuous", "WaitTimeSeconds=",
+};
+
+static bool query_has(struct bytes query, const char *start)
+{
+	for (; query.size; query = bytes_from(query, bytes_before(query, '&').size + 1))
+		if (bytes_start_with(query, start))
+			return true;
+	return false;
+}
+
+unsigned http_request_flags(struct bytes method, struct bytes target)
+{
+	struct bytes query = bytes_from(target, bytes_before(target, '?').size + 1);
+	if (!query.size || !bytes_equal(method, bytes_of_string("GET")))
+		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(long_poll_parameters); i++)
+		if (query_has(query, long_poll_parameters[i]))
+			return REQUEST_LONG_POLL;
+	/* A blocking query of Consul or Nomad. */
+	return query_has(query, "index=") && query_has(query, "wait=") ? REQUEST_LONG_POLL : 0;
+}
+
 static enum verdict http1_recognise(struct bytes start)
 {
 	enum verdict method = VERDICT_NO;
@@ -95,7 +122,10 @@ static bool request_line_take(struct conversation *conversation, struct bytes li
 	enum request_type type = bytes_start_with(line, "HEAD ")      ? HEAD
 				 : bytes_start_with(line, "CONNECT ") ? CONNECT
 								      : PLAIN;
-	pending_push(conversation, request_start(conversation, name_bytes(&name), 0), type, 0);
+	pending_push(
+		conversation,
+		request_start(conversation, name_bytes(&name), http_request_flags(method, target)),
+		type, 0);
 	return true;
 }
 
@@ -107,6 +137,7 @@ static bool status_line_take(struct conversation *conversation, struct http1_sid
 	    !line_number(bytes_upto(bytes_from(line, strlen("HTTP/1.1 ")), 3), 10, &status))
 		return false;
 	http->status = (uint32_t)status;
+	conversation->sends_unasked |= status == REQUEST_TIMEOUT;
 	struct pending *request = pending_oldest(conversation);
 	if (request) {
 		request->status = http->status;

@@ -108,10 +108,10 @@ static void stream_open(struct conversation *conversation, uint32_t stream,
 	http->last_stream = stream;
 	struct name name;
 	name.size = 0;
-	if (block->method_size && block->path_size) {
-		http_name_put(&name, conversation->listener->paths,
-			      (struct bytes){ block->method, block->method_size },
-			      (struct bytes){ block->path, block->path_size });
+	struct bytes method = { block->method, block->method_size };
+	struct bytes path = { block->path, block->path_size };
+	if (method.size && path.size) {
+		http_name_put(&name, conversation->listener->paths, method, path);
 	} else {
 		name_put_string(&name, UNKNOWN_NAME);
 		conversation->listener->unfollowed(conversation->owner, UNFOLLOWED_HPACK);
@@ -126,7 +126,8 @@ static void stream_open(struct conversation *conversation, uint32_t stream,
 		open_requests_end(conversation, OUTCOME_UNCERTAIN);
 	struct map_entry *entry = map_insert(&http->open, stream);
 	if (entry)
-		entry->value = request_start(conversation, name_bytes(&name), 0);
+		entry->value = request_start(conversation, name_bytes(&name),
+					     http_request_flags(method, path));
 }
 
 static void stream_close(struct conversation *conversation, uint32_t stream, bool was_reset,

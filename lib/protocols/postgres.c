@@ -179,7 +179,7 @@ static void request_take(struct conversation *conversation, struct postgres *pos
 static void response_take(struct conversation *conversation, uint8_t type)
 {
 	struct pending *oldest = pending_oldest(conversation);
-	if (!oldest)
+	if (!oldest && type != 'Z')
 		return;
 	if (type == 'Z') {
 		/* After an error, the server passes over everything up to the Sync. */

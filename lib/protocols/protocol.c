@@ -41,8 +41,13 @@ void pending_pop(struct conversation *conversation, enum request_outcome outcome
 
 void pending_finish(struct conversation *conversation)
 {
-	if (pending_count(conversation))
+	if (pending_count(conversation)) {
+		conversation->paired += pending_oldest(conversation)->request != 0;
 		pending_pop(conversation, OUTCOME_ANSWERED, &conversation->now);
+		return;
+	}
+	for (; conversation->paired && !conversation->sends_unasked; conversation->paired--)
+		conversation->listener->unfollowed(conversation->owner, UNFOLLOWED_PIPELINE);
 }
 
 void pending_push(struct conversation *conversation, uint32_t request, uint32_t type, uint32_t key)
@@ -58,6 +63,7 @@ void conversation_lose(struct conversation *conversation, enum side side)
 	if (conversation->lost[side])
 		return;
 	conversation->lost[side] = true;
+	conversation->paired = 0; /* Responses that are left over now say nothing of those. */
 	conversation->has_lost_bytes |= side == RESPONSES;
 	if (side == REQUESTS || conversation->protocol->multiplexed)
 		conversation->listener->unfollowed(conversation->owner, UNFOLLOWED_GAP);

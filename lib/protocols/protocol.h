@@ -71,6 +71,8 @@ struct conversation {
 	bool abandoned;		  /* It now carries something else. */
 	VEC(struct pending) queue;
 	size_t queue_head;
+	uint32_t paired;    /* Requests that have had a response since one last had no request. */
+	bool sends_unasked; /* The server may send what answers nothing. */
 	/* Before the protocol is known. */
 	struct buf opening;
 	enum direction opening_direction;
@@ -94,7 +96,10 @@ void pending_push(struct conversation *conversation, uint32_t request, uint32_t 
 /* Ends the oldest, which must exist. */
 void pending_pop(struct conversation *conversation, enum request_outcome outcome,
 		 const struct transfer *last);
-/* Ends the oldest with its status, if there is one. */
+/*
+ * A response is whole: ends the oldest with its status. If there is none, the connection was joined
+ * with requests in flight, and those paired since are counted as mispaired.
+ */
 void pending_finish(struct conversation *conversation);
 
 static inline size_t pending_count(const struct conversation *conversation)

@@ -52,6 +52,7 @@ static void command_take(struct conversation *conversation, struct bytes word)
 		conversation_abandon(conversation);
 		return;
 	}
+	conversation->sends_unasked |= manner == REDIS_SUBSCRIBES;
 	unsigned flags = manner == REDIS_BLOCKS ? REQUEST_LONG_POLL : 0;
 	pending_push(conversation,
 		     request_start(conversation, bytes_of_string(command ?: NO_COMMAND), flags),

@@ -68,7 +68,7 @@ enum redis_manner redis_command_manner(const char *command)
 	for (size_t i = 0; i < ARRAY_SIZE(blocking); i++)
 		if (command[0] == blocking[i][0] && !strcmp(command, blocking[i]))
 			return REDIS_BLOCKS;
-	if (strstr(command, "SUBSCRIBE"))
+	if (strstr(command, "SUBSCRIBE") || !strcmp(command, "MONITOR"))
 		return REDIS_SUBSCRIBES;
 	bool replicates = !strcmp(command, "PSYNC") || !strcmp(command, "SYNC") ||
 			  !strcmp(command, "REPLCONF");

@@ -79,5 +79,7 @@ enum unfollowed_reason {
 	UNFOLLOWED_GAP,	      /* Times that bytes which were needed had not been copied. */
 	UNFOLLOWED_NAMES,     /* Requests that found the table of names full. */
 	UNFOLLOWED_OPEN,      /* Requests that found too many others open. */
+	UNFOLLOWED_32BIT,     /* Calls of 32-bit programs on sockets. */
+	UNFOLLOWED_PIPELINE,  /* Requests that may have been given an earlier one's response. */
 	UNFOLLOWED_REASON_COUNT,
 };

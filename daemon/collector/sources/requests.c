@@ -4,7 +4,7 @@
 #include "tracer.skel.h"
 
 struct requests_source {
-	uint64_t io_uring_calls; /* Those that have been reported. */
+	uint64_t reported[UNFOLLOWED_REASON_COUNT];
 };
 
 static const struct {
@@ -37,6 +37,13 @@ static const struct {
 	{ "epoll_pwait2", { TRANSFER_POLL } },
 };
 
+static void rule_set_32bit(struct tracer_bpf *bpf, const char *name, enum transfer_method method)
+{
+	int nr = syscall_number(name, true);
+	if (nr >= 0)
+		bpf->rodata->transfer_rules[nr].method = method;
+}
+
 static struct tracer_error *requests_prepare(struct collector *collector, void *state, bool *active)
 {
 	struct tracer_bpf *bpf = collector_bpf(collector);
@@ -47,7 +54,10 @@ static struct tracer_error *requests_prepare(struct collector *collector, void *
 		int nr = syscall_number(calls[i].name, false);
 		if (nr >= 0)
 			bpf->rodata->transfer_rules[nr] = calls[i].rule;
+		if (calls[i].rule.method < TRANSFER_SPLICE)
+			rule_set_32bit(bpf, calls[i].name, TRANSFER_32BIT);
 	}
+	rule_set_32bit(bpf, "socketcall", TRANSFER_SOCKETCALL);
 	if (collector_has_tracepoint(collector, "sk_data_ready"))
 		bpf_program__set_autoload(bpf->progs.on_data_ready, true);
 	else if (collector_has_tracepoint(collector, "tcp_probe"))
@@ -55,19 +65,25 @@ static struct tracer_error *requests_prepare(struct collector *collector, void *
 	return NULL;
 }
 
-static struct tracer_error *requests_drain(struct collector *collector, void *state)
+static void count_report(struct collector *collector, struct requests_source *source,
+			 enum unfollowed_reason reason, const __u64 *counter)
 {
-	struct requests_source *source = state;
-	uint64_t total =
-		__atomic_load_n(&collector_bpf(collector)->bss->io_uring_calls, __ATOMIC_RELAXED);
+	uint64_t total = __atomic_load_n(counter, __ATOMIC_RELAXED);
 	struct tracer_event event = {
 		.time = now_ns(),
 		.kind = EVENT_unfollowed,
 		.cpu = TRACER_NO_CPU,
-		.unfollowed = { UNFOLLOWED_IO_URING, total - source->io_uring_calls },
+		.unfollowed = { reason, total - source->reported[reason] },
 	};
 	if (event.unfollowed.count && collector_emit(collector, &event, false))
-		source->io_uring_calls = total;
+		source->reported[reason] = total;
+}
+
+static struct tracer_error *requests_drain(struct collector *collector, void *state)
+{
+	const struct tracer_bpf *bpf = collector_bpf(collector);
+	count_report(collector, state, UNFOLLOWED_IO_URING, &bpf->bss->io_uring_calls);
+	count_report(collector, state, UNFOLLOWED_32BIT, &bpf->bss->socket_calls_32bit);
 	return NULL;
 }
 

@@ -21,6 +21,11 @@ static const struct {
 			       "came after the limit on names, and went to (other)" },
 	[UNFOLLOWED_OPEN] = { "requests_beyond_open", "request",
 			      "found too many others open, and went uncounted" },
+	[UNFOLLOWED_32BIT] = { "socket_calls_32bit", "socket call",
+			       "came from 32-bit code, whose requests are not seen" },
+	[UNFOLLOWED_PIPELINE] = { "mispaired_requests", "request",
+				  "may have the times and outcomes of earlier ones, which were in "
+				  "flight when their connection was joined" },
 };
 
 void unfollowed_tell(const uint64_t counts[UNFOLLOWED_REASON_COUNT], struct rows *rows)

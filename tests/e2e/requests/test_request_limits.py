@@ -3,8 +3,20 @@
 import sys
 import time
 
-from support.harness import needs_root, record, recording, redis, report, run, running, wait_until
+import pytest
+from support.harness import (
+    needs_root,
+    record,
+    recording,
+    redis,
+    report,
+    run,
+    running,
+    tracectl,
+    wait_until,
+)
 from support.request_checks import counts, slowest
+from support.servers import mariadb
 from support.service import ALICE, cgroup_of_our_own, machine_with
 
 pytestmark = needs_root
@@ -37,6 +49,55 @@ def test_what_cannot_be_followed_is_counted(trace):
     assert result["unrecognised_connections"] == 2  # Both ends are the target's.
     assert result["io_uring_calls"] == 2
     assert not result["rows"] and len(result["notes"]) == 2
+
+
+def summary_of(trace):
+    return tracectl("report", "-i", trace).stdout
+
+
+def test_the_summary_says_when_tls_hid_every_request(trace):
+    record(trace, "--", sys.executable, "-c", CONVERSATION % b"\x16\x03\x01\x00\x01\x01")
+    assert "2 connections used TLS" in summary_of(trace)
+    record(trace, "--", sys.executable, "-c", CONVERSATION % b"EHLO there\r\n")
+    assert "report requests" not in summary_of(trace)
+
+
+def test_quic_is_counted_as_unrecognised(trace):
+    script = """if True:
+        import socket
+        client, server = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
+        server.bind(("127.0.0.1", 0))
+        initial = b"\\xc0\\0\\0\\0\\1\\x08" + bytes(range(200)) * 6
+        client.sendto(initial, server.getsockname())
+        server.sendto(initial, server.recvfrom(2000)[1])
+        client.recv(2000)"""
+    record(trace, "--", sys.executable, "-c", script)
+    result = report(trace, "requests")
+    assert (result["rows"], result["unrecognised_connections"]) == ([], 2)
+
+
+def test_a_compressed_mysql_connection_is_counted_as_unrecognised(trace):
+    script = "".join(f"SELECT '{'x' * size}';" for size in range(300))
+    with mariadb() as server:
+        record(trace, "--", *server.client, "--skip-ssl", "--compress", input=script)
+    result = report(trace, "requests")
+    assert (result["rows"], result["unrecognised_connections"]) == ([], 1)
+
+
+def test_socket_calls_of_a_32_bit_program_are_counted(trace, tmp_path):
+    source = """int socketpair(int, int, int, int *), read(int, void *, int), write(int, void *, int);
+        int main(void) {
+            int ends[2];
+            socketpair(1, 1, 0, ends);
+            return write(1, "out", 3) + write(ends[0], "ping", 4) + read(ends[1], ends, 4) != 11;
+        }"""
+    program = tmp_path / "old"
+    if run("cc", "-m32", "-xc", "-", "-o", program, input=source, status=None).returncode:
+        pytest.skip("cc cannot build 32-bit programs")
+    record(trace, "--", program)
+    calls = {row["name"]: row["calls"] for row in report(trace, "syscalls")["rows"]}
+    assert report(trace, "requests")["socket_calls_32bit"] == 2 + calls.get("socketcall", 0)
+    assert "came from 32-bit code" in summary_of(trace)
 
 
 def test_a_request_that_outlasts_a_rings_segments_keeps_its_start(trace, tmp_path):

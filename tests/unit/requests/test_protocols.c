@@ -14,6 +14,7 @@ struct script {
 struct observer {
 	struct intern names;
 	VEC(uint32_t) open;
+	unsigned flags; /* Of the last to start. */
 	struct buf ends;
 	struct path_tree paths;
 	struct request_listener listener;
@@ -24,6 +25,7 @@ struct observer {
 static uint32_t on_start(void *owner, const struct new_request *request)
 {
 	struct observer *seen = owner;
+	seen->flags = request->flags;
 	ck_assert(vec_push(&seen->open,
 			   intern_add(&seen->names, request->name.data, request->name.size)));
 	return (uint32_t)seen->open.count;
@@ -116,6 +118,7 @@ START_TEST(calls_of_any_size_give_the_same_requests)
 				     left = bytes_from(left, size))
 					feed(&seen, (i + run) % 2, 0, bytes_upto(left, size));
 			ck_assert_str_eq((char *)seen.ends.data, script->ends);
+			ck_assert_uint_eq(seen.unfollowed[UNFOLLOWED_PIPELINE], 0);
 		}
 	}
 }
@@ -159,6 +162,55 @@ START_TEST(gaps_are_stepped_over_or_owned_up_to)
 			 "GET /a: ok 200\nGET /b: uncertain 200\n"
 			 "GET /c: uncertain 0\nGET /d: uncertain 0\nGET /e: ok 204\n");
 	ck_assert_uint_eq(seen.unfollowed[UNFOLLOWED_GAP], 1);
+}
+END_TEST
+
+START_TEST(requests_that_got_earlier_ones_responses_are_counted)
+{
+	static const struct {
+		struct bytes request, response;
+		unsigned mispaired;
+	} cases[] = {
+		{ B("*1\r\n$4\r\nPING\r\n"), B("+PONG\r\n"), 3 },
+		{ B("GET / HTTP/1.1\r\n\r\n"), B("HTTP/1.1 204 None\r\n\r\n"), 3 },
+		{ B("Q\0\0\0\15SELECT 1\0"), B("Z\0\0\0\5I"), 3 },
+		/* These come unasked. */
+		{ B("*2\r\n$9\r\nSUBSCRIBE\r\n$1\r\nc\r\n"), B("*1\r\n+news\r\n"), 0 },
+		{ B("GET / HTTP/1.1\r\n\r\n"), B("HTTP/1.1 408 Late\r\nContent-Length: 0\r\n\r\n"),
+		  0 },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		scoped(observer_deinit) struct observer seen;
+		observer_init(&seen);
+		/* Two were in flight. The pipeline runs empty after three more. */
+		for (const char *step = "qrqrqrrrqrqr"; *step; step++)
+			feed(&seen, *step == 'q' ? SENT : RECEIVED, 0,
+			     *step == 'q' ? cases[i].request : cases[i].response);
+		ck_assert_uint_eq(seen.open.count, 5);
+		ck_assert_uint_eq(seen.unfollowed[UNFOLLOWED_PIPELINE], cases[i].mispaired);
+	}
+}
+END_TEST
+
+START_TEST(long_polls_are_known_by_their_query)
+{
+	static const struct {
+		struct bytes request;
+		unsigned flags;
+	} cases[] = {
+		{ B("GET /api/v1/pods?limit=5&watch=true HTTP/1.1\r\n\r\n"), REQUEST_LONG_POLL },
+		{ B("GET /v1/kv/a?index=7&wait=5m HTTP/1.1\r\n\r\n"), REQUEST_LONG_POLL },
+		{ B("GET /v1/kv/a?index=7 HTTP/1.1\r\n\r\n"), 0 },
+		{ B("GET /shop?stopwatch=true HTTP/1.1\r\n\r\n"), 0 },
+		{ B("POST /socket.io/?transport=polling HTTP/1.1\r\n\r\n"), 0 },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		scoped(observer_deinit) struct observer seen;
+		observer_init(&seen);
+		feed(&seen, SENT, 0, cases[i].request);
+		ck_assert_uint_eq(seen.open.count, 1);
+		ck_assert_uint_eq(seen.flags, cases[i].flags);
+	}
 }
 END_TEST
 
@@ -215,4 +267,5 @@ END_TEST
 
 UNIT_MAIN(calls_of_any_size_give_the_same_requests,
 	  a_response_that_is_cut_off_does_not_end_its_request, gaps_are_stepped_over_or_owned_up_to,
+	  requests_that_got_earlier_ones_responses_are_counted, long_polls_are_known_by_their_query,
 	  no_truncation_of_a_statement_shows_a_literal, paths_lose_their_data)
