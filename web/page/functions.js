@@ -35,7 +35,9 @@ function functionTable(profile, measure, isShown) {
     const callers = { tab: "flame", direction: "callers", fn: String(fn), zoom: "" };
     if (isShown(fn) && (name !== "[truncated]" || sums.self.weight)) {
       const shares = shareCells(profile, measure, sums);
-      rows.push([...shares, [name, null, 0, callers], [runtime], [object]]);
+      // The kernel has a colour of its own, but is no runtime.
+      const language = runtime === "kernel" ? "native" : runtime;
+      rows.push([...shares, [name, null, 0, callers], [language], [object]]);
     }
   });
   const columns = [...shareColumns(measure), "Function", "Runtime", "Object"];

@@ -2,7 +2,7 @@
 /* global report, trace, state, go, link, byId, element, classed, pointOf, onHover, canvasStart,
    themeColour, drawTimeAxis, GUTTER, AXIS_HEIGHT, parseSpan, spanText, viewAround, coveredSpan,
    selectedThreads, commandFor, requestTotals, REQUEST_IS, liveTable, durationCell,
-   formatDuration, formatSeconds, formatCount */
+   formatDuration, formatSeconds, formatCount, unansweredTotals */
 /* exported RequestPanel, requestChoice */
 "use strict";
 
@@ -157,6 +157,7 @@ class RequestPanel {
     byId("request").hidden = !chosen;
     byId("request").replaceChildren(...(chosen ? requestDetail(row) : []));
     byId("request-totals").replaceChildren(...requestTotals());
+    byId("unanswered").replaceChildren(...unansweredTotals());
     byId("slowest").replaceChildren(slowestTable());
   }
 

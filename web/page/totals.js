@@ -1,7 +1,7 @@
 // The tables of threads, syscalls and requests, added up for the selection.
 /* global trace, selectedThreads, coveredSpan, sourceNote, liveTable, countCell, durationCell,
-   clamp */
-/* exported threadTotals, syscallTotals, requestTotals, REQUEST_IS */
+   clamp, element */
+/* exported threadTotals, syscallTotals, requestTotals, unansweredTotals, REQUEST_IS */
 "use strict";
 
 const REQUEST_IS = { error: 1, untimed: 2, unanswered: 4, longPoll: 8, client: 16 };
@@ -77,6 +77,31 @@ function requestTotals() {
   const rows = durationRows(requests, answered, REQUEST_IS.untimed);
   const table = liveTable("requests", ["Count", ...DURATION_COLUMNS, "Request"], rows, 2);
   return [sourceNote("requests", requests), table];
+}
+
+/** Those that were open when the selection ended, whether or not they were answered later. */
+function unansweredTotals() {
+  const { requests } = trace;
+  const { to } = coveredSpan(requests);
+  /** @type {Map<number, {count: number, oldest: number}>} */
+  const groups = new Map();
+  requests.ending(selectedThreads(), { from: to, to: Infinity }, (row) => {
+    const never = requests.word(row, 1) & REQUEST_IS.unanswered;
+    const open = never || (requests.count[row] === 1 && requests.end[row] > to);
+    if (open && requests.start(row) < to) {
+      const { count, oldest } = groups.get(requests.word(row, 0)) ?? { count: 0, oldest: to };
+      groups.set(requests.word(row, 0), {
+        count: count + requests.count[row],
+        oldest: Math.min(oldest, requests.start(row)),
+      });
+    }
+  });
+  /** @type {Cell[][]} */
+  const rows = [...groups].map(([text, { count, oldest }]) => {
+    return [countCell(count), durationCell(to - oldest), [trace.texts[text]]];
+  });
+  const table = liveTable("unanswered", ["Count", "Waited up to", "Request"], rows, 1);
+  return rows.length ? [element("h3", "No response yet at the end"), table] : [];
 }
 
 function threadTotals() {

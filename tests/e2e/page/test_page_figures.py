@@ -170,6 +170,15 @@ def test_a_request_leads_to_its_stack_and_children(browser, busy):
     assert f"--tid {slowest['tid']}" in text(browser, "#profile-source")
 
 
+def test_requests_without_a_response_are_listed(browser, trace):
+    script = Script(events="requests,sched").thread("app")
+    for number, name in enumerate(["GET /a", "GET /b", "GET /b"]):
+        script.add("request_start", (number + 1) * 100 * MS, id=number, name=name)
+    page = page_of(script.add("request_end", 500 * MS, id=0).write(trace))
+    browser.open(page, fragment="#tab=requests")
+    assert table(browser, "#unanswered") == [[2, 800 * MS, "http: GET /b"]]
+
+
 @needs_root
 def test_a_finding_leads_to_its_evidence(browser, busy):
     findings = json.loads(tracectl("report", "--json", "-i", busy).stdout)["findings"]
