@@ -136,6 +136,15 @@ const char *task_title(const struct task *task)
 	return *title && applies ? title : NULL;
 }
 
+const char *task_program(const struct task *task)
+{
+	const struct process *process = task->process;
+	const char *comm = task->comm;
+	bool says_nothing = !strcmp(comm, "MainThread") || !strcmp(comm, "node-MainThread");
+	return says_nothing && process->argv && *basename(process->argv) ? basename(process->argv)
+									 : comm;
+}
+
 /* It was read from outside, and the process may have gone since. */
 static bool apply_title(struct model *model, const struct tracer_event *event)
 {
@@ -181,7 +190,11 @@ static struct task *apply_fork(struct model *model, const struct tracer_event *e
 	if (!parent || parent == child)
 		return task;
 	struct bytes argv = { (const unsigned char *)parent->argv, parent->argv_size };
-	return process_set_argv(child, argv) && mappings_copy(child, parent, 0) ? task : NULL;
+	if (!process_set_argv(child, argv) || !mappings_copy(child, parent, 0))
+		return NULL;
+	/* It may set its own at once, so it has none until that has been read. */
+	*child->title = 0;
+	return task;
 }
 
 static struct task *apply_exec(struct model *model, const struct tracer_event *event)

@@ -101,11 +101,13 @@ static inline struct process *model_process(const struct model *model, uint32_t 
 
 /* The process's title, unless the thread is not the main one and has a name of its own; or NULL. */
 const char *task_title(const struct task *task);
+/* The kernel's name for it, or the program's where that is Node's "MainThread". */
+const char *task_program(const struct task *task);
 
 /* What to call a thread for people. */
 static inline const char *task_name(const struct task *task)
 {
-	return task_title(task) ?: task->comm;
+	return task_title(task) ?: task_program(task);
 }
 
 /* Whether the event is the exit or the drop of a process's last thread. */

@@ -74,6 +74,7 @@ static bool name_matches(const char *pattern, const struct task *task)
 	const char *comm = task ? task->comm : "", *title = task ? task_title(task) : NULL;
 	/* The kernel keeps 15 bytes of a name, and people type all of it. */
 	return !strncmp(pattern, comm, COMM_SIZE - 1) || !fnmatch(pattern, comm, 0) ||
+	       (task && !fnmatch(pattern, task_program(task), 0)) ||
 	       (title && !fnmatch(pattern, title, 0));
 }
 

@@ -33,7 +33,7 @@ struct tracer_error *cost_add(struct cost *cost, const struct task *task, uint64
 		.pid = task->pid,
 		.tid = task->tid,
 	};
-	memcpy(one.comm, task->comm, COMM_SIZE);
+	memccpy(one.comm, task_program(task), 0, COMM_SIZE - 1);
 	memccpy(one.name, task_name(task), 0, TITLE_SIZE);
 	figures_merge(cost, &one);
 	return stack_weights_add(&cost->stacks, stack, weight_ns) ? NULL : tracer_error_nomem();

@@ -87,7 +87,7 @@ static bool on_reading(struct footprints *all, struct footprint *footprint,
 	const struct task *leader = model_task(reader_model(reader), event->pid);
 	if (leader) {
 		footprint->selected |= reader_selects_task(reader, leader);
-		memcpy(footprint->comm, leader->comm, COMM_SIZE);
+		strncpy(footprint->comm, task_program(leader), COMM_SIZE - 1);
 	}
 	if (event->time < reader_from_ns(reader))
 		return true;

@@ -86,7 +86,7 @@ static struct tracer_error *cpu_event(struct diagnosis *diagnosis, void *state, 
 	if (!sample_event_is_clock(reader_string(diagnosis->reader, (uint32_t)event->sample.event)))
 		return NULL;
 	const struct task *leader = model_task(reader_model(diagnosis->reader), event->pid);
-	memcpy(thread->program, (leader ?: event->task)->comm, COMM_SIZE);
+	strncpy(thread->program, task_program(leader ?: event->task), COMM_SIZE - 1);
 	TRY(cost_add(&thread->stretch, event->task, event->time, event->time, event->sample.period,
 		     (uint32_t)event->sample.stack));
 	thread->is_thinned &= event->task->state == TASK_UNKNOWN;
