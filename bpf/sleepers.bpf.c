@@ -9,6 +9,7 @@
 #include "runtime.h"
 #include "thinning.h"
 
+#define THREAD_SEARCH_LIMIT 4096
 #define MUTEX_CONTENDED 2
 #define MUTEX_OWNER_OFFSET 8 /* In glibc's pthread_mutex_t. */
 /* In its pthread_rwlock_t, readers wait on the word at 8 and writers on that at 12. */
@@ -19,6 +20,19 @@
 
 struct task_struct___placed {
 	int on_cpu; /* A byte in recent kernels. */
+};
+
+struct list_head___threads {
+	struct list_head___threads *next;
+};
+
+struct signal_struct___threads {
+	int nr_threads;
+};
+
+struct task_struct___threads {
+	struct list_head___threads thread_node;
+	struct signal_struct___threads *signal;
 };
 
 #pragma clang attribute pop
@@ -99,6 +113,41 @@ static __always_inline void foreign_user_stack(struct target *target, struct tas
 	bpf_loop(STACK_SPAN_LIMIT / PAGE_SIZE, foreign_copy_page, &copy, 0);
 }
 
+struct thread_search {
+	__u64 node; /* In the ring of a process's threads, one link of which is not a thread's. */
+	__u32 inner_tid, tid;
+};
+
+static long thread_search_step(__u32 index, struct thread_search *search)
+{
+	struct list_head___threads *node = (void *)search->node;
+	search->node = (__u64)BPF_CORE_READ(node, next);
+	struct task_struct *task = (void *)search->node -
+				   bpf_core_field_offset(struct task_struct___threads, thread_node);
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	struct upid *innermost = (void *)pid + bpf_core_field_offset(pid->numbers) +
+				 (__u64)BPF_CORE_READ(pid, level) * bpf_core_type_size(struct upid);
+	if ((__u32)BPF_CORE_READ(innermost, nr) != search->inner_tid)
+		return 0;
+	search->tid = pid_number((__u64)pid);
+	return 1;
+}
+
+/* Our number for the thread of the task's process that goes by this one in its container; or 0. */
+__noinline __u32 thread_translate(__u64 task, __u32 inner_tid)
+{
+	if (!inner_tid || BPF_CORE_READ((struct task_struct *)task, thread_pid, level) == pid_level)
+		return inner_tid;
+	struct thread_search search = {
+		task + bpf_core_field_offset(struct task_struct___threads, thread_node),
+		inner_tid,
+	};
+	__u32 links = BPF_CORE_READ((struct task_struct___threads *)task, signal, nr_threads) + 1;
+	bpf_loop(links < THREAD_SEARCH_LIMIT ? links : THREAD_SEARCH_LIMIT, thread_search_step,
+		 &search, 0);
+	return search.tid;
+}
+
 /* A guess, which the writer keeps only if it names a thread of the process. */
 static __always_inline __u32 mutex_owner(struct task_struct *task)
 {
@@ -113,7 +162,19 @@ static __always_inline __u32 mutex_owner(struct task_struct *task)
 			      : 0;
 	if (place)
 		bpf_copy_from_user_task(&owner, sizeof(owner), (void *)place, task, 0);
-	return owner & FUTEX_TID_MASK;
+	return thread_translate(address_of(task), owner & FUTEX_TID_MASK);
+}
+
+/* A socket with a timeout is waited for in a poll() of it alone. ~0 for any other wait. */
+static __always_inline __u32 only_polled_fd(struct task_struct *task, __u32 syscall)
+{
+	__u64 args[6];
+	__u32 fd;
+	regs_syscall_arguments(task_regs(task), false, args);
+	if (syscall > SYSCALL_NR_32BIT || args[1] != 1 ||
+	    bpf_copy_from_user_task(&fd, sizeof(fd), (void *)args[0], task, 0))
+		return ~0U;
+	return fd;
 }
 
 /* pthread_join() waits on a shared futex, which holds the id of the thread until that ends. */
@@ -155,6 +216,8 @@ int describe_sleepers(struct bpf_iter__task *ctx)
 	const volatile struct syscall_rule *rule = rule_for((__u32)(syscall - 1));
 	if (rule->fd_arg == 1)
 		file = file_identify(target, task, task_first_argument(task, syscall), now, false);
+	else if (readable && rule->poll_method == POLL_ARRAY)
+		file = file_identify(target, task, only_polled_fd(task, syscall), now, false);
 	if (!target->has_switched) {
 		placement_check(target, task, now);
 		lock_sleeper_explain(target, task, syscall, now);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
- * The records of causes outside the process. Those of throttle, reclaim, oom_kill, file_lock and
- * accept_queue have, right after the event, the id of the raw_file that names its first string.
+ * The records of causes outside the process. Those of throttle, reclaim, oom_kill, file_lock,
+ * accept_queue and pending_socket have, right after the event, the id of the raw_file that names
+ * its first string.
  */
 #pragma once
 

@@ -41,6 +41,8 @@ struct tracer_error *findings_of_input(struct input *input, kind_set kinds, stru
 		*evidence = cell_text(text_string(&command));
 		rows_append(rows, rows_at(&found, row), found.column_count);
 	}
+	vec_for_each(&found.notes, note)
+		rows_note(rows, "%s", *note);
 	return rows_error(rows);
 }
 

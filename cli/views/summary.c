@@ -1,5 +1,7 @@
 #include "views/summary.h"
 
+#include <math.h>
+
 #include "common/terminal.h"
 #include "print/cell.h"
 #include "print/json.h"
@@ -13,6 +15,10 @@
 #define DEFAULT_WIDTH 100
 #define INDENT 2
 #define GLIMPSE_EVENTS 20000
+/* A shortfall of samples is told of from this size, share, and number of standard errors. */
+#define LEAST_UNSAMPLED_NS (100 * MSEC)
+#define UNSAMPLED_FRACTION 10
+#define UNSAMPLED_ERRORS 4
 
 void summary_deinit(struct summary *summary)
 {
@@ -181,6 +187,25 @@ static void story_tell_times(struct summary *summary)
 		rows_fact(story, fact->column.key, NULL, fact->column.type, fact->cell);
 }
 
+/* The kernel counts no tick that it skips, but the switches say how many there should be. */
+static void story_tell_unsampled(struct summary *summary)
+{
+	const struct summary_part *flat = part_find(summary, "flat");
+	uint64_t running = rows_get_fact(&summary->story, "running_ns").number;
+	uint64_t sampled = flat ? rows_get_fact(&flat->rows, "cpu_ns").number : 0;
+	if (!sampled || running < sampled)
+		return;
+	double period = (double)sampled / (double)rows_get_fact(&flat->rows, "samples").number;
+	uint64_t missing = running - sampled;
+	if (missing < MAX(LEAST_UNSAMPLED_NS, running / UNSAMPLED_FRACTION) ||
+	    (double)missing < UNSAMPLED_ERRORS * sqrt((double)running * period))
+		return;
+	rows_fact(&summary->story, "unsampled_ns", NULL, CELL_DURATION, cell_number(missing));
+	rows_note(&summary->story,
+		  "Samples miss %s of the running time (%.0f%%): timer ticks were skipped or lost",
+		  human_duration(missing).text, percent_of(missing, running));
+}
+
 static void count_put(struct buf *out, uint64_t count, const char *noun, const char *ending)
 {
 	if (count)
@@ -247,7 +272,10 @@ struct tracer_error *summary_read(struct input *input, struct summary *summary)
 	story_open(summary, text_string(&reading.subject));
 	vec_sort(&summary->parts, part_compare);
 	story_tell_times(summary);
+	story_tell_unsampled(summary);
 	story_tell_counts(summary, tracer_reader_lost(input->reader));
+	vec_for_each(&summary->findings.notes, note)
+		rows_note(&summary->story, "%s", *note);
 
 	const char *reason;
 	scoped(buf_deinit) struct buf text = { 0 };
@@ -281,6 +309,8 @@ static void summary_put_json(struct buf *out, const struct summary *summary, str
 	}
 	text_put(out, "]");
 	json_put_open(out, "notes", "[");
+	vec_for_each(&summary->findings.notes, note)
+		json_put_string(out, NULL, *note);
 	vec_for_each(&summary->parts, part)
 		vec_for_each(&part->rows.notes, note)
 			json_put_string(out, NULL, *note);

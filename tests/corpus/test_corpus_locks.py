@@ -26,6 +26,14 @@ def test_mutexes_taken_in_two_orders(case):
 
 
 @quick
+def test_a_deadlock_in_a_container(case):
+    unshare = "unshare", "--pid", "--fork", "--kill-child"
+    watch(case, *unshare, workload("lock_troubles"), "mutexes")
+    wants = "holds accounts and wants ledger in debit", "holds ledger and wants accounts in audit"
+    case.expect("deadlock", *wants)
+
+
+@quick
 def test_rwlocks_taken_in_two_orders(case):
     watch(case, workload("lock_troubles"), "rwlocks")
     wants = "holds routes and wants peers in add_route", "holds peers and wants routes in add_peer"

@@ -33,7 +33,9 @@
 	 */ \
 	X(123, accept_queue, F(STRING, socket) F(UINT, backlog) F(UINT, drops) F(UINT, duration_ns)) \
 	/* The process is in a container, or with an empty name no longer. The event's tid is 0. */ \
-	X(124, container, F(STRING, name) F(STRING, runtime) F(STRING, id) F(STRING, cgroup))
+	X(124, container, F(STRING, name) F(STRING, runtime) F(STRING, id) F(STRING, cgroup)) \
+	/* At the end or a snapshot: count connections have long been waiting on this TCP socket. */ \
+	X(125, pending_socket, F(STRING, socket) F(UINT, state) F(UINT, count) F(UINT, duration_ns))
 /* clang-format on */
 
 /* Who a rival or a holder is. Only the first two have a pid and a name. */
@@ -53,3 +55,13 @@ enum file_lock_type {
 
 /* A shorter wait for a CPU is the ordinary price of a wake-up, and has no event. */
 #define CPU_WAIT_LEAST_NS 500000
+
+enum pending_state {
+	PENDING_FIRST_ANSWER, /* It was accepted, and has received data but never sent any. */
+	PENDING_ANSWER,	      /* It was accepted, and has received data since it last sent some. */
+	PENDING_PEER,	      /* It connected, and has sent data since it last received some. */
+	PENDING_ACCEPT,	      /* It listens, and its queue is not empty. */
+};
+
+/* A socket that has been so for less has no event. */
+#define PENDING_LEAST_NS 250000000

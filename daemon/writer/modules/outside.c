@@ -80,7 +80,7 @@ static struct tracer_error *outside_init(struct writer *writer, void *state, boo
 	((struct outside *)state)->tick_ns = nanoseconds_of(tick);
 
 	static const unsigned named[] = { EVENT_throttle, EVENT_reclaim, EVENT_oom_kill,
-					  EVENT_accept_queue };
+					  EVENT_accept_queue, EVENT_pending_socket };
 	for (size_t i = 0; i < ARRAY_SIZE(named); i++)
 		writer_handle(writer, named[i], take_named, state);
 	writer_handle(writer, RAW_TCP_RETRY, take_tcp_retry, state);

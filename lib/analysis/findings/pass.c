@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <stdalign.h>
 
+#include "analysis/code.h"
 #include "analysis/cpu/samples.h"
 #include "analysis/findings/findings.h"
 #include "analysis/findings/ranking.h"
@@ -33,6 +34,7 @@ struct pass_thread {
 	struct time_split times;
 	enum task_state state;
 	uint64_t since;
+	uint32_t last_stack; /* Of a wait. */
 };
 
 static void pass_deinit(struct pass *pass)
@@ -116,10 +118,32 @@ static void times_advance(const struct pass *pass, struct pass_thread *thread, u
 		thread->times.blocked_ns += end - start;
 }
 
+static bool has_runtime_frames(const struct tracer_reader *reader, uint32_t stack)
+{
+	code_for_each(reader, stack, code)
+		if (code.frame->flags & FRAME_SOURCE)
+			return true;
+	return false;
+}
+
+/*
+ * An interpreter's frames are missing from a thread's last wait if it woke before they were read.
+ * Its native frames would make the same code look like another cause.
+ */
+static void last_wait_screen(const struct tracer_reader *reader, struct wait_span *span)
+{
+	struct pass_thread *thread = span->task->user;
+	if (span->ender == ENDER_NOBODY && has_runtime_frames(reader, thread->last_stack) &&
+	    !has_runtime_frames(reader, span->stack))
+		span->weight_ns = 0;
+	thread->last_stack = span->stack ?: thread->last_stack;
+}
+
 static struct tracer_error *wait_show(void *arg, const struct wait_span *found)
 {
 	struct pass *pass = arg;
 	struct wait_span span = *found;
+	last_wait_screen(pass->diagnosis.reader, &span);
 	vec_for_each(&pass->rules, active)
 		if (active->rule->claims)
 			span.claimed |=

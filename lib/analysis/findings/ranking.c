@@ -13,6 +13,7 @@
 #define RUNNING_FRACTION 5
 #define LONG_HOLD_UP_NS (250 * MSEC)
 #define FINDING_LIMIT 20
+#define NOTE_LIMIT 3
 #define FUNCTIONS_NAMED 3
 
 static const struct column columns[] = {
@@ -163,7 +164,9 @@ struct tracer_error *findings_rank(struct diagnosis *diagnosis, struct rows *row
 	rows_init(rows, columns);
 	size_t kept = 0;
 	vec_for_each(&diagnosis->findings, finding)
-		if (diagnosis_matters(diagnosis, finding))
+		if (finding->is_note && rows->notes.count < NOTE_LIMIT)
+			rows_note(rows, "%s", finding->text);
+		else if (!finding->is_note && diagnosis_matters(diagnosis, finding))
 			diagnosis->findings.items[kept++] = *finding;
 	diagnosis->findings.count = kept;
 	vec_for_each(&diagnosis->findings, finding)

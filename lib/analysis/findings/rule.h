@@ -44,6 +44,7 @@ struct finding {
 	/* The same, for findings that are worth keeping: they only come after this. A literal. */
 	const char *precedes;
 	bool is_effect; /* Of whatever else holds the program up, so it comes last. */
+	bool is_note; /* It says what could not be judged, and is shown apart from the findings. */
 	/* Private. */
 	const char *text;
 	uint64_t rank;

@@ -44,12 +44,17 @@ public class Orders {
         Thread.sleep(200);
     }
 
+    static void hibernate() throws InterruptedException {
+        Thread.sleep(1000000);
+    }
+
     public static void main(String[] args) throws Exception {
         Map<String, Action> actions = Map.of(
                 "/", () -> {},
                 "/book", Orders::writeBook,
                 "/prices", Orders::reprice,
                 "/throttled", Orders::throttle,
+                "/stuck", Orders::hibernate,
                 "/buy", () -> takeBoth(book, stock),
                 "/sell", () -> takeBoth(stock, book));
         var address = new InetSocketAddress("127.0.0.1", Integer.parseInt(args[0]));

@@ -48,6 +48,10 @@ func askPeer(writer http.ResponseWriter, _ *http.Request) {
 	}
 }
 
+func awaitApproval(http.ResponseWriter, *http.Request) {
+	<-make(chan bool)
+}
+
 func main() {
 	delay := 150 * time.Millisecond
 	if os.Args[2] == "fine" {
@@ -63,5 +67,6 @@ func main() {
 	http.HandleFunc("/limited", waitForQuota)
 	http.HandleFunc("/events", streamEvents)
 	http.HandleFunc("/remote", askPeer)
+	http.HandleFunc("/stuck", awaitApproval)
 	panic(http.ListenAndServe("127.0.0.1:"+os.Args[1], nil))
 }

@@ -56,7 +56,7 @@ def retry():
 
 def fetch_price():
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(os.environ["PEER"], timeout=5) as response:
+    with opener.open(os.environ["PEER"], timeout=60) as response:
         return response.read()
 
 
@@ -121,3 +121,20 @@ def delegated():
 def price():
     time.sleep(0.02)
     return fetch_price()
+
+
+def hibernate():
+    time.sleep(1000)
+
+
+@app.route("/stuck/<how>")
+def stuck(how):
+    while how == "poll":
+        back_off()
+    return {"peer": fetch_price, "sleep": hibernate, "event": threading.Event().wait}[how]()
+
+
+@app.route("/news")
+def news():
+    yield "data: hello\n\n"
+    threading.Event().wait()

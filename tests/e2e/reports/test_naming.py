@@ -193,6 +193,30 @@ def test_what_counts_as_a_title(trace, argv, title):
     assert {row["tid"]: row["title"] for row in rows} == {10: title, 11: None}
 
 
+def test_a_child_does_not_go_by_its_parents_title(trace):
+    script = Script(events="sched").thread("nginx").add("command", 0, argv="nginx: master\0")
+    for pid in 11, 12:
+        script.add("fork", MS, tid=pid, pid=pid, parent_pid=10, parent_tid=10, comm="nginx")
+    script.add("title", 20 * MS, tid=0, pid=12, title="nginx: worker")
+    titles = {row["tid"]: row["title"] for row in report(script.write(trace), "sched")["rows"]}
+    assert titles == {10: "nginx: master", 11: None, 12: "nginx: worker"}
+
+
+@pytest.mark.parametrize("comm", ["MainThread", "node-MainThread"])
+def test_nodes_main_thread_goes_by_its_program(trace, comm):
+    script = Script(events="cpu,sched").thread(comm).add("command", 0, argv="/bin/node\0a.js\0")
+    script.samples(["main"], 999).write(trace)
+    assert "of node's CPU time" in text(trace) and "MainThread" not in text(trace)
+    assert rows_by("tid", trace, "sched", "--comm", "node")[10]["comm"] == comm
+
+
+@pytest.mark.parametrize("samples, missing", [(999, None), (950, None), (600, 400 * MS)])
+def test_the_summary_counts_the_running_time_that_no_sample_stands_for(trace, samples, missing):
+    Script(events="cpu,sched").thread("app").samples(["main"], samples).write(trace)
+    assert report(trace, "summary").get("unsampled_ns") == missing
+    assert ("Samples miss 400 ms" in text(trace)) == bool(missing)
+
+
 def subject(trace, *options):
     return re.search(r"^(.*): .* in \d+ process", text(trace, *options), re.M)[1]
 

@@ -27,6 +27,7 @@ struct leaks {
 	struct footprints footprints;
 	struct diagnosis *diagnosis;
 	VEC(struct leak) found;
+	bool told_of_java;
 };
 
 static void leaks_deinit(void *state)
@@ -107,10 +108,23 @@ static struct tracer_error *leak_add(struct leaks *leaks, const struct leak *lea
 	return vec_push(&leaks->found, *leak) ? NULL : tracer_error_nomem();
 }
 
+/* Its pages say nothing of a leak, whether they climb or not. */
+static struct tracer_error *java_heap_tell(struct leaks *leaks, const struct footprint *footprint)
+{
+	if (!(footprint->flags & RESIDENT_JAVA) || footprint->finished || leaks->told_of_java)
+		return NULL;
+	leaks->told_of_java = true;
+	return finding_add(leaks->diagnosis, &(struct finding){ "leak", "", .is_note = true },
+			   "Java's heap is not checked for leaks; compare two runs of `jcmd %u "
+			   "GC.class_histogram`",
+			   footprint->pid);
+}
+
 static struct tracer_error *process_judge(void *arg, const struct footprints *all,
 					  const struct footprint *footprint)
 {
 	struct leaks *leaks = arg;
+	TRY(java_heap_tell(leaks, footprint));
 	struct leak leak = { .part = PART_MALLOC_LIVE, .climb = heap_climb(all, footprint) };
 	const struct heap_site *site =
 		leak.climb.bytes ? footprint_growing_site(all, footprint) : NULL;

@@ -4,6 +4,7 @@
  * or needs for a request of its own. A process that a request runs is a peer too.
  */
 #include "analysis/findings/costs.h"
+#include "analysis/findings/pending.h"
 #include "base/map_owned.h"
 #include "syscall/table.h"
 #include "text/units.h"
@@ -11,6 +12,8 @@
 /* Quicker answers are a healthy peer's, unless one request needs so many that they add up. */
 #define SLOW_ANSWER_NS (20 * MSEC)
 #define SLOW_SERIES_NS (100 * MSEC)
+/* From this length on, a GET that no request waits for may be meant to wait. */
+#define LONG_POLL_NS SEC
 
 /* The members of a cost's user[]. Its key is the peer's text and whether it is in the background.
  */
@@ -33,6 +36,8 @@ struct peers {
 	struct costs costs;
 	struct map series; /* By the serial of the server's request. */
 	struct map served; /* By pid: how long its requests were blocked. */
+	struct map
+		last_stacks; /* By tid: where those that outlived the range awaited a response. */
 };
 
 struct peer_thread {
@@ -50,6 +55,7 @@ static void peers_deinit(void *state)
 	costs_deinit(&peers->costs);
 	map_free_all(&peers->series);
 	map_deinit(&peers->served);
+	map_deinit(&peers->last_stacks);
 }
 
 static struct tracer_error *peer_event(struct diagnosis *diagnosis, void *state, void *own,
@@ -89,15 +95,6 @@ static struct tracer_error *peer_charge(struct peers *peers, const struct answer
 	}
 	return cost_add(cost, span->task, span->start_ns, span->end_ns, span->weight_ns,
 			span->stack);
-}
-
-/* "10.0.0.7:443" of "TCP:[10.0.0.2:40000->10.0.0.7:443]"; any other name as it is. */
-static const char *socket_peer(struct diagnosis *diagnosis, uint32_t socket)
-{
-	const char *name = reader_string(diagnosis->reader, socket), *arrow = strstr(name, "->");
-	return arrow && arrow[2]
-		       ? diagnosis_printf(diagnosis, "%.*s", (int)strlen(arrow) - 3, arrow + 2)
-		       : diagnosis_printf(diagnosis, "%s", name);
 }
 
 /* Without its port, which differs from one connection to the next. */
@@ -223,6 +220,19 @@ static struct tracer_error *served_note(struct diagnosis *diagnosis, struct peer
 	return NULL;
 }
 
+static struct tracer_error *peer_thread_end(struct diagnosis *diagnosis, void *state, void *own,
+					    const struct task *task)
+{
+	const struct peer_thread *thread = own;
+	const struct request_span *awaited = diagnosis_request(diagnosis, task->tid, ROLE_CLIENT);
+	if (!awaited || thread->wait_end_ns <= awaited->start_ns)
+		return NULL;
+	struct map_entry *last = map_insert(&((struct peers *)state)->last_stacks, task->tid);
+	if (last)
+		last->value = thread->stack;
+	return last ? NULL : tracer_error_nomem();
+}
+
 static struct tracer_error *peer_request(struct diagnosis *diagnosis, void *state,
 					 const struct request_span *request)
 {
@@ -237,6 +247,9 @@ static struct tracer_error *peer_request(struct diagnosis *diagnosis, void *stat
 		request->goroutine ? NULL
 				   : diagnosis_thread(diagnosis, &slow_peer_rule, request->tid);
 	uint32_t stack = thread && thread->wait_end_ns > request->start_ns ? thread->stack : 0;
+	const struct map_entry *last = map_find(&peers->last_stacks, request->tid);
+	if (last && request->unanswered)
+		stack = (uint32_t)last->value;
 	if (length >= SLOW_ANSWER_NS) {
 		struct answer answer = answer_of(diagnosis, request, length, stack);
 		struct cost *cost;
@@ -279,10 +292,13 @@ static struct tracer_error *peer_report(struct diagnosis *diagnosis, const struc
 		code = diagnosis_printf(diagnosis, ", in %s", cost_code(diagnosis, cost));
 	struct finding finding =
 		finding_of_cost("slow_peer", *asked ? "report requests" : "report waits", cost);
-	return finding_add(diagnosis, &finding, "%s waited %s for %s%s%s%s%s",
-			   cost_who(diagnosis, cost), cost_time(diagnosis, cost),
-			   (const char *)cost->user[PEER], process, asked, code,
-			   cost_serving(diagnosis, cost));
+	bool may_poll = cost->key & BACKGROUND && cost->longest_ns >= LONG_POLL_NS &&
+			!strncmp(reader_string(reader, (uint32_t)cost->user[ASKED]), "GET ",
+				 strlen("GET "));
+	return finding_add(
+		diagnosis, &finding, "%s waited %s for %s%s%s%s%s%s", cost_who(diagnosis, cost),
+		cost_time(diagnosis, cost), (const char *)cost->user[PEER], process, asked, code,
+		cost_serving(diagnosis, cost), may_poll ? "; a long poll would look the same" : "");
 }
 
 /* What a server asks for itself matters only if its own requests waited as long. */
@@ -320,6 +336,7 @@ static const struct rule slow_peer_rule = {
 	.event = peer_event,
 	.wait = peer_wait,
 	.request = peer_request,
+	.thread_end = peer_thread_end,
 	.finish = peer_finish,
 	.deinit = peers_deinit,
 };
