@@ -89,7 +89,7 @@ function unansweredTotals() {
     const never = requests.word(row, 1) & REQUEST_IS.unanswered;
     const open = never || (requests.count[row] === 1 && requests.end[row] > to);
     if (open && requests.start(row) < to) {
-      const { count, oldest } = groups.get(requests.word(row, 0)) ?? { count: 0, oldest: to };
+      const { count, oldest } = groups.get(requests.word(row, 0)) || { count: 0, oldest: to };
       groups.set(requests.word(row, 0), {
         count: count + requests.count[row],
         oldest: Math.min(oldest, requests.start(row)),

@@ -85,7 +85,8 @@ def test_a_compressed_mysql_connection_is_counted_as_unrecognised(trace):
 
 
 def test_socket_calls_of_a_32_bit_program_are_counted(trace, tmp_path):
-    source = """int socketpair(int, int, int, int *), read(int, void *, int), write(int, void *, int);
+    source = """int socketpair(int, int, int, int *);
+        int read(int, void *, int), write(int, void *, int);
         int main(void) {
             int ends[2];
             socketpair(1, 1, 0, ends);
