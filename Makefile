@@ -1,7 +1,6 @@
 # Everything is built under $(BUILD). mk/*.mk hold the rules of the parts that need their own.
 VERSION := 0.1.0
 BUILD ?= build
-ARCH := x86_64
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g -fstack-protector-strong -D_FORTIFY_SOURCE=2
 CLANG ?= clang
@@ -16,10 +15,12 @@ JOBS ?= $(shell nproc)
 .SECONDEXPANSION:
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 
+include mk/arch.mk
+
 # make V=1 shows the commands.
 Q := $(if $(V),,@)
 step = @mkdir -p $(@D)$(if $(V),,; printf '  %-6s %s\n' $(1) $@)
-sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
+sources = $(filter-out $(FOREIGN_SOURCES),$(sort $(shell find $(1) -name '*.c' 2>/dev/null)))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 # make WERROR=1 stops at a warning, as CI does. A newer compiler's warnings must not stop a user.
@@ -28,16 +29,16 @@ STRICT := $(if $(WERROR),-Werror)
 WARNINGS := -Wall -Wextra $(STRICT) -Wno-unused-parameter -Wshadow -Wmissing-prototypes -Wvla \
 	-Wno-missing-field-initializers
 INCLUDES := -D_GNU_SOURCE -DTRACER_VERSION='"$(VERSION)"' -DTRACER_ARCH=$(ARCH) \
-	-Ilib -Ilib/include -Ilib/arch/$(ARCH)/native -I. -I$(BUILD)/gen \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I libtracefs 2>/dev/null))
+	-iquote lib -Ilib/include -Ilib/arch/$(ARCH)/native -I. -I$(BUILD)/gen \
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I libtracefs 2>/dev/null))
 ALL_CFLAGS = -std=gnu11 -fPIC -fno-semantic-interposition -ffunction-sections -pthread \
-	$(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) $(SANITIZE)
+	$(WARNINGS) $(INCLUDES) $(CFLAGS_$(ARCH)) $(CPPFLAGS) $(CFLAGS) $(SANITIZE)
 ALL_LDFLAGS = -pthread -Wl,--as-needed -Wl,--gc-sections -Wl,-z,relro,-z,now $(LDFLAGS) $(SANITIZE)
 
 # Each program keeps the libraries that it uses. libiberty demangles, liblzma opens MiniDebugInfo,
 # and libdebuginfod and libpfm4 are loaded only when needed.
 LIBS := -lbpf -ldw -lelf -lzstd -ljansson -lsystemd -ltracefs -ltraceevent -linih -liberty \
-	-llzma -lipt -lZydis -lnghttp2 -lprotobuf-c -lz -lm
+	-llzma $(LIBS_$(ARCH)) -lZydis -lnghttp2 -lprotobuf-c -lz -lm
 
 # What mk/*.mk add to: headers to generate before anything is compiled, further objects, and further
 # things for `make` and the tests to build.
@@ -52,7 +53,7 @@ DAEMON_OBJECTS := $(call objects,$(call sources,daemon))
 RUNTIME_OBJECTS := $(call objects,$(call sources,lib/runtimes))
 
 include $(addprefix mk/,bpf.mk generated.mk target.mk install.mk test-programs.mk fuzz.mk checks.mk \
-	lint.mk dist.mk)
+	arm64.mk lint.mk dist.mk)
 
 .PHONY: all clean
 all: $(PRODUCTS)
@@ -65,7 +66,7 @@ NEEDS := $(BUILD)/gen/needs-met
 $(GENERATED) $(BUILD)/gen/syscall_table $(BPF_OBJECTS) $(TOOL_OBJECTS) $(AGENT_OBJECTS): | $(NEEDS)
 $(NEEDS): scripts/packages/names
 	$(Q)CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' CLANG='$(CLANG)' BPFTOOL='$(BPFTOOL)' PYTHON='$(PYTHON)' \
-		scripts/check-needs
+		ARCH=$(ARCH) PKG_CONFIG='$(PKG_CONFIG)' scripts/check-needs
 	$(Q)mkdir -p $(@D) && touch $@
 
 $(BUILD)/obj/daemon/%.o: INCLUDES += -Idaemon

@@ -46,6 +46,8 @@ __noinline int go_capture(struct target *target, struct runtime_plan *whole, __u
 		bpf_probe_read_user(&part->stack_low, 2 * sizeof(__u64), (void *)current);
 		bpf_probe_read_user(&part->sp, 2 * sizeof(__u64),
 				    (void *)current + __builtin_offsetof(struct go_g, sp));
+		if (!CALL_PUSH_SIZE && plan)
+			part->link = word_at(current + plan->g_link);
 		__u64 sp = regs_sp(task_regs(task));
 		__u64 size = part->stack_high - part->stack_low;
 		__u64 system = plan && plan->has_callbacks ? word_at(m) : 0;

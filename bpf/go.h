@@ -19,8 +19,8 @@ static __always_inline __u64 go_word(struct task_struct *task, __u64 address, bo
 static __always_inline __u64 go_running_g(const struct go_plan *plan, struct task_struct *task,
 					  bool outside)
 {
-	return plan && plan->tls_offset
-		       ? go_word(task, task_thread_pointer(task) + plan->tls_offset, outside)
+	return plan && plan->tls_offset && task_tls_base(task)
+		       ? go_word(task, task_tls_base(task) + plan->tls_offset, outside)
 		       : regs_goroutine(task_regs(task));
 }
 

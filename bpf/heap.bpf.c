@@ -306,7 +306,7 @@ ALLOCATOR_PROBE(heap_enter)
 
 ALLOCATOR_PROBE(heap_return)
 {
-	if (!thread->sp || call_is_nested(thread, regs_sp(ctx)))
+	if (!thread->sp || regs_sp(ctx) < thread->sp + CALL_PUSH_SIZE)
 		return;
 	thread->sp = 0;
 	__u64 addr = regs_result(ctx);

@@ -62,7 +62,7 @@ __noinline int memory_limit_find(struct target *target, struct memory_limit *ret
 		if (high && high < limit)
 			limit = high;
 		if (used >= limit - limit / 8) {
-			ret->bytes = limit * PAGE_SIZE;
+			ret->bytes = limit * settings.page_size;
 			break;
 		}
 		group = (void *)BPF_CORE_READ(group, css.parent);
@@ -154,7 +154,8 @@ int BPF_PROG(on_victim_exit, struct task_struct *task)
 	record = record_begin(&ticket, target, EVENT_oom_kill, now, sizeof(*record));
 	if (!record)
 		return 0;
-	record->event = (struct event_oom_kill){ 0, limit.bytes, signal->maxrss * PAGE_SIZE };
+	record->event =
+		(struct event_oom_kill){ 0, limit.bytes, signal->maxrss * settings.page_size };
 	record->name = limit.name;
 	record_commit(&ticket, record);
 	return 0;

@@ -8,7 +8,7 @@
 #define COPIED_INSTRUCTION_LIMIT 16
 #define CONTEXT_ALIGNMENT 16
 #define CONTEXT_PLACES 1024
-#define CONTEXT_PLACES_IN_NMI 256 /* Enough for AVX-512. */
+#define CONTEXT_PLACES_IN_NMI 288 /* Enough for AVX-512, and for arm64 without SVE. */
 
 struct stack_hole stack_holes[STACK_HOLE_COUNT] = { 0 };
 

@@ -66,6 +66,7 @@ static __always_inline void stack_save_registers(struct raw_stack_regs *record,
 {
 	bpf_probe_read_kernel(record->saved, SAVED_REGISTER_COUNT * sizeof(__u64), task_regs(task));
 	record->thread_pointer = task_thread_pointer(task);
+	record->tls_base = task_tls_base(task);
 	record->flags = 0;
 }
 

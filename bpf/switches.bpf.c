@@ -156,7 +156,7 @@ static __always_inline void switch_out(void *ctx, struct target *target, struct 
 		(struct event_switch_out){
 			.state = state ? TASK_BLOCKED : TASK_RUNNABLE,
 			.uninterruptible = (state & TASK_UNINTERRUPTIBLE) != 0,
-			.syscall = syscall,
+			.syscall = syscall_for_event(syscall),
 			.waits_for =
 				state & TASK_UNINTERRUPTIBLE
 					? task_waits_for(task) |

@@ -114,7 +114,7 @@ __noinline int call_sum_flush(struct target *target, struct call_sums *sums, __u
 		return 0;
 	record->header.cpu = RECORD_NO_CPU;
 	record->event.calls = sum_take(&sum->calls);
-	record->event.nr = (__u32)sum->key - 1;
+	record->event.nr = (__u32)sum->key - 1 + SYSCALL_BASE;
 	record->event.error = sum->key >> 32;
 	record->event.duration_ns = sum_take(&sum->duration_ns);
 	record->event.max_ns = sum_take(&sum->max_ns);

@@ -69,6 +69,12 @@ static __always_inline __u32 task_syscall(struct task_struct *task)
 	return 1 + id + (task_syscall_is_32bit(task) ? SYSCALL_NR_32BIT : 0);
 }
 
+/* The same as an event has it, where the number also says which architecture's it is. */
+static __always_inline __u32 syscall_for_event(__u32 syscall)
+{
+	return SYSCALL_BASE && syscall ? syscall + SYSCALL_BASE : syscall;
+}
+
 static __always_inline __u64 task_first_argument(struct task_struct *task, __u32 syscall)
 {
 	__u64 args[6];
@@ -97,7 +103,7 @@ static __always_inline struct raw_wait *wait_begin(struct ticket *ticket, struct
 		return NULL;
 	bool is_futex = syscall && rule_for(syscall - 1)->flags & RULE_FUTEX;
 	record->flags = record->owner_tid = record->file = record->polled_file = 0;
-	record->syscall = syscall;
+	record->syscall = syscall_for_event(syscall);
 	record->one_in = 1;
 	record->futex = is_futex ? task_first_argument(task, syscall) : 0;
 	return record;

@@ -9,7 +9,8 @@ SKELETON_HEADERS := wire/settings.h wire/syscall_rules.h wire/stack_limits.h wir
 # of its result either, which it does not for a function that another might replace.
 BPF_CFLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra $(STRICT) -Wno-unused-parameter \
 	-Wno-missing-field-initializers -fPIC -fsemantic-interposition \
-	-D__TARGET_ARCH_x86 -I. -Ibpf/arch/x86_64 -idirafter /usr/include/x86_64-linux-gnu \
+	-D__TARGET_ARCH_$(BPF_ARCH_$(ARCH)) -I. -Ibpf/arch/$(ARCH) \
+	-idirafter /usr/include/$(shell uname -m)-linux-gnu \
 	-fdebug-prefix-map=$(CURDIR)=.
 SKELETON := $(BUILD)/gen/tracer.skel.h
 

@@ -113,7 +113,7 @@ $(VM_CACHE)/%/pt_standin.ko: $(wildcard tests/vm/standin/*) $(VM_CACHE)/%/vmlinu
 		CONFIG_DEBUG_INFO_BTF_MODULES= modules
 	$(Q)cp $(@D)/standin/pt_standin.ko $@
 
-.PHONY: vm test-vm check-vm
+.PHONY: vm test-vm check-vm check-vm-x86
 # The backports' kernel gets no stand-in for Intel PT: its headers need Debian 13's compiler.
 vm: $(VM_CACHE)/disk.img $(VM_CACHE)/backports/vmlinuz \
 	$(foreach file,vmlinuz pt_standin.ko,$(VM_KERNELS:%=$(VM_CACHE)/%/$(file)))
@@ -123,9 +123,13 @@ test-vm: vm deb $(addprefix $(BUILD)/tests/,pt/step pt/encode workloads/scripted
 		workloads/heap_ledger_static workloads/memory_cases load/crowd \
 		workloads/blocking workloads/probed_rivals)
 	TRACER_BUILD=$(abspath $(BUILD)) VM_CACHE=$(abspath $(VM_CACHE)) \
-		$(PYTHON) -m pytest -n 2 --dist loadgroup tests/vm $(TESTS)
+		$(PYTHON) -m pytest -n 2 --dist loadgroup tests/vm --ignore tests/vm/arm64 $(TESTS)
 
 check-vm:
+	$(Q)$(MAKE) check-vm-x86
+	$(Q)$(MAKE) check-vm-arm64
+
+check-vm-x86:
 	$(Q)scripts/install-packages build test deb vm
 	$(Q)$(MAKE) -j$(JOBS) test-vm
 

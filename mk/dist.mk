@@ -6,8 +6,8 @@ TARBALL := $(BUILD)/tracer-$(VERSION)-linux-$(ARCH).tar.gz
 
 # conda-forge has the old glibc, and a libsystemd that was built for it and needs no other library.
 DIST_CONDA ?= $(DIST)/conda
-DIST_PLATFORM := linux-$(subst x86_64,64,$(ARCH))
-DIST_SYSROOT = $(abspath $(DIST_CONDA))/$(ARCH)-conda-linux-gnu/sysroot
+DIST_PLATFORM := linux-$(subst x86_64,64,$(MACHINE))
+DIST_SYSROOT = $(abspath $(DIST_CONDA))/$(MACHINE)-conda-linux-gnu/sysroot
 
 $(DIST_CONDA)/lib/libsystemd.so.0:
 	$(Q)command -v micromamba >/dev/null || { echo "make dist needs micromamba" >&2; exit 1; }
@@ -19,7 +19,7 @@ $(DIST_CONDA)/lib/libsystemd.so.0:
 
 $(BUILD)/gen/glibc_names.c: packaging/dist/print_names.c
 	$(call step,GEN)
-	$(Q)$(or $(HOSTCC),$(CC)) $(WARNINGS) -D_GNU_SOURCE $< -o $(basename $@)
+	$(Q)$(HOSTCC) $(WARNINGS) -D_GNU_SOURCE $< -o $(basename $@)
 	$(Q)$(basename $@) >$@
 
 NEWER_GLIBC_OBJECTS := $(call objects,$(call sources,packaging/dist/glibc) \

@@ -5,15 +5,15 @@ GENERATED += $(BUILD)/gen/seccomp_filter.inc
 
 $(BUILD)/gen/seccomp_filter.inc: scripts/seccomp_filter.c
 	$(call step,GEN)
-	$(Q)$(CC) $(WARNINGS) -D_GNU_SOURCE -Ilib $< -lseccomp -o $(basename $@)
-	$(Q)$(basename $@) >$@
+	$(Q)$(HOSTCC) $(WARNINGS) -D_GNU_SOURCE -iquote lib $< -lseccomp -o $(basename $@)
+	$(Q)$(basename $@) $(MACHINE) >$@
 
 # The syscall tables of every architecture, from libseccomp: a { number, "name" } row for each call.
-GENERATED += $(foreach abi,x86_64 x86,$(BUILD)/gen/syscalls_$(abi).inc)
+GENERATED += $(foreach abi,x86_64 x86 aarch64 arm,$(BUILD)/gen/syscalls_$(abi).inc)
 
 $(BUILD)/gen/syscall_table: scripts/syscall_table.c
 	$(call step,CC)
-	$(Q)$(CC) $(WARNINGS) $< -lseccomp -o $@
+	$(Q)$(HOSTCC) $(WARNINGS) $< -lseccomp -o $@
 
 $(BUILD)/gen/syscalls_%.inc: $(BUILD)/gen/syscall_table
 	$(call step,GEN)

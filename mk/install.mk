@@ -38,7 +38,7 @@ uninstall:
 
 deb: all
 	$(Q)scripts/install-packages deb
-	$(Q)packaging/make-deb $(VERSION) $(BUILD)
+	$(Q)packaging/make-deb $(VERSION) $(BUILD) $(ARCH:x86_64=amd64)
 
 rpm:
 	$(Q)packaging/make-rpm $(VERSION) $(BUILD) $(RPMFLAGS)

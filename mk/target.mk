@@ -30,8 +30,10 @@ TOOL_CFLAGS = -std=gnu11 -O2 -g -fno-pie -fno-stack-protector -fno-strict-aliasi
 TOOL_WRAPPED := vgPlain_di_notify_mmap vgModuleLocal_read_debuginfo_dwarf3 vgPlain_getenv \
 	do_minimal_initial_iropt_BB
 
+ifeq ($(ARCH),x86_64)
 PRODUCTS += $(TOOL)
 INSTALL_HELPERS += $(TOOL)
+endif
 
 # Valgrind's macros for options compare an unsigned variable with a signed one.
 $(BUILD)/obj/tool/target/valgrind/main.o: TOOL_CFLAGS += -Wno-sign-compare

@@ -17,6 +17,7 @@ struct go_g {
 struct go_plan {
 	__s64 tls_offset; /* Of the running g from the thread pointer; 0 if a register has it. */
 	__u32 g_id, m_current;
+	__u32 g_link;	     /* Where a g has its link register; 0 if the processor has none. */
 	__u32 has_callbacks; /* C can call Go. */
 };
 
@@ -24,6 +25,7 @@ struct go_plan {
 struct go_part {
 	__u64 stack_low, stack_high, sp, pc; /* The goroutine's. */
 	__u64 system_sp;		     /* Where the thread last left g0. */
+	__u64 link;			     /* The goroutine's link register. */
 };
 
 #define GO_DEFAULT_HEAP_INTERVAL (512 << 10) /* Of runtime.MemProfileRate. */

@@ -23,6 +23,7 @@ struct settings {
 	__u8 from_exec;	     /* The first targets are dormant until their exec. */
 	__u8 restricted;     /* See struct recording. */
 	__u8 own_tasks_only; /* Drop a task that the client could no longer ptrace. */
+	__u32 page_size;
 	__u32 client_uid, client_gid;
 	__u16 ring_of_cpu[CPU_LIMIT];
 };

@@ -28,7 +28,7 @@ enum stack_flag {
 
 struct raw_stack_regs {
 	struct record header;
-	__u64 thread_pointer;
+	__u64 thread_pointer, tls_base;
 	__u64 top; /* Where the stack ends, or 0 if that is unknown. */
 	__u64 flags;
 	__u64 saved[]; /* The kernel's struct pt_regs. */

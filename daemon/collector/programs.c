@@ -54,6 +54,7 @@ struct tracer_error *programs_open(struct collector *collector)
 	    madvise(bpf->bss, sizeof(*bpf->bss), MADV_DONTFORK) < 0)
 		return tracer_error_create(errno, "keep the BPF settings from the writer");
 	TRY(fill_settings(collector, &bpf->rodata->settings));
+	bpf->rodata->settings.page_size = (__u32)getpagesize();
 
 	struct bpf_program *program;
 	bpf_object__for_each_program(program, bpf->obj)

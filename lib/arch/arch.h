@@ -20,6 +20,8 @@ struct numbered_syscall {
 struct go_frame {
 	int64_t cfa;		 /* From the stack pointer: the caller's. */
 	int64_t link, caller_fp; /* Where they are saved, from the CFA; 0 if they are not. */
+	/* If not 0, the caller was interrupted, and its own link register is saved there. */
+	int64_t interrupted_link;
 };
 
 /* Where Go keeps the running goroutine. */
@@ -39,6 +41,9 @@ struct arch {
 	 */
 	uint32_t syscall_base;
 	const struct numbered_syscall *syscalls, *syscalls_32bit;
+	uint8_t stat_mode_offset; /* Of st_mode, in a 64-bit program's struct stat. */
+	/* To the values of asm-generic/fcntl.h. NULL if it has those. */
+	uint32_t (*open_flags_as_generic)(uint32_t flags);
 
 	const struct abi *abi; /* Of 64-bit programs. */
 	int tls_direction; /* -1 if a thread's variables lie below its thread pointer, else 1. */
@@ -55,9 +60,9 @@ struct arch {
 	/* For a snapshot that follows_breakpoint: moves ip back if that has yet to run. May be
 	 * NULL. */
 	void (*undo_breakpoint)(struct stack_walk *walk, struct code_reader *code);
-	struct go_frame (*go_frame)(uint32_t size);
-	/* Takes the start of runtime.systemstack. */
-	bool (*go_tls_offset)(struct bytes code, struct go_tls *ret);
+	struct go_frame (*go_frame)(const char *function, uint32_t size);
+	/* Takes the start of GO_TLS_FUNCTION. */
+	bool (*go_tls_offset)(struct bytes code, uint64_t address, struct go_tls *ret);
 
 	/* These take the 64-bit instruction that code starts with, and give 0 or false if none
 	 * does. */
@@ -68,6 +73,7 @@ struct arch {
 	/* If code starts a PLT stub's jump: the address of the slot that it goes through. Else 0.
 	 */
 	uint64_t (*stub_slot)(struct bytes code, uint64_t address);
+	bool stub_starts_at_slot; /* That is its first instruction; else stubs are aligned. */
 	/* Takes a zeroed operand. False for a form that is not supported. May be NULL. */
 	bool (*parse_operand)(const char *text, struct operand *ret);
 	struct bytes empty_function;

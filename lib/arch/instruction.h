@@ -18,7 +18,9 @@ enum instruction_kind {
 
 struct instruction {
 	uint64_t address;
-	uint64_t target; /* 0 unless it is a direct jump or branch. */
+	uint64_t target;      /* 0 unless it is a direct jump or branch. */
+	uint64_t literal;     /* The address of a constant among the code that it loads, */
+	uint8_t literal_size; /* unless this is 0. */
 	uint8_t size;
 	uint8_t kind;
 	uint8_t condition;

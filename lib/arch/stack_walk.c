@@ -1,5 +1,7 @@
 #include "arch/stack_walk.h"
 
+#include "arch/arch.h"
+
 void walk_init(struct stack_walk *walk, const struct stack_snapshot *snapshot)
 {
 	walk->abi = *snapshot->abi;
@@ -45,7 +47,6 @@ bool walk_read_slowly(struct stack_walk *walk, uint64_t address, uint64_t *ret)
 	return true;
 }
 
-/* Every architecture keeps the caller's frame pointer there, and the return address above it. */
 bool snapshot_leave_frame(struct stack_snapshot *snapshot, uint64_t frame)
 {
 	const struct abi *abi = snapshot->abi;
@@ -53,8 +54,12 @@ bool snapshot_leave_frame(struct stack_snapshot *snapshot, uint64_t frame)
 	walk_init(&walk, snapshot);
 	snapshot->registers[abi->sp] = frame + 2UL * abi->word_size;
 	snapshot->ip_is_return = true;
-	return walk_read(&walk, frame, &snapshot->registers[abi->fp]) &&
-	       walk_read(&walk, frame + abi->word_size, &snapshot->registers[abi->ip]);
+	uint64_t *registers = snapshot->registers;
+	if (!walk_read(&walk, frame, &registers[abi->fp]) ||
+	    !walk_read(&walk, frame + abi->word_size, &registers[abi->ip]))
+		return false;
+	registers[abi->link] = registers[abi->ip] &= abi->arch->address_mask;
+	return abi->link == abi->ip || walk_read(&walk, registers[abi->sp], &registers[abi->sp]);
 }
 
 bool snapshot_return(struct stack_snapshot *snapshot)
@@ -64,7 +69,8 @@ bool snapshot_return(struct stack_snapshot *snapshot)
 	walk_init(&walk, snapshot);
 	snapshot->ip_is_return = true;
 	if (abi->link != abi->ip) {
-		snapshot->registers[abi->ip] = snapshot->registers[abi->link];
+		snapshot->registers[abi->ip] = snapshot->registers[abi->link] &=
+			abi->arch->address_mask;
 		return true;
 	}
 	snapshot->registers[abi->sp] += abi->word_size;

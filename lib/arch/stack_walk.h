@@ -12,8 +12,9 @@ struct arch;
 struct abi {
 	const struct arch *arch;
 	uint8_t word_size, sp, fp;
-	uint8_t link;		  /* Where unwind tables put the return address. */
-	uint8_t ip;		  /* The highest number. */
+	uint8_t link; /* Where unwind tables put the return address. Equal to ip once it is used up.
+		       */
+	uint8_t ip;   /* The highest number. */
 	uint8_t syscall_argument; /* The first. */
 };
 
@@ -75,7 +76,7 @@ static inline bool walk_read(struct stack_walk *walk, uint64_t address, uint64_t
 	return true;
 }
 
-/* Makes it the snapshot of the caller of the function whose frame pointer this is. */
+/* Makes it the snapshot of the caller of the hook whose THIS_FRAME this is; see target_arch.h. */
 bool snapshot_leave_frame(struct stack_snapshot *snapshot, uint64_t frame);
 /* The same for a function that is at its return instruction. */
 bool snapshot_return(struct stack_snapshot *snapshot);

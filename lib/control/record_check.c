@@ -57,6 +57,23 @@ static struct tracer_error *values_check(json_t *options, enum option_place plac
 	return NULL;
 }
 
+static struct tracer_error *machine_check(const json_t *options, enum option_place place)
+{
+	if (machine_is_x86())
+		return NULL;
+	/* arm64 stops a thread before its write, when the value is not yet there. */
+	if (option_given(options, "watch"))
+		return tracer_error_create(-ENOTSUP, "%s works only on x86-64",
+					   label_of("watch", place).text);
+	for (const struct source_spec *source = source_specs; source->name; source++)
+		if (source->needs_x86 &&
+		    events_include(json_object_get(options, "events"), source->name))
+			return tracer_error_create(-ENOTSUP, "%s %s works only on x86-64",
+						   place == IN_COMMAND_LINE ? "-e" : "the event",
+						   source->name);
+	return NULL;
+}
+
 /* Everything after this knows only the frequency. */
 static struct tracer_error *interval_convert(json_t *options)
 {
@@ -82,6 +99,7 @@ struct tracer_error *record_options_settle(json_t *options, enum option_place pl
 	for (const struct option_spec *spec = record_options; spec->name; spec++)
 		if (option_given(options, option_key(spec).text))
 			TRY(relations_check(options, spec, place));
+	TRY(machine_check(options, place));
 	return interval_convert(options);
 }
 

@@ -4,6 +4,9 @@
  */
 #include "control/sources.h"
 
+#include <elf.h>
+
+#include "arch/arch.h"
 #include "sys/counters.h"
 
 /* The preload library reports from inside the target, and needs no probes. */
@@ -61,12 +64,13 @@ const struct source_spec source_specs[] = {
 	{ "heap", "allocations and frees",
 	  .kinds = "alloc free heap_live heap_start heap_flow", .right = RIGHT_ATTACH, .refine = heap_refine },
 	{ "memory", "samples of memory accesses",
-	  .kinds = "access", .right = RIGHT_READ, .interrupts = true, .cpu_memory = 1032 * KIB },
+	  .kinds = "access", .right = RIGHT_READ, .interrupts = true, .cpu_memory = 1032 * KIB,
+	  .needs_x86 = true },
 	/* Its engines run as the client. */
 	{ "insn", "every instruction and access, exactly and slowly",
-	  .kinds = "insn_block insn_run insn_globals", .right = RIGHT_READ },
+	  .kinds = "insn_block insn_run insn_globals", .right = RIGHT_READ, .needs_x86 = true },
 	{ "pt", "every branch, by Intel Processor Trace",
-	  .kinds = "pt_config pt_clock pt_data pt_switch pt_sample pt_object",
+	  .kinds = "pt_config pt_clock pt_data pt_switch pt_sample pt_object", .needs_x86 = true,
 	  .right = RIGHT_READ, .refine = pt_refine, .buffer_percent = 100, .cpu_memory = 520 * KIB },
 	{ "counter", .matches = is_counter, .kinds = "sample", .right = RIGHT_READ,
 	  .programs = "take_sample", .cpu_memory = 20 * KIB },
@@ -83,6 +87,11 @@ const struct source_spec *source_find(const char *event)
 		if (source->matches ? source->matches(event) : !strcmp(source->name, event))
 			return source;
 	return NULL;
+}
+
+bool machine_is_x86(void)
+{
+	return arch_native()->elf_machine == EM_X86_64;
 }
 
 bool source_has(const char *name, const char *event)

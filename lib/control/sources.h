@@ -20,6 +20,7 @@ struct source_spec {
 	bool is_default;
 	/* Where the client lacks its right, the other sources are recorded without it. */
 	bool is_dispensable;
+	bool needs_x86;
 	bool interrupts;	     /* A timer or the PMU takes its samples, on every CPU. */
 	unsigned buffer_percent;     /* Its own buffers for each CPU, as a share of --buffer. */
 	uint64_t cpu_memory, memory; /* Further bytes in the kernel: for each CPU, and once. */
@@ -34,6 +35,7 @@ extern const struct source_spec source_specs[];
 
 /* The row of an item of -e, or NULL. */
 const struct source_spec *source_find(const char *event);
+bool machine_is_x86(void);
 /* Whether the item of -e belongs to the row with this name. */
 bool source_has(const char *name, const char *event);
 

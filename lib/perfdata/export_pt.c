@@ -2,7 +2,7 @@
 
 #include "base/map_owned.h"
 #include "insn/pt/events.h"
-#include "insn/pt/packets.h"
+#include "insn/pt/psb.h"
 
 #define RECORD_DATA_SIZE (256 * KIB)
 

@@ -42,6 +42,22 @@ static int compare_step(const void *key, const void *item)
 	return (address > other) - (address < other);
 }
 
+/* Where every word decodes, a constant that the code loads may look like a jump. */
+static void literals_blank(step_list *steps)
+{
+	vec_for_each(steps, step) {
+		const struct instruction load = step->is;
+		for (uint64_t at = load.literal; at - load.literal < load.literal_size;
+		     at += load.size) {
+			struct site_step *data = bsearch(&at, steps->items, steps->count,
+							 sizeof(*step), compare_step);
+			if (data)
+				data->is = (struct instruction){ at, .size = load.size,
+								 .unprobeable = true };
+		}
+	}
+}
+
 /*
  * A breakpoint inside an instruction, or on data among the code, would corrupt the program. So a
  * range is sound only if all of it decodes, and every jump within it lands on an instruction.
@@ -56,6 +72,7 @@ static struct tracer_error *range_decode(struct code_range range, step_list *ste
 		if (!vec_push(steps, next))
 			return tracer_error_nomem();
 	}
+	literals_blank(steps);
 	vec_for_each(steps, step) {
 		if (!range_holds(range, step->is.target))
 			continue;

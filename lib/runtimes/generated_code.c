@@ -93,6 +93,13 @@ bool frame_value_get(struct runtime_stack *stack, const struct native_frame *fra
 	return true;
 }
 
+/* Takes the signature off its address. */
+static bool caller_finish(struct native_frame *caller)
+{
+	caller->ip &= arch_native()->address_mask;
+	return true;
+}
+
 bool caller_by_exit(struct runtime_stack *stack, const struct native_frame *frame,
 		    const struct frame_exit *exit, struct native_frame *ret)
 {
@@ -100,7 +107,7 @@ bool caller_by_exit(struct runtime_stack *stack, const struct native_frame *fram
 	if (!frame_value_get(stack, frame, exit->sp, &ret->sp) || ret->sp < frame->sp)
 		ret->sp = frame->sp;
 	return frame_value_get(stack, frame, exit->ip, &ret->ip) &&
-	       frame_value_get(stack, frame, exit->fp, &ret->fp);
+	       frame_value_get(stack, frame, exit->fp, &ret->fp) && caller_finish(ret);
 }
 
 bool caller_by_link(struct runtime_stack *stack, const struct native_frame *frame, uint64_t link,
@@ -109,12 +116,18 @@ bool caller_by_link(struct runtime_stack *stack, const struct native_frame *fram
 	*ret = (struct native_frame){ .sp = link + 2 * WORD_SIZE };
 	return link >= frame->sp && ret->sp > link && !(link % WORD_SIZE) &&
 	       runtime_stack_word(stack, link, &ret->fp) &&
-	       runtime_stack_word(stack, link + WORD_SIZE, &ret->ip);
+	       runtime_stack_word(stack, link + WORD_SIZE, &ret->ip) && caller_finish(ret);
 }
 
 bool caller_by_top(struct runtime_stack *stack, const struct native_frame *frame,
 		   struct native_frame *ret)
 {
+	const struct abi *abi = arch_native()->abi;
+	if (abi->link != abi->ip) {
+		*ret = (struct native_frame){ runtime_stack_register(stack, abi->link), frame->sp,
+					      frame->fp };
+		return caller_finish(ret) && ret->ip != frame->ip;
+	}
 	*ret = (struct native_frame){ .sp = frame->sp + WORD_SIZE, .fp = frame->fp };
 	return runtime_stack_word(stack, frame->sp, &ret->ip);
 }

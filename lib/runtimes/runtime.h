@@ -32,6 +32,7 @@ struct runtime_capture {
 	uint64_t time;
 	uint32_t tid;
 	uint64_t thread_pointer; /* pthread_self() */
+	uint64_t tls_base;	 /* What the offsets of thread-local variables count from. */
 	/* Taken from outside while it slept. BPF then sends no parts: read its memory instead. */
 	bool asleep;
 	const struct stack_snapshot *snapshot;
@@ -48,6 +49,7 @@ struct native_frame {
 	bool in_file;	     /* Its code is a file's, not generated. */
 	bool has_rule;	     /* An unwind table covers it. */
 	bool in_runtime;     /* That file is the one with the marker. */
+	uint64_t link; /* Of a caller that step() gives: its link register, if that is known. */
 };
 
 enum runtime_step {

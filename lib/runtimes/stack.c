@@ -178,7 +178,8 @@ static bool crew_advance(const struct crew *crew, struct runtime_stack *stack)
 		struct walk_frame next = { .ip = caller.ip,
 					   .sp = caller.sp,
 					   .fp = caller.fp,
-					   .interrupted = caller.interrupted };
+					   .interrupted = caller.interrupted,
+					   .link = caller.link };
 		if (unwinder_jump(stack->unwinder, &next)) {
 			stack->present = next;
 			return true;

@@ -333,12 +333,12 @@ static void serve_bytes(const struct elf_file *binary, struct cursor *args, stru
 static void serve_code_offset(const struct elf_file *binary, struct cursor *args, struct buf *reply)
 {
 	uint64_t known = cursor_varint(args), distance = cursor_varint(args), bias = 0;
-	if (known && !exports_load_bias(binary, 0, 1, known + SMALLEST_PAGE_SIZE - 1, &bias))
+	uint64_t page = (uint64_t)getpagesize();
+	if (known && !exports_load_bias(binary, 0, 1, known + page - 1, &bias))
 		return;
-	uint64_t address =
-		distance + (known ? 1 - SMALLEST_PAGE_SIZE - bias : elf_file_base(binary));
+	uint64_t address = distance + (known ? 1 - page - bias : elf_file_base(binary));
 	vec_for_each(&binary->segments, segment)
-		if (segment->executable && address + SMALLEST_PAGE_SIZE > segment->address &&
+		if (segment->executable && address + page > segment->address &&
 		    address < segment->address + segment->file_size)
 			return buf_put_varint(reply, address - segment->address + segment->offset);
 }

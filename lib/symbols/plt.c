@@ -66,16 +66,18 @@ static bool slots_read(struct symtab *table, const struct elf_file *file, struct
 	return true;
 }
 
-static bool stub_add(struct symtab *table, uint64_t jump, uint64_t end, const char *target)
+static bool stub_add(struct symtab *table, uint64_t jump, bool is_start, uint64_t end,
+		     const char *target)
 {
-	struct symbol stub = { .address = jump / STUB_SIZE * STUB_SIZE, .kind = SYMBOL_STUB };
+	struct symbol stub = { .address = is_start ? jump : jump / STUB_SIZE * STUB_SIZE,
+			       .kind = SYMBOL_STUB };
 	struct symbol *last =
 		table->symbols.count ? &table->symbols.items[table->symbols.count - 1] : NULL;
 	if (last && last->kind == SYMBOL_STUB && last->address == stub.address) {
 		last->size = SHORT_STUB_SIZE;
 		stub.address += SHORT_STUB_SIZE;
 	}
-	stub.size = MIN(STUB_SIZE - stub.address % STUB_SIZE, end - stub.address);
+	stub.size = MIN(STUB_SIZE - (is_start ? 0 : stub.address % STUB_SIZE), end - stub.address);
 	scoped(buf_deinit) struct buf name = { 0 };
 	buf_printf(&name, "%s@plt", target);
 	uint32_t id = name.failed ? 0 : intern_add(&table->names, name.data, name.size);
@@ -90,7 +92,8 @@ static bool stubs_scan(struct symtab *table, const struct arch *arch, struct byt
 		uint64_t slot = arch->stub_slot((struct bytes){ code.data + i, code.size - i },
 						address + i);
 		const char *target = slot ? map_get(slots, slot) : NULL;
-		if (target && !stub_add(table, address + i, address + code.size, target))
+		if (target && !stub_add(table, address + i, arch->stub_starts_at_slot,
+					address + code.size, target))
 			return false;
 	}
 	return true;

@@ -126,13 +126,20 @@ static uint64_t go_rule(const struct arch *arch, const struct go_table *table, u
 	if (outermost || function.flags & GO_SWITCHES_STACK ||
 	    !go_frame_size(table, &function, address, &size, &until))
 		return function.end - address;
-	put_byte(rule, RULE_CALL);
-	struct go_frame frame = arch->go_frame(size);
+	struct go_frame frame = arch->go_frame(function.name, size);
+	put_byte(rule, frame.interrupted_link ? RULE_SIGNAL : RULE_CALL);
 	put_register(rule, arch->abi->sp, (uint64_t)frame.cfa);
 	if (frame.caller_fp)
 		put_saved_at(rule, arch->abi->fp, (uint64_t)frame.caller_fp);
-	if (frame.link)
-		put_saved_at(rule, arch->abi->link, (uint64_t)frame.link);
+	unsigned returns_by = frame.interrupted_link ? arch->abi->ip : arch->abi->link;
+	if (frame.link) {
+		put_saved_at(rule, returns_by, (uint64_t)frame.link);
+	} else if (frame.interrupted_link) {
+		put_byte(rule, returns_by);
+		put_register(rule, arch->abi->link, 0);
+	}
+	if (frame.interrupted_link)
+		put_saved_at(rule, arch->abi->link, (uint64_t)frame.interrupted_link);
 	return MIN(until, function.end) - address;
 }
 

@@ -38,6 +38,9 @@ static bool symtab_add_entry(struct symtab *table, Elf *elf, const GElf_Sym *ent
 	if (!symbol.kind || !symbol.name || !*symbol.name ||
 	    symbol.address - section.sh_addr >= section.sh_size)
 		return true;
+	/* Arm's assemblers mark where code and data begin with labels such as $x and $d. */
+	if (symbol.kind == SYMBOL_LABEL && symbol.name[0] == '$')
+		return true;
 	if (symbol.size_guessed)
 		symbol.size = section.sh_addr + section.sh_size - symbol.address;
 	const char *version = strchr(symbol.name + 1, '@');

@@ -3,15 +3,18 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <linux/futex.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "arch/arch.h"
 #include "base/cursor.h"
 #include "base/util.h"
 #include "syscall/constants.h"
 #include "text/safe.h"
 
+#define STAT_SIZE_OFFSET 48
+
 struct call {
+	const struct arch *arch; /* NULL for a call that is in no table. */
 	const struct tracer_event *event;
 	const struct syscall_info *info;
 	const __u64 *args;
@@ -89,16 +92,18 @@ static void wait_status_put(struct buf *out, int status)
 	}
 }
 
-static void stat_put(struct buf *out, struct bytes detail)
+static void stat_put(struct buf *out, const struct arch *arch, struct bytes detail)
 {
-	struct stat status = { 0 };
-	memcpy(&status, detail.data, MIN(detail.size, sizeof(status)));
+	struct cursor mode = cursor_of(detail), size = mode;
+	cursor_take(&mode, arch->stat_mode_offset);
+	cursor_take(&size, STAT_SIZE_OFFSET);
 	text_put(out, "{st_mode=");
-	constant_put_file_mode(out, status.st_mode);
-	buf_printf(out, ", st_size=%lld, ...}", (long long)status.st_size);
+	constant_put_file_mode(out, cursor_u32(&mode));
+	buf_printf(out, ", st_size=%lld, ...}", (long long)cursor_u64(&size));
 }
 
-static void detail_put(struct buf *out, enum syscall_arg type, struct bytes detail)
+static void detail_put(struct buf *out, const struct arch *arch, enum syscall_arg type,
+		       struct bytes detail)
 {
 	struct cursor cur = cursor_of(detail);
 	switch (type) {
@@ -118,7 +123,7 @@ static void detail_put(struct buf *out, enum syscall_arg type, struct bytes deta
 		wait_status_put(out, (int)cursor_u32(&cur));
 		break;
 	case ARG_STAT:
-		stat_put(out, detail);
+		stat_put(out, arch, detail);
 		break;
 	case ARG_CLONE_ARGS:
 		text_put(out, "{flags=");
@@ -128,6 +133,7 @@ static void detail_put(struct buf *out, enum syscall_arg type, struct bytes deta
 	case ARG_EPOLL_EVENT:
 		text_put(out, "{events=");
 		constant_put_epoll_events(out, cursor_u32(&cur));
+		cursor_take(&cur, cursor_left(&cur) % sizeof(uint64_t)); /* Only x86 packs it. */
 		buf_printf(out, ", data=%#llx}", (unsigned long long)cursor_u64(&cur));
 		break;
 	default:
@@ -172,9 +178,15 @@ static void memory_put(struct buf *out, const struct call *call, int index)
 		     !(syscall->flags & SYSCALL_BEGAN_EARLIER) &&
 		     (call->succeeded || syscall->ret == (uint64_t)-ENOENT);
 	if (recorded.size || empty)
-		detail_put(out, call->info->args[index], recorded);
+		detail_put(out, call->arch, call->info->args[index], recorded);
 	else
 		pointer_put(out, call->args[index]);
+}
+
+static uint32_t open_flags_of(const struct call *call, int index)
+{
+	uint32_t flags = (uint32_t)call->args[index];
+	return call->arch->open_flags_as_generic ? call->arch->open_flags_as_generic(flags) : flags;
 }
 
 /* The type of an argument whose meaning depends on an earlier one; ARG_NONE if it is unused. */
@@ -184,7 +196,7 @@ static enum syscall_arg arg_type(const struct call *call, int index)
 	enum syscall_arg before = index ? call->info->args[index - 1] : ARG_NONE;
 	uint32_t previous = index ? (uint32_t)call->args[index - 1] : 0;
 	if (type == ARG_MODE && before == ARG_OPEN_FLAGS && !(previous & O_CREAT) &&
-	    (previous & O_TMPFILE) != O_TMPFILE)
+	    (open_flags_of(call, index - 1) & GENERIC_O_TMPFILE) != GENERIC_O_TMPFILE)
 		return ARG_NONE;
 	if (before == ARG_FCNTL && (previous == F_GETFD || previous == F_GETFL))
 		return ARG_NONE;
@@ -226,6 +238,8 @@ static void arg_put(struct buf *out, const struct call *call, int index, enum sy
 		pointer_put(out, value);
 	} else if (type == ARG_MODE) {
 		constant_put_file_mode(out, value);
+	} else if (type == ARG_OPEN_FLAGS || type == ARG_FD_FLAGS) {
+		constant_put(out, type, open_flags_of(call, index));
 	} else if (type == ARG_SIGNAL) {
 		constant_put_signal(out, value);
 	} else if (type == ARG_SOCKET_OPTION) {
@@ -267,6 +281,7 @@ void syscall_put(struct buf *out, const struct tracer_event *event, const char *
 	const __u64 args[SYSCALL_ARG_LIMIT] = { syscall->arg0, syscall->arg1, syscall->arg2,
 						syscall->arg3, syscall->arg4, syscall->arg5 };
 	const struct call call = {
+		.arch = syscall_arch((uint32_t)syscall->nr),
 		.event = event,
 		.info = syscall_info_or_opaque((uint32_t)syscall->nr),
 		.args = args,

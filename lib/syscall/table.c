@@ -50,7 +50,7 @@ static int compare_names(const void *left, const void *right)
 	return memcmp(a->name.data, b->name.data, a->name.size);
 }
 
-static size_t signatures_sort(struct named_signature ret[static SYSCALL_NR_LIMIT])
+static size_t signatures_sort(struct named_signature ret[static SYSCALL_ARCH_SPAN])
 {
 	size_t count = 0;
 	for (const struct signature *row = syscall_signatures; row->names; row++) {
@@ -117,7 +117,7 @@ static void table_build(void)
 		table_name((*arch)->syscalls_32bit, base + SYSCALL_NR_32BIT);
 	}
 
-	struct named_signature sorted[SYSCALL_NR_LIMIT];
+	struct named_signature sorted[SYSCALL_ARCH_SPAN];
 	size_t count = signatures_sort(sorted);
 	for (uint32_t nr = 0; nr < SYSCALL_NR_LIMIT; nr++) {
 		if (!table[nr].name)
@@ -143,13 +143,28 @@ const struct syscall_info *syscall_info_or_opaque(uint32_t nr)
 	return info ? info : &unknown_call;
 }
 
+const struct arch *syscall_arch(uint32_t nr)
+{
+	const struct arch *const *arch = architectures;
+	while (*arch && nr - (*arch)->syscall_base >= SYSCALL_ARCH_SPAN)
+		arch++;
+	return *arch;
+}
+
+uint32_t syscall_from_native(uint32_t nr)
+{
+	if (nr < SYSCALL_ARCH_SPAN)
+		return arch_native()->syscall_base + nr;
+	return syscall_arch(nr) ? SYSCALL_ARCH_SPAN : nr;
+}
+
 const char *syscall_name(uint32_t nr, char buffer[static SYSCALL_NAME_SIZE])
 {
 	const struct syscall_info *info = syscall_info(nr);
 	if (info)
 		return info->name;
 	snprintf(buffer, SYSCALL_NAME_SIZE, "syscall_%u",
-		 nr < SYSCALL_NR_LIMIT ? nr % SYSCALL_NR_32BIT : nr);
+		 syscall_arch(nr) ? nr % SYSCALL_NR_32BIT : nr);
 	return buffer;
 }
 

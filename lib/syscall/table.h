@@ -12,6 +12,8 @@
 #define SYSCALL_ARG_LIMIT 6
 #define SYSCALL_NAME_SIZE 32
 
+struct arch;
+
 /* How an argument is shown, and what is copied from behind it. */
 enum syscall_arg {
 	ARG_NONE,
@@ -104,6 +106,10 @@ struct syscall_info {
 const struct syscall_info *syscall_info(uint32_t nr);
 /* The same, but an unknown call gets no name and six plain arguments. */
 const struct syscall_info *syscall_info_or_opaque(uint32_t nr);
+/* The architecture whose tables the number lies in, or NULL. */
+const struct arch *syscall_arch(uint32_t nr);
+/* From a number as BPF has it, which is the running kernel's. */
+uint32_t syscall_from_native(uint32_t nr);
 /* The call's name, or one like "syscall_999" made in the buffer. */
 const char *syscall_name(uint32_t nr, char buffer[static SYSCALL_NAME_SIZE]);
 /* The number of the call in that table of this machine's, or -1. */

@@ -3,6 +3,8 @@
 #include "base/cursor.h"
 #include "symbols/rules.h"
 
+#define FRAME_SIZE_LIMIT (16 * MIB)
+
 /* Consumes the value's operands even if it fails. */
 static inline bool value_read(struct stack_walk *walk, struct cursor *rule, uint64_t cfa,
 			      uint64_t *ret)
@@ -43,7 +45,7 @@ enum step step_by_rule(struct stack_walk *walk, struct bytes bytes, struct code_
 	memcpy(caller, walk->registers, sizeof(caller));
 	caller[abi.sp] = cfa;
 	/* A link register holds the return address until the function makes a call. */
-	bool found_ip = abi.link != abi.ip && !walk->ip_is_return;
+	bool found_ip = caller[abi.link] != caller[abi.ip], ip_has_rule = false;
 	while (cursor_left(&rule) && !rule.failed) {
 		unsigned number = cursor_u8(&rule);
 		if (number > abi.ip)
@@ -54,8 +56,10 @@ enum step step_by_rule(struct stack_walk *walk, struct bytes bytes, struct code_
 		 */
 		if (value_read(walk, &rule, cfa, &caller[number]) && number == abi.link)
 			found_ip = true;
+		ip_has_rule |= number == abi.ip;
 	}
-	caller[abi.ip] = caller[abi.link] & abi.arch->address_mask;
+	caller[abi.link] &= abi.arch->address_mask;
+	caller[abi.ip] = caller[ip_has_rule ? abi.ip : abi.link];
 	if (!found_ip || rule.failed ||
 	    (caller[abi.sp] == walk->registers[abi.sp] &&
 	     caller[abi.ip] == walk->registers[abi.ip]))
@@ -67,6 +71,21 @@ enum step step_by_rule(struct stack_walk *walk, struct bytes bytes, struct code_
 	walk->ip_is_return = kind != RULE_SIGNAL;
 	walk->followed_frame_pointer = false;
 	return STEP_DONE;
+}
+
+void walk_find_stack_pointer(struct stack_walk *walk, const struct quick_rule *rule)
+{
+	const struct abi *abi = &walk->abi;
+	if (abi->link == abi->ip || !walk->ip_is_return || rule->cfa_register != abi->sp)
+		return;
+	for (unsigned i = 1; i < rule->count; i++) {
+		uint64_t sp = walk->registers[abi->fp] -
+			      (uint64_t)((int64_t)rule->offsets[i] + rule->cfa_offset);
+		if (rule->registers[i] == abi->fp &&
+		    rule->offsets[i] + abi->word_size == rule->offsets[0] &&
+		    sp - walk->registers[abi->sp] < FRAME_SIZE_LIMIT)
+			walk->registers[abi->sp] = sp;
+	}
 }
 
 struct quick_rule quick_rule_of(struct bytes bytes, const struct abi *abi)

@@ -3,7 +3,7 @@
 
 #include "arch/arch.h"
 
-#define QUICK_RULE_LIMIT 8
+#define QUICK_RULE_LIMIT 12
 
 /* What nearly every rule is: a register plus a constant, and registers saved below that. */
 struct quick_rule {
@@ -27,11 +27,18 @@ static inline bool step_quickly(struct stack_walk *walk, const struct quick_rule
 		walk_read(walk, cfa + (uint64_t)(int64_t)rule->offsets[i],
 			  &registers[rule->registers[i]]);
 	registers[walk->abi.sp] = cfa;
-	registers[walk->abi.ip] = ip & walk->abi.arch->address_mask;
+	registers[walk->abi.ip] = registers[walk->abi.link] = ip & walk->abi.arch->address_mask;
 	walk->ip_is_return = true;
 	walk->followed_frame_pointer = false;
 	return true;
 }
+
+/*
+ * Where return addresses are not pushed, a frame pointer may lie anywhere in its frame, so to
+ * follow one gives only a lower bound for the caller's sp. This raises it, by the caller's own
+ * rule.
+ */
+void walk_find_stack_pointer(struct stack_walk *walk, const struct quick_rule *rule);
 
 /* Follows a rule that is not empty. */
 enum step step_by_rule(struct stack_walk *walk, struct bytes rule, struct code_reader *code);

@@ -123,7 +123,7 @@ static inline const struct site *walk_site(struct unwinder *unwinder, struct sta
 }
 
 /* Takes in the frame that the registers are of. False if no code is there. */
-static inline bool unwinder_arrive(struct unwinder *unwinder, bool innermost,
+static inline bool unwinder_arrive(struct unwinder *unwinder, bool innermost, bool sp_is_bound,
 				   struct walk_frame *ret)
 {
 	struct stack_walk *walk = &unwinder->walk;
@@ -136,6 +136,8 @@ static inline bool unwinder_arrive(struct unwinder *unwinder, bool innermost,
 	}
 	struct bytes rule = unwinder->rule = site->found.rule;
 	unwinder->quick = site->quick;
+	if (sp_is_bound)
+		walk_find_stack_pointer(walk, &site->quick);
 	unwinder->unreadable = site->unreadable;
 	unwinder->may_be_outermost = planted && by_table && rule.size && rule.data[0] == RULE_CALL;
 	*ret = (struct walk_frame){
@@ -161,7 +163,7 @@ void unwinder_begin(struct unwinder *unwinder, const struct process *process,
 	unwinder->process = process;
 	if (snapshot->follows_breakpoint && snapshot->abi->arch->undo_breakpoint)
 		snapshot->abi->arch->undo_breakpoint(&unwinder->walk, &unwinder->reader);
-	unwinder_arrive(unwinder, true, ret);
+	unwinder_arrive(unwinder, true, false, ret);
 }
 
 bool unwinder_step(struct unwinder *unwinder, struct walk_frame *ret)
@@ -169,13 +171,16 @@ bool unwinder_step(struct unwinder *unwinder, struct walk_frame *ret)
 	struct stack_walk *walk = &unwinder->walk;
 	struct bytes rule = unwinder->rule;
 	if (likely(step_quickly(walk, &unwinder->quick)))
-		return unwinder_arrive(unwinder, false, ret);
+		return unwinder_arrive(unwinder, false, false, ret);
 	walk->missed = false;
 	enum step step = rule.size ? step_by_rule(walk, rule, &unwinder->reader)
 				   : walk->abi.arch->step_by_convention(walk, &unwinder->reader);
 	if (likely(step == STEP_DONE))
-		return unwinder_arrive(unwinder, false, ret);
-	unwinder->cut = step == STEP_FAILED;
+		return unwinder_arrive(unwinder, false, walk->followed_frame_pointer, ret);
+	/* No call has left the routine that a fiber returns to an address in the link register. */
+	bool ends_fiber =
+		unwinder->may_be_outermost && walk->abi.link != walk->abi.ip && !walk->missed;
+	unwinder->cut = step == STEP_FAILED && !ends_fiber;
 	if (unwinder->cut)
 		unwinder->reason = why_cut(walk, rule.size, unwinder->unreadable);
 	return false;
@@ -190,12 +195,13 @@ bool unwinder_was_cut(const struct unwinder *unwinder, enum cut_reason *ret)
 bool unwinder_jump(struct unwinder *unwinder, struct walk_frame *frame)
 {
 	struct stack_walk *walk = &unwinder->walk;
+	walk->registers[walk->abi.link] = frame->link ?: frame->ip;
 	walk->registers[walk->abi.ip] = frame->ip;
 	walk->registers[walk->abi.sp] = frame->sp;
 	walk->registers[walk->abi.fp] = frame->fp;
 	walk->ip_is_return = !frame->interrupted;
 	walk->followed_frame_pointer = false;
-	return unwinder_arrive(unwinder, false, frame);
+	return unwinder_arrive(unwinder, false, true, frame);
 }
 
 bool unwinder_read(struct unwinder *unwinder, uint64_t address, uint64_t *ret)

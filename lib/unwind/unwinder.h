@@ -34,6 +34,7 @@ struct walk_frame {
 	bool interrupted; /* ip is the next instruction to run, not a return address. */
 	bool in_file, has_rule;
 	struct unwound_frame frame;
+	uint64_t link; /* For unwinder_jump(): the link register, or 0 if that is not known. */
 };
 
 /* Gives the innermost frame. The process and the snapshot are borrowed until the walk ends. */

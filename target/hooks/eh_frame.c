@@ -88,6 +88,8 @@ static bool cie_read(const uint8_t *start, struct cie *cie)
 	uint64_t size = entry_leb128(&entry, false), pointers = DW_EH_PE_absptr;
 	struct entry data = { .at = entry_take(&entry, size), .end = entry.at };
 	while (!entry.failed && *++letters) {
+		if (*letters == 'B') /* The key that signs return addresses. */
+			continue;
 		uint64_t encoding = entry_fixed(&data, 1);
 		if (*letters == 'R')
 			pointers = encoding;
@@ -198,6 +200,7 @@ static bool machine_step(struct machine *machine, struct entry *program)
 	case DW_CFA_GNU_args_size:
 		entry_leb128(program, false);
 		return true;
+	case DW_CFA_AARCH64_negate_ra_state: /* Every address is stripped of a signature. */
 	case DW_CFA_nop:
 		return true;
 	default:

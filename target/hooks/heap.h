@@ -10,6 +10,7 @@
 #include "target/hooks/host.h"
 #include "target/hooks/tables.h"
 #include "target/hooks/walk.h"
+#include "target_arch.h"
 #include "wire/hook_session.h"
 
 #pragma GCC visibility push(hidden)
@@ -48,7 +49,7 @@ struct heap_thread *heap_thread_self(void);
 /* Tells the recording of this thread, and so of its process. */
 void heap_introduce(struct heap_thread *thread);
 
-/* A call in progress: frame is the hook's own __builtin_frame_address(0). */
+/* A call in progress: frame is the hook's own THIS_FRAME. */
 struct heap_call {
 	void *const *frame;
 	bool from_python; /* The thread holds the interpreter's lock. */
@@ -117,10 +118,9 @@ static inline void *heap_resize_end(struct heap_thread *thread, struct heap_resi
 }
 
 /* These are macros so that the frame is the hook's. `call` may throw in the preload library. */
-#define HEAP_ALLOCATE(thread, size, call)         \
-	((thread)->allocated = NULL,              \
-	 heap_allocated((thread), (call), (size), \
-			(struct heap_call){ __builtin_frame_address(0) }))
+#define HEAP_ALLOCATE(thread, size, call) \
+	((thread)->allocated = NULL,      \
+	 heap_allocated((thread), (call), (size), (struct heap_call){ THIS_FRAME }))
 
 #define HEAP_REALLOCATE(thread, old, size, call)                                           \
 	({                                                                                 \

@@ -20,7 +20,7 @@ static struct python_allocator nexts[DOMAIN_END];
 		(thread)->in_python = false; \
 		block_;                      \
 	})
-#define THIS_CALL ((struct heap_call){ __builtin_frame_address(0), true })
+#define THIS_CALL ((struct heap_call){ THIS_FRAME, true })
 
 #define DEFINE_HOOKS(name, domain)                                                             \
 	static void *name##_malloc(void *context, size_t size)                                 \

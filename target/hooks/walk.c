@@ -28,11 +28,16 @@ enum rule_kind {
 	RULE_COMPLEX, /* Or in generated code. */
 };
 
-/* One word, so that threads need no lock to share it. Distances count words below the CFA. */
+/*
+ * One word, so that threads need no lock to share it. Distances count words: from the CFA down to
+ * the return address, and from there down to the saved frame pointer.
+ */
 union rule {
 	struct {
 		uint32_t tag; /* With its place in the cache, it gives the address. */
-		uint32_t kind : 3, fp_distance : 8, cfa_distance : 21;
+		uint32_t kind : 3, link_distance : LINK_DISTANCE_BITS,
+						   fp_distance : FP_DISTANCE_BITS;
+		uint32_t cfa_distance : 29 - LINK_DISTANCE_BITS - FP_DISTANCE_BITS;
 	};
 	uint64_t word;
 };
@@ -47,17 +52,22 @@ static __attribute__((noinline)) union rule rule_learn(uintptr_t pc)
 	if (row.return_address.how == SAVED_UNDEFINED)
 		return (union rule){ .kind = RULE_OUTERMOST };
 
-	int64_t fp_offset = row.frame_pointer.how == SAVED_AT_OFFSET ? row.frame_pointer.offset : 0;
+	int64_t link_offset = row.return_address.offset;
+	int64_t fp_offset = row.frame_pointer.how == SAVED_AT_OFFSET
+				    ? row.frame_pointer.offset - link_offset
+				    : 0;
 	union rule rule = {
 		.kind = row.cfa_register == DWARF_STACK_POINTER ? RULE_FROM_SP : RULE_FROM_FP,
+		.link_distance = (uint32_t)(-link_offset / WORD),
 		.fp_distance = (uint32_t)(-fp_offset / WORD),
 		.cfa_distance = (uint32_t)(row.cfa_offset / WORD),
 	};
-	bool fits =
-		(rule.kind == RULE_FROM_SP || row.cfa_register == DWARF_FRAME_POINTER) &&
-		row.return_address.how == SAVED_AT_OFFSET && row.return_address.offset == -WORD &&
-		row.frame_pointer.how <= SAVED_AT_OFFSET && rule.fp_distance * -WORD == fp_offset &&
-		rule.cfa_distance * WORD == row.cfa_offset;
+	bool fits = (rule.kind == RULE_FROM_SP || row.cfa_register == DWARF_FRAME_POINTER) &&
+		    row.return_address.how == SAVED_AT_OFFSET && rule.link_distance &&
+		    rule.link_distance * -WORD == link_offset &&
+		    row.frame_pointer.how <= SAVED_AT_OFFSET &&
+		    rule.fp_distance * -WORD == fp_offset &&
+		    rule.cfa_distance * WORD == row.cfa_offset;
 	return fits ? rule : (union rule){ .kind = RULE_COMPLEX };
 }
 
@@ -94,20 +104,9 @@ void walk_forget(void)
 			__atomic_store_n(&hook_rules[i], 0, __ATOMIC_RELAXED);
 }
 
-/*
- * glibc and musl put a thread's control block at the top of the memory that holds its stack, and
- * keep that memory's address and size side by side in the block.
- */
 void walk_hints_init(struct walk_hints *hints)
 {
-	uintptr_t block = thread_pointer(), page_end = ALIGN_UP(block + 1, SMALLEST_PAGE_SIZE);
-	hints->stack_bottom = 0;
-	for (const uintptr_t *word = (const void *)block; (uintptr_t)(word + 2) <= page_end; word++)
-		if (word[0] && word[0] < block && word[0] % SMALLEST_PAGE_SIZE == 0 &&
-		    word[0] + word[1] - page_end <= SMALLEST_PAGE_SIZE) {
-			hints->stack_bottom = word[0];
-			return;
-		}
+	hints->stack_bottom = thread_stack_bottom();
 }
 
 /* Of a fiber's or an alternate stack, nothing is known but the page that is in use. */
@@ -137,7 +136,8 @@ static inline bool walk_add(struct walk *walk, uint64_t frame)
 void walk_stack(struct walk *ret, struct walk_hints *hints, void *const *frame)
 {
 	struct walk walk = *ret;
-	uintptr_t fp = (uintptr_t)frame[0], pc = (uintptr_t)frame[1], sp = (uintptr_t)(frame + 2);
+	uintptr_t fp = (uintptr_t)frame[0], pc = (uintptr_t)frame[1] & CODE_ADDRESS_MASK;
+	uintptr_t sp = frame_caller_sp(frame);
 	uintptr_t end = readable_end(hints, sp);
 	walk.stack_bytes = end - sp;
 	for (unsigned depth = 0; pc && walk_add(&walk, pc); depth++) {
@@ -149,14 +149,15 @@ void walk_stack(struct walk *ret, struct walk_hints *hints, void *const *frame)
 			break;
 		}
 		uintptr_t cfa = (rule.kind == RULE_FROM_SP ? sp : fp) + rule.cfa_distance * WORD;
-		if (unlikely(cfa < sp + WORD || cfa < sp + rule.fp_distance * WORD || cfa > end)) {
+		long link = LINK_DISTANCE_BITS > 1 ? rule.link_distance : 1;
+		if (unlikely(cfa < sp + (link + rule.fp_distance) * WORD || cfa > end)) {
 			walk_add(&walk, HEAP_FRAME_CUT | CUT_UNREADABLE);
 			walk.gave_up = true;
 			break;
 		}
 		if (rule.fp_distance)
-			fp = ((const uintptr_t *)cfa)[-(long)rule.fp_distance];
-		pc = ((const uintptr_t *)cfa)[-1];
+			fp = ((const uintptr_t *)cfa)[-link - rule.fp_distance];
+		pc = ((const uintptr_t *)cfa)[-link] & CODE_ADDRESS_MASK;
 		sp = cfa;
 	}
 	*ret = walk;

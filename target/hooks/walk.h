@@ -27,7 +27,7 @@ struct walk {
 
 /* Call it once in each thread. */
 void walk_hints_init(struct walk_hints *hints);
-/* Starts at the caller of the function whose __builtin_frame_address(0) this is. */
+/* Starts at the caller of the function whose THIS_FRAME this is. */
 void walk_stack(struct walk *walk, struct walk_hints *hints, void *const *frame);
 /* Code has been unloaded, so its addresses may come to mean something else. */
 void walk_forget(void);

@@ -6,14 +6,6 @@ import guest as vm
 import pytest
 from support.harness import BUILD, workload
 
-SET_UP = """
-useradd --create-home member
-useradd --create-home outsider
-dpkg -i /opt/tests/*.deb
-usermod -aG tracer member
-systemctl start tracer
-"""
-
 
 def pytest_collection_modifyitems(items):
     """Emulation is slow, so a test marked kernels(...) runs on those alone."""
@@ -39,7 +31,7 @@ def guest(request):
             Path(__file__).with_name("steps.bash"),
             *vm.CACHE.glob(f"{request.param}/pt_standin.ko"),
         )
-        booted.run(SET_UP)
+        booted.run(vm.SET_UP)
         yield booted
 
 

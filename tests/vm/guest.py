@@ -14,7 +14,16 @@ from support.harness import BUILD
 CACHE = Path(os.environ.get("VM_CACHE", BUILD / "vm"))
 # The last is the newest of Debian 13's backports. It alone preempts kernel code.
 KERNELS = ("6.1", "6.12", "backports")
+ARM64_KERNELS = ("arm64-6.1", "arm64-16k")
 EXCHANGE_SIZE = 1 << 30
+# For the packages in /opt/tests.
+SET_UP = """
+useradd --create-home member
+useradd --create-home outsider
+dpkg -i /opt/tests/*.deb
+usermod -aG tracer member
+systemctl start tracer
+"""
 
 
 class Guest:
@@ -81,26 +90,50 @@ class Guest:
                 copy.write_bytes(archive.extractfile(file).read())
 
 
-def qemu_command(kernel, directory, port, cpus):
+def x86_machine(kernel):
+    """The start of QEMU's command, and words for the kernel."""
     # With QEMU's default vendor, the kernel offers no conversion from the TSC.
+    return (
+        "qemu-system-x86_64 -cpu qemu64,vendor=GenuineIntel".split()
+        + ["-serial", "chardev:console", "-serial", "chardev:agent"],
+        "console=ttyS0 tsc=reliable no_timer_check" + (kernel == "backports") * " preempt=full",
+    )
+
+
+def arm64_machine(kernel):
+    # It signs pointers, by a cheaper hash than the architecture's. The agent wants the second port.
+    return (
+        "qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off,sme=off".split()
+        # Its clock counts instructions, so a sample can fall on any, however busy the host is.
+        + ["-icount", "shift=3"]
+        + ["-serial", "chardev:console", "-chardev", "null,id=unused"]
+        + ["-device", "pci-serial-2x,chardev1=unused,chardev2=agent"]
+        + [word for path in CACHE.glob(f"{kernel}/initrd") for word in ("-initrd", path)],
+        "console=ttyAMA0",
+    )
+
+
+def qemu_command(kernel, directory, port, cpus):
+    is_arm64 = kernel in ARM64_KERNELS
+    machine, words = (arm64_machine if is_arm64 else x86_machine)(kernel)
+    disk = CACHE / ("arm64/disk.img" if is_arm64 else "disk.img")
     # With a thread for each CPU, QEMU can keep running the int3 that the kernel plants for a moment
     # while it turns a tracepoint on or off; that CPU then traps for ever. One thread cannot.
     return [
-        *"qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64,vendor=GenuineIntel".split(),
-        *("-smp", str(cpus), "-m", str(1280 + 128 * cpus)),
+        *machine,
+        *("-accel", "tcg,thread=single", "-smp", str(cpus), "-m", str(1280 + 128 * cpus)),
         *"-nodefaults -display none -nic none -no-reboot".split(),
         *("-kernel", CACHE / kernel / "vmlinuz"),
         "-append",
-        "root=PARTUUID=7ace7ace-01 rw rootwait console=ttyS0 quiet panic=-1 mitigations=off"
-        " tsc=reliable no_timer_check cryptomgr.notests"
-        + (" preempt=full" if kernel == "backports" else ""),
-        *("-drive", f"file={CACHE}/disk.img,format=raw,if=none,id=root,snapshot=on"),
+        "root=PARTUUID=7ace7ace-01 rw rootwait quiet panic=-1 mitigations=off cryptomgr.notests "
+        + words,
+        *("-drive", f"file={disk},format=raw,if=none,id=root,snapshot=on"),
         *("-drive", f"file={directory}/exchange,format=raw,if=none,id=exchange,cache=unsafe"),
         *("-device", "nvme,serial=guest"),
         *("-device", "nvme-ns,drive=root,nsid=1", "-device", "nvme-ns,drive=exchange,nsid=2"),
         *("-monitor", f"unix:{directory}/monitor,server=on,wait=off"),
-        *("-serial", f"file:{directory}/console"),
-        *("-chardev", f"socket,id=agent,fd={port}", "-serial", "chardev:agent"),
+        *("-chardev", f"file,id=console,path={directory}/console"),
+        *("-chardev", f"socket,id=agent,fd={port}"),
     ]
 
 

@@ -3,6 +3,8 @@
 
 PATH=$PATH:/opt/tests
 as=()
+patience=60
+[[ $HOSTTYPE == x86_64 ]] || patience=600
 
 # Later recordings and workloads are those of a member of the group tracer.
 as_member() {
@@ -11,7 +13,7 @@ as_member() {
 
 # await COMMAND...: until it succeeds.
 await() {
-	local deadline=$((SECONDS + 60))
+	local deadline=$((SECONDS + patience))
 	until "$@"; do
 		((SECONDS < deadline)) || { echo "timed out waiting for: $*" >&2; return 1; }
 		sleep 0.1

@@ -76,6 +76,24 @@ static long tails(void)
 /* A loop whose head is the entry, a conditional tail call, and data that looks like returns. */
 long asm_loop(long), asm_maybe_tail(long), asm_callee(long), asm_with_data(void);
 long saves_a_register(long);
+#ifdef __aarch64__
+__asm__(".text\n"
+	".type asm_loop, @function\n"
+	"asm_loop: sub x0, x0, #1; cbnz x0, asm_loop; mov x0, #5; ret\n"
+	".size asm_loop, . - asm_loop\n"
+	".type asm_maybe_tail, @function\n"
+	"asm_maybe_tail: cmp x0, #0; b.gt asm_callee; mov x0, #1; ret\n"
+	".size asm_maybe_tail, . - asm_maybe_tail\n"
+	".type asm_callee, @function\n"
+	"asm_callee: mov x0, #2; ret\n"
+	".size asm_callee, . - asm_callee\n"
+	".type asm_with_data, @function\n"
+	"asm_with_data: ldr w0, 1f; adr x1, 2f; br x1; 1: .word 0xd65f03c0; 2: ret\n"
+	".size asm_with_data, . - asm_with_data\n"
+	".type saves_a_register, @function\n"
+	"saves_a_register: str x19, [sp, #-16]!; ldr x19, [sp], #16; ret\n"
+	".size saves_a_register, . - saves_a_register\n");
+#else
 __asm__(".text\n"
 	".type asm_loop, @function\n"
 	"asm_loop: dec %rdi; jnz asm_loop; mov $5, %eax; ret\n"
@@ -92,6 +110,7 @@ __asm__(".text\n"
 	".type saves_a_register, @function\n"
 	"saves_a_register: push %rbx; pop %rbx; ret\n"
 	".size saves_a_register, . - saves_a_register\n");
+#endif
 
 static long assembly(void)
 {

@@ -42,6 +42,7 @@ static void require(bool condition, const char *what)
 	}
 }
 
+#ifdef __x86_64__
 /* The unit's filters go by the address of the syscall instruction. */
 #define DEFINE_EMITTER(name)                                          \
 	KEPT static long name(long fd, const void *data, size_t size) \
@@ -55,6 +56,10 @@ static void require(bool condition, const char *what)
 	}
 DEFINE_EMITTER(emit_inside)
 DEFINE_EMITTER(emit_outside)
+#else
+#define emit_inside write
+#define emit_outside write
+#endif
 
 static void feed(const char *source, size_t size, bool inside, bool insist)
 {

@@ -118,7 +118,11 @@ KEPT static void shape_alternate_stack(void)
 /* Nearly all prologue and epilogue. */
 KEPT static void tiny(void)
 {
+#ifdef __aarch64__
+	__asm__ volatile("" ::: "x19", "x20", "x21", "x22", "x30");
+#else
 	__asm__ volatile("" ::: "rbx", "rbp", "r12", "r13", "r14", "r15");
+#endif
 }
 
 KEPT static void shape_entries(void)
@@ -148,16 +152,29 @@ static void leave(int signal __attribute__((unused)))
 	_exit(0);
 }
 
+/* Gives the slot that the stub jumps through. */
+static char *stub_find(char **stub)
+{
+#ifdef __aarch64__
+	int *call, *code;
+	__asm__("adr %0, 1f; b 2f; 1: bl labs; 2:" : "=r"(call));
+	*stub = (char *)(code = call + (*call << 6 >> 6)); /* adrp x16; ldr x17, [x16, slot] */
+	long pages = (code[0] << 8 >> 13) * 4L + (code[0] >> 29 & 3);
+	return *stub - (long)code % 4096 + pages * 4096 + (code[1] >> 10 & 0xfff) * 8L;
+#else
+	__asm__("lea labs@PLT(%%rip), %0" : "=r"(*stub));
+	char *jump = memmem(*stub, 16, "\xff\x25", 2); /* jmp *slot(%rip) */
+	int distance;
+	memcpy(&distance, jump + 2, sizeof(distance));
+	return jump + 6 + distance;
+#endif
+}
+
 /* Points the stub's slot at the stub, so that all of the time is spent there on any CPU. */
 KEPT static void shape_plt(void)
 {
-	char *stub;
-	__asm__("lea labs@PLT(%%rip), %0" : "=r"(stub));
-	char *jump = memmem(stub, 16, "\xff\x25", 2); /* jmp *slot(%rip) */
-	int distance;
-	memcpy(&distance, jump + 2, sizeof(distance));
-	char *slot = jump + 6 + distance;
-	mprotect(slot - (unsigned long)slot % 4096, 4096, PROT_READ | PROT_WRITE);
+	char *stub, *slot = stub_find(&stub);
+	mprotect(slot - (long)slot % getpagesize(), 1, PROT_READ | PROT_WRITE);
 	memcpy(slot, &stub, sizeof(stub));
 	signal(SIGPROF, leave);
 	setitimer(ITIMER_PROF, &(struct itimerval){ .it_value = { ms / 1000, ms % 1000 * 1000 } },
@@ -229,15 +246,22 @@ static void shape_exec(void)
 /* Code with a frame pointer and no table calls burn(). A second argument makes it wait first. */
 KEPT static void shape_generated(void)
 {
+#ifdef __aarch64__
+	/* stp x29, x30, [sp, #-48]!; mov x29, sp; blr x0; ldp x29, x30, [sp], #48; ret */
+	static const unsigned code[] = { 0xa9bd7bfd, 0x910003fd, 0xd63f0000, 0xa8c37bfd,
+					 0xd65f03c0 };
+#else
 	/* push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret */
 	static const char code[] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
+#endif
 	char path[64], *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
 				    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	memcpy(page, code, sizeof(code));
+	__builtin___clear_cache(page, page + sizeof(code));
 	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
 	FILE *map = fopen(path, "w");
-	fprintf(map, "%lx 100 replaced\nnonsense\n%lx 8 %s\n", (long)page, (long)page,
-		arguments[0]);
+	fprintf(map, "%lx 100 replaced\nnonsense\n%lx %zx %s\n", (long)page, (long)page,
+		sizeof(code), arguments[0]);
 	fclose(map);
 	puts(path);
 	fflush(stdout);

@@ -20,7 +20,7 @@
 /* Added to nr for a call through the 32-bit entry, which has a table of its own. */
 #define SYSCALL_NR_32BIT 1024
 /* Numbers from this on are in no table. */
-#define SYSCALL_NR_LIMIT (2 * SYSCALL_NR_32BIT)
+#define SYSCALL_NR_LIMIT (SYSCALL_BASE_ARM64 + SYSCALL_ARCH_SPAN)
 
 enum syscall_flag {
 	SYSCALL_BEGAN_EARLIER = 1,   /* Before the attach, from which duration_ns counts. */
@@ -31,3 +31,8 @@ enum syscall_flag {
 
 /* Shorter calls are the first to be thinned. */
 #define SHORT_SYSCALL_NS 100000
+
+/* An architecture's two tables have this many numbers, and the next is in no table. */
+#define SYSCALL_ARCH_SPAN (2 * SYSCALL_NR_32BIT)
+/* Added to nr on arm64. */
+#define SYSCALL_BASE_ARM64 (2 * SYSCALL_ARCH_SPAN)

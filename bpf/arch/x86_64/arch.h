@@ -13,6 +13,8 @@
 /* The byte that a uprobe's trap leaves just before ip; 0 if it leaves ip alone. */
 #define BREAKPOINT_BEFORE_IP 0xcc
 #define RED_ZONE_SIZE 128
+#define CALL_PUSH_SIZE 8
+#define SYSCALL_BASE 0
 
 #define TS_COMPAT 2
 #define USER_CS_64BIT 0x33
@@ -49,7 +51,8 @@ static __always_inline void store_release(__u64 *word, __u64 value)
 
 #define overflow_is_in_user(overflow) ((overflow)->cs & 3)
 
-#define task_thread_pointer(task) ((task)->thread.fsbase)
+#define task_tls_base(task) ((task)->thread.fsbase)
+#define task_thread_pointer task_tls_base /* pthread_self() */
 #define task_syscall_is_32bit(task) ((task)->thread_info.status & TS_COMPAT)
 
 #define regs_are_64bit(regs) (((regs)->cs & 0xffff) == USER_CS_64BIT)

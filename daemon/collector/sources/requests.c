@@ -41,7 +41,7 @@ static void rule_set_32bit(struct tracer_bpf *bpf, const char *name, enum transf
 {
 	int nr = syscall_number(name, true);
 	if (nr >= 0)
-		bpf->rodata->transfer_rules[nr].method = method;
+		bpf->rodata->transfer_rules[nr % SYSCALL_ARCH_SPAN].method = method;
 }
 
 static struct tracer_error *requests_prepare(struct collector *collector, void *state, bool *active)
@@ -53,7 +53,7 @@ static struct tracer_error *requests_prepare(struct collector *collector, void *
 	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
 		int nr = syscall_number(calls[i].name, false);
 		if (nr >= 0)
-			bpf->rodata->transfer_rules[nr] = calls[i].rule;
+			bpf->rodata->transfer_rules[nr % SYSCALL_ARCH_SPAN] = calls[i].rule;
 		if (calls[i].rule.method < TRANSFER_SPLICE)
 			rule_set_32bit(bpf, calls[i].name, TRANSFER_32BIT);
 	}

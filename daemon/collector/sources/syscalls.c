@@ -103,7 +103,8 @@ static struct tracer_error *syscalls_prepare(struct collector *collector, void *
 		.stacks = all && recording_flag(recording, "stacks"),
 	};
 	bpf->rodata->syscall_options = options;
-	for (uint32_t nr = 0; nr < SYSCALL_RULE_COUNT; nr++) {
+	for (uint32_t native = 0; native < SYSCALL_RULE_COUNT; native++) {
+		uint32_t nr = syscall_from_native(native);
 		const struct syscall_info *info = syscall_info_or_opaque(nr);
 		struct syscall_rule rule = { rule_flags(info),
 					     .fd_arg = (uint8_t)(info->fd_arg + 1),
@@ -115,7 +116,7 @@ static struct tracer_error *syscalls_prepare(struct collector *collector, void *
 				    mmap_family_op(nr) == MMAP_OP_MPROTECT;
 		rule.never_thinned =
 			mmap_family_op(nr) >= 0 || rule.flags & (RULE_EXEC | RULE_READDRESSES);
-		bpf->rodata->syscall_rules[nr] = rule;
+		bpf->rodata->syscall_rules[native] = rule;
 	}
 	*active = all || mmap;
 	return NULL;

@@ -8,8 +8,9 @@
 
 struct syscalls {
 	bool wants_stacks;
-	/* By number. The last stands for all that are larger. */
+	/* By the kernel's number. The last stands for all that are larger. */
 	struct {
+		uint16_t nr; /* As events have it. */
 		bool wanted;
 		uint8_t arg_count;
 		int8_t mmap_op; /* -1 unless an mmap event is wanted. */
@@ -54,7 +55,8 @@ static void take_syscall(struct writer *writer, void *state, const struct record
 	event_from_header(header, EVENT_syscall, &event);
 	event.heap = (const unsigned char *)record->bytes;
 	event.syscall = (struct event_syscall){
-		record->nr,
+		likely(record->nr < SYSCALL_RULE_COUNT) ? call->nr
+							: syscall_from_native(record->nr),
 		record->duration_ns,
 		record->ret,
 		args[0],
@@ -95,10 +97,11 @@ static struct tracer_error *syscalls_init(struct writer *writer, void *state, bo
 		return NULL;
 	struct syscall_selection selection = { 0 };
 	TRY(syscall_select_listed(&selection, json_object_get(recording->options, "syscalls")));
-	for (uint32_t nr = 0; nr < SYSCALL_RULE_COUNT; nr++) {
-		syscalls->calls[nr].wanted = wants_syscalls && syscall_selected(&selection, nr);
-		syscalls->calls[nr].arg_count = (uint8_t)syscall_info_or_opaque(nr)->arg_count;
-		syscalls->calls[nr].mmap_op = (int8_t)(wants_mmap ? mmap_family_op(nr) : -1);
+	for (uint32_t native = 0; native < SYSCALL_RULE_COUNT; native++) {
+		uint32_t nr = syscalls->calls[native].nr = (uint16_t)syscall_from_native(native);
+		syscalls->calls[native].wanted = wants_syscalls && syscall_selected(&selection, nr);
+		syscalls->calls[native].arg_count = (uint8_t)syscall_info_or_opaque(nr)->arg_count;
+		syscalls->calls[native].mmap_op = (int8_t)(wants_mmap ? mmap_family_op(nr) : -1);
 	}
 	syscalls->wants_stacks = recording_flag(recording, "stacks");
 	writer_handle(writer, RAW_SYSCALL, take_syscall, state);

@@ -44,6 +44,7 @@ void capture_read(const struct capture *capture, struct stack_snapshot *snapshot
 		.time = user->header.time,
 		.tid = user->header.tid,
 		.thread_pointer = user->thread_pointer,
+		.tls_base = user->tls_base,
 		.asleep = user->header.cpu == RECORD_NO_CPU,
 		.snapshot = snapshot,
 		.parts_runtime = capture->parts_runtime,

@@ -52,7 +52,7 @@ static void read_perf_registers(const uint64_t values[64], bool is_32bit,
 	registers_read(values, places, is_32bit, ret);
 }
 
-static struct go_frame go_frame(uint32_t size)
+static struct go_frame go_frame(const char *function, uint32_t size)
 {
 	return (struct go_frame){ size + 8L, -8, size ? -16 : 0 };
 }
@@ -63,6 +63,7 @@ const struct arch arch_x86_64 = {
 	.elf_machine = EM_X86_64,
 	.syscalls = syscalls,
 	.syscalls_32bit = syscalls_32bit,
+	.stat_mode_offset = 24,
 	.abi = &abi_x86_64,
 	.tls_direction = -1,
 	.address_mask = UINT64_MAX,

@@ -80,7 +80,7 @@ uint64_t x86_stub_slot(struct bytes code, uint64_t address)
 	return address + STUB_JUMP_SIZE + (uint64_t)displacement_at(code.data + 2);
 }
 
-bool x86_go_tls_offset(struct bytes code, struct go_tls *ret)
+bool x86_go_tls_offset(struct bytes code, uint64_t address, struct go_tls *ret)
 {
 	for (size_t i = 0; i + 11 <= MIN(code.size, GO_TLS_REACH); i++) {
 		const unsigned char *at = code.data + i;

@@ -28,7 +28,7 @@ void x86_undo_breakpoint(struct stack_walk *walk, struct code_reader *code);
 /* instruction.c */
 bool x86_describe(struct bytes code, uint64_t address, struct instruction *ret);
 uint64_t x86_stub_slot(struct bytes code, uint64_t address);
-bool x86_go_tls_offset(struct bytes code, struct go_tls *ret);
+bool x86_go_tls_offset(struct bytes code, uint64_t address, struct go_tls *ret);
 
 /* operand.c */
 bool x86_parse_operand(const char *text, struct operand *ret);

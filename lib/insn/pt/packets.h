@@ -5,6 +5,7 @@
 
 #include "base/bytes.h"
 #include "base/util.h"
+#include "insn/pt/psb.h"
 
 /* A decoder at the first byte, or NULL. */
 struct pt_packet_decoder *packets_open(struct bytes trace);
@@ -28,18 +29,6 @@ static inline uint64_t ip_expand(uint64_t last, const struct pt_packet_ip *packe
 		return last;
 	}
 }
-
-/* What a PSB and the packets up to its PSBEND say. A field is 0 if they do not. */
-struct psb {
-	size_t offset;
-	uint64_t ip, tsc;
-};
-
-/*
- * Finds the first whole PSB at or after `from`. If there is none, ret->offset is where to search
- * from once more bytes have come.
- */
-bool psb_find(struct bytes trace, size_t from, struct psb *ret);
 
 /* What psb_forge() may overwrite before the trace's first byte. */
 #define PSB_FORGE_ROOM 64

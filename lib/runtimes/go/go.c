@@ -7,14 +7,15 @@
 #define NEWEST_MINOR 26
 #define BUILD_INFO_VERSION 32 /* Where the section has the version's length, and then its text. */
 #define SWITCH_CODE_SIZE 256
-#define GO_CALLBACK_FRAME_SIZE 32
 #define SAME_STACK_REACH (64 * KIB)
 
 /* The newest first. */
 static const struct go_layout layouts[] = {
-	{ 25, .g_id = 152, .g_syscall_sp = 104, .m_current = GO_M_CURRENT },
-	{ 23, .g_id = 160, .g_syscall_sp = 112, .m_current = GO_M_CURRENT_BEFORE_1_25 },
-	{ OLDEST_MINOR, .g_id = 152, .g_syscall_sp = 112, .m_current = GO_M_CURRENT_BEFORE_1_25 },
+	{ 25, .g_link = 88, .g_id = 152, .g_syscall_sp = 104, .m_current = GO_M_CURRENT },
+	{ 23, .g_link = 96, .g_id = 160, .g_syscall_sp = 112,
+	  .m_current = GO_M_CURRENT_BEFORE_1_25 },
+	{ OLDEST_MINOR, .g_link = 96, .g_id = 152, .g_syscall_sp = 112,
+	  .m_current = GO_M_CURRENT_BEFORE_1_25 },
 };
 
 static const char *const switch_names[GO_SWITCH_COUNT] = {
@@ -38,6 +39,9 @@ static void function_note(void *arg, const struct runtime_symbol *symbol)
 {
 	struct go *go = arg;
 	go->plan.has_callbacks |= symbol->name[0] == '_';
+	go->has_c |= !strcmp(symbol->name, "crosscall2");
+	if (!strcmp(symbol->name, GO_TLS_FUNCTION) && !go->tls_function)
+		go->tls_function = symbol->address;
 	for (size_t i = 0; i < GO_SWITCH_COUNT; i++) {
 		/* From 1.21 it is sigreturn__sigaction. */
 		size_t size = strlen(switch_names[i]) + (i != GO_SIGNAL_RETURN);
@@ -55,6 +59,23 @@ static unsigned minor_version(struct runtime_process *process)
 	runtime_read_file(process, info + BUILD_INFO_VERSION + 1, text, sizeof(text) - 1);
 	const char *version = strstr(text, "go1.");
 	return version ? (unsigned)strtoul(version + strlen("go1."), NULL, 10) : 0;
+}
+
+static enum runtime_attach tls_find(struct runtime_process *process, struct go *go)
+{
+	unsigned char code[SWITCH_CODE_SIZE];
+	uint64_t start = go->tls_function;
+	struct go_tls tls;
+	if (!runtime_read_file(process, start, code, sizeof(code)) ||
+	    !arch_native()->go_tls_offset((struct bytes){ code, sizeof(code) }, start, &tls)) {
+		runtime_warn(process, "%s keeps its goroutines where they cannot be found",
+			     runtime_path(process));
+		return RUNTIME_REFUSED;
+	}
+	go->plan.tls_offset =
+		tls.indirect ? (int64_t)peek64(process, start + (uint64_t)tls.offset) : tls.offset;
+	/* The loader has yet to relocate the library. */
+	return tls.indirect && !go->plan.tls_offset ? RUNTIME_NOT_YET : RUNTIME_ATTACHED;
 }
 
 static enum runtime_attach go_attach(struct runtime_process *process, void *state)
@@ -76,22 +97,14 @@ static enum runtime_attach go_attach(struct runtime_process *process, void *stat
 	runtime_symbols(
 		process,
 		"@(runtime.@(systemstack?(_switch)|morestack|asmcgocall|cgocallback|schedule|"
-		"sigreturn*)|_cgoexp_*)",
+		"sigreturn*|load_g)|_cgoexp_*|crosscall2)",
 		function_note, go);
-	unsigned char code[SWITCH_CODE_SIZE];
-	uint64_t start = go->switches[GO_SYSTEMSTACK].start;
-	struct go_tls tls;
-	if (!runtime_read_file(process, start, code, sizeof(code)) ||
-	    !arch_native()->go_tls_offset((struct bytes){ code, sizeof(code) }, &tls)) {
-		runtime_warn(process, "%s keeps its goroutines where they cannot be found",
-			     runtime_path(process));
-		return RUNTIME_REFUSED;
-	}
-	go->plan.tls_offset =
-		tls.indirect ? (int64_t)peek64(process, start + (uint64_t)tls.offset) : tls.offset;
-	/* The loader has yet to relocate the library. */
-	if (tls.indirect && !go->plan.tls_offset)
-		return RUNTIME_NOT_YET;
+	enum runtime_attach status =
+		GO_TLS_NEEDS_C && !go->has_c ? RUNTIME_ATTACHED : tls_find(process, go);
+	if (status != RUNTIME_ATTACHED)
+		return status;
+	const struct abi *abi = arch_native()->abi;
+	go->plan.g_link = abi->link == abi->ip ? 0 : go->layout->g_link;
 	go->plan.g_id = go->layout->g_id;
 	go->plan.m_current = go->layout->m_current;
 	runtime_set_plan(process, &go->plan, sizeof(go->plan));
@@ -114,21 +127,21 @@ static enum runtime_step resume_at(struct native_frame *frame, struct runtime_st
 	return sp ? RUNTIME_STEP_DONE : RUNTIME_STEP_FAILED;
 }
 
-/* It has a frame of one size on each stack. On g0, that begins with the sp of the callback before.
- */
+/* It has a frame of one size on each stack. On g0, that has the sp of the callback before. */
 static enum runtime_step step_callback(const struct go_part *part, struct native_frame *frame,
 				       struct runtime_stack *stack)
 {
 	uint64_t *scratch = runtime_stack_scratch(stack), ip;
 	uint64_t system_sp = scratch[SYSTEM_SP] ?: part->system_sp;
-	struct go_frame shape = arch_native()->go_frame(GO_CALLBACK_FRAME_SIZE);
+	struct go_frame shape =
+		arch_native()->go_frame(switch_names[GO_CALLBACK], GO_CALLBACK_FRAME_SIZE);
 	uint64_t link = (uint64_t)(shape.cfa + shape.link);
 	if (frame->sp - part->stack_low >= part->stack_high - part->stack_low ||
 	    !runtime_stack_word(stack, frame->sp + link, &scratch[RESUME_IP]))
 		return RUNTIME_STEP_NATIVE;
 	scratch[RESUME_SP] = frame->sp + (uint64_t)shape.cfa;
 	if (system_sp && runtime_stack_word(stack, system_sp + link, &ip) &&
-	    runtime_stack_word(stack, system_sp, &scratch[SYSTEM_SP]))
+	    runtime_stack_word(stack, system_sp + GO_CALLBACK_SP_OFFSET, &scratch[SYSTEM_SP]))
 		return resume_at(frame, stack, ip, system_sp + (uint64_t)shape.cfa);
 	resume_at(frame, stack, scratch[RESUME_IP], scratch[RESUME_SP]);
 	runtime_stack_cut(stack, CUT_RUNTIME);
@@ -201,7 +214,9 @@ static enum runtime_step go_step(struct runtime_process *process, void *state,
 		runtime_stack_keep(stack, 0, 0);
 		return RUNTIME_STEP_OUTERMOST;
 	}
-	return resume_at(frame, stack, part.pc, part.sp);
+	enum runtime_step step = resume_at(frame, stack, part.pc, part.sp);
+	frame->link = part.link;
+	return step;
 }
 
 static const struct runtime_ops go_runtime = {

@@ -21,7 +21,7 @@ enum go_switch {
 /* Offsets in g and m that have changed over the versions. */
 struct go_layout {
 	unsigned first_minor;
-	uint32_t g_id, g_syscall_sp, m_current;
+	uint32_t g_link, g_id, g_syscall_sp, m_current;
 };
 
 /* Where the runtime has its memory profile. An address is 0 if it is not known. */
@@ -38,6 +38,8 @@ struct go {
 	struct {
 		uint64_t start, size;
 	} switches[GO_SWITCH_COUNT];
+	uint64_t tls_function;
+	bool has_c;
 	/* Found when the goroutines are first listed. */
 	uint64_t all_goroutines, wait_reasons, failed_searches;
 };

@@ -135,6 +135,11 @@ static bool goroutine_add(struct listing *listing, uint64_t address)
 					   .piece_count = 1, .end_reason = CUT_STACK_LIMIT };
 	snapshot.registers[abi->sp] = sp;
 	snapshot.registers[abi->ip] = field_get(g, place + WORD_SIZE, WORD_SIZE);
+	/* It has a value while a function waits for its stack to grow, or was preempted there. */
+	uint64_t link = listing->go->plan.g_link && status != STATUS_SYSCALL
+				? field_get(g, layout->g_link, WORD_SIZE)
+				: 0;
+	snapshot.registers[abi->link] = link ?: snapshot.registers[abi->ip];
 	struct go_part part = { .stack_low = sp, .stack_high = sp + size };
 	struct runtime_capture capture = { .snapshot = &snapshot,
 					   .parts = &(struct bytes){ (const void *)&part,

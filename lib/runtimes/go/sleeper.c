@@ -3,6 +3,7 @@
  * goroutine. As long as it sleeps, the rest can be read from its memory.
  */
 #include "base/shortage.h"
+#include "jit_registers.h"
 #include "runtimes/go/go.h"
 
 static bool g_read(struct runtime_process *process, uint64_t address, struct go_g *ret)
@@ -25,9 +26,10 @@ bool go_unwind_sleeper(struct runtime_process *process, const struct go *go,
 {
 	struct stack_snapshot snapshot = *capture->snapshot;
 	struct go_g running, system, user = { 0 };
-	uint64_t slot = capture->thread_pointer + (uint64_t)go->plan.tls_offset;
-	if (!g_read(process, peek64(process, slot), &running) ||
-	    !g_read(process, peek64(process, running.m), &system))
+	uint64_t g = go->plan.tls_offset
+			     ? peek64(process, capture->tls_base + (uint64_t)go->plan.tls_offset)
+			     : snapshot.registers[GO_REGISTER];
+	if (!g_read(process, g, &running) || !g_read(process, peek64(process, running.m), &system))
 		return false;
 	g_read(process, peek64(process, running.m + go->plan.m_current), &user);
 	/* Of a thread that C started, Go knows only the part of the stack that it uses. */

@@ -10,7 +10,6 @@
 /* In an interpreted frame, in words below the frame pointer. */
 #define SENDER_SP_SLOT 1
 #define METHOD_SLOT 3
-#define BYTECODE_SLOT(version) ((version) == 8 ? 7 : 8)
 /* How far an adapter may have moved the stack pointer, for 255 arguments. */
 #define ADAPTER_REACH (4 * KIB)
 
@@ -235,11 +234,12 @@ static bool step_interpreted(struct step_context *step)
 	uint64_t method = 0, sender_sp = 0, bytecode = 0;
 	if (frame->interrupted) {
 		method = runtime_stack_register(step->stack, HOTSPOT_METHOD_REGISTER);
-		sender_sp = runtime_stack_register(step->stack, HOTSPOT_SENDER_SP_REGISTER);
+		sender_sp = runtime_stack_register(step->stack,
+						   HOTSPOT_SENDER_SP_REGISTER(step->vm->version));
 	}
 	slot_read(step, frame, METHOD_SLOT, &method);
 	slot_read(step, frame, SENDER_SP_SLOT, &sender_sp);
-	slot_read(step, frame, BYTECODE_SLOT(step->vm->version), &bytecode);
+	slot_read(step, frame, HOTSPOT_BYTECODE_SLOT(step->vm->version), &bytecode);
 	if (!add_interpreted(step, method, bytecode) ||
 	    !caller_by_link(step->stack, frame, frame->fp, &step->caller) || sender_sp <= frame->fp)
 		return false;

@@ -110,7 +110,7 @@ const struct frame_exit *site_exit(struct hotspot *vm, struct code_site *site, u
 	struct frame_exit_query query = {
 		.start = blob->address,
 		.end = blob->end,
-		.watched_register = HOTSPOT_SENDER_SP_REGISTER,
+		.watched_register = HOTSPOT_SENDER_SP_REGISTER(vm->version),
 	};
 	if (blob->kind == BLOB_COMPILED) {
 		query.instruction_limit = METHOD_LOOKAHEAD;

@@ -1,7 +1,7 @@
 /* Writes the program that finds a thread's execution context and walks its control frames. */
 #include "runtimes/ruby/ruby.h"
 
-#define TLS_REACH (8 << 10)
+#define TLS_REACH (10 << 10)
 #define LEAST_OBJECT_SIZE 40
 
 enum word {

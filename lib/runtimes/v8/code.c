@@ -1,4 +1,5 @@
 /* Finds the generated code that holds an address, and the functions that are inlined in it. */
+#include "jit_registers.h"
 #include "runtimes/v8/v8.h"
 
 #define HOLDER_ALIGNMENT 16
@@ -134,7 +135,7 @@ static struct js_code *code_read(struct v8 *v8, uint64_t address)
 	struct js_code found = {
 		.holder = holder,
 		.start = version->code_start ? header_field(&header, version->code_start, WORD_SIZE)
-					     : holder + WHOLE_HEADER_SIZE,
+					     : holder + V8_CODE_HEADER_SIZE,
 		.size = header_field(&header, version->code_size, sizeof(uint32_t)),
 		.identity = header_identity(version, &header),
 		.seen = now,
@@ -143,7 +144,7 @@ static struct js_code *code_read(struct v8 *v8, uint64_t address)
 							: CODE_OPTIMIZED,
 	};
 	/* A holder that is dead may point to the Code of another. */
-	if (found.start - holder > WHOLE_HEADER_SIZE || address - found.start >= found.size)
+	if (found.start - holder > V8_CODE_HEADER_SIZE || address - found.start >= found.size)
 		return NULL;
 	if (found.kind != CODE_STUB)
 		code_describe(v8, &header, &found);

@@ -230,8 +230,8 @@ static bool caller_without_frame(const struct visit *visit, bool has_marker,
 				 struct native_frame *ret)
 {
 	const struct js_code *code = visit->code;
-	/* Baseline code makes its frame with a call. */
-	if (code_is(visit, CODE_BASELINE) && code->positions && code->positions->count &&
+	if (V8_BASELINE_CALLS_FOR_FRAME && code_is(visit, CODE_BASELINE) && code->positions &&
+	    code->positions->count &&
 	    visit->address - code->start < code->positions->items[0].offset)
 		return caller_is_on_top(visit, ret);
 	bool compiled = code && code->kind != CODE_STUB;

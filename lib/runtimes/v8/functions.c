@@ -1,4 +1,5 @@
 /* A JavaScript function's name, script and lines. */
+#include "jit_registers.h"
 #include "runtimes/v8/v8.h"
 
 #define SOURCE_LIMIT (64 * MIB)
@@ -186,7 +187,7 @@ static uint64_t bytecode_find(struct v8 *v8, struct js_function *function)
 	if (v8_type(v8, data) == v8->layout.type_code) {
 		function->baseline_start = version->code_start
 						   ? v8_field(v8, data, version->code_start)
-						   : OBJECT_ADDRESS(data) + WHOLE_HEADER_SIZE;
+						   : OBJECT_ADDRESS(data) + V8_CODE_HEADER_SIZE;
 		function->baseline_size =
 			chain_read_u32(&v8->memory, OBJECT_ADDRESS(data) + version->code_size);
 		data = v8_field(v8, data, version->code_data);

@@ -34,9 +34,8 @@
 #define STRING_LENGTH_OFFSET 12
 #define STRING_FIRST_OFFSET 16 /* Its characters, or the string that has them. */
 #define STRING_SECOND_OFFSET 24
-#define SHARED_DATA_OFFSET 8  /* Its bytecode, or what points to that. */
-#define CODE_HEADER_SIZE 64   /* It has all that we need of a Code, or of a BytecodeArray. */
-#define WHOLE_HEADER_SIZE 128 /* Of a Code that its instructions follow. */
+#define SHARED_DATA_OFFSET 8 /* Its bytecode, or what points to that. */
+#define CODE_HEADER_SIZE 64  /* It has all that we need of a Code, or of a BytecodeArray. */
 #define SCRIPT_LINE_OFFSET 24
 #define SCRIPT_ID_OFFSET 64
 #define INLINE_NAME_LIMIT 75 /* A scope with as many variables has their names in a table. */

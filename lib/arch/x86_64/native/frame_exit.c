@@ -2,30 +2,24 @@
 
 #include <Zydis/Zydis.h>
 
+#include "arch/frame_values.h"
 #include "arch/x86_64/x86.h"
 #include "base/util.h"
 
 #define WORD 8
 #define GENERAL_COUNT 16
-#define STORE_LIMIT 48
 #define WINDOW_SIZE 256
 #define WINDOW_ALIGNMENT 64
 /* An epilogue is not left half read: the limit gives way this far after the stack shrinks. */
 #define EPILOGUE_LENGTH 8
 #define CALLER_SAVED_MASK 0x0fc7u /* rax, rcx, rdx, rsi, rdi and r8 to r11 */
-#define OFFSET_LIMIT (1 << 24)
 
 static const struct frame_value unknown = { .base = FRAME_BASE_UNKNOWN };
-
-struct store {
-	struct frame_value address, value;
-};
 
 struct machine_state {
 	uint64_t ip;
 	struct frame_value registers[GENERAL_COUNT];
-	struct store stores[STORE_LIMIT];
-	unsigned store_count;
+	struct frame_stores stores;
 	/* A stack pointer that cannot be followed gets a base of its own, above the known ones. */
 	uint8_t last_base;
 };
@@ -45,39 +39,6 @@ static const uint8_t initial_bases[GENERAL_COUNT] = {
 	0, 2, 1, 3, FRAME_BASE_SP, FRAME_BASE_FP, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15,
 };
 
-static struct frame_value value_add(struct frame_value value, int64_t addend)
-{
-	if (!addend)
-		return value;
-	if (value.loaded || value.base == FRAME_BASE_UNKNOWN || addend <= -OFFSET_LIMIT ||
-	    addend >= OFFSET_LIMIT || abs(value.offset) >= OFFSET_LIMIT)
-		return unknown;
-	value.offset += (int32_t)addend;
-	return value;
-}
-
-static struct frame_value load(const struct machine_state *state, struct frame_value address)
-{
-	if (address.loaded || address.base == FRAME_BASE_UNKNOWN ||
-	    state->store_count > STORE_LIMIT)
-		return unknown;
-	for (unsigned i = state->store_count; i--;)
-		if (state->stores[i].address.base == address.base &&
-		    state->stores[i].address.offset == address.offset)
-			return state->stores[i].value;
-	address.loaded = true;
-	return address.base == FRAME_BASE_SP || address.base == FRAME_BASE_FP ? address : unknown;
-}
-
-static void store(struct machine_state *state, struct frame_value address, struct frame_value value)
-{
-	if (address.loaded || address.base < FRAME_BASE_SP || address.base == FRAME_BASE_UNKNOWN)
-		return;
-	if (state->store_count < STORE_LIMIT)
-		state->stores[state->store_count] = (struct store){ address, value };
-	state->store_count++;
-}
-
 /* The stack pointer, in a form that stores and loads can be relative to. */
 static struct frame_value *stack_pointer(struct machine_state *state)
 {
@@ -92,12 +53,13 @@ static void push(struct machine_state *state, struct frame_value value)
 {
 	struct frame_value *sp = stack_pointer(state);
 	*sp = value_add(*sp, -WORD);
-	store(state, *sp, value);
+	value_store(&state->stores, *sp, value);
 }
 
 static struct frame_value pop(struct machine_state *state)
 {
-	struct frame_value *sp = &state->registers[X86_RSP], value = load(state, *sp);
+	struct frame_value *sp = &state->registers[X86_RSP],
+			   value = value_load(&state->stores, *sp);
 	*sp = value_add(*sp, WORD);
 	return value;
 }
@@ -126,7 +88,7 @@ static struct frame_value operand_value(const struct machine_state *state,
 					const ZydisDecodedOperand *op)
 {
 	if (op->type == ZYDIS_OPERAND_TYPE_MEMORY && op->size == WORD * 8)
-		return load(state, operand_address(state, op));
+		return value_load(&state->stores, operand_address(state, op));
 	return operand_register(op) < 0 ? unknown : state->registers[operand_register(op)];
 }
 
@@ -134,7 +96,7 @@ static void operand_set(struct machine_state *state, const ZydisDecodedOperand *
 			struct frame_value value)
 {
 	if (op->type == ZYDIS_OPERAND_TYPE_MEMORY && op->size == WORD * 8)
-		store(state, operand_address(state, op), value);
+		value_store(&state->stores, operand_address(state, op), value);
 	if (op->type != ZYDIS_OPERAND_TYPE_REGISTER)
 		return;
 	int number = whole_register(
