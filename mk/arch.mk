@@ -13,6 +13,7 @@ endif
 ONLY_x86_64 := lib/arch/x86_64/native/% lib/inject/% lib/insn/stepper/% \
 	$(filter-out %/absent.c,$(wildcard lib/insn/pt/*.c)) lib/insn/exact/packer.c \
 	cli/record/insn.c cli/record/stepping.c cli/record/pt.c cli/record/watch.c \
+	cli/record/patch% \
 	daemon/collector/pt/% daemon/collector/sources/pt.c
 ONLY_arm64 := lib/arch/arm64/native/% lib/insn/pt/absent.c
 FOREIGN_SOURCES := $(ONLY_$(filter-out $(ARCH),x86_64 arm64))

@@ -17,6 +17,7 @@ VIEWS = {
     "watch": ["watch"],
     "calls": ["calls"],
     "insn": ["insn", "memory"],
+    "arm64": ["flat", "syscalls", "waits", "histogram leaf"],
     "pt": ["insn", "calls"],
 }
 

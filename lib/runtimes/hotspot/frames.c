@@ -241,10 +241,13 @@ static bool step_interpreted(struct step_context *step)
 	slot_read(step, frame, SENDER_SP_SLOT, &sender_sp);
 	slot_read(step, frame, HOTSPOT_BYTECODE_SLOT(step->vm->version), &bytecode);
 	if (!add_interpreted(step, method, bytecode) ||
-	    !caller_by_link(step->stack, frame, frame->fp, &step->caller) || sender_sp <= frame->fp)
+	    !caller_by_link(step->stack, frame, frame->fp, &step->caller))
 		return false;
+	const struct blob *blob = blob_returned_to(step, step->caller.ip);
+	if (sender_sp <= frame->fp)
+		return HOTSPOT_FRAMES_OVERLAP && blob && blob->kind != BLOB_COMPILED;
 	step->caller.sp = sender_sp;
-	return blob_returned_to(step, step->caller.ip);
+	return blob;
 }
 
 enum runtime_step hotspot_step(struct hotspot *vm, struct native_frame *frame,

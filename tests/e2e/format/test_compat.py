@@ -18,7 +18,7 @@ from support.harness import (
     rows_by,
     run,
 )
-from support.harness import tell
+from support.harness import tell, tracectl
 from support.kept import COMPAT, TRACES, all_keys, keys_of
 from support.known_calls import known_calls
 
@@ -66,6 +66,24 @@ def test_the_ring_has_aged_and_still_knows_its_thread():
     assert 0 < rows_by("name", kept("ring"), "syscalls")["close"]["calls"] < 60000
     named = rows_by("name", kept("ring"), "syscalls", "--comm", "subject")
     assert named["getppid"]["calls"] == 100
+
+
+def test_arm64():
+    trace = kept("arm64")
+    info = report(trace, "info")
+    assert info["complete"] and not info["lost"]
+    text = tracectl("dump", "-i", trace, "--kind", "syscall").stdout
+    for call in (
+        'openat(AT_FDCWD, "/", O_RDONLY|O_NOFOLLOW|O_DIRECTORY) = ',
+        "], O_DIRECT) = 0",
+        "{st_mode=S_IFREG|0640, st_size=12345, ...}",
+        "{events=EPOLLIN, data=0x1122334455667788}) = 0",
+    ):
+        assert call in text
+    assert rows_by("name", trace, "syscalls")["clock_nanosleep"]["calls"] == 5
+    assert sum(row["count"] for row in through("nap", report(trace, "waits")["rows"])) == 5
+    leaves = [each["stack"][:3] for each in events("arm64", "sample") if each["stack"][0] == "leaf"]
+    assert len(leaves) > 10 and leaves == len(leaves) * [["leaf", "burn", "main"]]
 
 
 def test_sched():

@@ -6,6 +6,8 @@
 #define HOTSPOT_BYTECODE_REGISTER 22
 /* In an interpreted frame, in words below the frame pointer. */
 #define HOTSPOT_BYTECODE_SLOT(version) ((version) == 8 ? 7 : 9)
+/* An interpreted callee's frame begins in the room that its caller has left for operands. */
+#define HOTSPOT_FRAMES_OVERLAP true
 
 /* From the stack pointer when a signal handler has returned: past siginfo_t, in the ucontext_t. */
 #define SIGNAL_FP_OFFSET 544

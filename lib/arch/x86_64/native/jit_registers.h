@@ -6,6 +6,7 @@
 #define HOTSPOT_BYTECODE_REGISTER 13	       /* r13, once it runs. */
 /* In an interpreted frame, in words below the frame pointer. */
 #define HOTSPOT_BYTECODE_SLOT(version) ((version) == 8 ? 7 : 8)
+#define HOTSPOT_FRAMES_OVERLAP false
 
 /* In the ucontext_t that lies at the stack pointer when a signal handler has returned. */
 #define SIGNAL_FP_OFFSET 120
