@@ -122,7 +122,8 @@ static void list_machine(struct listing *listing)
 	for (const struct source_spec *source = source_specs; source->name; source++)
 		if (!source->matches)
 			list(listing, source->name, source->is_default ? "default" : "source",
-			     (!source->needs_x86 || machine_is_x86()) && (strcmp(source->name, "pt") != 0 || !access(PT_DEVICE, F_OK)),
+			     (!source->needs_x86 || machine_is_x86()) &&
+				     (strcmp(source->name, "pt") != 0 || !access(PT_DEVICE, F_OK)),
 			     source->about);
 	for (const struct counter *counter = counters; counter < counters + counter_count;
 	     counter++)

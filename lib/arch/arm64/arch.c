@@ -84,6 +84,7 @@ const struct arch arch_arm64 = {
 	.decode = arm64_describe,
 	.format = arm64_format,
 	.condition_holds = arm64_condition_holds,
+	.parse_operand = arm64_parse_operand,
 	.stub_slot = arm64_stub_slot,
 	.stub_starts_at_slot = true,
 	/* ret, which the kernel emulates. */

@@ -24,3 +24,6 @@ bool arm64_format(struct bytes code, uint64_t address, char text[INSTRUCTION_TEX
 bool arm64_condition_holds(unsigned condition, uint64_t flags);
 uint64_t arm64_stub_slot(struct bytes code, uint64_t address);
 bool arm64_go_tls_offset(struct bytes code, uint64_t address, struct go_tls *ret);
+
+/* operand.c */
+bool arm64_parse_operand(const char *text, struct operand *ret);

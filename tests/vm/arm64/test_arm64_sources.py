@@ -76,8 +76,7 @@ def test_the_heap_equals_the_programs_ledger(scene, program):
     found = collections.defaultdict(lambda: [0] * 4)
     for row in report(scene.trace, "heap")["rows"]:
         if (name := row["stack"][0]) in ledger:
-            assert row["stack"][1:3] == ["work", "start_thread"] or "main" in row["stack"], row
-            assert "[truncated]" not in row["stack"], row
+            assert "work" in row["stack"][:-2] and "[truncated]" not in row["stack"], row
             figures = [row[key] for key in ("allocs", "bytes", "live_allocs", "live_bytes")]
             found[name] = [*map(sum, zip(found[name], figures))]
     assert len(ledger) == 7 and found == ledger

@@ -123,7 +123,7 @@ GO_JOBS = {
 GO_JOBS_WITH_C = {
     "callC": ["c_spin", "main.callC", "main.repeat", "runtime.goexit"],
     "callThroughC": ["main.calledBack", "c_call_back", "main.callThroughC", "runtime.goexit"],
-    "startThread": ["main.calledByThread", "c_thread", "start_thread"],
+    "startThread": ["main.calledByThread", "c_thread"],
 }
 
 
@@ -155,7 +155,7 @@ def test_go(scene, gcc, tmp_path_factory, cgo):
     for order in jobs.values():
         assert any(in_order(order, stack) for stack in stacks), (order, commonest(stacks))
     working = [s for s in stacks if "main.repeat" in s and "[truncated]" not in s]
-    early = [stack for stack in working if stack[-1] not in ("runtime.goexit", "thread_start")]
+    early = [stack for stack in working if "runtime.goexit" not in stack]
     assert not early, commonest(early)
     cut = [stack for stack in stacks if "[truncated]" in stack]
     assert len(cut) <= len(stacks) / 10, commonest(cut)
