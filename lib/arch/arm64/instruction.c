@@ -28,7 +28,9 @@ static bool is_unprobeable(uint32_t word)
 {
 	bool is_hint = (word & 0xfffff01f) == 0xd503201f;
 	bool is_exclusive = (word & 0x3f000000) == 0x08000000;
-	return (word >> 25 == 0xd4 >> 1 && !is_hint) || is_exclusive || word >> 16 == 0;
+	bool loads_literal = (word & 0x3b000000) == 0x18000000;
+	return (word >> 25 == 0xd4 >> 1 && !is_hint) || is_exclusive || loads_literal ||
+	       word >> 16 == 0;
 }
 
 static int64_t stack_change(uint32_t word)

@@ -68,7 +68,7 @@ START_TEST(where_a_probe_may_go)
 	ck_assert(!decoded(0xf9400b90).changes_go_arguments); /* ldr x16, [x28, #16] */
 	ck_assert(!decoded(0xeb3063ff).changes_go_arguments); /* cmp sp, x16 */
 	is = decoded(0x58000040);			      /* ldr x0, .+8 */
-	ck_assert(is.literal == CODE + 8 && is.literal_size == 8);
+	ck_assert(is.literal == CODE + 8 && is.literal_size == 8 && is.unprobeable);
 }
 
 static const uint32_t function[32] = {

@@ -117,7 +117,7 @@ GO_JOBS = {
     "outer": ["main.spin", "main.inlined", "main.outer", "main.repeat", "runtime.goexit"],
     "walk": ["runtime.systemstack", "main.walk", "main.repeat", "runtime.goexit"],
     "readClock": ["time.now", "main.readClock", "main.repeat", "runtime.goexit"],
-    "raise": ["runtime.sigtramp", "main.raise", "main.repeat", "runtime.goexit"],
+    "raise": ["main.raise", "main.repeat", "runtime.goexit"],
     "grow": ["runtime.copystack", "runtime.morestack", "main.descend", "runtime.goexit"],
 }
 GO_JOBS_WITH_C = {
