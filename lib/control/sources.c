@@ -4,9 +4,6 @@
  */
 #include "control/sources.h"
 
-#include <elf.h>
-
-#include "arch/arch.h"
 #include "sys/counters.h"
 
 /* The preload library reports from inside the target, and needs no probes. */
@@ -91,7 +88,11 @@ const struct source_spec *source_find(const char *event)
 
 bool machine_is_x86(void)
 {
-	return arch_native()->elf_machine == EM_X86_64;
+#ifdef __x86_64__
+	return true;
+#else
+	return false;
+#endif
 }
 
 bool source_has(const char *name, const char *event)

@@ -8,19 +8,19 @@
 
 static volatile long sum;
 
-__attribute__((noipa)) static void leaf(void)
+__attribute__((noinline)) static void leaf(void)
 {
 	for (int i = 0; i < 1000000; i++)
 		sum += i;
 }
 
-__attribute__((noipa)) static void burn(void)
+__attribute__((noinline)) static void burn(void)
 {
 	for (clock_t end = clock() + CLOCKS_PER_SEC / 3; clock() < end;)
 		leaf();
 }
 
-__attribute__((noipa)) static void nap(void)
+__attribute__((noinline)) static void nap(void)
 {
 	for (int i = 0; i < 5; i++)
 		usleep(20000);
