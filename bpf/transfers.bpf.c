@@ -59,7 +59,7 @@ struct channel_slot {
 static struct channel_slot channels[FILE_BUCKET_COUNT][FILES_PER_BUCKET];
 
 const volatile bool transfers_wanted = false, tls_wanted = false;
-const volatile struct transfer_rule transfer_rules[SYSCALL_NR_LIMIT] = { 0 };
+const volatile struct transfer_rule transfer_rules[SYSCALL_ARCH_SPAN] = { 0 };
 __u64 io_uring_calls = 0, socket_calls_32bit = 0;
 
 __noinline __u64 channel_recall(__u64 id)

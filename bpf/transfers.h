@@ -8,7 +8,7 @@
 #define ADDRESS_SIZE_LIMIT 28 /* struct sockaddr_in6 */
 
 extern const volatile bool transfers_wanted;
-extern const volatile struct transfer_rule transfer_rules[SYSCALL_NR_LIMIT];
+extern const volatile struct transfer_rule transfer_rules[SYSCALL_ARCH_SPAN];
 /* Pieces that were not recorded, of any socket. */
 extern __u32 pieces_missed;
 
@@ -16,12 +16,12 @@ extern __u32 pieces_missed;
 static __always_inline const volatile struct transfer_rule *
 transfer_rule(const struct target *target)
 {
-	return &transfer_rules[target->syscall_nr % SYSCALL_NR_LIMIT];
+	return &transfer_rules[target->syscall_nr % SYSCALL_ARCH_SPAN];
 }
 
 static __always_inline bool call_transfers(const struct target *target)
 {
-	return transfers_wanted && target->syscall_nr < SYSCALL_NR_LIMIT &&
+	return transfers_wanted && target->syscall_nr < SYSCALL_ARCH_SPAN &&
 	       transfer_rule(target)->method;
 }
 
