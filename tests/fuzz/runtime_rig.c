@@ -116,8 +116,15 @@ static void plan_follow(struct rig *rig, struct runtime_process *runtime,
 static void thread_walk(struct rig *rig, struct runtime_stack *stack, const struct process *process,
 			struct runtime_process *runtime, bool asleep)
 {
-	struct runtime_capture capture = { now_ns(),	   PID,		rig->thread_pointer, asleep,
-					   &rig->snapshot, rig->ops->id };
+	struct runtime_capture capture = {
+		.time = now_ns(),
+		.tid = PID,
+		.thread_pointer = rig->thread_pointer,
+		.tls_base = rig->thread_pointer,
+		.asleep = asleep,
+		.snapshot = &rig->snapshot,
+		.parts_runtime = rig->ops->id,
+	};
 	scoped_vec chain_rows rows = { 0 };
 	if (!asleep)
 		plan_follow(rig, runtime, &capture, &rows);
