@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "clock.h"
 #include "target/common/unseen.h"
 #include "wire/heap_records.h"
 
@@ -86,7 +87,7 @@ void heap_connect(void)
 		return;
 	session.interval = strtoull(interval, NULL, 10);
 	host = (struct host){
-		.clock_gettime = clock_gettime,
+		.clock_gettime = unshifted_clock(),
 		.getcpu = cpu_get,
 		.main_stack_top = (uintptr_t)main_stack_top,
 		.identity = mmap(NULL, sizeof(*host.identity), PROT_READ | PROT_WRITE,

@@ -27,6 +27,17 @@ def test_only_the_target_may_be_in_a_time_namespace(trace):
     assert calls[nap]["time_ns"] - calls[nap - 1]["time_ns"] >= 10**8
 
 
+@pytest.mark.parametrize("shift", [-5, 1000])
+def test_a_heap_in_a_time_namespace_is_on_the_recordings_clock(trace, shift):
+    need("unshare")
+    if not os.path.exists("/proc/self/timens_offsets"):
+        pytest.skip("this kernel has no time namespaces")
+    shifted = "unshare", "--time", f"--monotonic={shift}", "--fork"
+    record(trace, "-e", "heap", "--heap-interval", 1, "--", *shifted, "ls", "/")
+    kinds = [event["kind"] for event in dump(trace, "--comm", "ls", "--kind", "exec,alloc,exit")]
+    assert kinds[0] == "exec" and kinds[-1] == "exit" and set(kinds[1:-1]) == {"alloc"}
+
+
 def test_a_lost_dwo_file_costs_only_the_inlined_functions(tmp_path):
     program = build(tmp_path / "chain", "-g", "-gdwarf-5", "-gsplit-dwarf")
     (dwo,) = tmp_path.glob("*.dwo")
