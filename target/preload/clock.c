@@ -20,7 +20,8 @@ static int64_t shift_read(void)
 	static const char name[] = "monotonic";
 	char text[128] = "", *rest;
 	scoped_fd fd = open("/proc/self/timens_offsets", O_RDONLY | O_CLOEXEC);
-	if (fd < 0 || read(fd, text, sizeof(text) - 1) <= 0 || strncmp(text, name, strlen(name)))
+	if (fd < 0 || read(fd, text, sizeof(text) - 1) <= 0 ||
+	    strncmp(text, name, strlen(name)) != 0)
 		return 0;
 	int64_t seconds = strtoll(text + strlen(name), &rest, 10);
 	int64_t shift = seconds * (int64_t)SEC + strtoll(rest, NULL, 10);
