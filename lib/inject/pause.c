@@ -26,7 +26,7 @@ struct pause {
 };
 
 /* ESRCH if the thread has gone, and else why the process must be left alone. */
-static struct tracer_error *thread_check(uint32_t tid)
+static struct tracer_error *thread_check(struct inject *inject, uint32_t tid)
 {
 	char path[32];
 	snprintf(path, sizeof(path), "/proc/%u/status", tid);
@@ -42,6 +42,7 @@ static struct tracer_error *thread_check(uint32_t tid)
 		return tracer_error_create(-EBUSY, "it is stopped");
 	if (strstr(text, "_Thread_features:\tshstk"))
 		return tracer_error_create(-ENOTSUP, "it has a shadow stack");
+	inject->is_confined |= strstr(text, "\nSeccomp:\t2") != NULL;
 	return NULL;
 }
 
@@ -68,7 +69,7 @@ static struct tracer_error *threads_rank(const struct pause *pause, struct id_li
 		if (!all && (best == STOP_COSTS_NOTHING ||
 			     (best < STOP_HARMS && tid - threads->ids.items >= CANDIDATE_LIMIT)))
 			break;
-		struct tracer_error *err = thread_check(*tid);
+		struct tracer_error *err = thread_check(pause->inject, *tid);
 		if (err) {
 			TRY(unless_gone(err));
 			continue;
@@ -107,7 +108,8 @@ static struct tracer_error *thread_interrupt(struct inject *inject, uint32_t tid
 		return tracer_error_nomem();
 	if (ptrace(PTRACE_SEIZE, (pid_t)tid, NULL, PTRACE_O_TRACESYSGOOD) < 0) {
 		int cause = errno;
-		return thread_check(tid) ?: tracer_error_create(cause, "stop thread %u", tid);
+		return thread_check(inject, tid)
+			       ?: tracer_error_create(cause, "stop thread %u", tid);
 	}
 	inject->threads.items[inject->threads.count++] = (struct held_thread){ tid };
 	ptrace(PTRACE_INTERRUPT, (pid_t)tid, NULL, NULL);

@@ -67,15 +67,27 @@ static uint32_t program_run(const seccomp_program *program, const struct seccomp
 	return SECCOMP_RET_KILL_PROCESS;
 }
 
-bool seccomp_tolerates(const seccomp_programs *filters, const struct seccomp_data *call)
+static bool filters_pass(const seccomp_programs *filters, const struct seccomp_data *call,
+			 bool may_fail)
 {
 	vec_for_each(filters, program) {
 		uint32_t verdict = program_run(program, call);
 		uint32_t action = verdict & SECCOMP_RET_ACTION_FULL;
 		/* An errno of 0 would pass for success. */
 		bool fails = action == SECCOMP_RET_ERRNO && (verdict & SECCOMP_RET_DATA);
-		if (action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG && !fails)
+		if (action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG &&
+		    !(fails && may_fail))
 			return false;
 	}
 	return true;
+}
+
+bool seccomp_tolerates(const seccomp_programs *filters, const struct seccomp_data *call)
+{
+	return filters_pass(filters, call, true);
+}
+
+bool seccomp_allows(const seccomp_programs *filters, const struct seccomp_data *call)
+{
+	return filters_pass(filters, call, false);
 }

@@ -27,7 +27,8 @@ struct inject {
 	inject_mappings maps;
 	uint64_t ceiling; /* The first thread's stack may grow down to here. */
 	uint64_t pause_ns;
-	bool is_held; /* See command.h. */
+	bool is_held;	  /* See command.h. */
+	bool is_confined; /* A thread has been seen under seccomp. */
 
 	/* During a pause. Thread 0 makes the system calls. */
 	VEC(struct held_thread) threads;
@@ -75,4 +76,6 @@ bool syscall_can_repeat(long number);
 struct tracer_error *seccomp_read(uint32_t tid, seccomp_programs *ret);
 /* Whether every filter lets the call run or fail, and so none kills, signals or reports. */
 bool seccomp_tolerates(const seccomp_programs *filters, const struct seccomp_data *call);
+/* Whether every filter lets the call run. */
+bool seccomp_allows(const seccomp_programs *filters, const struct seccomp_data *call);
 void seccomp_release(seccomp_programs *filters);

@@ -1,4 +1,5 @@
 /* One thread under ptrace: its stops, and the registers with which it is to go on. */
+#include <linux/audit.h>
 #include <linux/rseq.h>
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -47,6 +48,26 @@ static bool sequence_abort(struct inject *inject, struct held_thread *thread)
 	return true;
 }
 
+/*
+ * A wait with a timeout goes on after a stop by restart_syscall(2). No program makes that call by
+ * itself, so a seccomp filter that lists the program's calls may lack it.
+ */
+static bool restart_is_forbidden(const struct inject *inject, struct held_thread *thread)
+{
+	tracee_registers *own = &thread->own;
+	if (!inject->is_confined || (long)tracee_syscall(own) < 0 ||
+	    (long)tracee_result(own) != -RESTART_BLOCK)
+		return false;
+	struct seccomp_data call = { SYS_restart_syscall, BORROW_AUDIT_ARCH, tracee_ip(own) };
+	for (size_t i = 0; i < ARRAY_SIZE(call.args); i++)
+		call.args[i] = tracee_argument(own, i);
+	scoped(seccomp_release) seccomp_programs filters = { 0 };
+	struct tracer_error *err = seccomp_read(thread->tid, &filters);
+	bool is_forbidden = err || !seccomp_allows(&filters, &call);
+	tracer_error_destroy(err);
+	return is_forbidden;
+}
+
 struct tracer_error *thread_settle(struct inject *inject, struct held_thread *thread)
 {
 	tracee_registers *own = &thread->own;
@@ -57,6 +78,7 @@ struct tracer_error *thread_settle(struct inject *inject, struct held_thread *th
 	/* The kernel makes EINTR of this again if a handler runs, as it would have without us. */
 	bool repeats =
 		(long)tracee_result(own) == -EINTR && syscall_can_repeat((long)tracee_syscall(own));
+	repeats |= restart_is_forbidden(inject, thread);
 	if (repeats)
 		tracee_result(own) = (uint64_t)-RESTART_NO_HANDLER;
 	if ((repeats || sequence_abort(inject, thread)) &&

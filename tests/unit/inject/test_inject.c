@@ -1,5 +1,6 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/epoll.h>
@@ -133,6 +134,38 @@ START_TEST(a_call_that_seccomp_would_punish_is_not_made)
 }
 END_TEST
 
+static bool is_asleep(pid_t pid)
+{
+	char path[32], state = 0;
+	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+	FILE *file = fopen(path, "re");
+	ck_assert(file && fscanf(file, "%*[^)]) %c", &state) == 1 && !fclose(file));
+	ck_assert(state != 'Z');
+	return state == 'S';
+}
+
+START_TEST(a_timed_wait_outlives_a_filter_that_lacks_restart_syscall)
+{
+	ck_assert(!pipe(gate));
+	pid_t child = fork();
+	if (!child) {
+		close(gate[1]);
+		filter_install(SYS_restart_syscall);
+		_exit(poll(&(struct pollfd){ gate[0], POLLIN }, 1, INT32_MAX) != 1);
+	}
+	scoped(inject_close_pointee) struct inject *inject = NULL;
+	ck_assert_ok(inject_open((uint32_t)child, &inject));
+	for (int i = 0; i < 2; i++) {
+		while (!is_asleep(child))
+			usleep(1000);
+		size_t count;
+		ck_assert_ok(inject_paused(inject, i ? INJECT_ALL_THREADS : INJECT_ONE_THREAD,
+					   threads_count, &count));
+	}
+	child_finish(child);
+}
+END_TEST
+
 START_TEST(a_stopped_process_is_refused)
 {
 	pid_t child = child_start(0);
@@ -148,4 +181,5 @@ START_TEST(a_stopped_process_is_refused)
 END_TEST
 
 UNIT_MAIN(a_pause_interrupts_no_call, a_file_is_shared_with_the_process,
-	  a_call_that_seccomp_would_punish_is_not_made, a_stopped_process_is_refused)
+	  a_call_that_seccomp_would_punish_is_not_made,
+	  a_timed_wait_outlives_a_filter_that_lacks_restart_syscall, a_stopped_process_is_refused)
