@@ -51,6 +51,7 @@ void patch_summary_say(const struct patcher *patcher)
 	}
 	scoped_json *names = untraced.count ? tally_name(untraced) : NULL;
 	if (names)
-		cli_warn("%s cannot be traced beside another recording's patches",
+		cli_warn("%s cannot be traced beside the heap's agent or another recording's "
+			 "patches",
 			 json_string_value(names));
 }

@@ -19,6 +19,7 @@ struct armed_rule {
 	struct trigger_rule rule;
 	struct syscall_selection syscalls;
 	struct map marked_at; /* By tid: when its last mark came, if that one matched. */
+	bool told_of_jump;
 };
 
 struct triggers {
@@ -115,6 +116,13 @@ static bool glob_matches(const char *glob, const char *text)
 	return !strcmp(glob, text) || !fnmatch(glob, text, 0);
 }
 
+static bool rule_names(const struct armed_rule *armed, const struct chosen_function *function)
+{
+	return armed->rule.subject == TRIGGER_CALL &&
+	       (glob_matches(armed->rule.name, function->name) ||
+		glob_matches(armed->rule.name, function->symbol));
+}
+
 void trigger_see_call(struct writer *writer, const struct chosen_function *function,
 		      const struct tracer_event *end)
 {
@@ -123,9 +131,15 @@ void trigger_see_call(struct writer *writer, const struct chosen_function *funct
 	if (!triggers || end->call_end.how > CALL_THROWN)
 		return;
 	vec_for_each(&triggers->rules, armed) {
-		const char *glob = armed->rule.name;
-		if (armed->rule.subject == TRIGGER_CALL && duration > armed->rule.longer_than_ns &&
-		    (glob_matches(glob, function->name) || glob_matches(glob, function->symbol)))
+		if (end->call_end.how == CALL_JUMPED && !armed->told_of_jump &&
+		    rule_names(armed, function)) {
+			armed->told_of_jump = true;
+			writer_warn(writer,
+				    "%.100s ends in a tail call into a library or through a "
+				    "pointer, whose time the trigger does not see",
+				    function->name);
+		}
+		if (duration > armed->rule.longer_than_ns && rule_names(armed, function))
 			trigger_fire(writer, triggers, armed, end, bytes_of_string(function->name),
 				     duration);
 	}

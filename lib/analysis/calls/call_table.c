@@ -88,6 +88,24 @@ static void node_add_row(const struct call_table *table, const struct call_node 
 		 cell_number(node->depth), cell_text(name));
 }
 
+/* Such a function can seem to take nanoseconds while its caller waits for seconds. */
+static void jumps_note(const struct call_table *table, struct rows *rows)
+{
+	const struct call_node *most = table->nodes.items;
+	vec_for_each(&table->nodes, node)
+		if (node->jumped > most->jumped)
+			most = node;
+	bool has_others = false;
+	vec_for_each(&table->nodes, node)
+		has_others |= node->jumped && node->function != most->function;
+	if (most->jumped)
+		rows_note(rows,
+			  "Calls of %.100s%s ended in a tail call into a library or through a "
+			  "pointer, whose time is left out.",
+			  (const char *)intern_get(&table->functions, most->function).data,
+			  has_others ? " and others" : "");
+}
+
 struct tracer_error *call_table_rows(struct call_table *table, struct rows *rows)
 {
 	rows_init(rows, columns);
@@ -105,6 +123,7 @@ struct tracer_error *call_table_rows(struct call_table *table, struct rows *rows
 			id = nodes[id].parent;
 		id = nodes[id].next_sibling;
 	}
+	jumps_note(table, rows);
 	return rows_error(rows);
 }
 

@@ -10,6 +10,7 @@ struct call_node {
 	uint32_t depth;
 	uint64_t calls, total_ns, self_ns;
 	uint64_t by_patch, by_uprobe;	    /* Of the calls. */
+	uint64_t jumped;		    /* Of the calls: those that were CALL_JUMPED. */
 	struct sketch durations;	    /* Of the calls that were seen to end. */
 	uint32_t first_child, next_sibling; /* Set while the rows are made. */
 };

@@ -79,6 +79,7 @@ static struct tracer_error *node_end_call(struct call_node *node, const struct e
 {
 	node->total_ns += end->total_ns;
 	node->self_ns += end->self_ns;
+	node->jumped += end->how == CALL_JUMPED;
 	if (end->how <= CALL_JUMPED && !sketch_add(&node->durations, end->duration_ns))
 		return tracer_error_nomem();
 	return NULL;

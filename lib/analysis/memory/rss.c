@@ -27,7 +27,8 @@ struct rss {
 	struct rows *rows;
 	uint64_t start_bytes, end_bytes;
 	/* What the notes have to explain. */
-	bool malloc_grew_untold, malloc_predates, python_predates, unsurveyed, has_toucher;
+	bool malloc_grew_untold, malloc_predates, malloc_unsplit, python_predates, unsurveyed,
+		has_toucher;
 };
 
 static uint64_t gain(uint64_t start, uint64_t end)
@@ -81,7 +82,9 @@ static struct tracer_error *process_add(void *arg, const struct footprints *all,
 			 cell_number(stack));
 		rss->malloc_grew_untold |= grew && !footprint->heap_followed &&
 					   (part == PART_MALLOC || part == PART_OTHER);
-		rss->malloc_predates |= part == PART_MALLOC && footprint->heap_followed;
+		if (part == PART_MALLOC && footprint->heap_followed)
+			*(footprint->heap_flags ? &rss->malloc_unsplit : &rss->malloc_predates) =
+				true;
 	}
 	rss->unsurveyed |= !footprint_is_surveyed(footprint);
 	rss->python_predates |= (footprint->flags & RESIDENT_PYTHON) && !footprint->from_exec;
@@ -100,7 +103,11 @@ static void notes_add(const struct rss *rss, uint64_t interval)
 	if (rss->malloc_predates)
 		rows_note(rss->rows, "`malloc` is what the allocator had before it was followed, "
 				     "live or free.");
-	if (interval > 1)
+	if (rss->malloc_unsplit)
+		rows_note(rss->rows,
+			  "`malloc` is both live and free in a Go program, or one that was "
+			  "followed in windows; `report heap` has the live blocks.");
+	if (interval > 1 && (rss->malloc_predates || !rss->malloc_unsplit))
 		rows_note(rss->rows,
 			  "Live and free are estimated from one sample in every %s allocated.",
 			  human_size(interval).text);

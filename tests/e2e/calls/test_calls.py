@@ -144,6 +144,8 @@ def test_a_tail_call_lasts_until_its_callee_returns(trace, shapes):
     assert rows["tail_first"]["total_ns"] >= rows["tail_second"]["total_ns"] >= 40 * MS
     assert [(end["ret"], end["depth"]) for end in endings(trace, "tail_second")] == [(5, 1), (7, 1)]
     assert endings(trace, "tail_into_library")[0]["how"] == "jumped"
+    (note,) = report(trace, "calls")["notes"]
+    assert note.startswith("Calls of tail_into_library ended in a tail call")
 
 
 def test_loops_at_the_entry_conditional_tail_calls_and_data_among_code(trace, shapes):
@@ -268,6 +270,11 @@ def test_a_trigger_in_the_last_moment_is_saved(trace, shapes):
     record(trace, "--trigger", "handle_request>1ms", "--", shapes, "5")
     (snapshot,) = snapshots(trace.parent)
     assert counts(rows_by("function", snapshot, "calls")) == {"handle_request": (1, 0)}
+
+
+def test_a_trigger_warns_of_a_tail_call_that_it_cannot_time(trace, shapes):
+    done = record(trace, "--trigger", "tail_*>1h", "--", shapes, "tails")
+    assert "tail_into_library ends in a tail call" in done.stderr
 
 
 def test_a_detached_trigger_stops_at_its_limit(tmp_path, server):

@@ -100,3 +100,18 @@ def test_a_range_has_its_own_ends(trace):
     assert [(r["part"], r["start_bytes"], r["end_bytes"]) for r in rss["rows"]] == [
         ("other anonymous", 20 * MIB, 50 * MIB)
     ]
+
+
+@pytest.mark.parametrize("flags", [1, 2], ids=["windows", "go"])
+def test_malloc_is_not_said_to_predate_a_heap_that_cannot_split_it(trace, flags):
+    script = Script(events="heap").thread("app")
+    script.add("heap_start", 0, method=2, interval=MIB, flags=flags)
+    for step in 1, 2:
+        size = step * 8 * MIB
+        # One area, in varints: it is malloc's, starts at 0, and is all resident.
+        areas = bytes([1, 0] + [0x80, 0x80, 0x80, 4 * step] * 2)
+        script.add("resident", step * MS, tid=0, anonymous_bytes=size, flags=1, areas=areas)
+    rss = report(script.write(trace), "rss")
+    assert [(row["part"], row["growth_bytes"]) for row in rss["rows"]] == [("malloc", 8 * MIB)]
+    (note,) = rss["notes"]
+    assert "both live and free" in note
