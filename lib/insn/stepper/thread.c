@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "base/util.h"
+#include "sys/procfs.h"
 
 #define TRAP_BIT (1ULL << (SIGTRAP - 1))
 
@@ -123,8 +124,8 @@ bool thread_restarts_syscall(const struct thread *thread)
 				      error == ERESTART_RESTARTBLOCK);
 }
 
-/* signal(7) lists the calls that fail after any stop. If a handler does run, they still will. */
-void thread_hide_interruption(struct thread *thread)
+/* signal(7) lists the calls that fail after any stop. */
+static bool call_fails_when_stopped(const struct thread *thread)
 {
 	static const unsigned waits[] = {
 		SYS_epoll_wait, SYS_epoll_pwait,     SYS_epoll_pwait2, SYS_semop,
@@ -133,13 +134,22 @@ void thread_hide_interruption(struct thread *thread)
 		SYS_sendto,	SYS_sendmsg,	     SYS_read,	       SYS_readv,
 		SYS_write,	SYS_writev,
 	};
-	if ((long)tracee_result(&thread->regs) != -EINTR)
-		return;
-	for (size_t i = 0; i < ARRAY_SIZE(waits); i++) {
-		if (tracee_syscall(&thread->regs) == waits[i]) {
-			tracee_result(&thread->regs) = (uint64_t)-ERESTARTNOHAND;
-			thread_request(thread, PTRACE_SETREGS, 0, (uintptr_t)&thread->regs);
-		}
+	for (size_t i = 0; i < ARRAY_SIZE(waits); i++)
+		if (tracee_syscall(&thread->regs) == waits[i])
+			return true;
+	return false;
+}
+
+/* If a handler does run, the call still fails with EINTR. */
+void thread_hide_interruption(struct thread *thread)
+{
+	long error = -(long)tracee_result(&thread->regs);
+	/* A timed wait would go on by restart_syscall(2), which a seccomp filter may punish. */
+	bool is_confined = error == ERESTART_RESTARTBLOCK && in_syscall(thread) &&
+			   procfs_status_id((uint32_t)thread->tid, "Seccomp", 0);
+	if (is_confined || (error == EINTR && call_fails_when_stopped(thread))) {
+		tracee_result(&thread->regs) = (uint64_t)-ERESTARTNOHAND;
+		thread_request(thread, PTRACE_SETREGS, 0, (uintptr_t)&thread->regs);
 	}
 }
 

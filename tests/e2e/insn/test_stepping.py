@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -183,3 +184,26 @@ def test_a_running_process_survives_a_stepper_that_stops_between_two_steps(trace
         wait_until(lambda: int(stat_fields(subject.pid)[11]) > ticks + 1, "it to run on")
         assert not is_traced(subject.pid) and cpu_lists(subject.pid) == cpus
     assert ("the stepper was killed" in client.messages) == killed
+
+
+def test_a_timed_wait_outlives_a_filter_that_lacks_restart_syscall(trace):
+    script = """if True:
+        import ctypes, select
+        ALLOW, KILL = ctypes.c_uint(0x7FFF0000), ctypes.c_uint(0x80000000)
+        seccomp = ctypes.CDLL("libseccomp.so.2")
+        seccomp.seccomp_init.restype = ctypes.c_void_p
+        rules = ctypes.c_void_p(seccomp.seccomp_init(ALLOW))
+        call = seccomp.seccomp_syscall_resolve_name(b"restart_syscall")
+        assert not seccomp.seccomp_rule_add(rules, KILL, call, 0)
+        assert not seccomp.seccomp_load(rules)
+        (waiter := select.poll()).register(0)
+        print(flush=True)
+        waiter.poll(10**6)
+        print("woken")"""
+    with running(sys.executable, "-c", script) as subject:
+        subject.stdout.readline()
+        wchan = Path(f"/proc/{subject.pid}/wchan")
+        wait_until(lambda: "poll" in wchan.read_text(), "its wait")
+        tracectl("record", "-o", trace, "-e", "insn", "-p", subject.pid, "-d", "100ms")
+        wait_until(lambda: not is_traced(subject.pid), "the detach")
+        assert tell(subject) == "woken"
