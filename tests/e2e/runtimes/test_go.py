@@ -280,3 +280,32 @@ def test_an_unknown_version_is_named(go, tmp_path, trace):
     assert done.stderr.count("Go 1.99") == 1
     stacks = through("runtime.callers.func1", frames_of(trace, "sample"))
     assert stacks and share_whole(stacks) == 0
+
+
+CLOCKS = """package main
+import ("bytes"; "runtime"; "time")
+var kept [][]byte
+func readClock(done chan bool) {
+    runtime.LockOSThread()
+    for i := 0; i < 200000; i++ { time.Now() }
+    done <- true
+    select {}
+}
+func main() {
+    time.Sleep(200 * time.Millisecond)
+    for i, done := 0, make(chan bool); i < 40; i++ {
+        kept = append(kept, bytes.Repeat([]byte{1}, 700<<10))
+        go readClock(done)
+        <-done
+    }
+}"""
+
+
+def test_the_vdso_is_left_where_a_threads_block_lies_far_above_its_stack(go, trace, tmp_path):
+    """Without cgo, both come from Go's heap, and what lies between them is no stack."""
+    (tmp_path / "main.go").write_text(CLOCKS)
+    run(go, "build", "main.go", cwd=tmp_path, env={**os.environ, "CGO_ENABLED": "0"})
+    record(trace, "-e", "cpu", "--", tmp_path / "main")
+    stacks = [sample["stack"] for sample in dump(trace, "--kind", "sample")]
+    roots = Counter(stack[-1] for stack in stacks if stack[:2] == ["clock_gettime", "time.now"])
+    assert roots.keys() == {"runtime.goexit"}, roots
