@@ -197,7 +197,8 @@ def bpf_objects_left(objects):
 def attach_cycles(directory, count):
     trace, objects, held = directory / "cycle.trc", set(), []
     calls = ["--call", "syscall@libc.so.6", "--call-method", "uprobes"]
-    options = [[], ["-e", "+heap"], calls, ["--ring", "1M"]]
+    # The agent stays mapped, and tests/load/test_attach.py has its cycles.
+    options = [[], ["-e", "+heap", "--heap-method", "uprobes"], calls, ["--ring", "1M"]]
     with daemon(directory, stderr=subprocess.DEVNULL) as server:
         with running(workload("obedient")) as target:
             tell(target)

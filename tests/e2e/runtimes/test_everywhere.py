@@ -137,7 +137,8 @@ def test_perf_finds_the_functions_beside_its_data(played, tmp_path):
         for stack in frames_of(played.trace, "sample")
     ]
     assert list(filter(None, theirs)) == list(filter(None, ours))
-    assert NESTED in text and LOOP not in text
+    # Samples from before the runtime was recognised have only native frames.
+    assert NESTED in text and not [s for s in text.split("\n\n") if ".names)" in s and LOOP in s]
 
 
 def test_perf_data_on_a_pipe_has_only_addresses_and_so_the_interpreter(played, tmp_path):
