@@ -95,3 +95,12 @@ static __always_inline struct pt_regs *task_regs(struct task_struct *task)
 {
 	return (struct pt_regs *)bpf_task_pt_regs(task);
 }
+
+struct task_struct___placed {
+	int on_cpu; /* A byte in recent kernels. */
+} __attribute__((preserve_access_index));
+
+static __always_inline bool task_is_on_cpu(struct task_struct *task)
+{
+	return BPF_CORE_READ_BITFIELD_PROBED((struct task_struct___placed *)task, on_cpu);
+}

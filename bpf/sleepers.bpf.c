@@ -18,10 +18,6 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct task_struct___placed {
-	int on_cpu; /* A byte in recent kernels. */
-};
-
 struct list_head___threads {
 	struct list_head___threads *next;
 };
@@ -189,8 +185,7 @@ static __always_inline bool only_threads_wake(struct task_struct *task)
 
 static __always_inline bool is_asleep(struct task_struct *task)
 {
-	return task->__state &&
-	       !BPF_CORE_READ_BITFIELD_PROBED((struct task_struct___placed *)task, on_cpu);
+	return task->__state && !task_is_on_cpu(task);
 }
 
 SEC("iter.s/task")

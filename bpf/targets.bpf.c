@@ -123,6 +123,8 @@ int mark_targets(struct bpf_iter__task *ctx)
 	thread_record thread = { header_for(target, EVENT_thread, attach_time, sizeof(thread)) };
 	usage_record usage = { header_for(target, EVENT_usage, attach_time, sizeof(usage)) };
 	describe_thread(&thread, task);
+	if (!task->__state && !task_is_on_cpu(task))
+		thread.event.state = TASK_RUNNABLE;
 	describe_usage(&usage, task, false);
 	bpf_seq_write(ctx->meta->seq, &thread, sizeof(thread));
 	bpf_seq_write(ctx->meta->seq, &usage, sizeof(usage));

@@ -22,7 +22,6 @@ static __always_inline void describe_thread(thread_record *record, struct task_s
 		.start_ns = task->start_time,
 		.parent_pid = pid_number(
 			(__u64)BPF_CORE_READ(task, real_parent, group_leader, thread_pid)),
-		/* A thread that is runnable corrects this at its first switch. */
 		.state = task->__state ? TASK_BLOCKED : TASK_RUNNING,
 		.comm = SPAN_OF(record, comm, copy_comm(record->comm, task->comm)),
 	};

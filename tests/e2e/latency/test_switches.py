@@ -1,14 +1,16 @@
 """Every switch and wake-up is in the trace, and CPU time is whole, by the kernel's own counts."""
 
+import contextlib
 import os
 import re
 from collections import Counter, defaultdict
 
 import pytest
-from support.harness import dump, need, needs_root, record, report, rows_by, run, workload
+from support.harness import dump, need, needs_root, record, report, rows_by, run, running, workload
+from support.outside import last_cpu, pin
 from support.scripted import MS, Script
 
-RESTORED, WAKER_UNKNOWN, BLOCKED = 1, 3, 3
+RESTORED, WAKER_UNKNOWN, RUNNING, RUNNABLE, BLOCKED = 1, 3, 1, 2, 3
 SWITCH = re.compile(r"(\d+) +(\d+)\.(\d{9}): PERF_RECORD_SWITCH (IN|OUT)( preempt)?")
 
 
@@ -57,17 +59,29 @@ def test_switches_and_times_agree_with_the_kernel_and_perf(trace, tmp_path, drop
     for tid in tids:
         row, counted = rows[tid], usage[tid]
         assert row["switches"] == counted["voluntary_switches"] + counted["involuntary_switches"]
-        running = theirs[tid]["IN"] + counted["time_ns"] - last_switch[tid]
+        on_cpu = theirs[tid]["IN"] + counted["time_ns"] - last_switch[tid]
         first = next(e for e in events if e["tid"] == tid and e["kind"] == "switch_in")
         (born,) = dump(trace, "--kind", "fork", "--tid", tid)
         off = theirs[tid]["OUT"] + first["time_ns"] - born["time_ns"]
-        assert row["running_ns"] == pytest.approx(running, rel=0.01)
+        assert row["running_ns"] == pytest.approx(on_cpu, rel=0.01)
         assert row["runnable_ns"] + row["blocked_ns"] == pytest.approx(off, rel=0.01)
 
     restored = sum(e["kind"] == "switch_in" and e["flags"] == RESTORED for e in events)
     assert report(trace, "sched")["lost"] == restored
     assert not drop or restored > 20
     assert not drop or sum(e.get("waker") == WAKER_UNKNOWN for e in events) > 10
+
+
+@needs_root
+def test_threads_that_wait_for_a_cpu_at_the_attach_are_not_taken_to_run(trace):
+    with contextlib.ExitStack() as stack:
+        rivals = [stack.enter_context(running("sha256sum", "/dev/zero")).pid for _ in range(6)]
+        for pid in rivals:
+            pin(pid, last_cpu())
+        record(trace, "-e", "sched", "-p", ",".join(map(str, rivals)), "-d", "50ms")
+    states = [event["state"] for event in dump(trace, "--kind", "thread")][: len(rivals)]
+    # The CPU may change hands once while they are listed.
+    assert RUNNABLE in states and states.count(RUNNING) <= 2, states
 
 
 @needs_root
