@@ -2,7 +2,16 @@
 
 #include "probes/saved_selection.h"
 #include "symbols/inspection.h"
+#include "wire/call_cookie.h"
 #include "writer/services/call_images.h"
+
+/* The kernel puts probes in one by one. A call that is seen to begin must be seen to end. */
+static int site_compare_entries_last(const void *left, const void *right)
+{
+	const struct probe_site *a = left, *b = right;
+	return COMPARE(a->cookie & SITE_ENTRY, b->cookie & SITE_ENTRY)
+		       ?: COMPARE(a->offset, b->offset);
+}
 
 static struct tracer_error *sites_put(struct buf *answer, const struct call_sites *sites,
 				      struct image *image)
@@ -18,6 +27,7 @@ static struct tracer_error *sites_put(struct buf *answer, const struct call_site
 		    !vec_push(&plan, site))
 			return tracer_error_nomem();
 	}
+	vec_sort(&plan, site_compare_entries_last);
 	planner_sites_put(answer, &plan);
 	return NULL;
 }
