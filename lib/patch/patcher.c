@@ -112,8 +112,9 @@ static enum code_state code_compare(struct inject *inject, const struct candidat
 	vec_for_each(&function->windows, window)
 		size = MAX(size, window->address + isa->patch_size - function->start);
 	scoped_free uint8_t *present = malloc(size);
-	struct tracer_error *err = present ? inject_read(inject, candidate->start, present, size)
-					   : tracer_error_nomem();
+	if (!present)
+		return CODE_PROBED;
+	struct tracer_error *err = inject_read(inject, candidate->start, present, size);
 	enum code_state state = err ? CODE_PROBED : CODE_AS_IN_FILE;
 	tracer_error_destroy(err);
 	for (size_t at = 0; !err && at < size && state != CODE_ALTERED; at++)

@@ -110,6 +110,16 @@ def test_a_collected_heap_leaks(case, sessions):
     case.expect("leak", "managed heap", "openSession")
 
 
+def test_gos_own_samples_name_the_leak_and_say_that_they_lag(case, tmp_path):
+    need("go")
+    run("go", "build", "-o", tmp_path / "sessions", PROGRAMS / "sessions.go")
+    watch(case, [tmp_path / "sessions", "leak"], "-e", "heap")
+    text = case.expect("leak")["text"]
+    # Where collections are too few to show a climb, the finding is about resident memory.
+    assert "managed heap" in text or ("by at least" in text and "main.openSession" in text)
+    assert "outside the recorded" not in " ".join(report(case.trace, "heap")["notes"])
+
+
 def test_a_collected_heap_warms_up(case, sessions):
     watch(case, [*sessions, "cache"])
     assert "leak" not in [finding["kind"] for finding in case.findings()]

@@ -98,6 +98,12 @@ static void rise_describe(const struct memory_walk *walk, enum rise rise, struct
 			  "Resident memory grew by %s, mostly outside the blocks that were seen. "
 			  "`report rss` shows where.",
 			  human_size(walk->resident.rise).text);
+	else if (rise == RISE_UNSEEN && (walk->heap.flags & HEAP_FROM_GO))
+		rows_note(
+			rows,
+			"Resident memory grew by %s, which may be blocks that Go has not collected "
+			"yet. `report rss` shows where.",
+			human_size(walk->resident.rise).text);
 	else if (rise != RISE_NONE)
 		rows_note(rows, "Resident memory grew by %s%s",
 			  human_size(walk->resident.rise).text, explanations[rise]);

@@ -21,6 +21,7 @@ struct leak {
 	struct climb climb;
 	uint32_t pid, processes;
 	bool heap_followed;
+	bool lags; /* Go's live blocks are as of its last collection. */
 };
 
 struct leaks {
@@ -129,6 +130,7 @@ static struct tracer_error *process_judge(void *arg, const struct footprints *al
 	const struct heap_site *site =
 		leak.climb.bytes ? footprint_growing_site(all, footprint) : NULL;
 	uint32_t stack = site ? site->stack : 0;
+	leak.lags = site && (all->heap.flags & HEAP_FROM_GO);
 	if (!site) {
 		leak.part = growing_part(footprint);
 		leak.climb = series_climb(&footprint->private_bytes, LEAST_RESIDENT_NS);
@@ -176,8 +178,9 @@ static struct tracer_error *leak_tell(struct diagnosis *diagnosis, const struct 
 			    : diagnosis_printf(diagnosis, "%u %s processes", leak->processes,
 					       leak->comm);
 	const char *growth = diagnosis_printf(
-		diagnosis, "grew steadily by %s in %s (%s/s) and had not levelled off",
-		human_size(climb->bytes).text, human_duration(span).text,
+		diagnosis, "grew steadily by %s%s in %s (%s/s) and had not levelled off",
+		leak->lags ? "at least " : "", human_size(climb->bytes).text,
+		human_duration(span).text,
 		human_size(rounded((double)climb->bytes * SEC / (double)span)).text);
 	if (by_blocks)
 		return finding_add(diagnosis, &finding,
