@@ -70,7 +70,10 @@ def test_filters(played):
     assert {"in_thread", "shares"} & set(
         rows_by("function", played.trace, "flat", "-t", other)
     ) == {"in_thread"}
-    last = rows_by("function", played.trace, "flat", "-t", main, "--from", "-150ms")
+    events = dump(played.trace, "--kind", "exec,sample")
+    began = next(event["time_ns"] for event in events if "shares" in event.get("stack", ()))
+    since = f"{(began - events[0]['time_ns']) // 1000 + 5000}us"
+    last = rows_by("function", played.trace, "flat", "-t", main, "--from", since)
     assert "shares" in last and NESTED not in last
 
 
