@@ -46,19 +46,7 @@ def test_two_readers_that_both_want_to_write(case):
 
 
 def test_python_locks_taken_in_two_orders(case):
-    script = """if True:
-        import threading
-        first, second, both = threading.Lock(), threading.Lock(), threading.Barrier(3)
-        def transfer(a, b):
-            with a:
-                both.wait()
-                with b:
-                    pass
-        for locks in (first, second), (second, first):
-            threading.Thread(target=transfer, args=locks).start()
-        both.wait()
-        print(flush=True)"""
-    watch(case, sys.executable, "-c", script)
+    watch(case, sys.executable, PROGRAMS / "transfers.py")
     case.expect("deadlock", "in transfer")
 
 

@@ -1,7 +1,5 @@
 """Services that wait for another, or sleep, in the middle of a request; and some that do not."""
 
-import contextlib
-import http.server
 import os
 import socket
 import socketserver
@@ -10,20 +8,9 @@ import threading
 import time
 
 import pytest
-from support.corpus import PROGRAMS, go_service, java_service, node_service, quick
+from support.corpus import PROGRAMS, go_service, java_service, node_service, quick, slow_peer
 from support.harness import redis, report, run
 from support.servers import free_port, get, gunicorn, listening, mariadb, nginx, postgres, repeat
-
-
-class SlowHttp(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        time.sleep(0.2)
-        self.send_response(200)
-        self.send_header("Content-Length", 0)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
 
 
 class SlowBinary(socketserver.BaseRequestHandler):
@@ -31,17 +18,6 @@ class SlowBinary(socketserver.BaseRequestHandler):
         self.request.recv(100)
         time.sleep(0.2)
         self.request.sendall(b"\xf0\x9f\x02")
-
-
-@contextlib.contextmanager
-def peer(handler=SlowHttp):
-    """Gives the address of a server inside this process."""
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        try:
-            yield "%s:%d" % server.server_address
-        finally:
-            server.shutdown()
 
 
 def shop(peer_address=""):
@@ -55,7 +31,7 @@ def load(case, server, path="/", **kwargs):
 
 @quick
 def test_flask_calls_a_slow_service_and_naps(case):
-    address = case.start(peer())
+    address = case.start(slow_peer())
     load(case, case.start(shop(f"http://{address}/prices")), "/price")
     names = address, f"pid {os.getpid()}", "GET /prices", "fetch_price", "serving GET /price"
     case.expect("slow_peer", *names)
@@ -65,7 +41,7 @@ def test_flask_calls_a_slow_service_and_naps(case):
 
 
 def test_flask_calls_a_slow_service_of_an_unknown_protocol(case):
-    address = case.start(peer(SlowBinary))
+    address = case.start(slow_peer(SlowBinary))
     load(case, case.start(shop(address.split(":")[1])), "/legacy")
     case.expect("slow_peer", address, "ask_mainframe")
 
@@ -77,21 +53,21 @@ def test_flask_asks_redis_for_one_item_at_a_time(case):
 
 
 def test_nginx_has_a_slow_upstream(case):
-    address = case.start(peer())
+    address = case.start(slow_peer())
     upstream = f"location / {{ proxy_pass http://{address}; }}"
     load(case, case.start(nginx(case.directory, upstream)), clients=3)
     case.expect("slow_peer", address)
 
 
 def test_go_calls_a_slow_service(case):
-    address = case.start(peer())
+    address = case.start(slow_peer())
     server = case.start(go_service(PROGRAMS / "bank.go", "fine", f"http://{address}"))
     load(case, server, "/remote", clients=3)
     case.expect("slow_peer", address)
 
 
 def test_node_calls_a_slow_service(case):
-    address = case.start(peer())
+    address = case.start(slow_peer())
     server = case.start(node_service(PROGRAMS / "gateway.js", f"http://{address}"))
     load(case, server, "/remote", clients=3)
     case.expect("slow_peer", address)

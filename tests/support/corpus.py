@@ -10,9 +10,12 @@ A scenario plants a cause in a real program, records it with no flags, and reads
 """
 
 import contextlib
+import http.server
 import os
 import re
 import shlex
+import socketserver
+import threading
 import time
 from pathlib import Path
 
@@ -51,15 +54,21 @@ def favour(pid):
             os.setpriority(os.PRIO_PROCESS, int(task.name), PRIORITY)
 
 
+def favour_tree(pid):
+    for each in _tree(pid):
+        favour(each)
+
+
 @contextlib.contextmanager
 def go_service(source, *args):
     """Its first argument is the port."""
     need("go")
-    program = BUILD / "tests" / f"{source.stem}-{os.getpid()}"
+    program = BUILD / "tests" / f"go-{os.getpid()}" / source.stem
     run("go", "build", "-o", program, source)
     port = free_port()
     with listening(port, program, port, *args) as server:
         program.unlink()
+        program.parent.rmdir()
         yield server
 
 
@@ -83,6 +92,28 @@ def node_service(source, *args):
         yield server
 
 
+class SlowHttp(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        time.sleep(0.2)
+        self.send_response(200)
+        self.send_header("Content-Length", 0)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextlib.contextmanager
+def slow_peer(handler=SlowHttp):
+    """Gives the address of a server inside this process."""
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield "%s:%d" % server.server_address
+        finally:
+            server.shutdown()
+
+
 class Case(contextlib.ExitStack):
     def __init__(self, directory):
         super().__init__()
@@ -97,10 +128,9 @@ class Case(contextlib.ExitStack):
     @contextlib.contextmanager
     def recording(self, process, *options, favoured=True):
         """Records a process and its children, at a raised priority if favoured."""
-        pids = _tree(process.pid)
-        for pid in pids if favoured else []:
-            favour(pid)
-        with recording(self.trace, "-p", ",".join(map(str, pids)), *options):
+        if favoured:
+            favour_tree(process.pid)
+        with recording(self.trace, "-p", ",".join(map(str, _tree(process.pid))), *options):
             start, pressure = time.monotonic(), _cpu_pressure_seconds()
             yield
             waited = _cpu_pressure_seconds() - pressure

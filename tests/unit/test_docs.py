@@ -1,12 +1,13 @@
-"""The pages for contributors name only files, functions and lines that the tree has."""
+"""The docs name only files, functions, lines, views and options that the tree has."""
 
 import re
 
 import pytest
-from support.harness import ROOT
+from support.harness import ROOT, tracectl
 
 FOLDERS = "bpf", "cli", "daemon", "lib", "target", "wire"
 PATH = rf"`((?:{'|'.join(FOLDERS)}|docs|man|mk|packaging|scripts|tests|web)/[\w/.-]*)`"
+COMMAND = r"(?:tracectl |`)(record|report|dump|export|diff|snapshot|top|events) ([^`|#\n]*)"
 
 
 @pytest.mark.parametrize("page", sorted(path.name for path in (ROOT / "docs").glob("*.md")))
@@ -22,3 +23,16 @@ def test_the_architectures_functions_and_examples_are_the_trees():
     lines = "".join(re.findall(r"```c\n(.*?)```", page, re.DOTALL)).splitlines()
     assert functions and lines
     assert [text for text in functions + lines if text.strip() not in code] == []
+
+
+def test_views_and_options_exist():
+    text = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    wanted = {}
+    for command, rest in re.findall(COMMAND, text):
+        view = re.findall(r"^[a-z]+", rest) if command == "report" else []
+        options = re.findall(r"(?<!\S)--?[a-zA-Z][\w-]*", rest.split("-- ")[0])
+        wanted.setdefault((command, *view), set()).update(options)
+    assert ("report", "requests") in wanted
+    for command, options in wanted.items():
+        known = re.findall(r"--?[a-zA-Z][\w-]*", tracectl(*command, "--help").stdout)
+        assert options - set(known) == set(), command

@@ -1,6 +1,8 @@
 import com.sun.net.httpserver.HttpServer;
 import java.net.InetSocketAddress;
 import java.util.Map;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Executors;
 import java.util.concurrent.locks.ReentrantLock;
@@ -10,6 +12,8 @@ public class Orders {
     static final Object book = new Object(), stock = new Object();
     static final ReentrantLock prices = new ReentrantLock();
     static final CountDownLatch both = new CountDownLatch(2);
+
+    static final Queue<byte[]> history = new ConcurrentLinkedQueue<>();
 
     interface Action {
         void run() throws InterruptedException;
@@ -48,6 +52,10 @@ public class Orders {
         Thread.sleep(1000000);
     }
 
+    static void remember() {
+        history.add(new byte[400_000]);
+    }
+
     public static void main(String[] args) throws Exception {
         Map<String, Action> actions = Map.of(
                 "/", () -> {},
@@ -55,6 +63,7 @@ public class Orders {
                 "/prices", Orders::reprice,
                 "/throttled", Orders::throttle,
                 "/stuck", Orders::hibernate,
+                "/remember", Orders::remember,
                 "/buy", () -> takeBoth(book, stock),
                 "/sell", () -> takeBoth(stock, book));
         var address = new InetSocketAddress("127.0.0.1", Integer.parseInt(args[0]));

@@ -1,5 +1,5 @@
 // A service whose handlers share a mutex with a slow refresher, unless its second argument is "fine".
-// The third is the URL of a peer.
+// With "stuck", the refresher never lets go. The third is the URL of a peer.
 package main
 
 import (
@@ -56,6 +56,8 @@ func main() {
 	delay := 150 * time.Millisecond
 	if os.Args[2] == "fine" {
 		delay = 0
+	} else if os.Args[2] == "stuck" {
+		delay = time.Hour
 	}
 	go func() {
 		for {
