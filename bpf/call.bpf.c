@@ -23,22 +23,16 @@ static __always_inline void locate_in_goroutine(struct raw_call *record, struct 
 	record->sp -= stack.high;
 }
 
-UPROBE(on_call_site)
+static __always_inline void hit_send(struct pt_regs *regs, const struct target *target, __u64 now,
+				     __u64 cookie)
 {
-	struct pt_regs *regs = ctx;
-	struct target *target = target_current();
-	if (!target)
-		return 0;
-	__u64 now = bpf_ktime_get_ns(), cookie = site_cookie(regs);
 	bool enters = cookie & SITE_ENTRY;
-	if (enters && call_stacks)
-		stack_capture_user(target, now);
 	struct ticket ticket;
 	struct raw_call *record =
 		record_begin(&ticket, target, RAW_CALL, now,
 			     enters ? sizeof(*record) : __builtin_offsetof(struct raw_call, args));
 	if (!record)
-		return 0;
+		return;
 	record->cookie = cookie;
 	record->goroutine = 0;
 	record->sp = regs_sp(regs);
@@ -50,6 +44,21 @@ UPROBE(on_call_site)
 	if (enters)
 		regs_call_arguments(regs, cookie & SITE_GO, record->args);
 	record_commit(&ticket, record);
+}
+
+UPROBE(on_call_site)
+{
+	struct target *target = target_current();
+	if (!target)
+		return 0;
+	__u64 now = bpf_ktime_get_ns(), cookie = site_cookie(ctx);
+	struct stack_hold hold = { 0 };
+	if (cookie & SITE_ENTRY && call_stacks) {
+		stack_hold_begin(&hold, target, now);
+		stack_capture_user(target, now);
+	}
+	hit_send(ctx, target, now, cookie);
+	stack_hold_end(&hold);
 	return 0;
 }
 

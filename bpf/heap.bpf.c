@@ -220,23 +220,26 @@ static __always_inline void block_allocate(struct pt_regs *ctx, struct target *t
 	bool counts = addr && !recording_paused, chosen = counts && block_chosen(thread, size);
 	__u64 now = bpf_ktime_get_ns();
 	thread->flags |= HEAP_CALL_ALLOCATES | (taken == HEAP_TAKEN_AT_RET ? HEAP_CALL_AT_RET : 0);
+	struct stack_hold hold = { 0 };
 	if (chosen || (counts && heap_bounded && !(bpf_get_prandom_u32() % HEAP_CALLS_PER_STACK))) {
+		stack_hold_begin(&hold, target, now);
 		stack_capture(ctx, target, now, STACK_USER);
 		thread->flags |= HEAP_CALL_HAS_STACK;
 	}
 	call_send(target, thread, now, addr, size);
-	if (!chosen)
-		return;
-	sampled_add(target, addr);
 	struct ticket ticket;
-	struct heap_alloc_record *record =
-		record_begin(&ticket, target, RAW_HEAP_ALLOC, now, sizeof(*record));
-	if (!record)
-		return;
-	record->addr = addr;
-	record->size = size;
-	record->stack_key = taken;
-	record_commit(&ticket, record);
+	struct heap_alloc_record *record = NULL;
+	if (chosen) {
+		sampled_add(target, addr);
+		record = record_begin(&ticket, target, RAW_HEAP_ALLOC, now, sizeof(*record));
+	}
+	if (record) {
+		record->addr = addr;
+		record->size = size;
+		record->stack_key = taken;
+		record_commit(&ticket, record);
+	}
+	stack_hold_end(&hold);
 }
 
 static __always_inline bool call_is_nested(const struct heap_thread *thread, __u64 sp)
@@ -339,18 +342,21 @@ UPROBE(heap_trap)
 	regs_call_arguments(ctx, false, args);
 	struct ticket ticket;
 	struct heap_trap_record *record;
+	struct stack_hold hold = { 0 };
 	if ((__u32)args[0] == TRAP_STACK) {
+		stack_hold_begin(&hold, target, now);
 		stack_capture_user(target, now);
 		record = record_begin(&ticket, target, RAW_HEAP_TRAP, now, sizeof(*record));
 	} else {
 		/* Without its hello, none of the thread's records would count. */
 		record = process_record_begin(&ticket, target, RAW_HEAP_TRAP, now, sizeof(*record));
 	}
-	if (!record)
-		return 0;
-	record->op = (__u32)args[0];
-	record->argument = args[1];
-	record->frame = args[2];
-	record_commit(&ticket, record);
+	if (record) {
+		record->op = (__u32)args[0];
+		record->argument = args[1];
+		record->frame = args[2];
+		record_commit(&ticket, record);
+	}
+	stack_hold_end(&hold);
 	return 0;
 }

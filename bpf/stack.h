@@ -70,6 +70,30 @@ static __always_inline void stack_save_registers(struct raw_stack_regs *record,
 	record->flags = 0;
 }
 
+/*
+ * A uprobe's program can be preempted between a stack and the record that it belongs to, and the
+ * writer keeps a stack only for one round. The collector stops at a slot that is not committed, so
+ * an empty one in front of both keeps them together.
+ */
+struct stack_hold {
+	struct ticket ticket;
+	void *slot;
+};
+
+static __always_inline void stack_hold_begin(struct stack_hold *hold, const struct target *target,
+					     __u64 time)
+{
+	hold->slot =
+		record_begin(&hold->ticket, target, RAW_STACK_MEMORY, time, sizeof(struct record));
+}
+
+/* Takes a zeroed one too. */
+static __always_inline void stack_hold_end(const struct stack_hold *hold)
+{
+	if (hold->slot)
+		record_discard(&hold->ticket, hold->slot);
+}
+
 /* False if the current task has a user stack and the ring has no room for its registers. */
 int stack_capture_user(struct target *target, __u64 time);
 
