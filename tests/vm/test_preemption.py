@@ -27,7 +27,7 @@ def test_a_thread_preempted_in_a_hook_does_not_hide_the_syscalls_of_others(scene
     scene.run(
         """
         tracectl record -e syscalls -- taskset -c 0 bash -c \\
-            'for _ in 1 2 3 4; do scripted calls=2000 thread calls=2000 fork calls=1000 & done; wait'
+            'for _ in {1..4}; do scripted calls=2000 thread calls=2000 fork calls=1000 & done; wait'
         """
     )
     # The shell asks for its parent too.

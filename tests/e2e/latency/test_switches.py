@@ -120,8 +120,8 @@ def test_cpu_time_is_the_kernels(trace, case, events):
 def test_a_counter_that_shared_the_hardware_is_scaled_and_flagged(trace):
     script = Script(events="cycles,instructions").thread("app")
     script.samples(["a"], 10, event="cycles").samples(["a"], 30, event="instructions")
-    for name, running in ("cycles", 100), ("instructions", 400):
-        times = {"enabled_ns": 400 * MS, "running_ns": running * MS}
+    for name, ran in ("cycles", 100), ("instructions", 400):
+        times = {"enabled_ns": 400 * MS, "running_ns": ran * MS}
         script.add("multiplexing", 500 * MS, tid=0, pid=0, event=name, **times)
     answer = report(script.write(trace), "stat")
     rows = {row["name"]: (row["value"], row["source"]) for row in answer["rows"]}
