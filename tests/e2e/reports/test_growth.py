@@ -14,8 +14,8 @@ from support.scripted import BLOCKED, MS, START, Script
 SEGMENTS, SEGMENT_MS, CHUNK_MS = 16, 100, 20
 WINDOW_MS = (630, 670)
 READ_ON_BYTES = 4 << 20
-# What needs waits, stalls or findings follows those that cross the window's end; see tracectl-
-# report(1).
+# What needs waits, stalls or findings follows those that cross the window's end; see
+# tracectl-report(1).
 READS_ON = re.compile(r"^(report|diff)$|waits|stalls|--html|rows")
 Chunk = namedtuple("Chunk", "start end type first_ms")
 
