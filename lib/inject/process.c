@@ -74,7 +74,14 @@ struct tracer_error *inject_maps_reload(struct inject *inject)
 	char path[32];
 	snprintf(path, sizeof(path), "/proc/%u/maps", inject->pid);
 	inject->maps.count = inject->maps_text.size = 0;
-	TRY(read_file_at(AT_FDCWD, path, MAPS_SIZE_LIMIT, &inject->maps_text));
+	struct tracer_error *err =
+		read_file_at(AT_FDCWD, path, MAPS_SIZE_LIMIT, &inject->maps_text);
+	if (err && tracer_error_errno(err) != ENOENT)
+		return err;
+	/* A process that has gone has no file, and one that is going an empty one. */
+	tracer_error_destroy(err);
+	if (!inject->maps_text.size)
+		return tracer_error_create(ESRCH, "read its mappings");
 	char *rest = (char *)inject->maps_text.data;
 	for (char *line; (line = strsep(&rest, "\n"));) {
 		struct inject_mapping mapping;
@@ -91,7 +98,7 @@ struct tracer_error *inject_maps_reload(struct inject *inject)
 		if (!vec_push(&inject->maps, mapping))
 			return tracer_error_nomem();
 	}
-	return inject->maps.count ? NULL : tracer_error_create(ESRCH, "read its mappings");
+	return NULL;
 }
 
 const struct inject_mapping *inject_maps_find(const struct inject *inject, const char *prefix)

@@ -331,9 +331,11 @@ struct tracer_error *patcher_attach(struct patcher *patcher, struct inject *inje
 		const struct planned_file *file = candidate->file;
 		struct patch_outcome *outcome =
 			&file->outcomes[candidate->function - file->plan.functions.items];
-		outcome->is_met = true;
-		outcome->refusal = outcome->refusal ?: candidate->refusal;
 		outcome->is_untraced |= candidate->refusal && candidate->is_changed;
+		/* That one process failed says nothing of the function in the others. */
+		outcome->is_met |= !err || outcome->is_untraced;
+		if (!err)
+			outcome->refusal = outcome->refusal ?: candidate->refusal;
 	}
 	return err;
 }
