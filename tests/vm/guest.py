@@ -105,7 +105,8 @@ def arm64_machine(kernel):
     return (
         "qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off,sme=off".split()
         # Its clock counts instructions, so a sample can fall on any, however busy the host is.
-        + ["-icount", "shift=3"]
+        # With fewer than 500 million a second, programs end before the writer has read their files.
+        + ["-icount", "shift=1"]
         + ["-serial", "chardev:console", "-chardev", "null,id=unused"]
         + ["-device", "pci-serial-2x,chardev1=unused,chardev2=agent"]
         + [word for path in CACHE.glob(f"{kernel}/initrd") for word in ("-initrd", path)],

@@ -155,7 +155,7 @@ def test_go(scene, gcc, tmp_path_factory, cgo):
     for order in jobs.values():
         assert any(in_order(order, stack) for stack in stacks), (order, commonest(stacks))
     working = [s for s in stacks if "main.repeat" in s and "[truncated]" not in s]
-    early = [stack for stack in working if "runtime.goexit" not in stack]
+    early = [stack for stack in working if not {"runtime.goexit", "c_thread"} & set(stack)]
     assert not early, commonest(early)
     cut = [stack for stack in stacks if "[truncated]" in stack]
     assert len(cut) <= len(stacks) / 10, commonest(cut)

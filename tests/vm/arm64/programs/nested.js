@@ -13,3 +13,5 @@ function first() {
 }
 
 first();
+// The writer reads compiled code from the process, and in an emulator is seconds behind.
+setTimeout(() => {}, 5000);
