@@ -144,6 +144,20 @@ static bool is_asleep(pid_t pid)
 	return state == 'S';
 }
 
+START_TEST(a_process_that_has_been_reaped_is_gone_and_no_missing_file)
+{
+	pid_t child = fork();
+	if (!child)
+		_exit(pause());
+	scoped(inject_close_pointee) struct inject *inject = NULL;
+	ck_assert_ok(inject_open((uint32_t)child, &inject));
+	ck_assert(!kill(child, SIGKILL) && waitpid(child, NULL, 0) == child);
+	struct tracer_error *err = inject_maps_reload(inject);
+	ck_assert(err && tracer_error_errno(err) == ESRCH);
+	tracer_error_destroy(err);
+}
+END_TEST
+
 START_TEST(a_timed_wait_outlives_a_filter_that_lacks_restart_syscall)
 {
 	ck_assert(!pipe(gate));
@@ -182,4 +196,5 @@ END_TEST
 
 UNIT_MAIN(a_pause_interrupts_no_call, a_file_is_shared_with_the_process,
 	  a_call_that_seccomp_would_punish_is_not_made,
+	  a_process_that_has_been_reaped_is_gone_and_no_missing_file,
 	  a_timed_wait_outlives_a_filter_that_lacks_restart_syscall, a_stopped_process_is_refused)
