@@ -6,7 +6,6 @@ import re
 
 import pytest
 from support.harness import dump, report, rows_by, tracectl
-from support.request_checks import requests
 
 small_pages_only = pytest.mark.kernels("arm64-6.1")
 
@@ -62,7 +61,9 @@ def test_requests_equal_the_servers_own_count(scene):
         kill $server
         """
     )
-    rows = requests(scene.trace, "server")
+    # Linux 6.1 skips a hook that interrupts another's lookup, so only hooks may count as lost.
+    assert {event["what"] for event in dump(scene.trace, "--kind", "lost")} <= {"hook"}
+    rows = rows_by("name", scene.trace, "requests")
     for name in "set", "get":
         told = int(re.search(rf"cmdstat_{name}:calls=(\d+)", said.stdout)[1])
         assert rows[name.upper()]["count"] == told >= 200
