@@ -3,9 +3,11 @@
 #include <fnmatch.h>
 
 static const char *const allocators[] = {
-	"operator new*",      "malloc", "calloc", "realloc", "tc_new*", "mi_new*", "runtime.*",
-	"internal/runtime/*", NULL,
+	"operator new*", "malloc", "calloc", "realloc", "tc_new*", "mi_new*", NULL,
 };
+
+/* Its allocator only at a stack's inner end: every goroutine's root has such a name too. */
+static const char *const go_runtime[] = { "runtime.*", "internal/runtime/*", NULL };
 
 /* Some say "malloc" and mean it as a word, as in xmalloc, zmalloc_usable and sqlite3Malloc. */
 static const char *const wrappers[] = {
@@ -45,8 +47,8 @@ uint32_t stack_skip_allocator(const struct tracer_reader *reader, uint32_t stack
 {
 	for (struct stack_node node; stack && (node = reader_stack(reader, stack)).callers;) {
 		const struct frame *frame = reader_frame(reader, node.frame);
-		if (!name_matches(reader_function(reader, frame, frame->name_count - 1),
-				  allocators) &&
+		const char *name = reader_function(reader, frame, frame->name_count - 1);
+		if (!name_matches(name, allocators) && !name_matches(name, go_runtime) &&
 		    !strstr(reader_string(reader, frame->object), "/libjemalloc.so"))
 			break;
 		stack = node.callers;
