@@ -158,21 +158,28 @@ struct task_struct___probed {
 
 #pragma clang attribute pop
 
-/* While the kernel handles a uprobe, ip is past the breakpoint, or in a copy of the instruction. */
+static __always_inline bool is_breakpoint(__u64 address)
+{
+	__u8 byte;
+	bpf_probe_read_user(&byte, 1, (void *)address);
+	return byte == BREAKPOINT_BEFORE_IP;
+}
+
+/*
+ * While the kernel handles a uprobe, ip is past the breakpoint, or in a copy of the instruction. A
+ * thread has no state for uprobes until the kernel is well into its first one.
+ */
 static __always_inline void see_through_uprobe(struct raw_stack_regs *record,
 					       struct task_struct *task)
 {
 	struct task_struct___probed *probed = (void *)task;
 	struct uprobe_task *state = bpf_core_field_exists(probed->utask) ? probed->utask : NULL;
-	if (!state)
-		return;
 	__u64 ip = regs_ip(task_regs(task));
-	__u8 before = 0;
-	if (state->active_uprobe && ip - state->xol_vaddr < COPIED_INSTRUCTION_LIMIT)
+	if (state && state->xol_vaddr && ip - state->xol_vaddr < COPIED_INSTRUCTION_LIMIT)
 		record->saved[SAVED_IP_INDEX] = state->vaddr + (ip - state->xol_vaddr);
-	else if (BREAKPOINT_BEFORE_IP && !state->active_uprobe &&
-		 !bpf_probe_read_user(&before, 1, (void *)ip - 1) && before == BREAKPOINT_BEFORE_IP)
-		record->flags = STACK_FOLLOWS_BREAKPOINT;
+	else if (BREAKPOINT_BEFORE_IP && !(state && state->active_uprobe))
+		record->flags = (is_breakpoint(ip - 1) ? STACK_FOLLOWS_BREAKPOINT : 0) |
+				(is_breakpoint(ip) ? STACK_AT_BREAKPOINT : 0);
 }
 
 /* The registers, and the stack that they point into. Returns the bytes spent, or -1. */

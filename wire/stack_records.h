@@ -24,6 +24,7 @@ struct raw_stack_kernel {
 
 enum stack_flag {
 	STACK_FOLLOWS_BREAKPOINT = 1,
+	STACK_AT_BREAKPOINT = 2,
 };
 
 struct raw_stack_regs {

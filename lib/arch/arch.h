@@ -57,8 +57,7 @@ struct arch {
 	/* For code without rules: by the frame pointer, or as at an entry before it is set up. */
 	enum step (*step_by_convention)(struct stack_walk *walk, struct code_reader *code);
 	enum step (*step_from_stub)(struct stack_walk *walk, struct code_reader *code);
-	/* For a snapshot that follows_breakpoint: moves ip back if that has yet to run. May be
-	 * NULL. */
+	/* For a snapshot beside a breakpoint: makes ip agree with the stack. May be NULL. */
 	void (*undo_breakpoint)(struct stack_walk *walk, struct code_reader *code);
 	struct go_frame (*go_frame)(const char *function, uint32_t size);
 	/* Takes the start of GO_TLS_FUNCTION. */

@@ -27,9 +27,8 @@ struct stack_snapshot {
 	const struct abi *abi;
 	uint64_t registers[REGISTER_LIMIT];
 	bool ip_is_return; /* The registers are a caller's. */
-	/* The kernel was at work, and a breakpoint is just before ip: it may have been handling
-	 * that. */
-	bool follows_breakpoint;
+	/* The kernel was at work, and may have been handling a breakpoint before or at ip. */
+	bool follows_breakpoint, at_breakpoint;
 	const struct stack_piece *pieces; /* In any order, with holes between them. */
 	size_t piece_count;
 	/* What to say if the walk needs memory above the last piece. */

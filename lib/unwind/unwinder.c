@@ -161,7 +161,8 @@ void unwinder_begin(struct unwinder *unwinder, const struct process *process,
 	}
 	walk_init(&unwinder->walk, snapshot);
 	unwinder->process = process;
-	if (snapshot->follows_breakpoint && snapshot->abi->arch->undo_breakpoint)
+	if ((snapshot->follows_breakpoint || snapshot->at_breakpoint) &&
+	    snapshot->abi->arch->undo_breakpoint)
 		snapshot->abi->arch->undo_breakpoint(&unwinder->walk, &unwinder->reader);
 	unwinder_arrive(unwinder, true, false, ret);
 }

@@ -62,6 +62,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct stack_piece pieces[2];
 	struct stack_snapshot snapshot = { .abi = flags & 1 ? &abi_i386 : &abi_x86_64,
 					   .follows_breakpoint = flags & 8,
+					   .at_breakpoint = flags & 128,
 					   .ip_is_return = flags & 2,
 					   .pieces = pieces,
 					   .piece_count = ARRAY_SIZE(pieces),

@@ -37,6 +37,7 @@ void capture_read(const struct capture *capture, struct stack_snapshot *snapshot
 	arch_native()->read_kernel_registers(user->saved, snapshot);
 	snapshot->ip_is_return = false;
 	snapshot->follows_breakpoint = user->flags & STACK_FOLLOWS_BREAKPOINT;
+	snapshot->at_breakpoint = user->flags & STACK_AT_BREAKPOINT;
 	snapshot->pieces = capture->pieces.items;
 	snapshot->piece_count = capture->pieces.count;
 	snapshot->end_reason = end_reason(capture);

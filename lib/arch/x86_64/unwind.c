@@ -1,6 +1,7 @@
 /* How x86 code uses the stack where no table says. */
 #include "arch/x86_64/parts.h"
 
+#define REX_B 0x41
 #define PUSH_AX 0x50
 #define PUSH_BP 0x55
 #define INT3 0xcc
@@ -120,20 +121,46 @@ enum step x86_step_by_convention(struct stack_walk *walk, struct code_reader *co
 	return STEP_DONE;
 }
 
+/* The size of the push at the address, if its register is what the stack has on top; else 0. */
+static size_t done_push_size(struct stack_walk *walk, struct code_reader *code, uint64_t address)
+{
+	static const uint8_t low[] = { DWARF_AX, DWARF_CX, DWARF_DX, DWARF_BX,
+				       DWARF_SP, DWARF_BP, DWARF_SI, DWARF_DI };
+	const unsigned char *at = code->bytes(code, address);
+	uint64_t top;
+	if (!at || !walk_read(walk, walk->registers[walk->abi.sp], &top))
+		return 0;
+	bool is_high = at[0] == REX_B;
+	unsigned number = at[is_high] - PUSH_AX;
+	if (number > 7 || top != walk->registers[is_high ? DWARF_R8 + number : low[number]])
+		return 0;
+	return 1 + is_high;
+}
+
 /*
  * int3 leaves ip one byte on until the kernel has found the uprobe. The same ip is right after a
- * push of one byte that the kernel has emulated, or at the entry of the next function.
+ * push of one byte that the kernel has emulated, at the entry of the next function, or where a jump
+ * over a return lands.
  */
+static bool probed_has_yet_to_run(struct stack_walk *walk, struct code_reader *code, uint64_t ip)
+{
+	const unsigned char *probed = code->bytes(code, ip - 1);
+	uint64_t top;
+	if (!probed || *probed == INT3 || directly_called(walk, code) == ip)
+		return false;
+	if (*probed == RET && walk_read(walk, walk->registers[walk->abi.sp], &top))
+		return code->is_code(code, top - 1);
+	return done_push_size(walk, code, ip - 1) != 1;
+}
+
 void x86_undo_breakpoint(struct stack_walk *walk, struct code_reader *code)
 {
-	static const uint8_t pushed[] = { DWARF_AX, DWARF_CX, DWARF_DX, DWARF_BX,
-					  DWARF_SP, DWARF_BP, DWARF_SI, DWARF_DI };
-	uint64_t ip = walk->registers[walk->abi.ip], top;
-	const unsigned char *probed = code->bytes(code, ip - 1);
-	if (!probed || *probed == INT3 || walk->abi.word_size != 8 ||
-	    directly_called(walk, code) == ip)
+	uint64_t *ip = &walk->registers[walk->abi.ip];
+	if (walk->abi.word_size != 8)
 		return;
-	if ((*probed & ~7) != PUSH_AX || !walk_read(walk, walk->registers[walk->abi.sp], &top) ||
-	    top != walk->registers[pushed[*probed & 7]])
-		walk->registers[walk->abi.ip]--;
+	if (walk->snapshot->follows_breakpoint && probed_has_yet_to_run(walk, code, *ip))
+		--*ip;
+	/* When the kernel emulates a push, it moves the stack pointer before ip. */
+	else if (walk->snapshot->at_breakpoint)
+		*ip += done_push_size(walk, code, *ip);
 }

@@ -86,26 +86,67 @@ def test_a_running_process_gives_counts_arguments_results_and_nesting(trace, ser
     assert lines[1].endswith("   leaf_add(0, -2) {") and "   } leaf_add = 16 <" in lines[2]
 
 
+def stacks_sampled_under_a_probe(trace, source, probed, *flags):
+    program = trace.with_name("probed")
+    run("gcc", *flags, "-xc", "-", "-o", program, input=source)
+    record(trace, "-e", "cpu", "-F", 9999, "--call", probed, *UPROBES, "--", program)
+    return [event["stack"] for event in dump(trace, "--kind", "sample")]
+
+
+def assert_whole(stacks, chain):
+    for stack in stacks:
+        names = [name for name in stack if name in chain]
+        assert names == chain[len(chain) - len(names) :], stack
+        assert "[truncated]" not in stack or not names, stack
+
+
 @pytest.mark.parametrize("flags", ["-O0", "-O2", "-O2 -fcf-protection"])
 @pytest.mark.parametrize("probed", ["d", "c"])
-def test_samples_taken_inside_a_probe_have_the_programs_stack(trace, tmp_path, flags, probed):
+def test_samples_taken_inside_a_probe_have_the_programs_stack(trace, flags, probed):
     source = """#include <time.h>
         volatile long sum;
         __attribute__((noipa)) void d(void) { sum++; }
         __attribute__((noipa)) void c(void) { d(), sum++; }
         __attribute__((noipa)) void b(void) { c(), sum++; }
         int main(void) { while (clock() < 200000) for (int i = 0; i < 1000; i++) b(); }"""
-    program = tmp_path / "nested"
-    run("gcc", *flags.split(), "-xc", "-", "-o", program, input=source)
-    record(trace, "-e", "cpu", "-F", 9999, "--call", probed, *UPROBES, "--", program)
-    stacks = [event["stack"] for event in dump(trace, "--kind", "sample")]
-    chain = ["d", "c", "b", "main"]
-    ours = [[name for name in stack if name in chain] for stack in stacks]
+    stacks = stacks_sampled_under_a_probe(trace, source, probed, *flags.split())
     # Most fall in the trap after a return has been stepped, and so in the caller.
     assert sum(bool({"asm_exc_int3", "asm_exc_debug"} & set(stack)) for stack in stacks) > 100
-    for names, stack in zip(ours, stacks):
-        assert names == chain[len(chain) - len(names) :], stack
-        assert "[truncated]" not in stack or not names, stack
+    assert_whole(stacks, ["d", "c", "b", "main"])
+
+
+def test_samples_taken_inside_a_threads_first_probe(trace):
+    source = """#include <pthread.h>
+        #include <time.h>
+        void inner(void) {}
+        void *outer(void *unused) { return inner(), unused; }
+        int main(void) {
+            for (pthread_t thread; clock() < 400000; pthread_join(thread, 0))
+                pthread_create(&thread, 0, outer, 0);
+        }"""
+    stacks = stacks_sampled_under_a_probe(trace, source, "inner", "-O0")
+    assert sum("asm_exc_int3" in stack for stack in stacks) > 20
+    assert_whole(stacks, ["inner", "outer"])
+
+
+def test_samples_taken_just_behind_a_probed_return(trace):
+    source = r"""#include <sys/mman.h>
+        #include <time.h>
+        /* The store faults, and the byte before it is the probe on a return. */
+        asm(".globl touch; .type touch, @function; touch: .cfi_startproc\n"
+            "push $0; .cfi_def_cfa_offset 16; test %rdi, %rdi; jnz 1f\n"
+            "pop %rax; .cfi_def_cfa_offset 8; ret; .cfi_def_cfa_offset 16\n"
+            "1: movb $1, (%rdi); pop %rax; .cfi_def_cfa_offset 8; ret\n"
+            ".cfi_endproc; .size touch, . - touch");
+        void touch(char *page);
+        int main(void) {
+            char *page = mmap(0, 4096, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            while (clock() < 300000)
+                touch(page), madvise(page, 4096, MADV_DONTNEED);
+        }"""
+    stacks = stacks_sampled_under_a_probe(trace, source, "touch", "-O0")
+    assert sum({"asm_exc_page_fault", "touch"} <= set(stack) for stack in stacks) > 20
+    assert_whole(stacks, ["touch", "main"])
 
 
 def test_two_recordings_probe_one_function(trace, tmp_path, server):
