@@ -3,6 +3,7 @@
  * When bytes arrived in a socket, which keeps no such time itself. Nothing says whose a socket is
  * before it is accepted, so these programs note every socket's, and only a target's are ever read.
  */
+#include "peek.h"
 #include "sockets.h"
 #include "transfers.h"
 
@@ -41,9 +42,7 @@ static __always_inline __u64 arrival_byte(__u64 sock, __u32 position)
 /* The verifier allows no arithmetic on a pointer. */
 static __always_inline __u64 address_of(const struct sock *sock)
 {
-	__u64 address;
-	bpf_probe_read_kernel(&address, sizeof(address), &sock);
-	return address;
+	return PEEK(*(__u64 *)&sock);
 }
 
 static __always_inline void tcp_arrival_note(const struct sock *sock)

@@ -16,7 +16,7 @@ struct cpu_state {
 	/* The last long turns. Only the hook at a switch writes them, which nothing interrupts. */
 	struct past_turn turns[PAST_TURN_COUNT];
 	__u32 last_turn;
-	__u64 busy_until; /* Each stack is charged one threshold, which real time pays off. */
+	__u64 busy_until; /* Each stack is charged wait_budget_ns, which real time pays off. */
 	const char *device;
 	__u8 hard, soft; /* 1 + the enum interrupt_type that is being served, or 0. */
 };

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "peek.h"
 #include "target.h"
 #include "wire/syscall_rules.h"
 
@@ -98,19 +99,16 @@ static __always_inline __u64 file_id_of(__u64 address, __u64 number)
 /* The kernel reuses a dentry's memory and an inode's number, but not both for one name. */
 static __always_inline __u64 file_id(struct file *file)
 {
-	struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
-	return file_id_of((__u64)dentry, BPF_CORE_READ(file, f_inode, i_ino) << 32 ^
-						 BPF_CORE_READ(dentry, d_name.hash));
+	struct dentry *dentry = PEEK(file->f_path.dentry);
+	struct inode *inode = PEEK(file->f_inode);
+	return file_id_of((__u64)dentry, PEEK(inode->i_ino) << 32 ^ PEEK(dentry->d_name.hash));
 }
 
 /* NULL if the task has no such descriptor. */
 static __always_inline struct file *task_file(struct task_struct *task, __u32 fd)
 {
 	struct fdtable *table = ((struct task_struct___files *)task)->files->fdt;
-	struct file *file;
-	if (fd >= table->max_fds || bpf_probe_read_kernel(&file, sizeof(file), table->fd + fd))
-		return NULL;
-	return file;
+	return fd < table->max_fds ? PEEK(table->fd[fd]) : NULL;
 }
 
 /* The id of the task's descriptor, or 0 if it has no such one. */

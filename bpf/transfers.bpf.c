@@ -223,10 +223,11 @@ __noinline int bytes_place(struct transfer_walk *walk, __u64 sock)
 	__u32 position = 0;
 	origin->missed = pieces_missed;
 	if (walk->flags & PIECE_SEQUENCED) {
-		__u32 end = BPF_CORE_READ((struct tcp_sock *)sock, write_seq);
+		struct tcp_sock *tcp = (void *)sock;
+		__u32 end = PEEK(tcp->write_seq);
 		origin->sent_position = end;
 		if (!sent)
-			end = BPF_CORE_READ((struct tcp_sock *)sock, copied_seq);
+			end = PEEK(tcp->copied_seq);
 		origin->position = position = end - origin->total;
 	}
 	if (!sent)

@@ -13,10 +13,10 @@
 #define BUDGET_BURST 128
 #define BUDGET_LEVEL_LIMIT 16
 
-/* How often the threshold has doubled, because more waits qualify than one a threshold. */
+/* How often the threshold has doubled, because more waits qualify than the budget allows. */
 static __always_inline __u32 budget_level(const struct cpu_state *cpu, __u64 now)
 {
-	__u64 burst = BUDGET_BURST * wait_threshold_ns;
+	__u64 burst = BUDGET_BURST * wait_budget_ns;
 	if (!burst || cpu->busy_until <= now + burst)
 		return 0;
 	__u64 level = (cpu->busy_until - now) / burst;
@@ -25,7 +25,7 @@ static __always_inline __u32 budget_level(const struct cpu_state *cpu, __u64 now
 
 static __always_inline void budget_charge(struct cpu_state *cpu, __u64 now)
 {
-	cpu->busy_until = (cpu->busy_until > now ? cpu->busy_until : now) + wait_threshold_ns;
+	cpu->busy_until = (cpu->busy_until > now ? cpu->busy_until : now) + wait_budget_ns;
 }
 
 /* A wait outside a syscall, such as for a page, has no later moment for its user stack. */

@@ -48,6 +48,8 @@ extern const volatile bool waits_end_in_interrupt;
 
 /* Every wait this long gets its stacks, while the budget lasts. 0 turns wait stacks off. */
 extern const volatile __u64 wait_threshold_ns;
+/* The budget: one stack in so much time, on each CPU. */
+extern const volatile __u64 wait_budget_ns;
 extern const volatile struct syscall_rule syscall_rules[SYSCALL_RULE_COUNT];
 
 static __always_inline const volatile struct syscall_rule *rule_for(__u64 nr)

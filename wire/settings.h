@@ -10,6 +10,11 @@
 /* In place of a counter's index, as take_sample's cookie on the event of page faults. */
 #define FAULTS_COOKIE COUNTER_LIMIT
 #define COUNTER_NAME_SIZE 48
+/*
+ * No helper has this number: the loader makes its calls into calls of bpf_rdonly_cast(). If that
+ * were declared as usual, libbpf would parse the kernel's types a second time at every start.
+ */
+#define PEEK_CAST_HELPER 0x7065656b
 
 struct counter_name {
 	char text[COUNTER_NAME_SIZE];

@@ -50,6 +50,7 @@ struct loader {
 	struct tracer_bpf *bpf;
 	struct btf *kernel;
 	int excerpt_fd;
+	int cast_id; /* Of bpf_rdonly_cast() in the kernel's types, or 0. */
 
 	VEC(struct job) jobs;
 	size_t taken, finished;
@@ -64,6 +65,26 @@ static int print_if_debugging(enum libbpf_print_level level, const char *fmt, va
 	return level == LIBBPF_WARN && getenv("TRACER_DEBUG") ? vfprintf(stderr, fmt, ap) : 0;
 }
 
+/* See bpf/peek.h. */
+static void peeks_prepare(struct loader *loader)
+{
+	int cast = btf__find_by_name_kind(loader->kernel, "bpf_rdonly_cast", BTF_KIND_FUNC);
+	int type = btf__find_by_name_kind(loader->kernel, "__kernel_timespec", BTF_KIND_STRUCT);
+	if (cast < 0 || type < 0)
+		return;
+	loader->cast_id = cast;
+	loader->bpf->rodata->peek_type = (uint32_t)type;
+}
+
+static void peeks_link(struct job *job, int cast_id)
+{
+	for (struct bpf_insn *at = job->instructions; at < job->instructions + job->size; at++)
+		if (at->code == (BPF_JMP | BPF_CALL) && at->imm == PEEK_CAST_HELPER) {
+			at->src_reg = BPF_PSEUDO_KFUNC_CALL;
+			at->imm = cast_id;
+		}
+}
+
 /* libbpf calls this with a relocated program that it is about to load. */
 static int job_capture(struct bpf_program *program, struct bpf_prog_load_opts *options, long cookie)
 {
@@ -76,6 +97,8 @@ static int job_capture(struct bpf_program *program, struct bpf_prog_load_opts *o
 		return -ENOMEM;
 	}
 	memcpy(job.instructions, bpf_program__insns(program), job.size * sizeof(*job.instructions));
+	if (handler->loader->cast_id)
+		peeks_link(&job, handler->loader->cast_id);
 
 	struct bpf_insn stub[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
 				   { .code = BPF_JMP | BPF_EXIT } };
@@ -201,6 +224,7 @@ struct tracer_error *loader_load(struct loader *loader)
 {
 	TRY(kernel_types_excerpt(loader->kernel, bpf_object__btf(loader->bpf->obj),
 				 loader->excerpt_fd));
+	peeks_prepare(loader);
 	if (tracer_bpf__load(loader->bpf))
 		return load_error(errno);
 	/* libbpf leaves the variables out, without a word, if its probe for them fails. */

@@ -19,11 +19,13 @@ static struct tracer_error *set_up(struct writer *writer)
 	writer_watch(writer, writer->socket);
 	writer_watch(writer, writer->queue->doorbell);
 	registry_for_each(modules, ops) {
-		void *state = calloc(1, ops->state_size + 1);
+		struct map_entry *entry = map_insert(&writer->modules_by_ops, (uintptr_t)ops);
+		void *state = entry ? calloc(1, ops->state_size + 1) : NULL;
 		if (!state)
 			return tracer_error_nomem();
-		writer->modules.items[writer->modules.count++] =
-			(struct module){ ops, state, true };
+		struct module *module = &writer->modules.items[writer->modules.count++];
+		*module = (struct module){ ops, state, true };
+		entry->pointer = module;
 	}
 	vec_for_each(&writer->modules, module) {
 		module->active = false;

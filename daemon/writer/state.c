@@ -18,10 +18,8 @@ struct model *writer_model(struct writer *writer)
 
 void *writer_module(const struct writer *writer, const struct module_ops *ops)
 {
-	for_each_active_module(writer, module)
-		if (module->ops == ops)
-			return module->state;
-	return NULL;
+	const struct module *module = map_get(&writer->modules_by_ops, (uintptr_t)ops);
+	return module && module->active ? module->state : NULL;
 }
 
 int writer_channel(const struct writer *writer, const char *name)

@@ -44,6 +44,7 @@ struct writer {
 	int socket;
 	VEC(struct pollfd) watched; /* The socket, the doorbell, then the modules'. */
 	VEC(struct module) modules;
+	struct map modules_by_ops;
 
 	struct {
 		record_handler_fn *fn;

@@ -7,6 +7,7 @@
 
 #define THRESHOLD_MIN 256
 #define THRESHOLD_MAX (60 * SEC)
+#define BUDGET_MAX (10 * MSEC)
 #define SLEEPERS_INTERVAL (500 * MSEC)
 /* A shorter wait will probably end, and is then described more cheaply. */
 #define SLEEPERS_AGE (250 * MSEC)
@@ -43,6 +44,14 @@ static struct tracer_error *switch_hooks_choose(struct collector *collector)
 	return NULL;
 }
 
+/* Whoever lowers -F wants a cheap recording, and a wait's stacks cost as much as a sample's. */
+static uint64_t wait_budget(const struct recording *recording, uint64_t threshold)
+{
+	if (json_object_get(recording->options, "wait_threshold"))
+		return threshold;
+	return MAX(threshold, MIN(SEC / recording_number(recording, "frequency"), BUDGET_MAX));
+}
+
 static struct tracer_error *sched_prepare(struct collector *collector, void *state, bool *active)
 {
 	struct tracer_bpf *bpf = collector_bpf(collector);
@@ -55,6 +64,7 @@ static struct tracer_error *sched_prepare(struct collector *collector, void *sta
 
 	uint64_t threshold = recording_number(recording, "wait_threshold");
 	bpf->rodata->wait_threshold_ns = MIN(MAX(threshold, THRESHOLD_MIN), THRESHOLD_MAX);
+	bpf->rodata->wait_budget_ns = wait_budget(recording, bpf->rodata->wait_threshold_ns);
 	bpf_program__set_autoload(bpf->progs.describe_sleepers, true);
 	return NULL;
 }

@@ -3,6 +3,8 @@
 #define LIST_INTERVAL (200 * MSEC)
 /* Where there are many tasks, lists are rarer, and take this part of a CPU. */
 #define CPU_FRACTION 100
+/* A ring is left on, and a snapshot makes a list of its own. */
+#define RING_CPU_FRACTION 1000
 
 struct task_group {
 	uint32_t state, stack;
@@ -75,6 +77,7 @@ uint64_t tasks_list_all(struct writer *writer, struct runtimes *runtimes,
 				tasks_list(writer, stack, task, runtime, time);
 		}
 	}
-	return time +
-	       MAX(LIST_INTERVAL, (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before) * CPU_FRACTION);
+	uint64_t cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
+	bool is_ring = recording_number(writer_recording(writer), "ring");
+	return time + MAX(LIST_INTERVAL, cost * (is_ring ? RING_CPU_FRACTION : CPU_FRACTION));
 }

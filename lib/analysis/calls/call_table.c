@@ -1,12 +1,22 @@
 #include "analysis/calls/call_table.h"
 
+/* Where no call has returned, JSON has durations of 0 and people see none. */
 static const struct column columns[] = {
-	{ "calls", "Calls", CELL_COUNT },	   { "total_ns", "Total", CELL_DURATION },
-	{ "self_ns", "Self", CELL_DURATION },	   { "p50_ns", "p50", CELL_DURATION },
-	{ "p99_ns", "p99", CELL_DURATION },	   { "max_ns", "Max", CELL_DURATION },
-	{ "unreturned", "No return", CELL_COUNT }, { "method", "By", CELL_TEXT },
-	{ "object", "Object", CELL_PATH },	   { "depth", "Depth", CELL_DEPTH },
-	{ "function", "Function", CELL_FUNCTION }, { 0 },
+	{ "calls", "Calls", CELL_COUNT },
+	{ "total_ns", "Total", CELL_DURATION },
+	{ "self_ns", "Self", CELL_DURATION },
+	{ "p50_ns", NULL, CELL_DURATION },
+	{ "p99_ns", NULL, CELL_DURATION },
+	{ "max_ns", NULL, CELL_DURATION },
+	{ NULL, "p50", CELL_DURATION },
+	{ NULL, "p99", CELL_DURATION },
+	{ NULL, "Max", CELL_DURATION },
+	{ "unreturned", "No return", CELL_COUNT },
+	{ "method", "By", CELL_TEXT },
+	{ "object", "Object", CELL_PATH },
+	{ "depth", "Depth", CELL_DEPTH },
+	{ "function", "Function", CELL_FUNCTION },
+	{ 0 },
 };
 
 uint32_t call_table_function(struct call_table *table, const char *name, const char *object)
@@ -80,9 +90,12 @@ static void node_add_row(const struct call_table *table, const struct call_node 
 	if (!node->calls && !node->total_ns && !node->first_child)
 		return;
 	const char *name = (const char *)intern_get(&table->functions, node->function).data;
+	uint64_t p50 = sketch_percentile(durations, 50), p99 = sketch_percentile(durations, 99);
 	rows_add(rows, cell_number(node->calls), cell_number(node->total_ns),
-		 cell_number(node->self_ns), cell_number(sketch_percentile(durations, 50)),
-		 cell_number(sketch_percentile(durations, 99)), cell_number(durations->max),
+		 cell_number(node->self_ns), cell_number(p50), cell_number(p99),
+		 cell_number(durations->max), cell_number_if(durations->count, p50),
+		 cell_number_if(durations->count, p99),
+		 cell_number_if(durations->count, durations->max),
 		 cell_number(node->calls - MIN(durations->count, node->calls)),
 		 cell_text(node_method(node)), cell_text(name + strlen(name) + 1),
 		 cell_number(node->depth), cell_text(name));

@@ -28,33 +28,46 @@ static uint64_t index_bytes(const struct python_objects *objects, uint64_t keys)
 	return size * (size <= 0xff ? 1 : size <= 0xffff ? 2 : 4);
 }
 
-/* Objects of one class share their keys, and each has its own array of values. */
+/*
+ * Searches from *index on, and leaves that where it stopped. Objects of one class share their keys,
+ * and each has its own array of values.
+ */
 static uint64_t keys_get(const struct python_objects *objects, uint64_t keys, uint64_t values,
-			 const char *name)
+			 const char *name, uint64_t *index)
 {
 	const struct python_layout *layout = objects->layout;
-	uint64_t count = python_word(objects, keys + layout->keys_count);
-	uint64_t entry = keys + layout->keys_indices + index_bytes(objects, keys);
+	uint64_t count = python_word(objects, keys + layout->keys_count), pair[2];
 	bool has_hashes =
 		layout->minor < 11 || !(uint8_t)python_word(objects, keys + layout->keys_kind);
-	for (uint64_t i = 0; i < MIN(count, DICT_ENTRY_LIMIT); i++) {
-		uint64_t pair[2];
-		entry += has_hashes ? sizeof(uint64_t) : 0;
-		if (!chain_read(&objects->memory, entry, pair, sizeof(pair)))
+	uint64_t hash_size = has_hashes ? sizeof(uint64_t) : 0;
+	uint64_t first = keys + layout->keys_indices + index_bytes(objects, keys) + hash_size;
+	for (; *index < MIN(count, DICT_ENTRY_LIMIT); ++*index) {
+		if (!chain_read(&objects->memory, first + *index * (hash_size + sizeof(pair)), pair,
+				sizeof(pair)))
 			break;
-		entry += sizeof(pair);
 		if (pair[0] && string_equals(objects, pair[0], name))
-			return values ? python_word(objects, values + layout->values_items + 8 * i)
+			return values ? python_word(objects,
+						    values + layout->values_items + 8 * *index)
 				      : pair[1];
 	}
 	return 0;
 }
 
+uint64_t python_dict_search(const struct python_objects *objects, uint64_t dict, const char *key,
+			    struct dict_bookmark *bookmark)
+{
+	if (!dict)
+		return 0;
+	uint64_t keys = python_word(objects, dict + objects->layout->dict_keys);
+	if (keys != bookmark->keys)
+		*bookmark = (struct dict_bookmark){ keys };
+	return keys_get(objects, keys, python_word(objects, dict + objects->layout->dict_values),
+			key, &bookmark->index);
+}
+
 uint64_t python_dict_get(const struct python_objects *objects, uint64_t dict, const char *key)
 {
-	return dict ? keys_get(objects, python_word(objects, dict + objects->layout->dict_keys),
-			       python_word(objects, dict + objects->layout->dict_values), key)
-		    : 0;
+	return python_dict_search(objects, dict, key, &(struct dict_bookmark){ 0 });
 }
 
 uint64_t python_attribute(const struct python_objects *objects, uint64_t object, const char *name)
@@ -82,7 +95,7 @@ uint64_t python_attribute(const struct python_objects *objects, uint64_t object,
 	else if (flags & layout->flag_inline_values)
 		values = object + python_word(objects, type + layout->type_basic_size);
 	return values ? keys_get(objects, python_word(objects, type + layout->type_keys), values,
-				 name)
+				 name, &(uint64_t){ 0 })
 		      : 0;
 }
 

@@ -17,6 +17,9 @@ static inline uint64_t python_word(const struct python_objects *objects, uint64_
 uint64_t python_type(const struct python_objects *objects, uint64_t object);
 /* The value under a key that is a string. */
 uint64_t python_dict_get(const struct python_objects *objects, uint64_t dict, const char *key);
+/* The same for a key that is looked for again and again in a large dictionary. */
+uint64_t python_dict_search(const struct python_objects *objects, uint64_t dict, const char *key,
+			    struct dict_bookmark *bookmark);
 /* One of the object's own attributes, not its class's. */
 uint64_t python_attribute(const struct python_objects *objects, uint64_t object, const char *name);
 /* Calls fn for each live member of a weakref.WeakSet. */

@@ -4,10 +4,16 @@
 #include "runtimes/chain/chain.h"
 #include "runtimes/python/layout.h"
 
+/* Where a search stopped. While a dictionary keeps its table of keys, new ones go at the end. */
+struct dict_bookmark {
+	uint64_t keys, index;
+};
+
 struct python {
 	struct chain chain;
 	struct python_layout layout;
-	uint64_t runtime; /* The address of `_PyRuntime`. */
+	uint64_t runtime;	      /* The address of `_PyRuntime`. */
+	struct dict_bookmark asyncio; /* In sys.modules. */
 };
 
 /* walk.c */

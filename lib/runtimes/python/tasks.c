@@ -27,6 +27,7 @@ static const struct {
 struct listing {
 	struct python_objects objects;
 	struct runtime_tasks *tasks;
+	struct dict_bookmark *asyncio;
 	struct chain_codes codes; /* By address, which is enough for a moment. */
 	struct map kinds;	  /* By type. */
 	struct map seen;	  /* The nodes of lists, which may have changed into loops. */
@@ -184,7 +185,7 @@ static void add_tasks_of_interpreter(struct listing *listing, uint64_t interpret
 	const struct python_objects *objects = &listing->objects;
 	const struct python_layout *layout = objects->layout;
 	uint64_t modules = python_word(objects, interpreter + layout->interpreter_modules);
-	uint64_t module = python_dict_get(objects, modules, "asyncio.tasks");
+	uint64_t module = python_dict_search(objects, modules, "asyncio.tasks", listing->asyncio);
 	if (!module)
 		return;
 	uint64_t set = python_dict_get(objects, python_word(objects, module + layout->module_dict),
@@ -199,10 +200,11 @@ static void add_tasks_of_interpreter(struct listing *listing, uint64_t interpret
 
 void python_list_tasks(struct runtime_process *process, void *state, struct runtime_tasks *tasks)
 {
-	const struct python *python = state;
+	struct python *python = state;
 	const struct python_layout *layout = &python->layout;
 	struct listing listing = { .objects = { layout, { .process = process } },
 				   .tasks = tasks,
+				   .asyncio = &python->asyncio,
 				   .codes = { .describe = python_describe, .language = layout } };
 	uint64_t link = python->runtime + layout->runtime_interpreters;
 	for (uint64_t interpreter;

@@ -1,6 +1,7 @@
 """record --call and --trigger. Every workload must print what it does untraced."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -239,6 +240,8 @@ def test_go_stacks_that_grow_and_move(trace, tmp_path):
 
 def test_a_call_that_never_returns_counts(trace, shapes):
     assert counts(traced(trace, "never_returns", shapes, "ends")) == {"never_returns": (1, 1)}
+    row = tracectl("report", "calls", "-i", trace).stdout.split("never_returns")[0].splitlines()[-1]
+    assert len(re.findall(r"\d [nmµu]?s\b", row)) == 2, "it has a total and a self, and no p50"
 
 
 def test_threads_and_children_are_counted_exactly(trace, server):

@@ -83,6 +83,19 @@ def test_sampled_waits_keep_their_total_and_their_shares(trace):
     assert stacks < 5000
 
 
+def test_a_low_sampling_rate_takes_fewer_stacks_of_waits_and_keeps_their_total(trace):
+    on_one_cpu = "taskset", "-c", min(os.sched_getaffinity(0)), workload("blocking"), "naps"
+    tid = roles(record(trace, "-F", 99, "--", *on_one_cpu).stdout.splitlines())["main"]
+    rows = waits_of(trace, tid)
+    blocked_ns = rows_by("tid", trace, "sched")[tid]["blocked_ns"]
+    assert sum(row["total_ns"] for row in rows) == blocked_ns
+    often = sum(row["total_ns"] for row in rows if "naps_often" in row["stack"])
+    assert often / blocked_ns == pytest.approx(0.75, abs=0.15)
+    # The default takes 1,000. Here four bursts double the threshold until it is above 10 ms.
+    times = [event["time_ns"] for event in dump(trace, "--kind", "wait")]
+    assert len(times) <= 4 * 128 + (times[-1] - times[0]) / (10 * MS)
+
+
 def test_a_timer_is_not_blamed_on_the_thread_that_it_interrupts(trace):
     tid = record_case(trace, "timers", "-e", "sched")["main"]
     naps = [row for row in waits_of(trace, tid) if row["syscall"] == "clock_nanosleep"]

@@ -232,6 +232,19 @@ def test_asyncio_tasks(python, trace):
     assert (first["pid"], first["runtime"], first["state"]) == (server.pid, "python", "pending")
 
 
+def test_tasks_of_a_program_that_imports_asyncio_during_the_recording(python, trace):
+    program = """if 1:
+        import time
+        time.sleep(0.5)
+        import asyncio, os
+        async def late():
+            await asyncio.sleep(0.6)
+            os._exit(0)
+        asyncio.run(late())"""
+    record(trace, "--", python, "-c", program)
+    assert ["sleep", "late"] in [event["stack"] for event in dump(trace, "--kind", "tasks")]
+
+
 def serve(trace, python, *mode):
     """Records one turn of the server, and gives its answer."""
     if "t/bin" in str(python):
