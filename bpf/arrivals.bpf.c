@@ -75,7 +75,7 @@ int BPF_PROG(on_data_ready, const struct sock *sock)
 SEC("tp_btf/tcp_probe")
 int BPF_PROG(on_tcp_segment, const struct sock *sock, const struct sk_buff *segment)
 {
-	const struct tcp_skb_cb *control = (const void *)segment->cb;
+	struct tcp_skb_cb *control = (void *)segment->cb;
 	if (BPF_CORE_READ(control, seq) != BPF_CORE_READ(control, end_seq))
 		tcp_arrival_note(sock);
 	return 0;

@@ -132,7 +132,7 @@ __noinline __u64 task_find(__u64 number)
 
 static __always_inline bool is_clients_own(struct task_struct *task)
 {
-	const struct cred *cred = BPF_CORE_READ(task, real_cred);
+	struct cred *cred = (void *)BPF_CORE_READ(task, real_cred);
 	return BPF_CORE_READ(cred, uid.val) == settings.client_uid &&
 	       BPF_CORE_READ(cred, euid.val) == settings.client_uid &&
 	       BPF_CORE_READ(cred, suid.val) == settings.client_uid;

@@ -52,6 +52,7 @@ def common_fields(minor: int) -> Fields:
         "gil_size": f"sizeof({GIL})",
         "gil_holder": at(GIL, "last_holder"),
         "gil_locked": at(GIL, "locked"),
+        "gil_switches": at(GIL, "switch_number"),
         "thread_next": at(THREAD, "next"),
         "thread_interpreter": at(THREAD, "interp"),
         "thread_id": at(THREAD, "thread_id"),
@@ -165,6 +166,9 @@ PUBLISHED = {
 def layout(minor: int, folder: Path, free_threaded: bool) -> Values:
     fields = {"minor": str(minor), "free_threaded": str(int(free_threaded))}
     fields |= common_fields(minor) | frame_fields(minor, free_threaded) | task_fields(minor)
+    if not free_threaded:
+        fields["gc_generations"] = at("struct _gc_runtime_state", "generations")
+        fields["gc_generation_size"] = "sizeof(struct gc_generation)"
     if minor >= 13:
         fields["published.version"] = at("_Py_DebugOffsets", "version")
         fields["published.free_threaded"] = at("_Py_DebugOffsets", "free_threaded")

@@ -1,6 +1,6 @@
 """A program that is traced while it runs. It prints a line of JSON when it is ready.
 
-Usage: python_server.py asleep|churn|tasks|collect|gil crunch|gil doze
+Usage: python_server.py asleep|churn|tasks|collect|collect_beside_a_thread|gil crunch|gil doze
 """
 
 import asyncio
@@ -170,6 +170,37 @@ def collect():
     for _ in range(5):
         pauses.append(tidy())
         sum(range(500000))
+    say(pauses)
+    input()
+
+
+class Lingering:
+    def __del__(self):
+        time.sleep(0.3)
+
+
+def bystander(done):
+    while not done.is_set():
+        sum(range(20000))
+
+
+def collect_beside_a_thread():
+    """Long collections that start as the GIL is taken; then one that sleeps in a finalizer."""
+    gc.disable()
+    kept = [[[] for _ in range(1000)] for _ in range(1200)]
+    say(len(kept))
+    input()
+    done, pauses = threading.Event(), []
+    other = threading.Thread(target=bystander, args=(done,))
+    other.start()
+    for _ in range(3):
+        time.sleep(0.01)
+        pauses.append(tidy())
+    garbage = Lingering()
+    garbage.cycle = garbage
+    del garbage
+    gc.collect(0)
+    done.set()
     say(pauses)
     input()
 

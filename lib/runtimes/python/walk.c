@@ -1,6 +1,12 @@
 /* Writes the program that finds a thread's state and walks its frames. */
 #include "runtimes/python/python.h"
 
+#define GC_GENERATION_COUNT 3
+/* An object's links in its generation's list. The second holds this flag too. */
+#define GC_NEXT 0
+#define GC_PREVIOUS 8
+#define GC_EXAMINED 2 /* _PyGC_PREV_MASK_COLLECTING */
+
 enum word {
 	SEED = CHAIN_FIRST_FREE_WORD,
 	RUNTIME,
@@ -13,7 +19,8 @@ enum word {
 	CODE,
 	KEY,
 	POSITION,
-	A, /* These three hold nothing for long. */
+	TENURE, /* A number that changes whenever the GIL changes hands. */
+	A,	/* These three hold nothing for long. */
 	B,
 	C,
 	SMALL_WINDOW,
@@ -25,6 +32,9 @@ enum label {
 	FIND_THREAD,
 	TAKE_THREAD,
 	CHECK_THREAD,
+	CHECK_GENERATION,
+	COLLECTS,
+	KEEP_TENURE,
 	READ_FRAME,
 	READ_CODE,
 	EMIT_FRAME,
@@ -85,7 +95,46 @@ static void find_thread(const struct python_layout *layout, struct chain_program
 	}
 }
 
-/* While the collector runs, its thread is the one that holds the GIL. */
+/*
+ * While a collection's finalizer has let go of the GIL, another thread may hold it. The holder is
+ * the collector if it has kept the GIL since it was last seen not to be such a thread. It also is
+ * if objects are being examined, which lets no other code run: a list's first or last then has a
+ * flag.
+ */
+static void find_collector(const struct python_layout *layout, struct chain_program *p)
+{
+	chain_put(p, CHAIN_RECALL, A, KEY, 0, 0);
+	chain_put(p, CHAIN_JUMP_IF_EQUAL, COLLECTS, A, TENURE, 0);
+	int64_t first = layout->interpreter_gc + layout->gc_generations;
+	chain_put(p, CHAIN_ADD, C, INTERPRETER, CHAIN_ZERO, first);
+	chain_label(p, CHECK_GENERATION);
+	for (int link = GC_NEXT; link <= GC_PREVIOUS; link += GC_PREVIOUS) {
+		chain_load(p, A, C, link);
+		chain_load(p, A, A, GC_PREVIOUS);
+		chain_put(p, CHAIN_FIELD, A, A, 0, GC_EXAMINED);
+		chain_jump_if_set(p, COLLECTS, A);
+	}
+	chain_put(p, CHAIN_ADD, C, C, CHAIN_ZERO, layout->gc_generation_size);
+	chain_put(p, CHAIN_JUMP_IF_BELOW, CHECK_GENERATION, C, INTERPRETER,
+		  first + (int64_t)GC_GENERATION_COUNT * layout->gc_generation_size);
+	chain_jump(p, READ_FRAME);
+}
+
+static void read_collector(const struct python_layout *layout, struct chain_program *p)
+{
+	int64_t collecting = layout->interpreter_gc + layout->gc_collecting;
+	chain_move(p, KEY, SEED);
+	chain_put(p, CHAIN_HASH, KEY, THREAD, 1, 0);
+	chain_extract(p, A, chain_load_window(p, A, INTERPRETER, collecting), collecting, 8);
+	chain_jump_if_zero(p, KEEP_TENURE, A);
+	if (layout->gc_generations)
+		find_collector(layout, p);
+	chain_label(p, COLLECTS);
+	chain_emit(p, CHAIN_ROW_COLLECTING, CHAIN_ZERO);
+	chain_label(p, KEEP_TENURE);
+	chain_put(p, CHAIN_REMEMBER, 0, KEY, TENURE, 0);
+}
+
 static void read_gil(const struct python_layout *layout, struct chain_program *p)
 {
 	chain_load(p, INTERPRETER, THREAD, layout->thread_interpreter);
@@ -93,19 +142,17 @@ static void read_gil(const struct python_layout *layout, struct chain_program *p
 		chain_load(p, A, INTERPRETER, layout->gil);
 	else
 		chain_put(p, CHAIN_ADD, A, RUNTIME, CHAIN_ZERO, layout->gil);
-	struct chain_window gil =
-		chain_load_window(p, SMALL_WINDOW, A, layout->gil_holder, layout->gil_locked);
+	struct chain_window gil = chain_load_window(p, SMALL_WINDOW, A, layout->gil_holder,
+						    layout->gil_locked, layout->gil_switches);
 	unsigned holder = chain_word(gil, layout->gil_holder);
 	chain_put(p, CHAIN_EMIT, A, holder, THREAD, CHAIN_ROW_LOCK);
 	chain_put(p, CHAIN_JUMP_IF_DIFFERENT, READ_FRAME, holder, THREAD, 0);
 	chain_extract(p, A, gil, layout->gil_locked, 8);
 	chain_jump_if_zero(p, READ_FRAME, A);
 	chain_emit(p, CHAIN_ROW_HOLDS_LOCK, CHAIN_ZERO);
-
-	int64_t collecting = layout->interpreter_gc + layout->gc_collecting;
-	chain_extract(p, A, chain_load_window(p, A, INTERPRETER, collecting), collecting, 8);
-	chain_jump_if_zero(p, READ_FRAME, A);
-	chain_emit(p, CHAIN_ROW_COLLECTING, CHAIN_ZERO);
+	/* Never 0, which is what an unknown key recalls. */
+	chain_put(p, CHAIN_ADD, TENURE, chain_word(gil, layout->gil_switches), CHAIN_ZERO, 1);
+	read_collector(layout, p);
 }
 
 static void copy_string(const struct python_layout *layout, struct chain_program *p,

@@ -274,6 +274,16 @@ def test_who_held_the_gil(python, trace, holder):
     assert found["impact_ns"] > 0.9 * waited
 
 
+def test_a_thread_that_runs_while_a_finalizer_sleeps_is_not_the_collector(python, trace):
+    pauses = serve(trace, python, "collect_beside_a_thread")
+    samples = dump(trace, "--kind", "sample")
+    others = [s["stack"] for s in samples if "bystander" in s["stack"]]
+    assert len(others) > 30 and not any("[garbage collection]" in stack for stack in others)
+    own = [s["stack"] for s in samples if "tidy" in s["stack"]]
+    assert len(own) > 0.5 * sum(cpu_ns for _, _, cpu_ns in pauses) / 1e6
+    assert sum("[garbage collection]" in stack for stack in own) > 0.8 * len(own)
+
+
 def test_pauses_of_the_collector(python, trace):
     pauses = serve(trace, python, "collect")
     samples = dump(trace, "--kind", "sample")
