@@ -161,7 +161,12 @@ def test_wakers(played):
 
 
 def test_faults(python, trace):
-    truth = play(trace, python, "-e", "page-faults", "-c", 1, scenes=["fault"])["fault"]
+    """Not from the start, whose thousands of faults can fill the buffer with their stacks."""
+    with running(python, SCENES, "pause", "fault", "pause") as scenes:
+        scenes.stdout.readline()
+        with recording(trace, "-e", "page-faults", "-c", 1, "-p", scenes.pid):
+            tell(scenes)
+        truth = json.loads(tell(scenes))["fault"]
     stacks = [s for s in frames_of(trace, "sample") if places(s, "python")[:1] == [tuple(truth[0])]]
     assert_stacks_match(stacks, "python", truth, at_least=64)
 
