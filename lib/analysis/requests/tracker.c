@@ -2,150 +2,9 @@
 
 #include <fnmatch.h>
 
+#include "analysis/requests/worker.h"
 #include "base/map_owned.h"
 #include "query/walk.h"
-#include "syscall/table.h"
-
-#define NO_ID UINT32_MAX
-
-/* Some of a thread's time. */
-struct stretch {
-	uint64_t from;
-	uint64_t running, runnable;
-	uint64_t longest_wait;
-	uint32_t longest_wait_syscall;
-};
-
-/* A thread's open requests in one role. */
-struct workload {
-	uint32_t oldest, newest, count;
-	/* What it is working on: `batch` requests, from `current` on, that came in one call. */
-	uint32_t current, batch;
-	struct stretch stretch; /* Since it last turned to something, and not yet charged. */
-	/* What the responses of one call share. */
-	uint64_t answered_at;
-	struct stretch answered;
-};
-
-struct worker {
-	uint32_t tid;
-	enum task_state state;
-	uint32_t syscall; /* 1 + the number of the one that it last slept in. */
-	uint64_t since;
-	bool exited;
-	bool is_idle; /* It has gone to wait for work. */
-	struct workload roles[ROLE_COUNT];
-};
-
-struct open_request {
-	struct request_span span;
-	struct worker *worker; /* NULL if the id is free. */
-	uint32_t older, newer, parent_id;
-	bool is_current;
-};
-
-static void worker_advance(struct worker *worker, uint64_t time)
-{
-	uint64_t elapsed = time - MIN(time, worker->since);
-	worker->since = time;
-	for (struct workload *work = worker->roles; work < worker->roles + ROLE_COUNT; work++) {
-		struct stretch *stretch = &work->stretch;
-		if (worker->state == TASK_RUNNING) {
-			stretch->running += elapsed;
-		} else if (worker->state == TASK_RUNNABLE) {
-			stretch->runnable += elapsed;
-		} else if (worker->is_idle && !work->batch) {
-			stretch->from = time;
-		} else if (elapsed > stretch->longest_wait) {
-			stretch->longest_wait = elapsed;
-			stretch->longest_wait_syscall = worker->syscall;
-		}
-	}
-}
-
-static void span_charge(struct request_tracker *tracker, struct request_span *span,
-			const struct worker *worker, const struct stretch *stretch)
-{
-	span->running_ns += stretch->running;
-	span->runnable_ns += stretch->runnable;
-	if (stretch->longest_wait > span->longest_wait_ns) {
-		span->longest_wait_ns = stretch->longest_wait;
-		span->longest_wait_syscall = stretch->longest_wait_syscall;
-	}
-	const struct request_receiver *receiver = &tracker->receiver;
-	if (receiver->stretch && !tracker->error)
-		tracker->error =
-			receiver->stretch(receiver->arg, span, worker->tid,
-					  MAX(stretch->from, span->start_ns), worker->since);
-}
-
-/* Charges the stretch to the current requests, which then no longer are. */
-static void worker_turn(struct request_tracker *tracker, struct worker *worker,
-			enum request_role role)
-{
-	struct workload *work = &worker->roles[role];
-	for (uint32_t id = work->current; work->batch; work->batch--) {
-		struct open_request *request = &tracker->requests.items[id];
-		span_charge(tracker, &request->span, worker, &work->stretch);
-		request->is_current = false;
-		id = request->newer;
-	}
-	work->stretch = (struct stretch){ worker->since };
-}
-
-static void worker_turn_to(struct request_tracker *tracker, struct worker *worker, uint32_t id)
-{
-	struct open_request *request = &tracker->requests.items[id];
-	worker_turn(tracker, worker, request->span.role);
-	worker->roles[request->span.role].current = id;
-	worker->roles[request->span.role].batch = 1;
-	request->is_current = true;
-}
-
-static void worker_release(struct request_tracker *tracker, struct worker *worker)
-{
-	if (!worker->exited || worker->roles[ROLE_SERVER].count || worker->roles[ROLE_CLIENT].count)
-		return;
-	map_remove(&tracker->threads, worker->tid);
-	free(worker);
-}
-
-static void request_link(struct request_tracker *tracker, struct worker *worker, uint32_t id)
-{
-	struct open_request *all = tracker->requests.items, *request = &all[id];
-	struct workload *work = &worker->roles[request->span.role];
-	request->worker = worker;
-	request->newer = NO_ID;
-	request->older = work->count++ ? work->newest : NO_ID;
-	*(request->older == NO_ID ? &work->oldest : &all[request->older].newer) = id;
-	work->newest = id;
-	if (request->older != NO_ID && all[request->older].is_current &&
-	    all[request->older].span.seen_ns == request->span.seen_ns) {
-		request->is_current = true;
-		work->batch++;
-	} else {
-		worker_turn_to(tracker, worker, id);
-	}
-}
-
-static void request_unlink(struct request_tracker *tracker, uint32_t id, uint64_t time)
-{
-	struct open_request *all = tracker->requests.items, *request = &all[id];
-	struct worker *worker = take_ptr(request->worker);
-	struct workload *work = &worker->roles[request->span.role];
-	worker_advance(worker, time);
-	if (request->is_current) {
-		span_charge(tracker, &request->span, worker, &work->stretch);
-		request->is_current = false;
-		work->current = work->current == id ? request->newer : work->current;
-		if (!--work->batch)
-			work->stretch = (struct stretch){ time };
-	}
-	*(request->older == NO_ID ? &work->oldest : &all[request->older].newer) = request->newer;
-	*(request->newer == NO_ID ? &work->newest : &all[request->newer].older) = request->older;
-	work->count--;
-	worker_release(tracker, worker);
-}
 
 static uint64_t goroutine_key(const struct request_span *span)
 {
@@ -167,7 +26,7 @@ static bool goroutine_enter(struct request_tracker *tracker, const struct reques
 static void request_remove(struct request_tracker *tracker, uint32_t id, uint64_t time)
 {
 	const struct request_span *span = &tracker->requests.items[id].span;
-	request_unlink(tracker, id, time);
+	worker_give_up(tracker, id, time);
 	if (!span->goroutine || span->role != ROLE_SERVER)
 		return;
 	struct map_entry *entry = map_find(&tracker->goroutines, goroutine_key(span));
@@ -180,15 +39,6 @@ static void request_remove(struct request_tracker *tracker, uint32_t id, uint64_
 static bool id_is_open(const struct request_tracker *tracker, uint64_t id)
 {
 	return id < tracker->requests.count && tracker->requests.items[id].worker;
-}
-
-/* The one request that the thread is serving, or NO_ID. */
-static uint32_t worker_serves(const struct worker *worker, bool may_have_turned)
-{
-	const struct workload *serving = &worker->roles[ROLE_SERVER];
-	if (serving->count == 1)
-		return serving->oldest;
-	return serving->batch == 1 && !may_have_turned ? serving->current : NO_ID;
 }
 
 /* An event loop sends once the connection stands, which is after it has read other requests. */
@@ -265,7 +115,7 @@ static struct tracer_error *start_apply(struct request_tracker *tracker, struct 
 	} else {
 		worker_turn(tracker, worker, ROLE_CLIENT);
 	}
-	request_link(tracker, worker, (uint32_t)start->id);
+	worker_take(tracker, worker, (uint32_t)start->id);
 	if (span->role == ROLE_SERVER && span->goroutine &&
 	    !goroutine_enter(tracker, span, (uint32_t)start->id))
 		return tracer_error_nomem();
@@ -294,20 +144,6 @@ static struct tracer_error *span_hand_over(const struct request_tracker *tracker
 	return receiver->end ? receiver->end(receiver->arg, span) : NULL;
 }
 
-/* A thread with nothing current has been preparing the responses that it now sends. */
-static void answer_charge(struct request_tracker *tracker, struct worker *worker,
-			  struct request_span *span)
-{
-	struct workload *work = &worker->roles[span->role];
-	if (work->batch)
-		return;
-	if (work->answered_at != worker->since)
-		work->answered = work->stretch;
-	work->answered_at = worker->since;
-	work->stretch = (struct stretch){ worker->since };
-	span_charge(tracker, span, worker, &work->answered);
-}
-
 /* With its child's answer, the work on the parent goes on. A goroutine's, on whichever thread. */
 static void parent_resume(struct request_tracker *tracker, struct worker *worker,
 			  const struct open_request *child)
@@ -318,8 +154,8 @@ static void parent_resume(struct request_tracker *tracker, struct worker *worker
 	if (parent->worker == worker && !parent->is_current) {
 		worker_turn_to(tracker, worker, child->parent_id);
 	} else if (parent->worker != worker && parent->span.goroutine) {
-		request_unlink(tracker, child->parent_id, worker->since);
-		request_link(tracker, worker, child->parent_id);
+		worker_give_up(tracker, child->parent_id, worker->since);
+		worker_take(tracker, worker, child->parent_id);
 	}
 }
 
@@ -331,7 +167,7 @@ static struct tracer_error *end_apply(struct request_tracker *tracker, struct wo
 	struct open_request *request = &tracker->requests.items[end->id];
 	struct request_span *span = &request->span;
 	if (worker && !end->ago_us) {
-		answer_charge(tracker, worker, span);
+		worker_answer(tracker, worker, span);
 		if (span->parent)
 			parent_resume(tracker, worker, request);
 	}
@@ -343,44 +179,6 @@ static struct tracer_error *end_apply(struct request_tracker *tracker, struct wo
 	if (span->end_ns < reader_from_ns(reader))
 		return NULL;
 	return span_hand_over(tracker, span, MIN(end->queued_us, UINT32_MAX) * USEC);
-}
-
-/* A thread that goes to wait for work is done with what it was at, unless that is all it has. */
-static void worker_sleep(struct request_tracker *tracker, struct worker *worker, uint32_t syscall)
-{
-	worker->syscall = syscall;
-	if (!(worker->is_idle = syscall_has(syscall - 1, TRAIT_IDLE | TRAIT_FUTEX)))
-		return;
-	for (enum request_role role = 0; role < ROLE_COUNT; role++) {
-		const struct workload *work = &worker->roles[role];
-		if (!work->batch || work->batch != work->count ||
-		    tracker->requests.items[work->current].span.goroutine)
-			worker_turn(tracker, worker, role);
-	}
-}
-
-/* The event's thread, brought up to its time. NULL if there is none, or memory runs out. */
-static struct worker *worker_update(struct request_tracker *tracker,
-				    const struct tracer_event *event)
-{
-	struct worker *worker = map_get(&tracker->threads, event->tid);
-	if (!worker && event->task) {
-		if (!(worker = map_get_zeroed(&tracker->threads, event->tid, sizeof(*worker))))
-			return NULL;
-		worker->tid = event->tid;
-		worker->since = event->time;
-		for (size_t role = 0; role < ROLE_COUNT; role++)
-			worker->roles[role].stretch.from = event->time;
-	}
-	if (!worker)
-		return NULL;
-	worker_advance(worker, event->time);
-	worker->state = event->task ? event->task->state : TASK_UNKNOWN;
-	/* A thread that has not been switched since the attach. */
-	if (worker->state == TASK_UNKNOWN)
-		worker->state = TASK_RUNNING;
-	worker->exited = event->kind == EVENT_exit || event->kind == EVENT_drop;
-	return worker;
 }
 
 static struct tracer_error *thread_event_apply(struct request_tracker *tracker,

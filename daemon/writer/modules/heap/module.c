@@ -3,8 +3,6 @@
 
 #include <inttypes.h>
 
-#include "base/map_owned.h"
-#include "base/shortage.h"
 #include "shared/buffer_size.h"
 #include "shared/heap_request.h"
 #include "sys/user_ring.h"
@@ -12,33 +10,22 @@
 #include "writer/modules/heap/allocators.h"
 #include "writer/modules/heap/live_heap.h"
 #include "writer/modules/heap/profile.h"
+#include "writer/modules/heap/sent_stacks.h"
 #include "writer/modules/heap/windows.h"
 #include "writer/modules/stacks.h"
 
-#define SENT_BYTES_LIMIT (256 * MIB) /* Of all the stacks that the library has sent. */
 #define UNFOLLOWED_WARNING_LIMIT 5
 /* Runtimes' own profiles are read this often, or so rarely as to take this part of a CPU. */
 #define PROFILE_INTERVAL_NS (80 * MSEC)
 #define PROFILE_CPU_FRACTION 50
 #define TOKEN_MARK (1u << 31) /* In the tid of a record that came through the ring. */
 
-/*
- * A stack as a hook sent it, which is looked up anew in each segment that uses it; or one that BPF
- * captured, which has no frames and pins its site.
- */
-struct sent_stack {
-	struct live_site *site;
-	uint64_t time;
-	uint32_t segment, count;
-	uint64_t frames[];
-};
-
 struct heap_process {
 	struct live_heap live;
 	struct heap_windows windows;
 	struct heap_profile profile;
-	struct map stacks; /* By key. */
-	bool started;	   /* Else it has exec'd, and nothing has been heard from it. */
+	struct sent_stacks stacks;
+	bool started; /* Else it has exec'd, and nothing has been heard from it. */
 	char comm[COMM_SIZE];
 };
 
@@ -78,6 +65,7 @@ static struct heap_process *process_get(struct heap *heap, uint32_t pid)
 		return NULL;
 	}
 	process->windows.live = &process->live;
+	process->stacks = (struct sent_stacks){ &process->live, &heap->sent_bytes };
 	process->live.pid = pid;
 	process->live.interval = process->live.start.interval = heap->interval;
 	process->live.start.method = heap->preloads ? HEAP_BY_PRELOAD : HEAP_BY_UPROBES;
@@ -106,36 +94,9 @@ static void agent_note(struct heap *heap, uint32_t pid)
 		process->live.start.method = HEAP_BY_AGENT;
 }
 
-static void stack_destroy(struct heap *heap, struct sent_stack *stack)
+static void process_destroy(struct heap_process *process)
 {
-	heap->sent_bytes -= sizeof(*stack) + 8 * (size_t)stack->count;
-	if (!stack->count)
-		stack->site->pins--;
-	free(stack);
-}
-
-static void stacks_forget(struct heap *heap, struct heap_process *process, uint64_t before)
-{
-	struct map kept = { 0 };
-	map_for_each(&process->stacks, entry) {
-		struct sent_stack *stack = entry->pointer;
-		struct map_entry *moved =
-			stack->time >= before ? map_insert(&kept, entry->key) : NULL;
-		if (moved) {
-			moved->pointer = stack;
-			continue;
-		}
-		if (stack->time >= before)
-			heap_fail(heap->writer);
-		stack_destroy(heap, stack);
-	}
-	map_deinit(&process->stacks);
-	process->stacks = kept;
-}
-
-static void process_destroy(struct heap *heap, struct heap_process *process)
-{
-	stacks_forget(heap, process, UINT64_MAX);
+	sent_stacks_forget(&process->stacks, UINT64_MAX);
 	heap_profile_deinit(&process->profile);
 	heap_windows_deinit(&process->windows);
 	live_heap_deinit(&process->live);
@@ -165,81 +126,6 @@ static struct heap_process *process_of(struct heap *heap, struct record *header)
 	return heap->last_process;
 }
 
-static struct sent_stack *stack_keep(struct heap *heap, struct heap_process *process,
-				     const struct heap_alloc_record *record)
-{
-	size_t size = record->header.size - sizeof(*record);
-	if (!size || size > 8UL * HEAP_DEPTH_LIMIT || heap->sent_bytes + size > SENT_BYTES_LIMIT)
-		return NULL;
-	scoped_free struct sent_stack *stack = shortage_if_null(malloc(sizeof(*stack) + size));
-	struct map_entry *entry = stack ? map_insert(&process->stacks, record->stack_key) : NULL;
-	if (!entry)
-		return NULL;
-	*stack = (struct sent_stack){ .time = record->header.time, .count = (uint32_t)(size / 8) };
-	memcpy(stack->frames, record->frames, size);
-	heap->sent_bytes += sizeof(*stack) + size;
-	return entry->pointer = take_ptr(stack);
-}
-
-static uint32_t frames_encode_sent(struct writer *writer, uint32_t pid, const uint64_t *frames,
-				   size_t count)
-{
-	const struct process *process = model_process(writer_model(writer), pid);
-	struct encoder *encoder = writer_encoder(writer);
-	uint32_t stack = 0;
-	if (recording_flag(writer_recording(writer), "no_stacks"))
-		count = 1;
-	while (process && count--) {
-		uint64_t frame = frames[count], address = frame & ~HEAP_FRAME_CUT;
-		struct frame_key cut = { address % CUT_REASON_COUNT, FRAME_TRUNCATED };
-		uint32_t id = frame & HEAP_FRAME_CUT
-				      ? encoder_frame(encoder, NULL, cut)
-				      : stacks_frame(writer, process, address, FRAME_RETURN);
-		stack = encoder_stack(encoder, stack, id);
-	}
-	return stack;
-}
-
-static struct live_site *site_of_sent(struct heap *heap, struct heap_process *process,
-				      const struct heap_alloc_record *record)
-{
-	static const uint64_t unknown = HEAP_FRAME_CUT | CUT_UNKNOWN;
-	struct live_heap *live = &process->live;
-	struct sent_stack *stack =
-		map_get(&process->stacks, record->stack_key) ?: stack_keep(heap, process, record);
-	if (!stack)
-		return live_heap_site(live,
-				      frames_encode_sent(heap->writer, live->pid, &unknown, 1));
-	if (unlikely(stack->count && (!stack->site || stack->segment != live->segment))) {
-		stack->site = live_heap_site(live, frames_encode_sent(heap->writer, live->pid,
-								      stack->frames, stack->count));
-		stack->segment = live->segment;
-	}
-	struct live_site *site = stack->site;
-	if (unlikely(record->stack_key & HEAP_KEY_ONCE)) {
-		stack_destroy(heap, stack);
-		map_remove(&process->stacks, record->stack_key);
-	}
-	return site;
-}
-
-static void capture_keep(struct heap *heap, const struct heap_trap_record *trap)
-{
-	struct heap_process *process = process_start(heap, &trap->header, 0);
-	if (!process || map_find(&process->stacks, trap->argument) ||
-	    heap->sent_bytes >= SENT_BYTES_LIMIT)
-		return;
-	uint32_t id = writer_stack(heap->writer, &trap->header);
-	struct live_site *site = id ? live_heap_site(&process->live, id) : NULL;
-	struct sent_stack *stack =
-		site ? map_get_zeroed(&process->stacks, trap->argument, sizeof(*stack)) : NULL;
-	if (!stack)
-		return;
-	*stack = (struct sent_stack){ .site = site, .time = trap->header.time };
-	site->pins++;
-	heap->sent_bytes += sizeof(*stack);
-}
-
 static bool start_at_allocators_caller(const struct record *record, struct stack_snapshot *snapshot)
 {
 	if (record->kind == RAW_HEAP_TRAP)
@@ -263,7 +149,7 @@ static void on_alloc(struct writer *writer, void *state, const struct record *re
 	/* While paused too: the record may be the only one that has these frames. */
 	struct live_site *site =
 		record->tid & TOKEN_MARK
-			? site_of_sent(heap, process, alloc)
+			? sent_stacks_site(&process->stacks, writer, alloc)
 			: live_heap_site(&process->live, writer_stack(writer, record));
 	if (!site ||
 	    (!heap->paused && !live_heap_alloc(&process->live, writer, &header,
@@ -404,10 +290,11 @@ void heap_hello(struct writer *writer, const struct record *record, uint32_t tok
 static void on_trap(struct writer *writer, void *state, const struct record *record)
 {
 	const struct heap_trap_record *trap = (const void *)record;
+	struct heap_process *process;
 	if (trap->op == TRAP_HELLO)
 		heap_hello(writer, record, (uint32_t)trap->argument);
-	else if (trap->op == TRAP_STACK)
-		capture_keep(state, trap);
+	else if (trap->op == TRAP_STACK && (process = process_start(state, record, 0)))
+		sent_stacks_keep_capture(&process->stacks, writer, trap);
 }
 
 static void unfollowed_warn(struct heap *heap, const struct heap_process *process)
@@ -415,8 +302,8 @@ static void unfollowed_warn(struct heap *heap, const struct heap_process *proces
 	if (heap->preloads && !process->started && heap->warnings++ < UNFOLLOWED_WARNING_LIMIT)
 		writer_warn(heap->writer,
 			    "the heap of %s (pid %u) was not followed: it is 32-bit; or it is "
-			    "static or "
-			    "changed its user or environment, and needs --heap-method uprobes",
+			    "static or changed its user or environment, and needs "
+			    "--heap-method uprobes",
 			    process->comm, process->live.pid);
 }
 
@@ -435,7 +322,7 @@ static bool on_process_event(struct writer *writer, void *state, struct tracer_e
 	if (process) {
 		if (event->kind != EVENT_exec)
 			unfollowed_warn(heap, process);
-		process_destroy(heap, process);
+		process_destroy(process);
 		map_remove(&heap->processes, event->pid);
 	}
 	if (event->kind == EVENT_exec && event->task && (process = process_get(heap, event->pid))) {
@@ -490,7 +377,7 @@ static void processes_keep_only(struct heap *heap, const struct map *living)
 		if (!map_find(living, entry->key) && !vec_push(&gone, entry->key))
 			heap_fail(heap->writer);
 	vec_for_each(&gone, pid) {
-		process_destroy(heap, map_get(&heap->processes, *pid));
+		process_destroy(map_get(&heap->processes, *pid));
 		map_remove(&heap->processes, *pid);
 	}
 	heap->last_process = NULL;
@@ -506,8 +393,8 @@ static void heap_checkpoint(struct writer *writer, void *state, uint64_t time)
 		struct heap_process *process = map_get(&heap->processes, task->pid);
 		if (!process || map_find(&done, task->pid))
 			continue;
-		stacks_forget(heap, process, time - MIN(time, 2 * HEAP_KEY_LIFE_NS));
-		if (!map_insert(&done, task->pid) ||
+		if (!sent_stacks_forget(&process->stacks, time - MIN(time, 2 * HEAP_KEY_LIFE_NS)) ||
+		    !map_insert(&done, task->pid) ||
 		    (process->started &&
 		     !live_heap_checkpoint(&process->live, writer, task->tid, time)))
 			heap_fail(writer);
@@ -574,7 +461,7 @@ static void heap_deinit(struct writer *writer, void *state)
 	user_ring_reader_deinit(&heap->ring);
 	planner_deinit(&heap->planner);
 	map_for_each(&heap->processes, entry)
-		process_destroy(heap, entry->pointer);
+		process_destroy(entry->pointer);
 	map_deinit(&heap->processes);
 	map_deinit(&heap->tids);
 	map_deinit(&heap->tokens);
