@@ -18,17 +18,20 @@ def assert_every_source_works(doctor):
     assert failing.keys() <= {"daemon", "cycles", "pt"}, failing
 
 
+def make_tarball():
+    need("micromamba")
+    outside_make = {name: text for name, text in os.environ.items() if name[:4] != "MAKE"}
+    made = run("make", f"BUILD={os.path.relpath(BUILD, ROOT)}", "dist", cwd=ROOT, env=outside_make)
+    return ROOT / made.stdout.split()[-1]
+
+
 class Container:
     """A privileged container on the host's processes, with the tarball in /opt."""
 
     def __init__(self, root):
-        need("micromamba")
-        outside_make = {name: text for name, text in os.environ.items() if name[:4] != "MAKE"}
-        build = f"BUILD={os.path.relpath(BUILD, ROOT)}"
-        made = run("make", build, "dist", cwd=ROOT, env=outside_make)
         self.root = root
         (root / "opt").mkdir(parents=True, exist_ok=True)
-        run("tar", "-C", root / "opt", "-xf", ROOT / made.stdout.split()[-1])
+        run("tar", "-C", root / "opt", "-xf", make_tarball())
         self.argv = ROOT / "tests/ports/container", root, "/opt/tracer/bin/tracectl"
 
     def tracectl(self, *args):

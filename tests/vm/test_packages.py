@@ -51,6 +51,7 @@ def test_install_from_a_clone(tmp_path):
     assert {row["name"]: row["calls"] for row in rows}["getppid"] == 42
 
 
+@pytest.mark.xdist_group("tarball")  # Two must not make it at once.
 def test_install_from_the_tarball(tmp_path):
     """The container has nothing else but glibc 2.28."""
     container = Container(tmp_path)
