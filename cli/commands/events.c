@@ -27,8 +27,9 @@ struct listing {
 static void list(struct listing *listing, const char *name, const char *type, bool available,
 		 const char *about)
 {
-	if (!listing->pattern || strstr(name, listing->pattern) ||
-	    !fnmatch(listing->pattern, name, 0))
+	const char *pattern = listing->pattern, *colon = strchr(name, ':');
+	if (!pattern || strstr(name, pattern) || !fnmatch(pattern, name, 0) ||
+	    (colon && !fnmatch(pattern, colon + 1, 0)))
 		rows_add(&listing->rows, cell_text(name), cell_text(type), cell_number(available),
 			 cell_text(about), cell_text(source_find(name)->kinds));
 }

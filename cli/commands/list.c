@@ -46,7 +46,7 @@ static void add_row(struct rows *rows, const json_t *recording)
 		struct sending_totals sending =
 			sending_totals_unpack(json_object_get(recording, "otlp"));
 		scoped(buf_deinit) struct buf text = { 0 };
-		sending_totals_put(&text, &sending);
+		sending_totals_put(&text, "Profiles", &sending);
 		rows_note(rows, "%s: %s", name, text_string(&text));
 	}
 }

@@ -30,7 +30,7 @@ static void sending_conclude(const struct message *finished)
 	struct sending_totals totals =
 		sending_totals_unpack(json_object_get(finished->body, "otlp"));
 	scoped(buf_deinit) struct buf text = { 0 };
-	sending_totals_put(&text, &totals);
+	sending_totals_put(&text, "Profiles", &totals);
 	progress_say("%s. The system's log will say if the last cannot be sent.",
 		     text_string(&text));
 }

@@ -2,6 +2,7 @@
 
 #include "analysis/cpu/samples.h"
 #include "analysis/latency/wait_groups.h"
+#include "analysis/memory/memory_walk.h"
 #include "query/walk.h"
 
 struct receiver {
@@ -16,17 +17,33 @@ static struct tracer_error *sample_pass(void *arg, const struct tracer_event *ev
 	const struct receiver *receiver = arg;
 	if (reader_string(receiver->reader, (uint32_t)event->sample.event) != receiver->event)
 		return NULL;
-	return receiver->fn(receiver->arg,
-			    &(struct thread_weight){ event->task, (uint32_t)event->sample.stack,
-						     sample_weight(event) });
+	return receiver->fn(receiver->arg, &(struct thread_weight){ event->task, event->pid,
+								    (uint32_t)event->sample.stack,
+								    sample_weight(event) });
 }
 
 static struct tracer_error *waits_pass(void *arg, const struct wait_group *group)
 {
 	const struct receiver *receiver = arg;
-	return receiver->fn(
-		receiver->arg,
-		&(struct thread_weight){ group->span.task, group->span.stack, group->total_ns });
+	const struct task *task = group->span.task;
+	return receiver->fn(receiver->arg,
+			    &(struct thread_weight){ task, task ? task->pid : 0, group->span.stack,
+						     group->total_ns });
+}
+
+static struct tracer_error *sites_pass(struct tracer_reader *reader, enum measure_id measure,
+				       thread_weight_fn *fn, void *arg)
+{
+	scoped_memory_walk walk = { .heap_only = true, .heap.by_process = true };
+	TRY(memory_walk_run(&walk, reader));
+	vec_for_each(&walk.heap.sites, each) {
+		const struct heap_site *site = *each;
+		uint64_t bytes = rounded(measure == MEASURE_LIVE ? site->live_bytes : site->bytes);
+		if (bytes)
+			TRY(fn(arg,
+			       &(struct thread_weight){ NULL, site->pid, site->stack, bytes }));
+	}
+	return NULL;
 }
 
 struct tracer_error *thread_weights_for_each(struct input *input, const struct weights *weights,
@@ -41,9 +58,7 @@ struct tracer_error *thread_weights_for_each(struct input *input, const struct w
 		return events_for_each(input->reader, KIND_BIT(EVENT_sample), sample_pass,
 				       &receiver);
 	}
-	map_for_each(&weights->weights, entry)
-		TRY(fn(arg, &(struct thread_weight){ NULL, (uint32_t)entry->key, entry->value }));
-	return NULL;
+	return sites_pass(input->reader, weights->measure, fn, arg);
 }
 
 const char *weights_unit(const struct weights *weights)

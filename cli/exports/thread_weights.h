@@ -5,7 +5,7 @@
 
 struct thread_weight {
 	const struct task *task; /* Lasts for the call. NULL for the heap, which is no thread's. */
-	uint32_t stack;
+	uint32_t pid, stack;
 	uint64_t weight;
 };
 

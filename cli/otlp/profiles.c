@@ -46,7 +46,7 @@ static struct tracer_error *part_add(void *arg, const struct thread_weight *part
 {
 	struct profiles *profiles = arg;
 	struct sample_key key = {
-		.resource = resource_id(&profiles->resources, part->task ? part->task->pid : 0),
+		.resource = resource_id(&profiles->resources, part->pid),
 	};
 	key.thread_name = part->task ? thread_name_index(profiles, part->task->comm) : 0;
 	key.stack = tables_stack(&profiles->tables, part->stack);

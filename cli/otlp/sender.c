@@ -116,7 +116,7 @@ static void sender_conclude(const struct sender *sender, const char *detached_na
 {
 	struct sending_totals totals = totals_of(sender, 0);
 	scoped(buf_deinit) struct buf text = { 0 };
-	sending_totals_put(&text, &totals);
+	sending_totals_put(&text, "Profiles", &totals);
 	if (!detached_name && sender->periods)
 		progress_say("%s.", text_string(&text));
 	else if (detached_name && (totals.dropped || totals.missed_ns))

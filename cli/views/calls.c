@@ -27,7 +27,7 @@ static const struct view calls_view = {
 	.examples = "  tracectl record -p 4321 --call '*Command'\n"
 		    "  tracectl report calls --tree\n",
 	.kinds = KIND_BIT(EVENT_call),
-	.source = "--call FUNCTION, -e pt or -e insn",
+	.source = "--call FUNCTION (static probes are in `report stat`), -e pt or -e insn",
 	.text_limit = 50,
 	.run = calls_run,
 };

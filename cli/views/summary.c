@@ -237,6 +237,10 @@ static void story_tell_counts(struct summary *summary, uint64_t lost)
 /* Idle helper threads would drown the sums, so the busiest thread decides. */
 static const char *next_view(const struct summary *summary, const char **reason)
 {
+	/* They were asked for, and no part of the summary has them. */
+	*reason = "see the hits of each tracepoint and static probe";
+	if (summary->totals.counts[EVENT_tracepoint])
+		return "stat";
 	const struct summary_part *threads = part_find(summary, "sched");
 	if (threads) {
 		uint64_t running = rows_get(&threads->rows, 0, "running_ns").number;

@@ -26,9 +26,9 @@ struct sending_totals sending_totals_unpack(const json_t *object)
 	return totals;
 }
 
-void sending_totals_put(struct buf *out, const struct sending_totals *totals)
+void sending_totals_put(struct buf *out, const char *heading, const struct sending_totals *totals)
 {
-	buf_printf(out, "Profiles: %s sent", human_count(totals->sent).text);
+	buf_printf(out, "%s: %s sent", heading, human_count(totals->sent).text);
 	if (totals->waiting)
 		buf_printf(out, ", %s waiting", human_count(totals->waiting).text);
 	if (totals->dropped)

@@ -23,4 +23,4 @@ json_t *sending_totals_pack(const struct sending_totals *totals);
 /* What is absent, or of the wrong type, reads as zero. */
 struct sending_totals sending_totals_unpack(const json_t *object);
 /* Appends a sentence without its full stop, which is safe for a terminal. */
-void sending_totals_put(struct buf *out, const struct sending_totals *totals);
+void sending_totals_put(struct buf *out, const char *heading, const struct sending_totals *totals);

@@ -60,10 +60,10 @@ static bool period_end(struct writer *writer, struct periods *periods, ring_done
 	return true;
 }
 
-static void totals_warn(struct writer *writer, struct periods *periods)
+static void totals_warn(struct writer *writer, struct periods *periods, const char *heading)
 {
 	scoped(buf_deinit) struct buf text = { 0 };
-	sending_totals_put(&text, &periods->totals);
+	sending_totals_put(&text, heading, &periods->totals);
 	writer_warn(writer, "%s", text_string(&text));
 	periods->quiet_until = now_ns() + WARNING_GAP;
 }
@@ -84,11 +84,11 @@ static void sender_hear(struct writer *writer, struct periods *periods)
 			 "the sender has ended%s%s", err ? ": " : "",
 			 err ? tracer_error_message(err) : "");
 		tracer_error_destroy(err);
-		totals_warn(writer, periods);
+		totals_warn(writer, periods, "Profiles, when this problem was seen");
 	} else if (message_is(&message, "totals")) {
 		periods->totals = sending_totals_unpack(message.body);
 		if (*periods->totals.problem && now_ns() >= periods->quiet_until)
-			totals_warn(writer, periods);
+			totals_warn(writer, periods, "Profiles, when this problem was seen");
 	} else if (periods->file_count < PERIOD_FILES) {
 		int fd = fcntl(message_fd(&message, "output", 0), F_DUPFD_CLOEXEC, 0);
 		if (fd >= 0)
@@ -113,9 +113,18 @@ static void periods_poll(struct writer *writer, void *state)
 static void periods_finish(struct writer *writer, void *state, uint64_t time)
 {
 	struct periods *periods = state;
+	const struct sending_totals *totals = &periods->totals;
 	if (!periods->sender_gone &&
 	    !(periods->file_count && period_end(writer, periods, last_period_written)))
 		periods->totals.missed_ns += time - periods->since;
+	/* The last is sent after the trace is closed, and a detached sender has only syslog to
+	 * tell. */
+	if (totals->dropped || totals->missed_ns || *totals->problem)
+		totals_warn(writer, periods, "Profiles, but for the last");
+	else if (!totals->sent && recording_string(writer_recording(writer), "detach"))
+		writer_warn(writer,
+			    "the endpoint had accepted no profile by the recording's end; if "
+			    "the last is lost, the system's log says so");
 }
 
 static void periods_totals(const struct writer *writer, void *state, json_t *fields)

@@ -36,23 +36,30 @@ static bool in_range(const struct heap_state *heap, uint64_t time)
 	return time >= reader_from_ns(heap->reader);
 }
 
-static struct heap_site *site_get(struct heap_state *heap, uint32_t stack)
+static uint64_t site_key(const struct heap_state *heap, uint32_t pid, uint32_t stack)
 {
-	struct heap_site *site = map_get(&heap->sites_by_stack, stack);
+	return heap->by_process ? (uint64_t)pid << 32 | stack : stack;
+}
+
+static struct heap_site *site_get(struct heap_state *heap, uint32_t pid, uint32_t stack)
+{
+	uint64_t key = site_key(heap, pid, stack);
+	struct heap_site *site = map_get(&heap->sites_by_stack, key);
 	if (site)
 		return site;
 	uint32_t caller = stack_skip_allocator(heap->reader, stack);
 	if (caller != stack) {
-		site = site_get(heap, caller);
+		site = site_get(heap, pid, caller);
 	} else if (vec_reserve(&heap->sites, heap->sites.count + 1) &&
 		   (site = calloc(1, sizeof(*site)))) {
 		site->stack = stack;
+		site->pid = heap->by_process ? pid : 0;
 		site->min_size = site->min_lifetime = UINT64_MAX;
 		site->alloc_cpu = site->free_cpu = TRACER_NO_CPU;
 		site->peak_serial = heap->peak_serial;
 		heap->sites.items[heap->sites.count++] = site;
 	}
-	struct map_entry *entry = site ? map_insert(&heap->sites_by_stack, stack) : NULL;
+	struct map_entry *entry = site ? map_insert(&heap->sites_by_stack, key) : NULL;
 	return entry ? entry->pointer = site : NULL;
 }
 
@@ -202,7 +209,7 @@ static bool on_alloc(struct heap_state *heap, const struct tracer_event *event)
 		.addr = alloc->addr,
 		.size = alloc->size,
 		.time = event->time,
-		.site = site_get(heap, (uint32_t)alloc->stack),
+		.site = site_get(heap, event->pid, (uint32_t)alloc->stack),
 		.weight = heap_weight(alloc->size, alloc->interval),
 		.cpu = event->cpu,
 	};
@@ -243,7 +250,8 @@ static void free_count_restated(struct heap_state *heap, const struct process_he
 	struct heap_block block = {
 		.size = freed->size,
 		.time = event->time - freed->lifetime_ns,
-		.site = map_get(&heap->sites_by_stack, freed->stack),
+		.site = map_get(&heap->sites_by_stack,
+				site_key(heap, event->pid, (uint32_t)freed->stack)),
 		.weight = heap_weight(freed->size, freed->interval),
 		.cpu = (uint32_t)freed->alloc_cpu,
 	};
@@ -271,7 +279,7 @@ static void on_free(struct heap_state *heap, const struct tracer_event *event)
 static struct heap_site *sums_change(struct heap_state *heap, const struct tracer_event *event,
 				     uint64_t stack, double allocs, double bytes)
 {
-	struct heap_site *site = site_get(heap, (uint32_t)stack);
+	struct heap_site *site = site_get(heap, event->pid, (uint32_t)stack);
 	struct process_heap *process =
 		site ? map_get_zeroed(&heap->processes, event->pid, sizeof(*process)) : NULL;
 	struct restated *sums =

@@ -13,6 +13,7 @@
 /* Sums are estimates, and exact if every block was recorded. */
 struct heap_site {
 	uint32_t stack; /* From the allocator's caller on. */
+	uint32_t pid;	/* 0 unless the sites are by process. */
 	uint32_t data;	/* For the memory analysis: its data object, or 0. */
 	/* Of what happened in the reader's range. */
 	double allocs, bytes, frees, temporary, migrated;
@@ -40,6 +41,7 @@ struct heap_block {
 /* Zero it and set reader. */
 struct heap_state {
 	const struct tracer_reader *reader;
+	bool by_process; /* Processes that allocate with one stack each get a site. */
 	VEC(struct heap_site *) sites;
 	double start_bytes, held_bytes, peak_bytes;
 	uint64_t peak_time;

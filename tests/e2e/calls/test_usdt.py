@@ -65,7 +65,7 @@ def test_only_the_target_pays_and_only_meanwhile(trace, notes):
             assert (semaphore(target.pid, notes), semaphore(other.pid, notes)) == (1, 0)
             assert tell(target) == tell(other) == "done"
         wait_until(lambda: not semaphore(target.pid, notes), "the semaphore to drop")
-        listed = json.loads(tracectl("events", "-p", target.pid, "python", "--json").stdout)
+        listed = json.loads(tracectl("events", "-p", target.pid, "python:*", "--json").stdout)
     assert [hit["arg0"] for hit in hits(trace, "python:gc__start")] == [0] * 5 + [2] * 3
     assert len(hits(trace, "python:gc__done")) == 8
     declared = {f"usdt:python:{name}" for name in re.findall(r"Name: (\w+)", notes)}
@@ -76,6 +76,7 @@ def test_call_takes_them_from_a_commands_start(trace, notes):
     script = "import sys\nfor _ in range(7): sys.audit('counted')"
     record(trace, "--call", "usdt:python:audit/str0", "--", PYTHON, "-S", "-c", script)
     assert Counter(hit["arg0"] for hit in hits(trace, "python:audit"))["counted"] == 7
+    assert "Next: tracectl report stat" in tracectl("report", "-i", trace).stdout
 
 
 def test_postgres_gives_a_querys_text_only_when_asked(trace):

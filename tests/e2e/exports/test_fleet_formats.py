@@ -92,6 +92,20 @@ def test_otlp_has_a_profile_for_each_process(trace):
     assert (lex.place, lex.object, lex.type) == (("scripted.c", 1), "/bin/scripted", "native")
 
 
+def test_otlp_has_each_processs_heap(tmp_path):
+    script = Script().thread("first").thread("second", tid=20, pid=20)
+    for pid, size in (10, 300), (20, 500):
+        block = {"stack": ["main", "keep"], "addr": 0x1000, "size": size, "interval": 1}
+        script.add("alloc", MS, tid=pid, pid=pid, **block)
+    profiles = otlp.profiles(export(script.write(tmp_path / "two.trc"), "otlp", "-m", "live"))
+    assert [
+        (p.resource["service.name"], p.resource["process.pid"], p.weights) for p in profiles
+    ] == [
+        ("first", 10, {"main;keep": 300}),
+        ("second", 20, {"main;keep": 500}),
+    ]
+
+
 def test_otlp_of_other_measures_and_a_window(trace):
     (live,) = otlp.profiles(export(trace, "otlp", "-m", "live"))
     assert (live.type, live.weights) == (("inuse_space", "bytes"), {"main;keep": 300})

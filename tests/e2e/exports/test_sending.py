@@ -4,6 +4,7 @@ import collections
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import ssl
@@ -39,10 +40,11 @@ def sender_to(server):
 
 
 @contextlib.contextmanager
-def detached(directory, server, *args, command=SPIN):
+def detached(directory, server, *args, command=SPIN, period="100ms"):
     """Gives the daemon, on which "web" sends to the server. Its .totals() are the sender's."""
     with daemon(directory) as tracerd, running(*command) as target:
-        options = ["-p", target.pid, "--detach", "web", "--otlp", server.url, *QUICK, *args]
+        options = ["-p", target.pid, "--detach", "web", "--otlp", server.url, *args]
+        options += ["-e", "cpu", "--otlp-period", period]
         tracectl("record", *options, env=tracerd.env)
         tracerd.totals = lambda: listed(tracerd)["web"]["otlp"]
         tracerd.sender = sender_to(server)
@@ -101,8 +103,16 @@ def test_a_stuck_endpoint_costs_counted_profiles_and_not_the_recording(tmp_path,
             server.answering.set()
             assert "DROPPED" in stop(tracerd)
     info = report(trace, "info")
-    assert info["complete"] and not info["lost"] and "DROPPED" in "".join(info["warnings"])
+    assert info["complete"] and not info["lost"]
+    assert re.search("but for the last: .* DROPPED", info["warnings"][-1])
     assert otlp.total(accepted(server)) < sampled(trace)
+
+
+def test_a_short_recording_says_that_no_profile_has_arrived(tmp_path, trace):
+    with otlp.endpoint(listening=False) as server:
+        with detached(tmp_path, server, "-o", trace, period="60s") as tracerd:
+            stop(tracerd)
+    assert "had accepted no profile" in "".join(report(trace, "info")["warnings"])
 
 
 def test_a_stuck_sender_leaves_a_counted_gap_and_a_dead_one_is_shown(tmp_path):
