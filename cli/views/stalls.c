@@ -15,7 +15,8 @@ static struct tracer_error *stalls_run(struct tracer_reader *reader, const json_
 	if (!rows->count)
 		rows_note(rows,
 			  "No thread was seen to wait for work, in epoll, poll, accept or the "
-			  "like; `report waits` and `report flat` cover such threads.");
+			  "like, which needs -e syscalls; `report waits` and `report flat` cover "
+			  "the others.");
 	return rows_error(rows);
 }
 

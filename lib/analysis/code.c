@@ -68,13 +68,31 @@ static bool is_python_library(const char *file)
 	       !strncmp(file, "<frozen ", strlen("<frozen "));
 }
 
+/* By its package. Other packages' paths start with a domain, such as go.uber.org/zap. */
+static bool is_go_library(const char *function, const char *file)
+{
+	static const char roots[] = " archive bufio bytes compress container context crypto "
+				    "database encoding errors fmt "
+				    "go hash html image io iter log maps math mime net os path "
+				    "reflect regexp slices sort "
+				    "strconv strings sync text unicode vendor ";
+	const char *suffix = strrchr(file, '.') ?: "";
+	char word[16];
+	int size = (int)strcspn(function, "./");
+	if ((strcmp(suffix, ".go") != 0 && strcmp(suffix, ".s") != 0) ||
+	    snprintf(word, sizeof(word), " %.*s ", size, function) >= (int)sizeof(word))
+		return false;
+	return strstr(roots, word) &&
+	       (function[size] == '/' || function[strcspn(function, "/([")] != '/');
+}
+
 enum code_origin code_origin(const struct tracer_reader *reader, struct code code)
 {
 	/* clang-format off */
 	static const char *const objects[] = {
 		"libc.so*", "libc-*", "libpthread*", "libstdc++*", "libgcc_s*", "ld-linux*",
 		"ld-musl*", "[vdso]", "libjvm.so", "libjava.so", "libjli.so", "libnio.so",
-		"libnet.so", "libuv.so*", "libnode.so*", "libffi.so*", NULL,
+		"libnet.so", "libuv.so*", "libnode.so*", "libffi.so*", "node", NULL,
 	};
 	static const char *const functions[] = {
 		"_start", "runtime.*", "runtime/*", "syscall.*", "internal/*", "sync.*", "time.*",
@@ -89,6 +107,7 @@ enum code_origin code_origin(const struct tracer_reader *reader, struct code cod
 	const char *file = reader_string(reader, code.frame->names[code.name_index].file);
 	if (name_match(basename(reader_string(reader, code.frame->object)), objects) >= 0 ||
 	    name_match(code_function(reader, code), functions) >= 0 || is_python_library(file) ||
+	    is_go_library(code_function(reader, code), file) ||
 	    is_python_library(reader_string(reader, code.frame->object)) ||
 	    !strncmp(file, "node:", strlen("node:")))
 		return CODE_RUNTIME;
@@ -186,7 +205,8 @@ struct code code_telling(const struct tracer_reader *reader, uint32_t stack)
 		enum code_origin origin = code_origin(reader, code);
 		if (origin == CODE_PROGRAM)
 			return code;
-		if (origin > best_origin) {
+		if (origin > best_origin ||
+		    (origin == best_origin && !code_is_named(best) && code_is_named(code))) {
 			best = code;
 			best_origin = origin;
 		}

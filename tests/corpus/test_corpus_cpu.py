@@ -2,8 +2,9 @@
 
 import time
 
-from support.corpus import quick
+from support.corpus import PROGRAMS, go_service, node_service, quick
 from support.harness import redis, run
+from support.servers import get
 
 
 @quick
@@ -21,3 +22,20 @@ def test_an_idle_redis_has_no_findings_and_says_so(case):
         time.sleep(1)
     case.expect_healthy()
     assert case.crowded or case.text.startswith("No findings")
+
+
+def ask_for_a_second(case, server, path):
+    with case.recording(server):
+        end = time.monotonic() + 1
+        while time.monotonic() < end:
+            get(server.url + path)
+
+
+def test_go_compiles_a_pattern_in_each_request(case):
+    ask_for_a_second(case, case.start(go_service(PROGRAMS / "bank.go", "fine")), "/validate")
+    case.expect("cpu", "main.validate used", "mostly in regexp.MustCompile")
+
+
+def test_node_hashes_passwords_on_its_event_loop(case):
+    ask_for_a_second(case, case.start(node_service(PROGRAMS / "gateway.js")), "/login")
+    case.expect("cpu", "hashPassword < ", "mostly in pbkdf2Sync")

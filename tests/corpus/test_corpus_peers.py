@@ -66,6 +66,24 @@ def test_go_calls_a_slow_service(case):
     case.expect("slow_peer", address)
 
 
+def test_go_queues_for_its_one_connection_to_a_peer(case):
+    address = case.start(slow_peer())
+    server = case.start(go_service(PROGRAMS / "bank.go", "fine", f"http://{address}"))
+    load(case, server, "/narrow", clients=6)
+    case.expect("lock", "connection of the HTTP client in main.askInTurn")
+
+
+def test_a_rare_stall_is_no_wait_for_work_without_requests_recorded(case):
+    server = case.start(node_service(PROGRAMS / "gateway.js"))
+    with case.recording(server, "-e", "cpu,sched", "-F", 99):
+        get(server.url + "/await")
+        time.sleep(4)
+    first = report(case.trace, "waits", "--idle-last")["rows"][0]
+    assert "awaitWorker" in first["stack"]
+    cause = report(case.trace, "waits", "--by", "cause")["rows"][0]
+    assert (cause["cause"], cause["idle"]) == ("futex, in awaitWorker", False)
+
+
 def test_node_calls_a_slow_service(case):
     address = case.start(slow_peer())
     server = case.start(node_service(PROGRAMS / "gateway.js", f"http://{address}"))

@@ -14,6 +14,7 @@ bool stack_is_parked(const struct tracer_reader *reader, uint32_t stack)
 		"java.util.concurrent.ThreadPoolExecutor.getTask",
 		"java.util.concurrent.ForkJoinPool.awaitWork",
 		"tokio::runtime::scheduler::multi_thread::worker::Context::park*",
+		"uv_cond_wait", /* Node's pools. */
 		NULL,
 	};
 	return stack_match(reader, stack, functions) >= 0;

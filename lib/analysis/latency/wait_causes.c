@@ -78,7 +78,7 @@ static struct tracer_error *cause_add(void *arg, const struct wait_group *group)
 	struct cause *cause = &causes->all.items[id - 1];
 	cause->idle = idle;
 	cause->holds_up |=
-		!idle && (span->in_request || span->reason || purpose.kind == PURPOSE_LOCK);
+		!idle && (purpose.serves || span->reason || purpose.kind == PURPOSE_LOCK);
 	cause->count += MAX(group->count, 1);
 	cause->total_ns += group->total_ns;
 	cause->max_ns = MAX(cause->max_ns, MIN(group->max_ns, group->total_ns));

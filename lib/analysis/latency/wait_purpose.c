@@ -54,10 +54,39 @@ static const struct waiting_function functions[] = {
 static const struct waiting_function monitor = { "", PURPOSE_LOCK, "monitor", true };
 static const struct waiting_function python_lock = { "", PURPOSE_LOCK, "lock", true };
 
+/* They call the program's code, and have returned before a response is streamed. */
+static const char *const dispatchers[] = {
+	"*dispatch_request", /* Flask */
+	"*_get_response",    /* Django */
+	"*do_GET",	     /* Python's http.server, and WEBrick */
+	"*do_POST",
+	"*.servlet.http.HttpServlet.service",
+	"com.sun.net.httpserver.Filter$Chain.doFilter",
+	"io.grpc.stub.ServerCalls$UnaryServerCallHandler*",
+	"*process_action",   /* Rails */
+	"parserOnIncoming",  /* Node */
+	"ap_invoke_handler", /* Apache */
+	"exec_simple_query", /* Postgres */
+	"exec_execute_message",
+	"mysql_execute_command*",
+	"processCommand", /* Redis */
+};
+
 enum {
 	NO_MATCH = ARRAY_SIZE(functions),
 	IN_PYTHON_CODE,
 };
+
+#define IN_HANDLER (1u << 31) /* Beside a function's index, in struct purposes. */
+
+bool stack_is_in_handler(const struct tracer_reader *reader, uint32_t stack)
+{
+	code_for_each(reader, stack, code)
+		for (size_t i = 0; i < ARRAY_SIZE(dispatchers); i++)
+			if (!fnmatch(dispatchers[i], code_function(reader, code), 0))
+				return true;
+	return false;
+}
 
 static bool text_ends_with(const char *text, const char *end)
 {
@@ -120,13 +149,9 @@ static struct purpose purpose_from(const struct waiting_function *function, uint
 	return (struct purpose){ function->kind, callers, function->noun, function->futex_is_lock };
 }
 
-struct purpose purpose_of(struct purposes *purposes, const struct tracer_reader *reader,
-			  const struct wait_span *span)
+static struct purpose purpose_settle(const struct tracer_reader *reader,
+				     const struct wait_span *span, uint32_t index, uint32_t callers)
 {
-	struct map_entry unkept = { 0 };
-	struct map_entry *known = map_insert(&purposes->known, span->stack) ?: &unkept;
-	known->value = known->value ?: stack_search(reader, span->stack) + 1;
-	uint32_t index = (uint32_t)(known->value - 1), callers = (uint32_t)(known->value >> 32);
 	unsigned traits = span->syscall ? syscall_info_or_opaque(span->syscall - 1)->traits : 0;
 	bool in_java_lock = index < ARRAY_SIZE(functions) &&
 			    functions[index].kind == PURPOSE_LOCK &&
@@ -146,6 +171,21 @@ struct purpose purpose_of(struct purposes *purposes, const struct tracer_reader 
 				 span->stack };
 }
 
+struct purpose purpose_of(struct purposes *purposes, const struct tracer_reader *reader,
+			  const struct wait_span *span)
+{
+	struct map_entry unkept = { 0 };
+	struct map_entry *known = map_insert(&purposes->known, span->stack) ?: &unkept;
+	if (!known->value)
+		known->value = (stack_search(reader, span->stack) + 1) |
+			       (stack_is_in_handler(reader, span->stack) ? IN_HANDLER : 0);
+	struct purpose purpose =
+		purpose_settle(reader, span, ((uint32_t)known->value & ~IN_HANDLER) - 1,
+			       (uint32_t)(known->value >> 32));
+	purpose.serves = span->in_request || known->value & IN_HANDLER;
+	return purpose;
+}
+
 void purposes_deinit(struct purposes *purposes)
 {
 	map_deinit(&purposes->known);
@@ -157,7 +197,7 @@ bool wait_is_idle(const struct tracer_reader *reader, struct purpose purpose,
 	if (purpose.kind == PURPOSE_LOCK || span->owner_tid || span->reason)
 		return false;
 	return stack_is_parked(reader, span->stack) ||
-	       (!span->in_request && span->syscall &&
+	       (!purpose.serves && span->syscall &&
 		syscall_has(span->syscall - 1, TRAIT_IDLE | TRAIT_FUTEX));
 }
 

@@ -15,6 +15,7 @@ struct purpose {
 	uint32_t callers;   /* The stack outside the functions that lock or sleep. */
 	const char *noun;   /* For a lock: "mutex", "row lock". */
 	bool futex_is_lock; /* Else the futex, if any, is the thread's own. */
+	bool serves; /* The thread was at a request, by its sockets or by its framework's frames. */
 };
 
 /* The answers so far, by stack. A zeroed one is empty. */
@@ -25,6 +26,9 @@ struct purposes {
 struct purpose purpose_of(struct purposes *purposes, const struct tracer_reader *reader,
 			  const struct wait_span *span);
 void purposes_deinit(struct purposes *purposes);
+
+/* Whether a known framework or database has called the code for a request. */
+bool stack_is_in_handler(const struct tracer_reader *reader, uint32_t stack);
 
 /* Whether the thread was waiting for work. */
 bool wait_is_idle(const struct tracer_reader *reader, struct purpose purpose,

@@ -76,17 +76,23 @@ static const char *waker_title(const struct waits *waits, const struct wait_span
 	return waker && !strcmp(waker->comm, span->waker_comm) ? task_title(waker) : NULL;
 }
 
+/* A hold-up this long is what a ring is kept for, however little of its time it took. */
+#define RARE_STALL_NS (10 * MSEC)
+
 /* For WAITS_IDLE_LAST: the higher, the likelier that the group explains slowness. */
 static unsigned group_interest(struct waits *waits, const struct wait_group *group)
 {
-	if (group->total_ns < waits->window_ns / 100)
-		return 0;
 	const struct wait_span *span = &group->span;
-	if (span->owner_tid || span->holder.type ||
-	    purpose_of(&waits->purposes, waits->reader, span).kind == PURPOSE_LOCK)
-		return 5;
-	if (span->in_request && !stack_is_parked(waits->reader, span->stack))
-		return 4;
+	bool is_slight = group->total_ns < waits->window_ns / 100;
+	if (is_slight && MIN(group->max_ns, group->total_ns) < RARE_STALL_NS)
+		return 0;
+	struct purpose purpose = purpose_of(&waits->purposes, waits->reader, span);
+	if (span->owner_tid || span->holder.type || purpose.kind == PURPOSE_LOCK)
+		return is_slight ? 3 : 5;
+	if (purpose.serves && !stack_is_parked(waits->reader, span->stack))
+		return is_slight ? 3 : 4;
+	if (is_slight)
+		return 0;
 	bool unneeded =
 		span->ender == ENDER_NOBODY || (span->ender == ENDER_INTERRUPT && span->futex);
 	if ((unneeded && syscall_has(span->syscall - 1, TRAIT_IDLE | TRAIT_FUTEX)) ||

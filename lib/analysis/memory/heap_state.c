@@ -239,7 +239,9 @@ static void free_count(struct heap_state *heap, const struct heap_block *block,
 	site->migrated += placed && event->cpu != block->cpu ? block->weight : 0;
 	site->same_free_cpu += placed && event->cpu == site->free_cpu;
 	site->free_cpu = event->cpu;
-	site_lifetime(site, block->weight, event->time - MIN(block->time, event->time));
+	uint64_t lifetime = event->time - MIN(block->time, event->time);
+	site->freed_byte_ns += block->weight * (double)block->size * (double)lifetime;
+	site_lifetime(site, block->weight, lifetime);
 }
 
 /* Of a block from before the checkpoint at which reading began. */
@@ -429,6 +431,9 @@ static double growth_until(const struct heap_state *heap, const struct heap_site
 	double growth = growth_sustained(&site->growth, busy_time, bytes);
 	/* Where sampled blocks come and go, the estimate wanders: allow two standard deviations. */
 	double turnover = MIN(bytes, site->bytes - bytes);
+	/* Temporaries come and go too fast to be much of what is live. Twice their mean will do. */
+	if (!site->has_flows && heap->busy_time)
+		turnover = MIN(turnover, 2 * site->freed_byte_ns / (double)heap->busy_time);
 	if (heap->interval > 1 && turnover > 0)
 		growth -= 2 * sqrt(turnover * (double)heap->interval);
 	return MAX(growth, 0);

@@ -28,6 +28,7 @@ struct heap_site {
 	const struct heap_block *previous; /* The latest, while it lives. */
 	uint32_t alloc_cpu, free_cpu;
 	uint64_t peak_serial;
+	double freed_byte_ns; /* Each freed block's size times its life. */
 	struct growth growth;
 };
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"regexp"
 	"sync"
 	"time"
 )
@@ -48,6 +49,21 @@ func askPeer(writer http.ResponseWriter, _ *http.Request) {
 	}
 }
 
+var narrowClient = http.Client{Transport: &http.Transport{MaxConnsPerHost: 1}}
+
+func askInTurn(writer http.ResponseWriter, _ *http.Request) {
+	if response, err := narrowClient.Get(os.Args[3]); err == nil {
+		io.Copy(writer, response.Body)
+		response.Body.Close()
+	}
+}
+
+func validate(http.ResponseWriter, *http.Request) {
+	for i := 0; i < 200; i++ {
+		regexp.MustCompile(`^([a-z0-9._]{1,40})@([a-z]{2,20}\.)+[a-z]{2,6}$`)
+	}
+}
+
 func awaitApproval(http.ResponseWriter, *http.Request) {
 	<-make(chan bool)
 }
@@ -69,6 +85,8 @@ func main() {
 	http.HandleFunc("/limited", waitForQuota)
 	http.HandleFunc("/events", streamEvents)
 	http.HandleFunc("/remote", askPeer)
+	http.HandleFunc("/narrow", askInTurn)
+	http.HandleFunc("/validate", validate)
 	http.HandleFunc("/stuck", awaitApproval)
 	panic(http.ListenAndServe("127.0.0.1:"+os.Args[1], nil))
 }

@@ -2,6 +2,11 @@
 #include "analysis/findings/costs.h"
 #include "analysis/latency/sampled_pauses.h"
 
+/* The member of a cost's user[]. */
+enum {
+	IS_SAMPLED,
+};
+
 struct collections {
 	struct marked_stacks marked;
 	struct costs pauses; /* By the index of the process. */
@@ -22,8 +27,10 @@ static struct tracer_error *sampled_add(struct diagnosis *diagnosis, void *state
 		return NULL;
 	*running = (struct sampled_pause){ 0 };
 	struct cost *cost = costs_get(&((struct collections *)state)->pauses, task->process->index);
-	return cost ? cost_add(cost, task, pause.start_ns, pause.end_ns, pause.cpu_ns, pause.stack)
-		    : tracer_error_nomem();
+	if (!cost)
+		return tracer_error_nomem();
+	cost->user[IS_SAMPLED] = true;
+	return cost_add(cost, task, pause.start_ns, pause.end_ns, pause.cpu_ns, pause.stack);
 }
 
 static struct tracer_error *told_add(struct collections *collections,
@@ -58,10 +65,12 @@ static struct tracer_error *collections_finish(struct diagnosis *diagnosis, void
 		struct finding finding = finding_of_cost("gc", "report pauses", cost);
 		bool has_code = cost_stack(diagnosis, cost);
 		finding.explains = "cpu";
-		TRY(finding_add(diagnosis, &finding, "the garbage collector paused %s for %s%s%s",
+		TRY(finding_add(diagnosis, &finding, "the garbage collector paused %s for %s%s%s%s",
 				cost->tid ? cost_who(diagnosis, cost)
 					  : diagnosis_printf(diagnosis, "pid %u", cost->pid),
-				cost_time(diagnosis, cost), has_code ? ", set off by " : "",
+				cost_time(diagnosis, cost),
+				cost->user[IS_SAMPLED] ? " of CPU time" : "",
+				has_code ? ", set off by " : "",
 				has_code ? cost_code(diagnosis, cost) : ""));
 	}
 	return NULL;

@@ -122,6 +122,8 @@ static struct code stack_find(const struct tracer_reader *reader, uint32_t stack
 /* Time by function: that in it or in libraries below it, and that with all of its callees. */
 struct function_times {
 	struct map self, cumulative;
+	struct map
+		scripted; /* Of a script's function: that in it or in any native code below it. */
 	struct map counted_in; /* The last stack in which it was, so that recursion counts once. */
 };
 
@@ -129,6 +131,7 @@ static void function_times_deinit(struct function_times *times)
 {
 	map_deinit(&times->self);
 	map_deinit(&times->cumulative);
+	map_deinit(&times->scripted);
 	map_deinit(&times->counted_in);
 }
 
@@ -140,12 +143,22 @@ static bool time_add(struct map *times, struct code code, uint64_t ns)
 	return entry;
 }
 
+static struct code script_find(const struct tracer_reader *reader, uint32_t stack)
+{
+	code_for_each(reader, stack, code)
+		if (code.frame->flags & FRAME_SOURCE && code_origin(reader, code) == CODE_PROGRAM)
+			return code;
+	return (struct code){ 0 };
+}
+
 static bool functions_weigh(const struct tracer_reader *reader, const struct map *stacks,
 			    struct function_times *times)
 {
 	map_for_each(stacks, entry) {
+		struct code script = script_find(reader, (uint32_t)entry->key);
 		if (!time_add(&times->self, code_telling(reader, (uint32_t)entry->key),
-			      entry->value))
+			      entry->value) ||
+		    (script.stack && !time_add(&times->scripted, script, entry->value)))
 			return false;
 		code_for_each(reader, (uint32_t)entry->key, code) {
 			struct map_entry *last =
@@ -166,6 +179,11 @@ static uint64_t function_choose(const struct diagnosis *diagnosis, const struct 
 	map_for_each(&times->self, entry)
 		if (!top.used || entry->value > top.value)
 			top = *entry;
+	/* One call of a script's may be spread over many of a native library's functions. */
+	uint64_t native_ns = top.value;
+	map_for_each(&times->scripted, entry)
+		if (entry->value >= 2 * native_ns && entry->value > top.value)
+			top = *entry;
 	if (percent_of(top.value, cost->total_ns) >= SELF_PERCENT)
 		return top.key;
 	code_for_each(diagnosis->reader, cost_stack(diagnosis, cost), code)
@@ -174,6 +192,31 @@ static uint64_t function_choose(const struct diagnosis *diagnosis, const struct 
 			       cost->total_ns) >= CUMULATIVE_PERCENT)
 			return code_identity(code);
 	return top.key;
+}
+
+/* The function of the runtime that it calls, if that has over half of its time. */
+static const char *callee_describe(struct diagnosis *diagnosis, const struct map *stacks,
+				   uint64_t function, uint64_t total_ns)
+{
+	const struct tracer_reader *reader = diagnosis->reader;
+	scoped(map_deinit) struct map times = { 0 };
+	map_for_each(stacks, entry) {
+		struct code callee = { 0 };
+		code_for_each(reader, (uint32_t)entry->key, code) {
+			if (code_identity(code) == function)
+				break;
+			callee = code;
+		}
+		if (!callee.stack || !code_is_named(callee) ||
+		    code_origin(reader, callee) != CODE_RUNTIME ||
+		    !time_add(&times, callee, entry->value) ||
+		    map_find(&times, code_identity(callee))->value <= total_ns / 2)
+			continue;
+		scoped(buf_deinit) struct buf name = { 0 };
+		code_put(&name, reader, callee);
+		return diagnosis_printf(diagnosis, ", mostly in %s", text_string(&name));
+	}
+	return "";
 }
 
 static struct tracer_error *usage_report(struct diagnosis *diagnosis, const struct cost *cost,
@@ -200,12 +243,13 @@ static struct tracer_error *usage_report(struct diagnosis *diagnosis, const stru
 	struct finding finding = finding_of_cost("cpu", "report tree", cost);
 	finding.impact_ns = map_find(&times.cumulative, function)->value;
 	finding.longest_ns = in_bursts ? MIN(cost->longest_ns, finding.impact_ns) : 0;
-	return finding_add(diagnosis, &finding, "%s used %s of CPU, %.0f%% of %s's %s",
+	return finding_add(diagnosis, &finding, "%s used %s of CPU, %.0f%% of %s's %s%s",
 			   text_string(&code), human_duration(finding.impact_ns).text,
 			   percent_of(finding.impact_ns, cost->total_ns), program,
 			   in_bursts ? diagnosis_printf(diagnosis, "bursts, which lasted up to %s",
 							human_duration(cost->longest_ns).text)
-				     : "CPU time");
+				     : "CPU time",
+			   callee_describe(diagnosis, &within.stacks, function, finding.impact_ns));
 }
 
 static struct tracer_error *cpu_finish(struct diagnosis *diagnosis, void *state)

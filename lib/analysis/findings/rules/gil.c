@@ -6,6 +6,8 @@
 #include "format/marks.h"
 #include "text/units.h"
 
+#define LEAST_HOLDER_PERCENT 10
+
 struct gil {
 	struct marked_stacks marked;
 	struct costs waited, held; /* By the index of the process. */
@@ -85,6 +87,8 @@ static const char *holder_describe(struct diagnosis *diagnosis, const struct cos
 		if (entry->key &&
 		    code_identity(code_telling(reader, (uint32_t)entry->key)) == function)
 			within_ns += entry->value;
+	if (percent_of(within_ns, held->total_ns) < LEAST_HOLDER_PERCENT)
+		return "; no one function held it for much of the time";
 	return diagnosis_printf(diagnosis, "; %s held it %.0f%% of the time",
 				diagnosis_code(diagnosis, usual),
 				percent_of(within_ns, held->total_ns));

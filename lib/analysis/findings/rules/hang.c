@@ -3,8 +3,6 @@
  * see it answered. Here a handler is known by its framework's frames, or by the connections on
  * which the kernel says that an answer is overdue.
  */
-#include <fnmatch.h>
-
 #include "analysis/code.h"
 #include "analysis/findings/costs.h"
 #include "analysis/findings/pending.h"
@@ -13,24 +11,6 @@
 #include "text/units.h"
 
 #define LEAST_HANG_NS (400 * MSEC)
-
-/* They call the program's code, and have returned before a response is streamed. */
-static const char *const dispatchers[] = {
-	"*dispatch_request", /* Flask */
-	"*_get_response",    /* Django */
-	"*do_GET",	     /* Python's http.server, and WEBrick */
-	"*do_POST",
-	"*.servlet.http.HttpServlet.service",
-	"com.sun.net.httpserver.Filter$Chain.doFilter",
-	"io.grpc.stub.ServerCalls$UnaryServerCallHandler*",
-	"*process_action",   /* Rails */
-	"parserOnIncoming",  /* Node */
-	"ap_invoke_handler", /* Apache */
-	"exec_simple_query", /* Postgres */
-	"exec_execute_message",
-	"mysql_execute_command*",
-	"processCommand", /* Redis */
-};
 
 static const char *const go_handlers[] = { "net/http.serverHandler.ServeHTTP", NULL };
 static const char *const go_clients[] = {
@@ -200,15 +180,6 @@ static struct tracer_error *hang_thread_end(struct diagnosis *diagnosis, void *s
 	return vec_push(&hangs->stuck, *thread) ? NULL : tracer_error_nomem();
 }
 
-static bool is_in_handler(const struct tracer_reader *reader, uint32_t stack)
-{
-	code_for_each(reader, stack, code)
-		for (size_t i = 0; i < ARRAY_SIZE(dispatchers); i++)
-			if (!fnmatch(dispatchers[i], code_function(reader, code), 0))
-				return true;
-	return false;
-}
-
 struct hang {
 	enum hang_type type;
 	uint32_t stack, file, request;
@@ -256,7 +227,7 @@ static struct tracer_error *thread_judge(struct diagnosis *diagnosis, struct han
 		thread->start_ns,
 		thread->end_ns,
 		1,
-		is_in_handler(reader, thread->stack),
+		stack_is_in_handler(reader, thread->stack),
 	};
 	bool may_idle = !hang.type && syscall_has(thread->syscall - 1, TRAIT_IDLE);
 	if (thread->request) {
@@ -292,16 +263,6 @@ static struct tracer_error *thread_judge(struct diagnosis *diagnosis, struct han
 	return hang_charge(diagnosis, hangs, task, &hang);
 }
 
-static uint32_t stack_outside_client(const struct tracer_reader *reader, uint32_t stack)
-{
-	code_for_each(reader, stack, code)
-		if (code_origin(reader, code) == CODE_PROGRAM &&
-		    fnmatch("@(net|net/http|database/sql).*", code_function(reader, code),
-			    FNM_EXTMATCH))
-			return code.stack;
-	return stack;
-}
-
 /* Handlers of WebSockets and of streams wait for good too, but they have sent something. */
 static struct tracer_error *tasks_judge(struct diagnosis *diagnosis, struct hangs *hangs,
 					const struct hang_tasks *tasks)
@@ -330,7 +291,6 @@ static struct tracer_error *tasks_judge(struct diagnosis *diagnosis, struct hang
 	} else if (asks && pending.peer) {
 		hang.type = HANG_ON_PEER;
 		hang.file = pending.peer->name;
-		hang.stack = stack_outside_client(reader, hang.stack);
 	} else if (!pending.never_answered) {
 		return NULL;
 	}

@@ -24,7 +24,10 @@ enum {
 	NOUN,	    /* Of the lock; 0 for a sleep. */
 };
 
-static const char channel[] = "channel";
+static const char channel[] = "channel", http_connection[] = "connection of the HTTP client";
+/* stack_match() would take the star of a method's receiver for a wildcard. */
+static const char awaits_connection[] = "net/http.(*Transport).getConn";
+static const char dials[] = "net/http.(*Transport).dialConnFor";
 static const char *const handlers[] = {
 	"net/http.serverHandler.ServeHTTP",
 	"google.golang.org/grpc.(*",
@@ -53,6 +56,14 @@ static void task_waits_deinit(void *state)
 	map_deinit(&waits->previous_times);
 }
 
+static bool stack_has(const struct tracer_reader *reader, uint32_t stack, const char *function)
+{
+	code_for_each(reader, stack, code)
+		if (!strcmp(code_function(reader, code), function))
+			return true;
+	return false;
+}
+
 static struct tracer_error *task_waits_list(struct diagnosis *diagnosis, struct task_waits *waits,
 					    const struct tracer_event *event)
 {
@@ -75,6 +86,8 @@ static struct tracer_error *task_waits_list(struct diagnosis *diagnosis, struct 
 	if (in_handler && purpose.kind == PURPOSE_OTHER &&
 	    !strncmp(doing, "chan ", strlen("chan ")))
 		purpose = (struct purpose){ PURPOSE_LOCK, purpose.callers, channel };
+	if (stack_has(diagnosis->reader, purpose.callers, awaits_connection))
+		purpose = (struct purpose){ PURPOSE_LOCK, purpose.callers, http_connection };
 	bool held_up =
 		purpose.kind == PURPOSE_LOCK || (purpose.kind == PURPOSE_SLEEP && in_handler);
 	uint64_t function = code_telling_identity(diagnosis->reader, purpose.callers);
@@ -152,6 +165,20 @@ static bool is_streaming(const struct task_waits *waits, const struct cost *cost
 	return (!noun || noun == channel) && (!answered || answered->value < cost->total_ns / 4);
 }
 
+/* Those that want a new connection wait in the same place as those at the pool's limit. */
+static bool is_dialling(const struct diagnosis *diagnosis, const struct task_waits *waits,
+			const struct cost *waited)
+{
+	uint64_t dialling_ns = 0;
+	costs_for_each(&waits->others, other) {
+		map_for_each(&other->stacks, entry)
+			if (other->pid == waited->pid &&
+			    stack_has(diagnosis->reader, (uint32_t)entry->key, dials))
+				dialling_ns += entry->value;
+	}
+	return 2 * dialling_ns >= waited->total_ns / MAX(waited->user[MOST_WAITERS], 1);
+}
+
 /* The length of "main.(*Cache)." in a method's name, or 0. */
 static size_t receiver_size(const char *name)
 {
@@ -163,7 +190,7 @@ static size_t receiver_size(const char *name)
 static bool may_hold(const struct task_waits *waits, const struct tracer_reader *reader,
 		     uint32_t stack, const char *waiter)
 {
-	size_t receiver = strstr(waiter, "database/sql.") ? 0 : receiver_size(waiter);
+	size_t receiver = receiver_size(waiter);
 	code_for_each(reader, stack, code)
 		if (map_find(&waits->lockers, code_identity(code)) ||
 		    (receiver && !strncmp(code_function(reader, code), waiter, receiver)))
@@ -202,6 +229,8 @@ static struct tracer_error *task_waits_finish(struct diagnosis *diagnosis, void 
 		if (cost->user[LISTS] < LEAST_LISTS || is_streaming(waits, cost))
 			continue;
 		const char *noun = (const char *)cost->user[NOUN];
+		if (noun == http_connection && is_dialling(diagnosis, waits, cost))
+			continue;
 		uint64_t at_us = howmany(
 			cost->user[BUSIEST_NS] - tracer_reader_start_ns(diagnosis->reader), USEC);
 		const char *evidence =
@@ -213,13 +242,14 @@ static struct tracer_error *task_waits_finish(struct diagnosis *diagnosis, void 
 		finding.tid = 0;
 		finding.longest_ns = 0; /* One sighting does not say how long a wait was. */
 		finding.explains = noun && noun != channel ? "sleep" : NULL;
-		TRY(finding_add(diagnosis, &finding,
-				"tasks of %s (pid %u)%s %s about %s%s%s in %s%s",
-				cost_process(diagnosis, cost), cost->pid,
-				cost->user[MOST_WAITERS] > 1 ? most : "", noun ? "waited" : "slept",
-				human_duration(cost->total_ns).text, noun ? " for a " : "",
-				noun ?: "", cost_code(diagnosis, cost),
-				noun ? holder_describe(diagnosis, waits, cost) : ""));
+		TRY(finding_add(
+			diagnosis, &finding, "tasks of %s (pid %u)%s %s about %s%s%s in %s%s",
+			cost_process(diagnosis, cost), cost->pid,
+			cost->user[MOST_WAITERS] > 1 ? most : "", noun ? "waited" : "slept",
+			human_duration(cost->total_ns).text, noun ? " for a " : "", noun ?: "",
+			cost_code(diagnosis, cost),
+			noun && noun != http_connection ? holder_describe(diagnosis, waits, cost)
+							: ""));
 	}
 	return NULL;
 }
