@@ -107,11 +107,10 @@ enum code_origin code_origin(const struct tracer_reader *reader, struct code cod
 	const char *file = reader_string(reader, code.frame->names[code.name_index].file);
 	if (name_match(basename(reader_string(reader, code.frame->object)), objects) >= 0 ||
 	    name_match(code_function(reader, code), functions) >= 0 || is_python_library(file) ||
-	    is_go_library(code_function(reader, code), file) ||
 	    is_python_library(reader_string(reader, code.frame->object)) ||
 	    !strncmp(file, "node:", strlen("node:")))
 		return CODE_RUNTIME;
-	return CODE_PROGRAM;
+	return is_go_library(code_function(reader, code), file) ? CODE_LIBRARY : CODE_PROGRAM;
 }
 
 /* The length of a leading part whose brackets enclose nothing, such as "operator<<"; or 0. */

@@ -43,6 +43,7 @@ enum code_origin {
 	CODE_MISSING, /* "[truncated]" */
 	CODE_KERNEL,
 	CODE_RUNTIME, /* libc, or a language's standard library, which most stacks go through. */
+	CODE_LIBRARY, /* Go's standard packages, which tell more than its runtime. */
 	CODE_PROGRAM,
 };
 

@@ -15,6 +15,7 @@
 #define SELF_PERCENT 30
 #define CUMULATIVE_PERCENT 40
 #define FUNCTIONS_NAMED 3
+#define JAVA_GLUE "java.lang.invoke."
 
 struct usage_by_pace {
 	struct cost all, bursts;
@@ -194,7 +195,7 @@ static uint64_t function_choose(const struct diagnosis *diagnosis, const struct 
 	return top.key;
 }
 
-/* The function of the runtime that it calls, if that has over half of its time. */
+/* The function of the language's own library that it calls, if that has over half of its time. */
 static const char *callee_describe(struct diagnosis *diagnosis, const struct map *stacks,
 				   uint64_t function, uint64_t total_ns)
 {
@@ -205,10 +206,12 @@ static const char *callee_describe(struct diagnosis *diagnosis, const struct map
 		code_for_each(reader, (uint32_t)entry->key, code) {
 			if (code_identity(code) == function)
 				break;
-			callee = code;
+			/* Java links many a call through these. */
+			if (strncmp(code_function(reader, code), JAVA_GLUE, strlen(JAVA_GLUE)) != 0)
+				callee = code;
 		}
-		if (!callee.stack || !code_is_named(callee) ||
-		    code_origin(reader, callee) != CODE_RUNTIME ||
+		enum code_origin origin = callee.stack ? code_origin(reader, callee) : CODE_MISSING;
+		if ((origin != CODE_RUNTIME && origin != CODE_LIBRARY) || !code_is_named(callee) ||
 		    !time_add(&times, callee, entry->value) ||
 		    map_find(&times, code_identity(callee))->value <= total_ns / 2)
 			continue;
