@@ -76,7 +76,8 @@ def test_make_demo(suite):
 
 @pytest.mark.parametrize("suite", ["bookworm", "trixie"])
 def test_make_check(suite):
-    inside(debian(suite), *MAKE, "check")
+    done = run(HERE / "enter", debian(suite), *MAKE, "check", status=None)
+    assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-1000:]
 
 
 @pytest.mark.parametrize("compiler", ["gcc-13", "gcc-14", "clang-19", "clang-22"])
