@@ -46,7 +46,10 @@ static int local_open_path(struct finder *finder, const struct object *object, c
 	return open_regular(path);
 }
 
-/* The library calls this at least once a second, and gives up if it says so. */
+/*
+ * The library calls this about once a second, and gives up if it says so. Newer ones do not until a
+ * server has answered, so they also get a limit of their own, in whole seconds.
+ */
 static uint64_t download_deadline;
 
 static int download_is_late(debuginfod_client *client, long done, long total)
@@ -65,7 +68,10 @@ static int local_download(struct local_finder *local, struct bytes build_id)
 	if (!local->download_ns)
 		return -ETIME;
 	void *library = debuginfod_library();
-	if (!library || setenv(DEBUGINFOD_URLS_ENV_VAR, local->urls, 1) < 0)
+	char seconds[24];
+	snprintf(seconds, sizeof(seconds), "%ju", (uintmax_t)howmany(local->download_ns, SEC));
+	if (!library || setenv(DEBUGINFOD_URLS_ENV_VAR, local->urls, 1) < 0 ||
+	    setenv(DEBUGINFOD_MAXTIME_ENV_VAR, seconds, 1) < 0)
 		return -ENOSYS;
 	debuginfod_client *client = LOAD(library, debuginfod_begin)();
 	if (!client)

@@ -167,7 +167,7 @@ def layout(minor: int, folder: Path, free_threaded: bool) -> Values:
     fields = {"minor": str(minor), "free_threaded": str(int(free_threaded))}
     fields |= common_fields(minor) | frame_fields(minor, free_threaded) | task_fields(minor)
     if not free_threaded:
-        fields["gc_generations"] = at("struct _gc_runtime_state", "generations")
+        fields["gc_youngest"] = at("struct _gc_runtime_state", "generation0")
         fields["gc_generation_size"] = "sizeof(struct gc_generation)"
     if minor >= 13:
         fields["published.version"] = at("_Py_DebugOffsets", "version")

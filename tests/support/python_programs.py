@@ -26,7 +26,7 @@ def shop(directory, *options):
     def fetch():
         with socket.socket(socket.AF_UNIX) as connection:
             connection.connect(str(path))
-            connection.sendall(b"GET /items HTTP/1.0\r\n\r\n")
+            connection.sendall(b"GET /items HTTP/1.0\r\nHost: shop\r\n\r\n")
             return json.loads(connection.makefile("rb").read().split(b"\r\n\r\n")[1])
 
     # With the socket made here, a request waits until a worker is ready.

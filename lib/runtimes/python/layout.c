@@ -58,7 +58,7 @@ bool python_layout_find(struct runtime_process *process, uint64_t runtime,
 			layout.gil_size = layout.interpreter_modules = 0;
 		if (layout.gc_collecting != known->gc_collecting ||
 		    (version >= INCREMENTAL_GC_FIRST && version < INCREMENTAL_GC_END))
-			layout.gc_generations = 0;
+			layout.gc_youngest = 0;
 		*ret = layout;
 		return true;
 	}

@@ -40,7 +40,11 @@ struct python_layout {
 	PYTHON_PUBLISHED(PYTHON_FIELD)
 	PYTHON_CONFIRMED(PYTHON_FIELD)
 	int32_t gil_size, gil_holder, gil_locked, gil_switches;
-	int32_t gc_generations, gc_generation_size; /* 0 for a collector of another design. */
+	/*
+	 * The pointer to the first generation, which Debian 13 aligns otherwise than CPython does.
+	 * 0 for a collector of another design.
+	 */
+	int32_t gc_youngest, gc_generation_size;
 	int32_t cframe_frame, cframe_previous;
 	int32_t frame_previous, frame_code;
 	int32_t owner_is_entry; /* The owner of the frame on the C stack that each call has. */

@@ -105,8 +105,8 @@ static void find_collector(const struct python_layout *layout, struct chain_prog
 {
 	chain_put(p, CHAIN_RECALL, A, KEY, 0, 0);
 	chain_put(p, CHAIN_JUMP_IF_EQUAL, COLLECTS, A, TENURE, 0);
-	int64_t first = layout->interpreter_gc + layout->gc_generations;
-	chain_put(p, CHAIN_ADD, C, INTERPRETER, CHAIN_ZERO, first);
+	chain_load(p, B, INTERPRETER, layout->interpreter_gc + layout->gc_youngest);
+	chain_move(p, C, B);
 	chain_label(p, CHECK_GENERATION);
 	for (int link = GC_NEXT; link <= GC_PREVIOUS; link += GC_PREVIOUS) {
 		chain_load(p, A, C, link);
@@ -115,8 +115,8 @@ static void find_collector(const struct python_layout *layout, struct chain_prog
 		chain_jump_if_set(p, COLLECTS, A);
 	}
 	chain_put(p, CHAIN_ADD, C, C, CHAIN_ZERO, layout->gc_generation_size);
-	chain_put(p, CHAIN_JUMP_IF_BELOW, CHECK_GENERATION, C, INTERPRETER,
-		  first + (int64_t)GC_GENERATION_COUNT * layout->gc_generation_size);
+	chain_put(p, CHAIN_JUMP_IF_BELOW, CHECK_GENERATION, C, B,
+		  (int64_t)GC_GENERATION_COUNT * layout->gc_generation_size);
 	chain_jump(p, READ_FRAME);
 }
 
@@ -127,7 +127,7 @@ static void read_collector(const struct python_layout *layout, struct chain_prog
 	chain_put(p, CHAIN_HASH, KEY, THREAD, 1, 0);
 	chain_extract(p, A, chain_load_window(p, A, INTERPRETER, collecting), collecting, 8);
 	chain_jump_if_zero(p, KEEP_TENURE, A);
-	if (layout->gc_generations)
+	if (layout->gc_youngest)
 		find_collector(layout, p);
 	chain_label(p, COLLECTS);
 	chain_emit(p, CHAIN_ROW_COLLECTING, CHAIN_ZERO);

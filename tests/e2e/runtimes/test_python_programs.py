@@ -42,6 +42,8 @@ def test_a_program_that_embeds_python(tmp_path, trace, linking):
     if linking != "shared":
         flags = [f"-l:lib{flag[2:]}.a" if flag.startswith("-lpython") else flag for flag in flags]
         flags += ["-no-pie", "-lz", "-lexpat"]
+        # Debian 13's archive lacks the code of SHA-2, which the script does not use.
+        flags += ["-Wl,--unresolved-symbols=ignore-in-object-files"]
     host = compile_c(tmp_path / "host", HOST, *flags)
     done = record(trace, "--", host, SCENES, "callback", env={"PYTHONHOME": "/usr"})
     stacks = [stack for stack in frames_of(trace, "sample") if "spin" in names(stack)]
