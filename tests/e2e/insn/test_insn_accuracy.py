@@ -138,7 +138,8 @@ def test_the_engines_agree_on_vector_code(tmp_path):
 
 def test_totals_and_misses_agree_with_cachegrind(trace, tmp_path):
     need("valgrind", "sqlite3", "cc")
-    query = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 9000) SELECT sum(i) FROM n"
+    # Under cachegrind the loader searches one more library, for some 130,000 instructions.
+    query = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 18000) SELECT sum(i) FROM n"
     record(trace, "-e", "insn", "--", "sqlite3", ":memory:", query)
     simulator = tmp_path / "cache_simulator"
     library = [f"-I{ROOT}/lib/include", f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-ltracer"]
@@ -156,7 +157,7 @@ def test_totals_and_misses_agree_with_cachegrind(trace, tmp_path):
 
     output = tmp_path / "cachegrind.out"
     peer = ["valgrind", "--tool=cachegrind", f"--cachegrind-out-file={output}", "--D1=4096,2,64"]
-    run(*peer, "--vex-guest-chase=no", "sqlite3", ":memory:", query)
+    run(*peer, "--cache-sim=yes", "--vex-guest-chase=no", "sqlite3", ":memory:", query)
     names, values = (
         re.search(f"{key}: (.*)", output.read_text())[1] for key in ("events", "summary")
     )

@@ -163,7 +163,8 @@ def test_a_request_leads_to_its_stack_and_children(browser, busy):
     browser.open(page_of(busy), fragment="#tab=requests")
     assert table(browser, "#slowest")[0][0] == slowest["duration_ns"]
     browser.value("document.querySelector('#slowest a').click()")
-    assert "GET /relay took" in text(browser, "#request") and "relay <" in text(browser, "#request")
+    shown = text(browser, "#request")
+    assert "GET /relay took" in shown and "relay  request_server.py" in shown
     assert [row[0] for row in table(browser, "#request")] == [slowest["children"][0]["duration_ns"]]
     follow(browser, "Its thread's waits")
     assert sums(browser)["all"]["weight"] >= 300 * MS
