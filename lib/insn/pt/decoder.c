@@ -280,6 +280,12 @@ static unsigned char *recover(struct walk *walk, unsigned char *begin, unsigned 
 									     : NULL;
 }
 
+static bool is_at_end(const struct walk *walk, size_t size)
+{
+	uint64_t offset;
+	return pt_blk_get_offset(walk->libipt, &offset) >= 0 && offset == size;
+}
+
 DEFINE_GUARD(struct pt_block_decoder, pt_blk_free_decoder)
 
 /* Decodes from the PSB at *begin to the first error, and moves *begin past that. */
@@ -300,6 +306,10 @@ static int take_stretch(struct walk *walk, unsigned char **begin, unsigned char 
 	status = take_blocks(walk, set_context(walk) ?: status);
 	if (status == -pte_eos || status == -pte_nomem)
 		return status;
+	/* libipt 2.1 says this of a trace that is cut off just as tracing is enabled. */
+	if (status == -pte_bad_query && !walk->job->next_ip &&
+	    is_at_end(walk, (size_t)(end - *begin)))
+		return -pte_eos;
 	walk->output->troubles[trouble_of(status)] += !walk->lost;
 	if (!walk->lost && add_gap(walk) < 0)
 		return -pte_nomem;

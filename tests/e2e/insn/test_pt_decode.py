@@ -191,7 +191,8 @@ def test_stacks_survive_tail_calls_longjmp_exceptions_and_signals(flow, tmp_path
 
 
 def test_branches_are_the_steps_that_leave_the_straight_line(flow, tmp_path):
-    _, trace = flow_trace(flow, tmp_path)
+    """On one CPU: a second one's trace starts after a gap, across which no branch is known."""
+    _, trace = flow_trace(flow, tmp_path, cpus=1)
     branches = dump(trace, "--branches")
     kinds = Counter((b["type"], b["function"], b["target_function"]) for b in branches)
     assert kinds["conditional", "spin", "spin"] == 2999
