@@ -37,12 +37,15 @@ static uint64_t hash_add(uint64_t hash, uint64_t word)
 	return hash ^ hash >> 6;
 }
 
-/* A bucket has the hash of its own stack and size, which no other memory will by chance. */
+/*
+ * A bucket has the hash of its own stack and size, which no other memory will by chance; but for
+ * zeros, whose hash is zero.
+ */
 static bool bucket_read(struct runtime_process *process, uint64_t address, struct bucket_copy *ret)
 {
 	const struct bucket *head = &ret->head;
 	if (!runtime_read(process, address, &ret->head, sizeof(*head)) ||
-	    head->type != MEMORY_BUCKET || head->frame_count > FRAME_LIMIT)
+	    head->type != MEMORY_BUCKET || !head->size || head->frame_count > FRAME_LIMIT)
 		return false;
 	size_t stack_size = head->frame_count * WORD_SIZE;
 	if (!runtime_read(process, address + sizeof(*head), (char *)ret + sizeof(*head),

@@ -229,7 +229,9 @@ def test_the_typescript_compiler(tmp_path, node):
         pytest.skip("node-typescript is not installed")
     trace, source = tmp_path / "t.trc", tmp_path / "a.ts"
     source.write_text("export const next = (x: number[]) => x.map(y => y + 1);")
-    record(trace, "-e", "cpu", "--", node, TSC, "--lib", "es2017", source, cwd=tmp_path)
+    # On a fast machine it takes under 200 ms.
+    options = "-e", "cpu", "-F", 2000
+    record(trace, *options, "--", node, TSC, "--lib", "es2017", source, cwd=tmp_path)
     stacks = within("executeCommandLine", frames_of(trace, "sample"))
     assert len(stacks) > 200
     # How far the writer is behind decides the rest: tests/bench has the figure.

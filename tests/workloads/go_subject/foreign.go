@@ -29,7 +29,7 @@ func sleepInC() { C.c_sleep() }
 func calledBack(tell C.int) { spin(tell != 0) }
 
 //export calledByThread
-func calledByThread() { repeat(outer) }
+func calledByThread() { repeat(outer, usualTurn) }
 
 // Serve is the entry of the library.
 //
@@ -37,8 +37,8 @@ func calledByThread() { repeat(outer) }
 func Serve() { serve() }
 
 func init() {
-	jobs["callC"] = func() { repeat(callC) }
-	jobs["callThroughC"] = func() { repeat(callThroughC) }
+	jobs["callC"] = func() { repeat(callC, usualTurn) }
+	jobs["callThroughC"] = func() { repeat(callThroughC, usualTurn) }
 	jobs["startThread"] = func() { C.c_start_thread() }
 	jobs["sleepInC"] = func() { go func() { sleepInC() }() }
 }

@@ -29,9 +29,11 @@ func cpuTime() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
+const usualTurn = 100 * time.Millisecond
+
 // The first call is to tell its stack. The others come from the same line.
-func repeat(work func(tell bool)) {
-	for tell, end := true, cpuTime()+100*time.Millisecond; tell || cpuTime() < end; tell = false {
+func repeat(work func(tell bool), turn time.Duration) {
+	for tell, end := true, cpuTime()+turn; tell || cpuTime() < end; tell = false {
 		work(tell)
 	}
 }
@@ -180,8 +182,11 @@ func serve() {
 	for name, work := range map[string]func(bool){
 		"outer": outer, "walk": walk, "readClock": readClock, "raise": raise, "grow": grow,
 	} {
-		work := work
-		jobs[name] = func() { repeat(work) }
+		work, turn := work, usualTurn
+		if name == "raise" { // The handler has only a few percent of its samples.
+			turn *= 6
+		}
+		jobs[name] = func() { repeat(work, turn) }
 	}
 	jobs["askParent"] = func() {
 		for i := 0; i < 10; i++ {
