@@ -178,8 +178,12 @@ static void closure_add(const struct visit *visit, uint64_t closure)
 		return;
 	}
 	if (code_is(visit, CODE_OPTIMIZED)) {
-		if (!function ||
-		    (visit->code->function && visit->code->function->id == function->id))
+		/* BPF found no function, as while the collector moves it. Other code may be there
+		 * now. */
+		if (!function && visit->capture->part_count)
+			runtime_stack_cut(visit->stack, CUT_RUNTIME);
+		else if (!function ||
+			 (visit->code->function && visit->code->function->id == function->id))
 			optimized_add(visit);
 		else
 			gap_add(visit, function);
