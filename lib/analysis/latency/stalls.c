@@ -8,16 +8,22 @@
 
 #include <linux/futex.h>
 
+#include "analysis/code.h"
 #include "analysis/cpu/samples.h"
 #include "analysis/latency/parked.h"
 #include "analysis/latency/stack_weights.h"
 #include "analysis/latency/stretch.h"
 #include "analysis/latency/waits.h"
 #include "analysis/requests/tracker.h"
+#include "base/cursor.h"
+#include "format/marks.h"
 #include "query/walk.h"
 #include "syscall/table.h"
 
 #define HISTORY_LENGTH 16
+
+#define GIL_SIZE 208ULL
+#define GIL_INTERVAL_NS (5 * MSEC) /* sys.getswitchinterval() */
 
 enum style {
 	STYLE_EVENT_LOOP,
@@ -41,6 +47,9 @@ struct thread {
 	uint64_t changes;
 	uint32_t blocked_in; /* 1 + the number of the syscall of its last wait, or 0. */
 	uint32_t wait_stack;
+	uint32_t last_stack;	  /* Of its last wait that had one. */
+	uint64_t gil;		  /* An address inside the GIL, once it has waited for that. */
+	uint64_t idled_in;	  /* The futex or descriptor in which it last waited for work. */
 	uint64_t blocked_settled; /* How much of its blocked time has gone to stacks. */
 	uint64_t goroutine;	  /* The last that was seen on it in this stretch, and when. */
 	struct thread_clock goroutine_seen;
@@ -123,12 +132,56 @@ static struct tracer_error *stretch_end(struct stalls *stalls, struct thread *th
 	return NULL;
 }
 
-static bool worker_idles(const struct stalls *stalls, const struct event_syscall *call,
-			 unsigned traits, bool blocked)
+/* Python asks for the GIL with a deadline that is 5 ms ahead. */
+static bool call_asks_for_gil(const struct stalls *stalls, const struct thread *thread,
+			      const struct tracer_event *event)
 {
+	struct cursor deadline = cursor_of(event_bytes(event, event->syscall.detail));
+	uint64_t seconds = cursor_u64(&deadline), nanoseconds = cursor_u64(&deadline);
+	uint64_t ahead = seconds * SEC + nanoseconds - (event->time - event->syscall.duration_ns);
+	if (deadline.failed || (int64_t)ahead > (int64_t)GIL_INTERVAL_NS ||
+	    (int64_t)ahead < -(int64_t)SEC)
+		return false;
+	code_for_each(stalls->reader, thread->last_stack, code)
+		if (frame_flags_runtime(code.frame->flags) == RUNTIME_PYTHON)
+			return true;
+	return false;
+}
+
+static bool is_in_gil(const struct thread *thread, uint64_t address)
+{
+	return thread->gil && address - thread->gil + GIL_SIZE < 2 * GIL_SIZE;
+}
+
+/* A short wait has no stack, and one that hands the GIL over has no deadline. */
+static bool call_awaits_gil(const struct stalls *stalls, struct thread *thread,
+			    const struct tracer_event *event)
+{
+	static const char *const mark[] = { MARK_GIL_WAIT, NULL };
+	uint64_t futex = event->syscall.arg0;
+	if (is_in_gil(thread, futex))
+		return true;
+	if (!call_asks_for_gil(stalls, thread, event) &&
+	    stack_match(stalls->reader, thread->wait_stack, mark) < 0)
+		return false;
+	thread->gil = futex;
+	/* In a recording's first milliseconds, stacks have no frames of Python's to tell it by. */
+	struct reading *worker = &thread->readings[STYLE_WORKER];
+	if (is_in_gil(thread, thread->idled_in)) {
+		worker->fits = false;
+		worker->longest.count = 0;
+	}
+	return true;
+}
+
+static bool worker_idles(const struct stalls *stalls, struct thread *thread,
+			 const struct tracer_event *event, unsigned traits, bool blocked)
+{
+	const struct event_syscall *call = &event->syscall;
 	/* glibc's condition variables and semaphores use this operation; its mutexes do not. */
 	if (traits & TRAIT_FUTEX)
-		return (call->arg1 & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
+		return (call->arg1 & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET &&
+		       !call_awaits_gil(stalls, thread, event);
 	return (traits & TRAIT_READS) && blocked && call_is_on_channel(stalls->reader, call);
 }
 
@@ -214,7 +267,7 @@ static struct tracer_error *thread_syscall(struct stalls *stalls, struct thread 
 	bool engaged = thread_is_engaged(stalls, thread);
 	bool idle[STYLE_COUNT] = {
 		parked || (!engaged && traits & TRAIT_IDLE),
-		parked || (!engaged && worker_idles(stalls, call, traits, slept)),
+		parked || (!engaged && worker_idles(stalls, thread, event, traits, slept)),
 	};
 	for (int style = 0; style < STYLE_COUNT; style++) {
 		if (!idle[style])
@@ -226,6 +279,8 @@ static struct tracer_error *thread_syscall(struct stalls *stalls, struct thread 
 	TRY(thread_settle(thread, call, event->time));
 	if (idle[STYLE_EVENT_LOOP])
 		thread->goroutine = 0;
+	if (idle[STYLE_WORKER])
+		thread->idled_in = call->arg0;
 	for (int style = 0; style < STYLE_COUNT; style++) {
 		struct reading *reading = &thread->readings[style];
 		if (idle[style]) {
@@ -307,6 +362,7 @@ static struct tracer_error *thread_event(void *arg, void *state, const struct tr
 	case EVENT_wait:
 		thread->wait_stack =
 			stack_without_probe(stalls->reader, (uint32_t)event->wait.stack);
+		thread->last_stack = thread->wait_stack ?: thread->last_stack;
 		thread->blocked_in = (uint32_t)event->wait.syscall;
 		return thread_note_runtime(stalls, thread, thread->wait_stack);
 	case EVENT_switch_out:

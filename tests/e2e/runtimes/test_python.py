@@ -279,6 +279,24 @@ def test_who_held_the_gil(python, trace, holder):
     assert found["impact_ns"] > 0.9 * waited
 
 
+def test_a_thread_that_only_naps_and_waits_for_the_gil_has_no_stalls(trace):
+    program = """if 1:
+        import threading, time
+        def nap():
+            while True:
+                time.sleep(0.02)
+        threading.Thread(target=nap, daemon=True).start()
+        time.sleep(0.3)
+        print(flush=True)
+        while True:
+            pass"""
+    with running("/usr/bin/python3", "-c", program) as process:
+        process.stdout.readline()
+        record(trace, "-p", process.pid, "-d", "500ms")
+    assert any("[waiting for the GIL]" in row["stack"] for row in report(trace, "waits")["rows"])
+    assert not [row for row in report(trace, "stalls")["rows"] if "nap" in row["stack"]]
+
+
 def test_a_thread_that_runs_while_a_finalizer_sleeps_is_not_the_collector(python, trace):
     pauses = serve(trace, python, "collect_beside_a_thread")
     samples = dump(trace, "--kind", "sample")
