@@ -132,7 +132,11 @@ def test_compiled_code(ruby, trace, compiler):
     assert share_whole(spinning(played.samples)) > 0.9
     compiled = in_generated_code(spinning(frames_of(trace, "sample", "--native")))
     assert len(compiled) >= 20
-    assert {places(stack, "ruby")[0][2] for stack in compiled} == {None}, "its line is not saved"
+    # It saves its line only for the few instructions in which it enters or leaves a function in C.
+    lines = Counter(places(stack, "ruby")[0][2] for stack in compiled)
+    source = SCENES.read_text().splitlines()
+    assert all("clock_gettime" in source[line - 1] for line in lines if line), lines
+    assert lines[None] > lines.total() / 2, "the line of the last call is stale"
     assert not in_generated_code(spinning(played.samples))
 
 
