@@ -246,8 +246,10 @@ static struct tracer_error *handle_stop(struct connection *connection, struct me
 	job->paused = true;
 	if (job_has_ended(job)) {
 		job_answer(job, connection);
-		if (!job->declaration && (!keep || job->state == JOB_FAILED))
+		if (!job->declaration && (!keep || job->state == JOB_FAILED)) {
+			old_ring_delete(job);
 			job_forget(job);
+		}
 		return NULL;
 	}
 	job_limit_stop(job);

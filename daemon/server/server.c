@@ -18,8 +18,10 @@ static int on_terminate(sd_event_source *source, const struct signalfd_siginfo *
 	listener_close(server);
 	list_for_each(&server->jobs, job) {
 		if (job_has_ended(job)) {
+			old_ring_save(job);
 			job_forget(job);
 		} else {
+			job->on_end = job->on_end ?: old_ring_save;
 			job_limit_stop(job);
 			job_stop(job, "tracerd was stopped");
 		}
@@ -103,6 +105,7 @@ struct tracer_error *server_run(struct server *server)
 		server_check_idle(server);
 	} else {
 		TRY(listener_open(server));
+		old_rings_list(server);
 		declared_reconcile(server);
 		sd_notify(0, "READY=1");
 	}

@@ -15,6 +15,7 @@
 
 /* What a recording's processes and their queue are reckoned at, until they are measured. */
 #define RECORDING_BASE_MEMORY (64 * MIB)
+#define OLD_RING_SUFFIX ".old"
 
 struct server {
 	const char *socket_path, *state_dir;
@@ -65,10 +66,11 @@ enum job_state {
 struct job {
 	LIST_ENTRY(job) link;
 	struct server *server;
-	char name[RECORDING_NAME_LIMIT + 1]; /* @NUMBER unless it is detached. */
+	char name[RECORDING_NAME_LIMIT + sizeof(OLD_RING_SUFFIX)]; /* @NUMBER unless detached. */
 	uid_t uid;
 	json_t *options;
 	bool detached, listed;
+	bool is_old_ring; /* An earlier daemon's, in the state directory. */
 	enum job_state state;
 	const char *stop_reason; /* Static; NULL if a client asked. */
 	bool stop_limited;
@@ -172,7 +174,7 @@ static inline bool job_has_ended(const struct job *job)
 /* Against the limits. One that has finished is about to exit, and must not refuse its successor. */
 static inline bool job_counts(const struct job *job)
 {
-	return job->listed || job->state != JOB_FINISHED;
+	return !job->is_old_ring && (job->listed || job->state != JOB_FINISHED);
 }
 
 /* launch.c. Turns a fresh child into the recording's collector. */
@@ -184,3 +186,11 @@ struct tracer_error *descendants_find(struct recording *recording, pid_t client_
 /* declared.c */
 /* Stops and starts recordings until they are those of the configuration. */
 void declared_reconcile(struct server *server);
+
+/* old_rings.c */
+/* Saves a job that has ended, if it is a ring without a file, for the next daemon. */
+void old_ring_save(struct job *job);
+/* Lists what earlier daemons have saved. */
+void old_rings_list(struct server *server);
+/* Deletes the job's files, if it is such a ring. */
+void old_ring_delete(const struct job *job);

@@ -2,6 +2,8 @@
 #include "protocols/protocol.h"
 
 #define QUEUE_LIMIT 32768
+/* A full pipeline's queue empties by chance when responses come together, but not that often. */
+#define ROUNDS_TO_BELIEVE 4
 
 uint32_t request_start(struct conversation *conversation, struct bytes name, unsigned flags)
 {
@@ -43,15 +45,27 @@ void pending_finish(struct conversation *conversation)
 {
 	if (pending_count(conversation)) {
 		conversation->paired += pending_oldest(conversation)->request != 0;
-		pending_pop(conversation, OUTCOME_ANSWERED, &conversation->now);
+		pending_pop(conversation,
+			    conversation->rounds_in_doubt ? OUTCOME_UNCERTAIN : OUTCOME_ANSWERED,
+			    &conversation->now);
+		conversation->is_answering = pending_count(conversation);
+		if (conversation->rounds_in_doubt) {
+			conversation->paired = 0;
+			conversation->rounds_in_doubt -= !conversation->is_answering;
+		}
 		return;
 	}
-	for (; conversation->paired && !conversation->sends_unasked; conversation->paired--)
+	if (conversation->sends_unasked || !(conversation->paired || conversation->rounds_in_doubt))
+		return;
+	conversation->rounds_in_doubt = ROUNDS_TO_BELIEVE;
+	for (; conversation->paired; conversation->paired--)
 		conversation->listener->unfollowed(conversation->owner, UNFOLLOWED_PIPELINE);
 }
 
 void pending_push(struct conversation *conversation, uint32_t request, uint32_t type, uint32_t key)
 {
+	if (conversation->rounds_in_doubt && conversation->is_answering)
+		conversation->rounds_in_doubt = ROUNDS_TO_BELIEVE;
 	if (pending_count(conversation) >= QUEUE_LIMIT)
 		pending_pop(conversation, OUTCOME_UNCERTAIN, &conversation->now);
 	if (!vec_push(&conversation->queue, (struct pending){ request, type, .key = key }))

@@ -71,7 +71,10 @@ struct conversation {
 	bool abandoned;		  /* It now carries something else. */
 	VEC(struct pending) queue;
 	size_t queue_head;
-	uint32_t paired;    /* Requests that have had a response since one last had no request. */
+	uint32_t paired; /* Requests that have had a response since one last had no request. */
+	/* After that, the rounds that must end with an empty queue before pairs are believed. */
+	uint32_t rounds_in_doubt;
+	bool is_answering;  /* A response has come since the queue was last empty. */
 	bool sends_unasked; /* The server may send what answers nothing. */
 	/* Before the protocol is known. */
 	struct buf opening;
@@ -98,7 +101,8 @@ void pending_pop(struct conversation *conversation, enum request_outcome outcome
 		 const struct transfer *last);
 /*
  * A response is whole: ends the oldest with its status. If there is none, the connection was joined
- * with requests in flight, and those paired since are counted as mispaired.
+ * with requests in flight, and those paired since are counted as mispaired. More may be in flight,
+ * so the next ones end as uncertain, until the client is seen to await all that it has asked.
  */
 void pending_finish(struct conversation *conversation);
 

@@ -1,5 +1,6 @@
 """Detached recordings and the flight recorder."""
 
+import contextlib
 import os
 import socket
 import subprocess
@@ -112,6 +113,40 @@ def test_ring_outlives_its_target_and_a_failed_save(server, target, tmp_path):
     for name in ("a.trc", "b.trc"):
         assert is_complete(tmp_path / name) and counted_calls(tmp_path / name) == 30
     assert listed(server) == {}
+
+
+def test_rings_outlive_the_daemon(tmp_path, target, trace):
+    def ctl(*args, **kwargs):
+        return tracectl(*args, env=server.env, **kwargs)
+
+    @contextlib.contextmanager
+    def started():
+        with daemon(tmp_path) as process:
+            process.ctl = ctl
+            yield process
+            process.terminate()
+            assert process.wait() == 0
+
+    longest = "e" * 32
+    with started() as server, obedient() as crashing:
+        detach(server, target, "live", "--ring", "1M")
+        detach(server, crashing, longest, "--ring", "1M")
+        tell(target, "calls 30")
+        tell(crashing, "calls 20")
+        tell(crashing, "crash")
+        wait_until(lambda: listed(server)[longest]["state"] == "finished", "the recording to end")
+    with started() as server:
+        assert listed(server)["live.old"]["reason"] == "tracerd was stopped"
+        ctl("snapshot", "live.old", "-o", trace)
+        assert is_complete(trace) and counted_calls(trace) == 30
+        detach(server, target, "live", "--ring", "1M")
+        tell(target, "calls 5")
+    with started() as server:
+        for name, calls in (("live.old", 5), (f"{longest}.old", 20)):
+            ctl("stop", name, "-o", trace)
+            assert is_complete(trace) and counted_calls(trace) == calls
+        assert listed(server) == {}
+    assert not list((tmp_path / "state").glob("*/*"))
 
 
 def test_client_cannot_change_the_ring_that_the_daemon_keeps(server, target, trace):

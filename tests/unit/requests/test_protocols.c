@@ -192,6 +192,46 @@ START_TEST(requests_that_got_earlier_ones_responses_are_counted)
 }
 END_TEST
 
+static unsigned count_of(const struct buf *text, const char *word)
+{
+	unsigned count = 0;
+	for (const char *at = (char *)text->data; (at = strstr(at, word)); at++)
+		count++;
+	return count;
+}
+
+START_TEST(a_pipeline_that_was_joined_full_is_not_timed_until_it_runs_empty)
+{
+	static const struct {
+		const char *steps;
+		unsigned timed, uncertain;
+	} cases[] = {
+		/* Five deep throughout. Two responses come together, and later two more. */
+		{ "qrqrrqqrqrqrrqqrqrqrqrqrq", 2, 9 },
+		/* Joined in the middle of a batch of three. */
+		{ "qrrr"
+		  "qqqrrr"
+		  "qqqrrr"
+		  "qqqrrr"
+		  "qqqrrr"
+		  "qqqrrr"
+		  "qqqrrr",
+		  7, 12 },
+		/* One at a time, joined before a response. */
+		{ "rqrqrqr", 3, 0 },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		scoped(observer_deinit) struct observer seen;
+		observer_init(&seen);
+		for (const char *step = cases[i].steps; *step; step++)
+			feed(&seen, *step == 'q' ? SENT : RECEIVED, 0,
+			     *step == 'q' ? B("*1\r\n$4\r\nPING\r\n") : B("+PONG\r\n"));
+		ck_assert_uint_eq(count_of(&seen.ends, ": ok"), cases[i].timed);
+		ck_assert_uint_eq(count_of(&seen.ends, ": uncertain"), cases[i].uncertain);
+	}
+}
+END_TEST
+
 START_TEST(long_polls_are_known_by_their_query)
 {
 	static const struct {
@@ -267,5 +307,7 @@ END_TEST
 
 UNIT_MAIN(calls_of_any_size_give_the_same_requests,
 	  a_response_that_is_cut_off_does_not_end_its_request, gaps_are_stepped_over_or_owned_up_to,
-	  requests_that_got_earlier_ones_responses_are_counted, long_polls_are_known_by_their_query,
-	  no_truncation_of_a_statement_shows_a_literal, paths_lose_their_data)
+	  requests_that_got_earlier_ones_responses_are_counted,
+	  a_pipeline_that_was_joined_full_is_not_timed_until_it_runs_empty,
+	  long_polls_are_known_by_their_query, no_truncation_of_a_statement_shows_a_literal,
+	  paths_lose_their_data)
