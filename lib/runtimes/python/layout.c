@@ -9,6 +9,7 @@
 #define FIRST_WITH_TABLE 13
 #define INCREMENTAL_GC_FIRST 0x030e0000 /* 3.14.0 */
 #define INCREMENTAL_GC_END 0x030e0500
+#define INCREMENTAL_GC_GENERATIONS 24 /* Where its struct _gc_runtime_state has `young`. */
 
 /* As PY_VERSION_HEX. Before 3.11 no symbol has it, but each version brought new functions. */
 static uint64_t version_of(struct runtime_process *process)
@@ -56,9 +57,10 @@ bool python_layout_find(struct runtime_process *process, uint64_t runtime,
 		/* Both lie behind mutexes, which may have another size here. */
 		if (layout.mutex_size != sizeof(pthread_mutex_t) && layout.minor < FIRST_WITH_TABLE)
 			layout.gil_size = layout.interpreter_modules = 0;
-		if (layout.gc_collecting != known->gc_collecting ||
-		    (version >= INCREMENTAL_GC_FIRST && version < INCREMENTAL_GC_END))
+		if (layout.gc_collecting != known->gc_collecting)
 			layout.gc_youngest = 0;
+		if (version >= INCREMENTAL_GC_FIRST && version < INCREMENTAL_GC_END)
+			layout.gc_generations = INCREMENTAL_GC_GENERATIONS;
 		*ret = layout;
 		return true;
 	}

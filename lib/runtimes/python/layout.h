@@ -45,6 +45,7 @@ struct python_layout {
 	 * 0 for a collector of another design.
 	 */
 	int32_t gc_youngest, gc_generation_size;
+	int32_t gc_generations; /* The generations themselves, where there is no such pointer. */
 	int32_t cframe_frame, cframe_previous;
 	int32_t frame_previous, frame_code;
 	int32_t owner_is_entry; /* The owner of the frame on the C stack that each call has. */

@@ -99,13 +99,21 @@ static void find_thread(const struct python_layout *layout, struct chain_program
  * While a collection's finalizer has let go of the GIL, another thread may hold it. The holder is
  * the collector if it has kept the GIL since it was last seen not to be such a thread. It also is
  * if objects are being examined, which lets no other code run: a list's first or last then has a
- * flag.
+ * flag. Where neither shows, the sample is not marked.
  */
 static void find_collector(const struct python_layout *layout, struct chain_program *p)
 {
 	chain_put(p, CHAIN_RECALL, A, KEY, 0, 0);
 	chain_put(p, CHAIN_JUMP_IF_EQUAL, COLLECTS, A, TENURE, 0);
-	chain_load(p, B, INTERPRETER, layout->interpreter_gc + layout->gc_youngest);
+	if (layout->gc_generations) {
+		chain_put(p, CHAIN_ADD, B, INTERPRETER, CHAIN_ZERO,
+			  layout->interpreter_gc + layout->gc_generations);
+	} else if (layout->gc_youngest) {
+		chain_load(p, B, INTERPRETER, layout->interpreter_gc + layout->gc_youngest);
+	} else {
+		chain_jump(p, READ_FRAME);
+		return;
+	}
 	chain_move(p, C, B);
 	chain_label(p, CHECK_GENERATION);
 	for (int link = GC_NEXT; link <= GC_PREVIOUS; link += GC_PREVIOUS) {
@@ -127,8 +135,7 @@ static void read_collector(const struct python_layout *layout, struct chain_prog
 	chain_put(p, CHAIN_HASH, KEY, THREAD, 1, 0);
 	chain_extract(p, A, chain_load_window(p, A, INTERPRETER, collecting), collecting, 8);
 	chain_jump_if_zero(p, KEEP_TENURE, A);
-	if (layout->gc_youngest)
-		find_collector(layout, p);
+	find_collector(layout, p);
 	chain_label(p, COLLECTS);
 	chain_emit(p, CHAIN_ROW_COLLECTING, CHAIN_ZERO);
 	chain_label(p, KEEP_TENURE);
