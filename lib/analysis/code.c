@@ -45,8 +45,9 @@ static int name_match(const char *name, const char *const *patterns)
 	for (int i = 0; patterns[i]; i++) {
 		if (*name != *patterns[i])
 			continue;
-		size_t size = strcspn(patterns[i], "*");
-		if (!strncmp(name, patterns[i], size) && (patterns[i][size] || !name[size]))
+		size_t last = strlen(patterns[i]) - 1;
+		if (patterns[i][last] == '*' ? !strncmp(name, patterns[i], last)
+					     : !strcmp(name, patterns[i]))
 			return i;
 	}
 	return -1;
@@ -71,19 +72,38 @@ static bool is_python_library(const char *file)
 /* By its package. Other packages' paths start with a domain, such as go.uber.org/zap. */
 static bool is_go_library(const char *function, const char *file)
 {
-	static const char roots[] = " archive bufio bytes compress container context crypto "
-				    "database encoding errors fmt "
-				    "go hash html image io iter log maps math mime net os path "
-				    "reflect regexp slices sort "
-				    "strconv strings sync text unicode vendor ";
+	/* clang-format off */
+	static const char *const roots[] = {
+		"archive", "bufio", "bytes", "compress", "container", "context", "crypto",
+		"database", "encoding", "errors", "fmt", "go", "hash", "html", "image", "io", "iter",
+		"log", "maps", "math", "mime", "net", "os", "path", "reflect", "regexp", "slices",
+		"sort", "strconv", "strings", "sync", "text", "unicode", "vendor",
+	};
+	/* clang-format on */
 	const char *suffix = strrchr(file, '.') ?: "";
-	char word[16];
-	int size = (int)strcspn(function, "./");
+	size_t size = strcspn(function, "./");
 	if ((strcmp(suffix, ".go") != 0 && strcmp(suffix, ".s") != 0) ||
-	    snprintf(word, sizeof(word), " %.*s ", size, function) >= (int)sizeof(word))
+	    (function[size] != '/' && function[strcspn(function, "/([")] == '/'))
 		return false;
-	return strstr(roots, word) &&
-	       (function[size] == '/' || function[strcspn(function, "/([")] != '/');
+	for (size_t i = 0; i < ARRAY_SIZE(roots); i++)
+		if (*roots[i] == *function && !strncmp(roots[i], function, size) && !roots[i][size])
+			return true;
+	return false;
+}
+
+/* Node has libraries linked in, such as OpenSSL. Another program may have the same name. */
+static bool is_in_node(const struct tracer_reader *reader, struct code code, const char *object)
+{
+	static const char *const nodes[] = { "node::*", "v8::*", "uv_*", NULL };
+	if (strcmp(object, "node") != 0)
+		return false;
+	if (!strcmp(code_function(reader, code), "main"))
+		return true;
+	code_for_each(reader, code.stack, caller)
+		if (frame_flags_runtime(caller.frame->flags) == RUNTIME_V8 ||
+		    name_match(code_function(reader, caller), nodes) >= 0)
+			return true;
+	return false;
 }
 
 enum code_origin code_origin(const struct tracer_reader *reader, struct code code)
@@ -92,7 +112,7 @@ enum code_origin code_origin(const struct tracer_reader *reader, struct code cod
 	static const char *const objects[] = {
 		"libc.so*", "libc-*", "libpthread*", "libstdc++*", "libgcc_s*", "ld-linux*",
 		"ld-musl*", "[vdso]", "libjvm.so", "libjava.so", "libjli.so", "libnio.so",
-		"libnet.so", "libuv.so*", "libnode.so*", "libffi.so*", "node", NULL,
+		"libnet.so", "libuv.so*", "libnode.so*", "libffi.so*", NULL,
 	};
 	static const char *const functions[] = {
 		"_start", "runtime.*", "runtime/*", "syscall.*", "internal/*", "sync.*", "time.*",
@@ -105,10 +125,11 @@ enum code_origin code_origin(const struct tracer_reader *reader, struct code cod
 	if (code.frame->flags & FRAME_KERNEL)
 		return CODE_KERNEL;
 	const char *file = reader_string(reader, code.frame->names[code.name_index].file);
-	if (name_match(basename(reader_string(reader, code.frame->object)), objects) >= 0 ||
+	const char *object = basename(reader_string(reader, code.frame->object));
+	if (name_match(object, objects) >= 0 ||
 	    name_match(code_function(reader, code), functions) >= 0 || is_python_library(file) ||
 	    is_python_library(reader_string(reader, code.frame->object)) ||
-	    !strncmp(file, "node:", strlen("node:")))
+	    !strncmp(file, "node:", strlen("node:")) || is_in_node(reader, code, object))
 		return CODE_RUNTIME;
 	return is_go_library(code_function(reader, code), file) ? CODE_LIBRARY : CODE_PROGRAM;
 }
@@ -213,6 +234,14 @@ struct code code_telling(const struct tracer_reader *reader, uint32_t stack)
 	return best;
 }
 
+struct code code_script(const struct tracer_reader *reader, struct code code)
+{
+	while (code.stack &&
+	       !(code.frame->flags & FRAME_SOURCE && code_origin(reader, code) == CODE_PROGRAM))
+		code = code_next(reader, code);
+	return code;
+}
+
 /* Returns how many it has appended. */
 static size_t callers_put(struct buf *out, const struct tracer_reader *reader, struct code code,
 			  size_t count, bool named_only)
@@ -245,10 +274,7 @@ void code_put_with_callers(struct buf *out, const struct tracer_reader *reader, 
 		return;
 	code_put(out, reader, code);
 	/* Of native code that a script called, the script's own functions tell the most. */
-	struct code caller = code;
-	while (caller.stack &&
-	       !(caller.frame->flags & FRAME_SOURCE && code_origin(reader, caller) == CODE_PROGRAM))
-		caller = code_next(reader, caller);
+	struct code caller = code_script(reader, code);
 	if (count > 1 && caller.stack && caller.stack != code.stack) {
 		text_put(out, " < ");
 		code_put(out, reader, code = caller);

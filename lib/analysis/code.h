@@ -60,6 +60,8 @@ void code_put(struct buf *out, const struct tracer_reader *reader, struct code c
 struct code code_telling(const struct tracer_reader *reader, uint32_t stack);
 /* Its code_identity(), or 0: equal for the stacks that people would call by one function. */
 uint64_t code_telling_identity(const struct tracer_reader *reader, uint32_t stack);
+/* From this one outwards, the first function of the program's that a language's runtime runs. */
+struct code code_script(const struct tracer_reader *reader, struct code code);
 /* Appends "flush < save < main": this function and its most telling callers, count in all. */
 void code_put_with_callers(struct buf *out, const struct tracer_reader *reader, struct code code,
 			   size_t count);

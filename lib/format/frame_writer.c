@@ -45,7 +45,7 @@ static void encode_frame(struct frame_writer *writer, const struct new_frame *fr
 	struct buf *out = &writer->frames.data;
 	size_t start = out->size;
 	buf_put_varint(out, frame->object_id);
-	buf_put_varint(out, frame->key.flags | frame_flags_of_runtime(about->runtime));
+	buf_put_varint(out, frame->key.flags | about->flags);
 	buf_put_varint(out, frame->key.offset);
 	buf_put_varint(out, zigzag_encode(about->address - frame->key.offset));
 	buf_put_varint(out, about->function_address

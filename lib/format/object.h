@@ -42,6 +42,8 @@ enum frame_flag {
 	FRAME_TRUNCATED = 8, /* Stands for the missing callers; the offset is a cut_reason. */
 	FRAME_SOURCE = 32,   /* Not machine code: the offset is a line of the object. */
 	FRAME_INTERNAL = 64, /* An interpreter's own, which readers leave out unless asked. */
+	FRAME_HOLDS_MUTEX =
+		128, /* A call in Go, on a line between a mutex's Lock and its Unlock. */
 	FRAME_RUNTIME_MASK = 0xf00,
 };
 
@@ -84,13 +86,16 @@ struct source_name {
 	uint32_t line;
 };
 
+#define FRAME_DESCRIBED_FLAGS (FRAME_RUNTIME_MASK | FRAME_HOLDS_MUTEX)
+
 struct frame_description {
 	uint64_t address;		 /* The offset as objdump numbers it. */
 	uint64_t function_address;	 /* Where the outermost function starts, likewise; or 0. */
 	struct bytes code;		 /* The instruction, unless FRAME_RETURN or FRAME_DATA. */
 	const struct source_name *names; /* Innermost inlined function first. */
 	uint32_t name_count;
-	enum runtime_id runtime; /* Of compiled code, such as Go's. */
+	uint32_t flags; /* To add to the key's: the runtime of compiled code, and FRAME_HOLDS_MUTEX.
+			 */
 };
 
 /* Takes the description of keys[index], and copies it. */

@@ -10,6 +10,9 @@
 #define MODULE_FUNCTION_DATA_OFFSET(has_start_line) ((has_start_line) ? 320 : 304)
 #define INLINE_INDEXES 2 /* Among a function's tables of values. */
 #define INLINE_TREE 3	 /* Among its data. */
+/* How many runs of one function's code are searched for mutexes, and how many of those may be. */
+#define RUN_LIMIT 4096
+#define MUTEX_RUN_LIMIT 64
 
 static struct cursor cursor_at(struct bytes bytes, uint64_t offset)
 {
@@ -198,19 +201,40 @@ bool go_table_find(const struct go_table *table, uint64_t address, struct go_fun
 }
 
 /* Runs of code with one value each: its change from the last, or from -1, and the run's length. */
+struct runs {
+	struct cursor cur;
+	uint64_t start, from, until;
+	uint32_t value;
+};
+
+static struct runs runs_at(const struct go_table *table, uint32_t place, uint64_t start)
+{
+	struct runs runs = { cursor_at(table->values, place), start, start, start, UINT32_MAX };
+	runs.cur.failed |= !place;
+	return runs;
+}
+
+static bool runs_next(const struct go_table *table, struct runs *runs)
+{
+	uint64_t change = cursor_varint(&runs->cur);
+	if (runs->cur.failed || (!change && runs->until != runs->start))
+		return false;
+	runs->value += (uint32_t)zigzag_decode(change);
+	runs->from = runs->until;
+	runs->until += cursor_varint(&runs->cur) * table->quantum;
+	return true;
+}
+
 static bool value_find(const struct go_table *table, uint32_t place, uint64_t start,
 		       uint64_t address, uint32_t *value, uint64_t *until)
 {
-	struct cursor cur = cursor_at(table->values, place);
-	*value = UINT32_MAX;
-	for (*until = start; place && *until <= address;) {
-		uint64_t change = cursor_varint(&cur);
-		if (cur.failed || (!change && *until != start))
+	struct runs runs = runs_at(table, place, start);
+	while (runs.until <= address)
+		if (!runs_next(table, &runs))
 			return false;
-		*value += (uint32_t)zigzag_decode(change);
-		*until += cursor_varint(&cur) * table->quantum;
-	}
-	return place && *value <= INT32_MAX;
+	*value = runs.value;
+	*until = runs.until;
+	return runs.value <= INT32_MAX;
 }
 
 bool go_frame_size(const struct go_table *table, const struct go_function *function,
@@ -233,21 +257,25 @@ static void line_find(const struct go_table *table, const struct go_function *fu
 	name->line = line;
 }
 
+/* An inlined call has the callee's name, and then where in the function to look for its place. */
+static struct cursor inlined_call(const struct go_table *table, const struct go_function *function,
+				  uint32_t index)
+{
+	const uint64_t call_size = table->has_start_line ? 16 : 20;
+	const uint64_t name_place = table->has_start_line ? 4 : 12;
+	return cursor_at(table->inline_trees,
+			 function->inline_tree + index * call_size + name_place);
+}
+
 uint32_t go_source(const struct go_table *table, const struct go_function *function,
 		   uint64_t address, struct source_name names[INLINE_DEPTH_LIMIT])
 {
-	/* A call has the callee's name, and then where in the function to look for its own place.
-	 */
-	const uint64_t call_size = table->has_start_line ? 16 : 20;
-	const uint64_t name_place = table->has_start_line ? 4 : 12;
 	uint32_t count = 0, index;
 	uint64_t until;
 	while (count + 1 < INLINE_DEPTH_LIMIT &&
 	       value_find(table, function->inline_indexes, function->start, address, &index,
 			  &until)) {
-		struct cursor call =
-			cursor_at(table->inline_trees,
-				  function->inline_tree + index * call_size + name_place);
+		struct cursor call = inlined_call(table, function, index);
 		names[count] = (struct source_name){ string_at(table->names, cursor_u32(&call)) };
 		line_find(table, function, address, &names[count]);
 		address = function->start + cursor_u32(&call);
@@ -260,4 +288,42 @@ uint32_t go_source(const struct go_table *table, const struct go_function *funct
 	names[count] = (struct source_name){ function->name };
 	line_find(table, function, address, &names[count]);
 	return count + 1;
+}
+
+/* "Lock" or "Unlock" for those methods of sync.Mutex, which from Go 1.24 has an internal twin. */
+static const char *mutex_method(const char *name)
+{
+	static const char type[] = "sync.(*Mutex).";
+	name += strncmp(name, "internal/", strlen("internal/")) ? 0 : strlen("internal/");
+	return strncmp(name, type, strlen(type)) ? "" : name + strlen(type);
+}
+
+bool go_holds_mutex(const struct go_table *table, const struct go_function *function, uint32_t line)
+{
+	/* The nearest lines of each, above and below. */
+	struct around {
+		uint32_t above, below;
+	} lock = { 0, UINT32_MAX }, unlock = lock;
+	struct runs runs = runs_at(table, function->inline_indexes, function->start);
+	for (unsigned all = 0, found = 0;
+	     all < RUN_LIMIT && found < MUTEX_RUN_LIMIT && runs_next(table, &runs); all++) {
+		if (runs.value > INT32_MAX)
+			continue;
+		struct cursor call = inlined_call(table, function, runs.value);
+		const char *method = mutex_method(string_at(table->names, cursor_u32(&call)));
+		struct around *nearest = !strcmp(method, "Lock")     ? &lock
+					 : !strcmp(method, "Unlock") ? &unlock
+								     : NULL;
+		if (!nearest)
+			continue;
+		found++;
+		struct source_name names[INLINE_DEPTH_LIMIT];
+		uint32_t at = names[go_source(table, function, runs.from, names) - 1].line;
+		if (at < line)
+			nearest->above = MAX(nearest->above, at);
+		else if (at > line)
+			nearest->below = MIN(nearest->below, at);
+	}
+	/* An Unlock above is that of an early return if another is still to come. */
+	return lock.above && (unlock.above < lock.above || unlock.below < lock.below);
 }

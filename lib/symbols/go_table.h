@@ -40,3 +40,9 @@ bool go_frame_size(const struct go_table *table, const struct go_function *funct
 /* The functions at the address with their lines, the innermost inlined one first; and how many. */
 uint32_t go_source(const struct go_table *table, const struct go_function *function,
 		   uint64_t address, struct source_name names[INLINE_DEPTH_LIMIT]);
+/*
+ * Whether the function has locked a sync.Mutex above this line, and not let go of it yet. Lock and
+ * Unlock are inlined, so the table has their lines. It is a guess: lines may not run in order.
+ */
+bool go_holds_mutex(const struct go_table *table, const struct go_function *function,
+		    uint32_t line);

@@ -343,8 +343,11 @@ bool image_describe(struct image *image, struct frame_key key, bool lines,
 
 	struct go_function function;
 	if (!data && go_table_find(image_go(image), named, &function)) {
-		frame.runtime = RUNTIME_GO;
+		frame.flags = frame_flags_of_runtime(RUNTIME_GO);
 		frame.name_count = go_source(&image->go, &function, named, names);
+		if (key.flags & FRAME_RETURN &&
+		    go_holds_mutex(&image->go, &function, names[frame.name_count - 1].line))
+			frame.flags |= FRAME_HOLDS_MUTEX;
 	} else if (lines && !data) {
 		frame.name_count = source_lines_find(image_lines(image), named, names);
 	}
@@ -354,7 +357,7 @@ bool image_describe(struct image *image, struct frame_key key, bool lines,
 	if (symbol) {
 		/* Assembly has ".abi0" after its name in the symbol table, which stripping removes.
 		 */
-		if (frame.runtime != RUNTIME_GO)
+		if (frame_flags_runtime(frame.flags) != RUNTIME_GO)
 			names[frame.name_count - 1].function = symbol->name;
 		frame.function_address = symbol->address;
 	} else if (!data) {

@@ -77,7 +77,7 @@ static void description_put(struct buf *out, const struct frame_description *fra
 		return;
 	buf_put_varint(out, frame->address);
 	buf_put_varint(out, frame->function_address);
-	buf_put_varint(out, frame->runtime);
+	buf_put_varint(out, frame->flags);
 	buf_put_sized(out, frame->code);
 	for (uint32_t i = 0; i < frame->name_count; i++) {
 		sized_text_put(out, frame->names[i].function);
@@ -96,7 +96,7 @@ bool description_read(struct cursor *cur, struct source_name names[INLINE_DEPTH_
 	*ret = (struct frame_description){ .names = names, .name_count = (uint32_t)count };
 	ret->address = cursor_varint(cur);
 	ret->function_address = cursor_varint(cur);
-	ret->runtime = (enum runtime_id)(cursor_varint(cur) % RUNTIME_COUNT);
+	ret->flags = (uint32_t)cursor_varint(cur) & FRAME_DESCRIBED_FLAGS;
 	ret->code = cursor_sized(cur);
 	for (uint32_t i = 0; i < count; i++) {
 		names[i].function = sized_text_read(cur);

@@ -2,6 +2,7 @@
 
 import socket
 import sys
+import socket
 import time
 
 import pytest
@@ -122,6 +123,17 @@ def test_goroutines_share_a_mutex(case):
     with case.recording(server):
         repeat(lambda: get(server.url), clients=4)
     case.expect("lock", "mutex in main.quote", "main.refreshRates")
+
+
+def test_a_goroutine_never_lets_go_of_a_mutex(case):
+    """No Unlock is seen, so only the lines of the holder's function tell it from the others."""
+    server = case.start(go_service(PROGRAMS / "bank.go", "stuck"))
+    for path in ("/", "/", "/stuck", "/stuck", "/stuck"):
+        client = case.start(socket.create_connection(("127.0.0.1", server.port)))
+        client.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
+    with case.recording(server):
+        time.sleep(1.5)
+    case.expect("lock", "mutex in main.quote", "holder seems to be in main.refreshRates")
 
 
 def test_a_go_service_whose_mutex_is_held_briefly(case):

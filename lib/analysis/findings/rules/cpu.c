@@ -144,19 +144,11 @@ static bool time_add(struct map *times, struct code code, uint64_t ns)
 	return entry;
 }
 
-static struct code script_find(const struct tracer_reader *reader, uint32_t stack)
-{
-	code_for_each(reader, stack, code)
-		if (code.frame->flags & FRAME_SOURCE && code_origin(reader, code) == CODE_PROGRAM)
-			return code;
-	return (struct code){ 0 };
-}
-
 static bool functions_weigh(const struct tracer_reader *reader, const struct map *stacks,
 			    struct function_times *times)
 {
 	map_for_each(stacks, entry) {
-		struct code script = script_find(reader, (uint32_t)entry->key);
+		struct code script = code_script(reader, code_first(reader, (uint32_t)entry->key));
 		if (!time_add(&times->self, code_telling(reader, (uint32_t)entry->key),
 			      entry->value) ||
 		    (script.stack && !time_add(&times->scripted, script, entry->value)))

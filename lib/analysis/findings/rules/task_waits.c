@@ -1,7 +1,8 @@
 /*
  * Goroutines and coroutines that waited for a lock, or slept in a request. They hold no thread
  * meanwhile, so the lists of tasks stand in as samples. Such a lock does not record its holder. But
- * that is a task that is not waiting for it, inside a function that takes or releases it.
+ * that is a task that is not waiting for it, inside a function that takes or releases it, and best
+ * on a line between the two.
  */
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -25,9 +26,8 @@ enum {
 };
 
 static const char channel[] = "channel", http_connection[] = "connection of the HTTP client";
-/* stack_match() would take the star of a method's receiver for a wildcard. */
-static const char awaits_connection[] = "net/http.(*Transport).getConn";
-static const char dials[] = "net/http.(*Transport).dialConnFor";
+static const char *const awaits_connection[] = { "net/http.(*Transport).getConn", NULL };
+static const char *const dials[] = { "net/http.(*Transport).dialConnFor", NULL };
 static const char *const handlers[] = {
 	"net/http.serverHandler.ServeHTTP",
 	"google.golang.org/grpc.(*",
@@ -56,14 +56,6 @@ static void task_waits_deinit(void *state)
 	map_deinit(&waits->previous_times);
 }
 
-static bool stack_has(const struct tracer_reader *reader, uint32_t stack, const char *function)
-{
-	code_for_each(reader, stack, code)
-		if (!strcmp(code_function(reader, code), function))
-			return true;
-	return false;
-}
-
 static struct tracer_error *task_waits_list(struct diagnosis *diagnosis, struct task_waits *waits,
 					    const struct tracer_event *event)
 {
@@ -86,7 +78,7 @@ static struct tracer_error *task_waits_list(struct diagnosis *diagnosis, struct 
 	if (in_handler && purpose.kind == PURPOSE_OTHER &&
 	    !strncmp(doing, "chan ", strlen("chan ")))
 		purpose = (struct purpose){ PURPOSE_LOCK, purpose.callers, channel };
-	if (stack_has(diagnosis->reader, purpose.callers, awaits_connection))
+	if (stack_match(diagnosis->reader, purpose.callers, awaits_connection) >= 0)
 		purpose = (struct purpose){ PURPOSE_LOCK, purpose.callers, http_connection };
 	bool held_up =
 		purpose.kind == PURPOSE_LOCK || (purpose.kind == PURPOSE_SLEEP && in_handler);
@@ -173,7 +165,7 @@ static bool is_dialling(const struct diagnosis *diagnosis, const struct task_wai
 	costs_for_each(&waits->others, other) {
 		map_for_each(&other->stacks, entry)
 			if (other->pid == waited->pid &&
-			    stack_has(diagnosis->reader, (uint32_t)entry->key, dials))
+			    stack_match(diagnosis->reader, (uint32_t)entry->key, dials) >= 0)
 				dialling_ns += entry->value;
 	}
 	return 2 * dialling_ns >= waited->total_ns / MAX(waited->user[MOST_WAITERS], 1);
@@ -186,16 +178,36 @@ static size_t receiver_size(const char *name)
 	return end ? (size_t)(end - name) + strlen(").") : 0;
 }
 
-/* Methods of one type usually share its lock. */
-static bool may_hold(const struct task_waits *waits, const struct tracer_reader *reader,
-		     uint32_t stack, const char *waiter)
+/* The length of "example.com/shop." in a function's name. */
+static size_t package_size(const char *name)
 {
-	size_t receiver = receiver_size(waiter);
-	code_for_each(reader, stack, code)
-		if (map_find(&waits->lockers, code_identity(code)) ||
-		    (receiver && !strncmp(code_function(reader, code), waiter, receiver)))
-			return true;
-	return false;
+	const char *slash = memrchr(name, '/', strcspn(name, "([")) ?: name;
+	return (size_t)(slash - name) + strcspn(slash, ".") + 1;
+}
+
+struct suspect {
+	unsigned signs; /* The higher, the surer. */
+	uint64_t seen_ns;
+	uint32_t stack;
+	const char *state;
+};
+
+/* A lock is seldom used outside its package, and methods of one type usually share theirs. */
+static unsigned signs_of_holding(const struct task_waits *waits, const struct tracer_reader *reader,
+				 uint32_t stack, const char *waiter, bool is_mutex)
+{
+	size_t receiver = receiver_size(waiter), package = package_size(waiter);
+	unsigned most = 0;
+	code_for_each(reader, stack, code) {
+		const char *name = code_function(reader, code);
+		bool shares = map_find(&waits->lockers, code_identity(code)) ||
+			      (receiver && !strncmp(name, waiter, receiver));
+		bool holds = is_mutex && code.frame->flags & FRAME_HOLDS_MUTEX &&
+			     code.name_index + 1 == code.frame->name_count &&
+			     (shares || !strncmp(name, waiter, package));
+		most = MAX(most, 2U * holds + shares);
+	}
+	return most;
 }
 
 static const char *holder_describe(struct diagnosis *diagnosis, const struct task_waits *waits,
@@ -203,23 +215,25 @@ static const char *holder_describe(struct diagnosis *diagnosis, const struct tas
 {
 	const struct tracer_reader *reader = diagnosis->reader;
 	struct code waiter = code_telling(reader, cost_stack(diagnosis, waited));
-	struct map_entry best = { 0 };
-	uint32_t state = 0;
+	bool is_mutex = !strcmp((const char *)waited->user[NOUN], "mutex");
+	struct suspect best = { 0 };
 	costs_for_each(&waits->others, other) {
-		if (!waiter.stack || other->pid != waited->pid)
+		const char *state = reader_string(reader, (uint32_t)(other->key >> 32));
+		/* That lets go of its lock. */
+		if (!waiter.stack || other->pid != waited->pid || !strcmp(state, "sync.Cond.Wait"))
 			continue;
-		map_for_each(&other->stacks, entry)
-			if (entry->value > best.value &&
-			    may_hold(waits, reader, (uint32_t)entry->key,
-				     code_function(reader, waiter))) {
-				best = *entry;
-				state = (uint32_t)(other->key >> 32);
-			}
+		map_for_each(&other->stacks, entry) {
+			unsigned signs = signs_of_holding(waits, reader, (uint32_t)entry->key,
+							  code_function(reader, waiter), is_mutex);
+			if (signs > best.signs ||
+			    (signs == best.signs && entry->value > best.seen_ns))
+				best = (struct suspect){ signs, entry->value, (uint32_t)entry->key,
+							 state };
+		}
 	}
-	return best.key ? diagnosis_printf(diagnosis, "; its holder seems to be in %s (%s)",
-					   diagnosis_code(diagnosis, (uint32_t)best.key),
-					   reader_string(reader, state))
-			: "";
+	return best.signs ? diagnosis_printf(diagnosis, "; its holder seems to be in %s (%s)",
+					     diagnosis_code(diagnosis, best.stack), best.state)
+			  : "";
 }
 
 static struct tracer_error *task_waits_finish(struct diagnosis *diagnosis, void *state)
