@@ -1,4 +1,4 @@
-/* Finds one of the frames of format/marks.h in stacks. */
+/* Finds one function in stacks, such as a frame of format/marks.h. */
 #pragma once
 
 #include "reader/reader.h"

@@ -2,9 +2,9 @@
 
 import time
 
-from support.corpus import PROGRAMS, go_service, node_service, quick
+from support.corpus import PROGRAMS, go_service, java_service, node_service, quick
 from support.harness import redis, run
-from support.servers import get
+from support.servers import get, repeat
 
 
 @quick
@@ -26,9 +26,7 @@ def test_an_idle_redis_has_no_findings_and_says_so(case):
 
 def ask_for_a_second(case, server, path):
     with case.recording(server):
-        end = time.monotonic() + 1
-        while time.monotonic() < end:
-            get(server.url + path)
+        repeat(lambda: get(server.url + path), seconds=1)
 
 
 def test_go_compiles_a_pattern_in_each_request(case):
@@ -39,3 +37,8 @@ def test_go_compiles_a_pattern_in_each_request(case):
 def test_node_hashes_passwords_on_its_event_loop(case):
     ask_for_a_second(case, case.start(node_service(PROGRAMS / "gateway.js")), "/login")
     case.expect("cpu", "hashPassword < ", "mostly in pbkdf2Sync")
+
+
+def test_java_collects_garbage_in_each_request(case):
+    ask_for_a_second(case, case.start(java_service(PROGRAMS / "Orders.java")), "/tidy")
+    case.expect("gc", "set off by System.gc() in Orders.tidy")

@@ -56,6 +56,10 @@ public class Orders {
         history.add(new byte[400_000]);
     }
 
+    static void tidy() {
+        System.gc();
+    }
+
     public static void main(String[] args) throws Exception {
         Map<String, Action> actions = Map.of(
                 "/", () -> {},
@@ -64,6 +68,7 @@ public class Orders {
                 "/throttled", Orders::throttle,
                 "/stuck", Orders::hibernate,
                 "/remember", Orders::remember,
+                "/tidy", Orders::tidy,
                 "/buy", () -> takeBoth(book, stock),
                 "/sell", () -> takeBoth(stock, book));
         var address = new InetSocketAddress("127.0.0.1", Integer.parseInt(args[0]));

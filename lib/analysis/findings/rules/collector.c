@@ -10,6 +10,8 @@ enum {
 struct collections {
 	struct marked_stacks marked;
 	struct costs pauses; /* By the index of the process. */
+	struct costs asked;  /* The same, of the waits in Java's System.gc(). */
+	struct marked_stacks asking;
 };
 
 static void collections_deinit(void *state)
@@ -17,6 +19,8 @@ static void collections_deinit(void *state)
 	struct collections *collections = state;
 	marked_stacks_deinit(&collections->marked);
 	costs_deinit(&collections->pauses);
+	costs_deinit(&collections->asked);
+	marked_stacks_deinit(&collections->asking);
 }
 
 static struct tracer_error *sampled_add(struct diagnosis *diagnosis, void *state, void *thread,
@@ -59,19 +63,48 @@ static struct tracer_error *collections_event(struct diagnosis *diagnosis, void 
 		       : NULL;
 }
 
+static bool collections_claims(struct diagnosis *diagnosis, void *state,
+			       const struct wait_span *span)
+{
+	return marked_callers(&((struct collections *)state)->asking, diagnosis->reader,
+			      span->stack, "java.lang.Runtime.gc");
+}
+
+static struct tracer_error *collections_wait(struct diagnosis *diagnosis, void *state, void *thread,
+					     const struct wait_span *span)
+{
+	return collections_claims(diagnosis, state, span)
+		       ? costs_add_wait(&((struct collections *)state)->asked,
+					span->task->process->index, span)
+		       : NULL;
+}
+
+static const char *cause_describe(struct diagnosis *diagnosis, const struct cost *pauses,
+				  const struct cost *asked)
+{
+	if (asked->total_ns > pauses->total_ns / 2)
+		return diagnosis_printf(diagnosis, ", set off by System.gc() in %s",
+					cost_code(diagnosis, asked));
+	return cost_stack(diagnosis, pauses) ? diagnosis_printf(diagnosis, ", set off by %s",
+								cost_code(diagnosis, pauses))
+					     : "";
+}
+
 static struct tracer_error *collections_finish(struct diagnosis *diagnosis, void *state)
 {
-	vec_for_each(&((struct collections *)state)->pauses.all, cost) {
+	struct collections *collections = state;
+	costs_for_each(&collections->pauses, cost) {
+		const struct cost *asked = costs_get(&collections->asked, cost->key);
+		if (!asked)
+			return tracer_error_nomem();
 		struct finding finding = finding_of_cost("gc", "report pauses", cost);
-		bool has_code = cost_stack(diagnosis, cost);
 		finding.explains = "cpu";
-		TRY(finding_add(diagnosis, &finding, "the garbage collector paused %s for %s%s%s%s",
+		TRY(finding_add(diagnosis, &finding, "the garbage collector paused %s for %s%s%s",
 				cost->tid ? cost_who(diagnosis, cost)
 					  : diagnosis_printf(diagnosis, "pid %u", cost->pid),
 				cost_time(diagnosis, cost),
 				cost->user[IS_SAMPLED] ? " of CPU time" : "",
-				has_code ? ", set off by " : "",
-				has_code ? cost_code(diagnosis, cost) : ""));
+				cause_describe(diagnosis, cost, asked)));
 	}
 	return NULL;
 }
@@ -82,6 +115,8 @@ static const struct rule collections_rule = {
 	.thread_size = sizeof(struct sampled_pause),
 	.kinds = SAMPLED_PAUSE_KINDS | KIND_BIT(EVENT_pause),
 	.event = collections_event,
+	.wait = collections_wait,
+	.claims = collections_claims,
 	.thread_end = sampled_add,
 	.finish = collections_finish,
 	.deinit = collections_deinit,

@@ -53,7 +53,7 @@ static struct tracer_error *contention_report(struct diagnosis *diagnosis,
 {
 	bool confined = holdup_is_confined(diagnosis->reader, &rival->holdup);
 	struct finding finding = finding_of_total("cpu_contention", whole);
-	finding.precedes = "cpu";
+	finding.precedes = "cpu gil";
 	return finding_add(diagnosis, &finding, "%s waited %s for a CPU, behind %s%s%s",
 			   total_who(diagnosis, whole), cost_time(diagnosis, &whole->cost),
 			   rivals_phrase(diagnosis, whole, rival),
