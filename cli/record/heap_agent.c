@@ -1,36 +1,32 @@
 #include "record/heap_agent.h"
 
 #include <fcntl.h>
-#include <signal.h>
+#include <poll.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "base/map.h"
-#include "sys/memfd.h"
+#include "record/keeper.h"
 #include "sys/procfs.h"
 #include "wire/user_ring.h"
 
 #define WARNING_LIMIT 5
-#define WATCH_INTERVAL_US 100000
-#define DETACH_PASS_LIMIT 16
 
-struct keeper {
+struct agent_keeper {
+	struct keeper keeper;
 	struct agent_options options;
 	struct agent_recording *recording;
 	int socket;
-	uint32_t client;
 	bool insists;
-	struct map attached; /* By pid. */
+	const void *ring, *trap; /* Mapped once the client has gone. */
 	unsigned warnings;
 };
 
-static void keeper_warn(struct keeper *keeper, struct tracer_error *err)
+static void keeper_warn(struct agent_keeper *heap, struct tracer_error *err)
 {
-	if (keeper->warnings++ < WARNING_LIMIT)
-		message_answer(keeper->socket, "warning", message_error_fields(err));
+	if (heap->warnings++ < WARNING_LIMIT)
+		message_answer(heap->socket, "warning", message_error_fields(err));
 	else
 		tracer_error_destroy(err);
 }
@@ -49,26 +45,25 @@ static struct tracer_error *targets_list(const json_t *options, struct id_list *
 	return NULL;
 }
 
-static struct tracer_error *process_attach(struct keeper *keeper, uint32_t pid)
+static struct tracer_error *process_attach(struct agent_keeper *heap, uint32_t pid)
 {
-	struct tracer_error *err = agent_attach(keeper->recording, pid);
+	struct tracer_error *err = agent_attach(heap->recording, pid);
 	if (!err)
-		return map_insert(&keeper->attached, pid) ? NULL : tracer_error_nomem();
+		return map_insert(&heap->keeper.changed, pid) ? NULL : tracer_error_nomem();
 	int cause = tracer_error_errno(err);
-	if (keeper->insists && cause != ESRCH)
+	if (heap->insists && cause != ESRCH)
 		return tracer_error_wrap(err, "pid %u cannot have the agent", pid);
 	/* The daemon speaks of a process that has gone, has no malloc, or is not the client's. */
 	if (cause == ESRCH || cause == ENODATA || cause == EACCES)
 		tracer_error_destroy(err);
 	else
-		keeper_warn(keeper,
-			    tracer_error_wrap(err, "pid %u gets traps, not the agent", pid));
+		keeper_warn(heap, tracer_error_wrap(err, "pid %u gets traps, not the agent", pid));
 	return NULL;
 }
 
 /* A parent comes before its children are listed: any that it forks later are born with the hooks.
  */
-static struct tracer_error *targets_attach(struct keeper *keeper, const json_t *options)
+static struct tracer_error *targets_attach(struct agent_keeper *heap, const json_t *options)
 {
 	scoped_vec struct id_list queue = { 0 };
 	scoped(map_deinit) struct map seen = { 0 };
@@ -79,9 +74,9 @@ static struct tracer_error *targets_attach(struct keeper *keeper, const json_t *
 		struct map_entry *entry = map_insert(&seen, pid);
 		if (!entry)
 			return tracer_error_nomem();
-		if (entry->value++ || pid == keeper->client)
+		if (entry->value++ || pid == heap->keeper.client)
 			continue;
-		TRY(process_attach(keeper, pid));
+		TRY(process_attach(heap, pid));
 		if ((i < roots || i >= named) && !option_given(options, "no_children"))
 			TRY(procfs_children(pid, &queue));
 	}
@@ -96,54 +91,32 @@ static bool recording_runs(const struct user_ring *ring, const volatile struct u
 }
 
 /* The client says when it is over, unless it has detached or died. */
-static void end_await(const struct keeper *keeper)
+static bool end_await(struct keeper *keeper, int timeout_ms)
 {
+	struct agent_keeper *heap = (struct agent_keeper *)keeper;
+	struct pollfd client = { heap->ring ? -1 : heap->socket, POLLIN };
 	char byte;
-	if (TEMP_FAILURE_RETRY(recv(keeper->socket, &byte, 1, 0)) > 0)
-		return;
-	const void *ring = mmap(NULL, sizeof(struct user_ring), PROT_READ, MAP_SHARED,
-				keeper->options.ring_fd, 0);
-	const void *trap = mmap(NULL, sizeof(struct user_ring), PROT_READ | PROT_EXEC, MAP_PRIVATE,
-				keeper->options.trap_fd, 0);
-	while (recording_runs(ring, trap))
-		usleep(WATCH_INTERVAL_US);
+	if (TEMP_FAILURE_RETRY(poll(&client, 1, timeout_ms)) > 0) {
+		if (recv(heap->socket, &byte, 1, 0) > 0)
+			return true;
+		heap->ring = mmap(NULL, sizeof(struct user_ring), PROT_READ, MAP_SHARED,
+				  heap->options.ring_fd, 0);
+		heap->trap = mmap(NULL, sizeof(struct user_ring), PROT_READ | PROT_EXEC,
+				  MAP_PRIVATE, heap->options.trap_fd, 0);
+	}
+	return heap->ring && !recording_runs(heap->ring, heap->trap);
 }
 
-static void process_detach(struct keeper *keeper, uint32_t pid)
+/* The allocator's hooks come out without a pause, so it is the same if the process is held. */
+static bool process_detach(struct keeper *keeper, uint32_t pid, bool is_held)
 {
-	struct tracer_error *err = agent_detach(keeper->recording, pid);
+	struct agent_keeper *heap = (struct agent_keeper *)keeper;
+	struct tracer_error *err = agent_detach(heap->recording, pid);
 	if (err && tracer_error_errno(err) == ESTALE)
-		keeper_warn(keeper, tracer_error_wrap(err, "the heap of pid %u may be wrong", pid));
+		keeper_warn(heap, tracer_error_wrap(err, "the heap of pid %u may be wrong", pid));
 	else
 		tracer_error_destroy(err);
-}
-
-/* Heirs of the hooks may have left the tree, so every process that is younger than we are is asked.
- */
-static void targets_detach(struct keeper *keeper)
-{
-	uint32_t self = procfs_self();
-	uint64_t birth = procfs_stat_field(self, STAT_START_TIME);
-	scoped(map_deinit) struct map asked = { 0 };
-	map_for_each(&keeper->attached, entry)
-		if (memfd_is_mapped_by(keeper->options.trap_fd, (uint32_t)entry->key))
-			process_detach(keeper, (uint32_t)entry->key);
-	bool found = keeper->attached.count;
-	for (int pass = 0; found && pass < DETACH_PASS_LIMIT; pass++) {
-		scoped_vec struct id_list all = { 0 };
-		tracer_error_destroy(procfs_processes(&all));
-		found = false;
-		vec_for_each(&all.ids, pid) {
-			struct map_entry *entry = map_insert(&asked, *pid);
-			if ((entry && entry->value++) || *pid == self ||
-			    map_find(&keeper->attached, *pid) ||
-			    procfs_stat_field(*pid, STAT_START_TIME) < birth ||
-			    !memfd_is_mapped_by(keeper->options.trap_fd, *pid))
-				continue;
-			process_detach(keeper, *pid);
-			found = true;
-		}
-	}
+	return !err;
 }
 
 /* The targets keep the ring mapped, and would keep its pages with it. */
@@ -155,39 +128,22 @@ static void ring_empty(int fd)
 			  status.st_size - USER_RING_HEADER_SIZE);
 }
 
-/* Whoever reads the client's output must see it close. Only the recording's end is to end us. */
-static void keeper_isolate(struct keeper *keeper)
+static _Noreturn void keeper_main(struct agent_keeper *heap, const json_t *options)
 {
-	setsid();
-	prctl(PR_SET_NAME, "tracer-keeper");
-	int *kept[] = { &keeper->socket, &keeper->options.ring_fd, &keeper->options.trap_fd };
-	int top = MAX(*kept[0], MAX(*kept[1], *kept[2]));
-	for (int fd = 0; fd < top; fd++)
-		if (fd != *kept[0] && fd != *kept[1] && fd != *kept[2])
-			close(fd);
-	close_range((unsigned)top + 1, ~0u, 0);
-	sigset_t all;
-	sigfillset(&all);
-	sigprocmask(SIG_BLOCK, &all, NULL);
-	(void)!chdir("/");
-}
-
-static _Noreturn void keeper_main(struct keeper *keeper, const json_t *options)
-{
-	keeper_isolate(keeper);
-	struct tracer_error *err = agent_recording_create(keeper->options, &keeper->recording)
-					   ?: targets_attach(keeper, options);
+	keeper_isolate(&heap->keeper, heap->socket, heap->options.ring_fd);
+	struct tracer_error *err = agent_recording_create(heap->options, &heap->recording)
+					   ?: targets_attach(heap, options);
 	if (err) {
-		message_post_error(keeper->socket, err);
+		message_post_error(heap->socket, err);
 	} else {
-		message_answer(keeper->socket, "attached",
-			       json_pack("{sI sI}", "processes", (json_int_t)keeper->attached.count,
-					 "pause_ns",
-					 (json_int_t)agent_pause_ns(keeper->recording)));
-		end_await(keeper);
+		message_answer(heap->socket, "attached",
+			       json_pack("{sI sI}", "processes",
+					 (json_int_t)heap->keeper.changed.count, "pause_ns",
+					 (json_int_t)agent_pause_ns(heap->recording)));
+		keeper_guard(&heap->keeper);
 	}
-	targets_detach(keeper);
-	ring_empty(keeper->options.ring_fd);
+	keeper_sweep(&heap->keeper);
+	ring_empty(heap->options.ring_fd);
 	_exit(0);
 }
 
@@ -202,20 +158,27 @@ static struct tracer_error *keeper_hear(const struct heap_keeper *keeper, struct
 	}
 }
 
-struct tracer_error *heap_keeper_start(const struct record_session *session,
-				       struct agent_options options, bool insists,
-				       struct heap_keeper *ret)
+struct tracer_error *heap_keeper_start(struct record_session *session, struct agent_options options,
+				       bool insists, struct heap_keeper *ret)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return tracer_error_create(errno, "create a socket");
 	scoped_fd socket = ends[0];
-	struct keeper keeper = { options, .socket = ends[1], .client = procfs_self(),
-				 .insists = insists };
+	scoped_fd keepers_end = ends[1];
+	struct agent_keeper heap = {
+		{ "allocations", options.trap_fd, .await_end = end_await,
+		  .detach = process_detach },
+		options,
+		.socket = keepers_end,
+		.insists = insists,
+	};
+	TRY(keeper_prepare(&heap.keeper, session));
 	pid_t pid = fork();
 	if (!pid)
-		keeper_main(&keeper, session->options);
-	close_if_open(&ends[1]);
+		keeper_main(&heap, session->options);
+	close_if_open(&keepers_end);
+	close_if_open(&heap.keeper.notes);
 	if (pid < 0)
 		return tracer_error_create(errno, "start a process to attach the agent");
 	*ret = (struct heap_keeper){ pid, take_fd(socket) };

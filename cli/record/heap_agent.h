@@ -1,6 +1,5 @@
 /*
- * The keeper: a process that attaches the heap's agent to a recording's targets, and detaches it
- * when the recording is over. It outlives a client that is killed or has detached.
+ * The keeper of the heap's agent (see keeper.h), which also attaches it to a recording's targets.
  */
 #pragma once
 
@@ -17,8 +16,7 @@ struct heap_keeper {
  * Returns when each target has the agent, or a warning has said why it cannot. With `insists`, that
  * is an error instead.
  */
-struct tracer_error *heap_keeper_start(const struct record_session *session,
-				       struct agent_options options, bool insists,
-				       struct heap_keeper *ret);
+struct tracer_error *heap_keeper_start(struct record_session *session, struct agent_options options,
+				       bool insists, struct heap_keeper *ret);
 /* Waits until the hooks are out. Accepts a zeroed keeper. */
 void heap_keeper_stop(struct heap_keeper *keeper);

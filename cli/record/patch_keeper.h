@@ -1,17 +1,18 @@
-/*
- * A process that takes a recording's patches out when that ends, even if tracectl has detached or
- * been killed. It has the client's rights.
- */
+/* The keeper of a recording's patches; see keeper.h. */
 #pragma once
 
 #include "patch/session.h"
+#include "record/keeper.h"
 
 struct patch_keeper {
+	struct keeper keeper;
+	struct hook_files files;
+	int gate;
 	pid_t pid;
 	int busy; /* A pipe to it, for as long as patches are going in. */
 };
 
-/* The recording has ended when `gate` is hung up. */
+/* After keeper_prepare(). The recording has ended when `gate` is hung up. */
 struct tracer_error *patch_keeper_start(struct patch_keeper *keeper, const struct hook_files *files,
 					int gate);
 /* Whether it took every patch out. */

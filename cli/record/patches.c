@@ -97,7 +97,9 @@ static struct tracer_error *patches_prepare(struct record_session *session, void
 		progress_say("Uprobes for every function: %s.", obstacle);
 		return NULL;
 	}
-	*patches = (struct patches){ HOOK_FILES_INIT, { &patches->files }, { .busy = -1 }, -1 };
+	*patches = (struct patches){
+		HOOK_FILES_INIT, { &patches->files }, { .keeper.notes = -1, .busy = -1 }, -1
+	};
 	*active = true;
 	const json_t *patterns = json_object_get(session->options, "call");
 	for (size_t i = 0; i < json_array_size(patterns); i++)
@@ -108,6 +110,7 @@ static struct tracer_error *patches_prepare(struct record_session *session, void
 	TRY(hook_files_create(&patches->files));
 	TRY(message_add_fd(&session->request, "call_ring", patches->files.ring));
 	TRY(message_add_fd(&session->request, "call_trap", patches->files.trap));
+	TRY(keeper_prepare(&patches->keeper.keeper, session));
 	return gate_create(session, patches);
 }
 
@@ -223,6 +226,7 @@ static void patches_deinit(struct record_session *session, void *state)
 				 "nothing, and the next --call takes them out");
 	}
 	patch_keeper_release(&patches->keeper);
+	close_if_open(&patches->keeper.keeper.notes);
 	close_if_open(&patches->gate);
 	patcher_deinit(&patches->patcher);
 	hook_files_deinit(&patches->files);

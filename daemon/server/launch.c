@@ -3,7 +3,7 @@
 
 #include "server/server.h"
 #include "shared/access.h"
-#include "shared/descriptors.h"
+#include "sys/descriptors.h"
 #include "sys/procfs.h"
 
 static struct tracer_error *close_other_fds(const struct recording *recording)

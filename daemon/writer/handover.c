@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/io.h"
-#include "shared/descriptors.h"
+#include "sys/descriptors.h"
 
 #define HANDOVER_SIZE_LIMIT (4 * MIB)
 #define HANDOVER_FORMAT "{so so sI sI so sb so so sb si si si so}"

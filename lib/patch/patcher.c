@@ -232,7 +232,7 @@ static struct tracer_error *trampolines_install(struct visit *visit)
 
 /* Drops the listeners that are not live, and the patches that are left with none. */
 static struct tracer_error *tables_tidy(struct inject *inject, const installed_tables *tables,
-					unsigned live)
+					unsigned live, bool is_held)
 {
 	scoped_vec rewrites idle = { 0 };
 	vec_for_each(tables, installed) {
@@ -247,7 +247,7 @@ static struct tracer_error *tables_tidy(struct inject *inject, const installed_t
 		}
 	}
 	TRY(installed_store(inject, tables));
-	return patches_remove(inject, &idle);
+	return patches_remove(inject, &idle, is_held);
 }
 
 /* False if its trampolines were made for other sites. */
@@ -298,7 +298,7 @@ static struct tracer_error *visit_run(struct visit *visit)
 	TRY(hook_find(inject, visit->patcher->files, &visit->hook));
 	TRY(installed_read(inject, visit->hook.entry, &visit->tables));
 	/* What a killed recording has left. */
-	tracer_error_destroy(tables_tidy(inject, &visit->tables, visit->hook.live));
+	tracer_error_destroy(tables_tidy(inject, &visit->tables, visit->hook.live, false));
 	visit->was_visited = inject_maps_find(inject, OWN_MAPPING_PREFIX);
 	visit->handles_faults =
 		visit->patcher->expects_handlers || handles_faults(inject_pid(inject));
@@ -340,7 +340,8 @@ struct tracer_error *patcher_attach(struct patcher *patcher, struct inject *inje
 	return err;
 }
 
-struct tracer_error *patches_detach(struct inject *inject, const struct hook_files *files)
+struct tracer_error *patches_detach(struct inject *inject, const struct hook_files *files,
+				    bool is_held)
 {
 	struct hook hook;
 	scoped(installed_deinit) installed_tables tables = { 0 };
@@ -348,5 +349,5 @@ struct tracer_error *patches_detach(struct inject *inject, const struct hook_fil
 	if (!hook.own)
 		return NULL;
 	TRY(installed_read(inject, hook.entry, &tables));
-	return tables_tidy(inject, &tables, hook.live & ~hook.own);
+	return tables_tidy(inject, &tables, hook.live & ~hook.own, is_held);
 }

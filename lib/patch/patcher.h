@@ -35,5 +35,9 @@ struct planned_file *patcher_plan(struct patcher *patcher, struct inject *inject
 struct tracer_error *patcher_attach(struct patcher *patcher, struct inject *inject);
 void patcher_deinit(struct patcher *patcher);
 
-/* Takes the recording out of a process, with the patches that no other one listens to. */
-struct tracer_error *patches_detach(struct inject *inject, const struct hook_files *files);
+/*
+ * Takes the recording out of a process, with the patches that no other one listens to. With
+ * is_held, a debugger has stopped every thread already.
+ */
+struct tracer_error *patches_detach(struct inject *inject, const struct hook_files *files,
+				    bool is_held);

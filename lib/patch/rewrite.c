@@ -32,11 +32,10 @@ static void batch_deinit(struct batch *batch)
 /* Where an instruction inside one of its windows has moved to, or 0. */
 static uint64_t moved_address(struct installed_function function, uint64_t ip)
 {
-	for_each_window(
-		function,
-		window) if (ip - window->address < WINDOW_SIZE_LIMIT &&
-			    window->moved_to[ip - window->address]) return window->trampoline +
-		window->moved_to[ip - window->address];
+	for_each_window(function, window)
+		if (ip - window->address < WINDOW_SIZE_LIMIT &&
+		    window->moved_to[ip - window->address])
+			return window->trampoline + window->moved_to[ip - window->address];
 	return 0;
 }
 
@@ -83,9 +82,10 @@ static enum patch_refusal function_check(struct inject *inject, const struct bat
 	vec_for_each(&batch->interrupted, ip)
 		if (moved_address(function, *ip))
 			return REFUSED_INTERRUPTED;
-	for_each_window(function, window) if (!window_holds(inject, window, window->original) &&
-					      !window_holds(inject, window,
-							    window->patch)) return REFUSED_CHANGED;
+	for_each_window(function, window)
+		if (!window_holds(inject, window, window->original) &&
+		    !window_holds(inject, window, window->patch))
+			return REFUSED_CHANGED;
 	return PATCH_POSSIBLE;
 }
 
@@ -97,8 +97,9 @@ static struct tracer_error *function_patch(struct inject *inject,
 		if (moved)
 			TRY(inject_thread_move(inject, i, moved));
 	}
-	for_each_window(function, window) TRY(inject_write(inject, window->address, window->patch,
-							   patch_isa_native()->patch_size));
+	for_each_window(function, window)
+		TRY(inject_write(inject, window->address, window->patch,
+				 patch_isa_native()->patch_size));
 	return NULL;
 }
 
@@ -125,10 +126,10 @@ static struct tracer_error *batch_remove(struct inject *inject, void *arg)
 {
 	const struct batch *batch = arg;
 	for (struct rewrite *each = batch->first; each < batch->end; each++)
-		for_each_window(each->function,
-				window) if (window_holds(inject, window, window->patch))
-			TRY(inject_write(inject, window->address, window->original,
-					 patch_isa_native()->patch_size));
+		for_each_window(each->function, window)
+			if (window_holds(inject, window, window->patch))
+				TRY(inject_write(inject, window->address, window->original,
+						 patch_isa_native()->patch_size));
 	return NULL;
 }
 
@@ -153,8 +154,7 @@ static struct tracer_error *pages_copy(struct inject *inject, const rewrites *li
 {
 	uint64_t last = 0;
 	vec_for_each(list, each) {
-		for_each_window(each->function, window)
-		{
+		for_each_window(each->function, window) {
 			uint64_t page = window->address / (uint64_t)getpagesize();
 			if (page != last && window_holds(inject, window, window->original))
 				TRY(inject_write(inject, window->address, window->original, 1));
@@ -182,7 +182,10 @@ struct tracer_error *patches_apply(struct inject *inject, rewrites *list)
 	return NULL;
 }
 
-struct tracer_error *patches_remove(struct inject *inject, rewrites *list)
+struct tracer_error *patches_remove(struct inject *inject, rewrites *list, bool is_held)
 {
+	if (is_held)
+		return batch_remove(inject,
+				    &(struct batch){ list->items, list->items + list->count });
 	return list->count ? batches_run(inject, list, batch_remove, &(struct batch){ 0 }) : NULL;
 }

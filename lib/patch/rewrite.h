@@ -13,4 +13,5 @@ typedef VEC(struct rewrite) rewrites;
 
 /* Each takes several short pauses for many functions, and never divides one between two. */
 struct tracer_error *patches_apply(struct inject *inject, rewrites *list);
-struct tracer_error *patches_remove(struct inject *inject, rewrites *list);
+/* With is_held, a debugger has stopped every thread, and there is no pause. */
+struct tracer_error *patches_remove(struct inject *inject, rewrites *list, bool is_held);

@@ -92,6 +92,8 @@ uint64_t procfs_stat_field(uint32_t pid, enum stat_field field)
 	const char *next = text.size ? strrchr((char *)text.data, ')') : NULL;
 	for (unsigned number = 2; next && number < field; number++)
 		next = strchr(next + 1, ' ');
+	if (next && field == STAT_STATE)
+		return (unsigned char)next[1];
 	return next ? strtoull(next, NULL, 10) : 0;
 }
 

@@ -30,6 +30,7 @@ uint32_t procfs_pidfd_pid(int fd);
 
 /* As proc_pid_stat(5) numbers them. */
 enum stat_field {
+	STAT_STATE = 3, /* A letter. */
 	STAT_START_TIME = 22,
 	STAT_MEMORY_SIZE = 23, /* 0 for a zombie. */
 	STAT_STACK_START = 28,

@@ -1,11 +1,14 @@
 """Attaching the agent again and again, and killing what attaches it."""
 
+import contextlib
 import os
+import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
-from support.harness import BUILD, run, running, tell, workload
+from support.harness import BUILD, need, run, running, tell, wait_until, workload
 
 CYCLE = BUILD / "tests/tools/agent_cycle"
 HABITS = ("epoll", "sleep", "registers", "throws", "forks", "signals", "fibers", "threads")
@@ -63,3 +66,25 @@ def assert_survives_kills(argv, first, stride):
         if not done.returncode:
             break
     assert step > 100
+
+
+@contextlib.contextmanager
+def debugged(pid, function, is_restored):
+    """gdb attaches, and the process goes on with a breakpoint on each of the first instructions."""
+    need("gdb")
+    with running("gdb", "-q", "-nx", "-p", pid, stderr=subprocess.DEVNULL) as gdb:
+
+        def command(text):
+            print(text, "echo \\ndone\\n", sep="\n", file=gdb.stdin, flush=True)
+            return "".join(iter(lambda: gdb.stdout.readline() or "done\n", "done\n"))
+
+        command("set confirm off")
+        wait_until(is_restored, "the program's own code")
+        addresses = re.findall(r"(0x\w+) <", command(f"x/6i {function}"))
+        assert len(addresses) >= 6
+        for address in addresses[:6]:
+            command(f"tbreak *{address}\ncommands\ncontinue\nend")
+        print("continue", file=gdb.stdin, flush=True)
+        yield
+        os.kill(pid, signal.SIGINT)
+        assert "SIGINT" in command("detach")

@@ -195,8 +195,7 @@ static void config_send(struct pt_capture *capture, uint64_t time)
 static void clock_send(struct pt_source *source, uint64_t time)
 {
 	struct pt_capture *capture = &source->capture;
-	for_each_buffer(capture, buffer)
-	{
+	for_each_buffer(capture, buffer) {
 		tracer_error_destroy(pt_clock_update(buffer));
 		struct tracer_event event = { .time = time,
 					      .kind = EVENT_pt_clock,
@@ -234,7 +233,8 @@ static struct tracer_error *pt_attached(struct collector *collector, void *state
 static void snapshot_take(struct pt_capture *capture)
 {
 	if (capture->mode == PT_MODE_SNAPSHOT)
-		for_each_buffer(capture, buffer) pt_buffer_snapshot(buffer);
+		for_each_buffer(capture, buffer)
+			pt_buffer_snapshot(buffer);
 }
 
 static void requests_hear(struct pt_source *source)
@@ -262,7 +262,8 @@ static struct tracer_error *pt_drain(struct collector *collector, void *state)
 		TRY(newcomers_add(source));
 	requests_hear(source);
 	bool emptied = true;
-	for_each_buffer(capture, buffer) emptied &= pt_buffer_drain(buffer);
+	for_each_buffer(capture, buffer)
+		emptied &= pt_buffer_drain(buffer);
 	for (; emptied && source->snapshots_answered < source->snapshots_asked;
 	     source->snapshots_answered++)
 		TRY(message_post(source->channel, "snapshot", NULL));
@@ -303,7 +304,8 @@ static void pt_stop(struct collector *collector, void *state)
 {
 	struct pt_capture *capture = &((struct pt_source *)state)->capture;
 	capture->stopped = true;
-	for_each_buffer(capture, buffer) pt_buffer_stop(buffer);
+	for_each_buffer(capture, buffer)
+		pt_buffer_stop(buffer);
 	snapshot_take(capture);
 }
 

@@ -3,8 +3,10 @@
 import os
 import shutil
 import signal
+from subprocess import PIPE
 
 import pytest
+from support.attach_checks import debugged
 from support.harness import (
     daemon,
     dump,
@@ -17,10 +19,12 @@ from support.harness import (
     run,
     running,
     tell,
+    tracectl,
     wait_until,
     workload,
 )
 from support.patches import attach_repeatedly, code_is_as_in_file, kill_at, needs_patches, stressed
+from support.servers import repeat
 
 pytestmark = [needs_root, needs_patches]
 UPROBES = ["--call-method", "uprobes"]
@@ -63,6 +67,29 @@ def test_patches_tell_the_same_story_as_uprobes(trace, tmp_path):
         assert methods(trace)[function][1] == "patch"
     assert methods(trace)["busy_flags"][0] == 2 * 2 * 200
     assert len(story(trace)) == 3 and story(trace) == story(probed)
+
+
+def test_patches_give_way_to_a_debugger(trace, server):
+    result = tell(server, "plain")
+    with recording(trace, "-p", server.pid, "--call", "leaf_add") as client:
+        assert tell(server, "plain") == result
+        with debugged(
+            server.pid, "leaf_add", lambda: code_is_as_in_file(server.pid, "call_shapes")
+        ):
+            assert tell(server, "plain") == result
+    assert methods(trace) == {"leaf_add": (200, "patch")}
+    assert "its patched calls from now on are not recorded" in client.messages
+    assert "a debugger has attached" in tracectl("report", "-i", trace).stderr
+
+
+def test_patches_stay_under_strace(trace, server):
+    need("strace")
+    with recording(trace, "-p", server.pid, "--call", "leaf_add") as client:
+        with running("strace", "-f", "-o", "/dev/null", "-p", server.pid, stderr=PIPE) as strace:
+            assert "attached" in strace.stderr.readline()
+            calls = repeat(lambda: tell(server, "plain"), seconds=0.3, pause=0.001)
+    assert methods(trace) == {"leaf_add": (200 * calls, "patch")}
+    assert "debugger" not in client.messages
 
 
 def test_a_running_process_is_patched_and_restored(trace, server):

@@ -13,6 +13,7 @@ from support.attach_checks import (
     assert_survives_cycles,
     assert_survives_kills,
     code_of,
+    debugged,
     finish,
     needs_agent,
 )
@@ -167,6 +168,18 @@ def test_a_killed_recorder(trace, victims):
         if "keeper" in victims:
             record(trace, "-e", "heap", "--heap-method", "agent", "-d", "10ms", "-p", target.pid)
         assert code_of(target.pid) == code
+        finish(target)
+
+
+def test_the_hooks_give_way_to_a_debugger(trace):
+    with running(SUBJECT, "throws") as target:
+        tell(target)
+        code = code_of(target.pid)
+        with recording(trace, "-e", "heap", "-p", target.pid) as client:
+            assert code_of(target.pid) != code
+            with debugged(target.pid, "malloc", lambda: code_of(target.pid) == code):
+                assert tell(target) == "intact"
+        assert "its allocations from now on are not recorded" in client.messages
         finish(target)
 
 

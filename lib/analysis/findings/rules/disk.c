@@ -42,8 +42,7 @@ static const char *files_phrase(struct diagnosis *diagnosis, const struct total 
 static struct tracer_error *disk_finish(struct diagnosis *diagnosis, void *state)
 {
 	const struct tally *tally = state;
-	tally_for_each_whole(tally, whole)
-	{
+	tally_for_each_whole(tally, whole) {
 		const struct total *file = tally_largest_part(tally, whole);
 		struct finding finding = finding_of_total("disk", whole);
 		TRY(finding_add(diagnosis, &finding, "%s waited %s for the disk %s %s%s",

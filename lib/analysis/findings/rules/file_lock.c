@@ -39,8 +39,7 @@ static const char *holder_phrase(struct diagnosis *diagnosis, const struct total
 static struct tracer_error *lock_finish(struct diagnosis *diagnosis, void *state)
 {
 	const struct tally *tally = state;
-	tally_for_each_whole(tally, whole)
-	{
+	tally_for_each_whole(tally, whole) {
 		const struct holdup *holdup = &whole->holdup;
 		struct finding finding = finding_of_total("lock", whole);
 		TRY(finding_add(diagnosis, &finding, "%s waited %s for the %s on %s%s%s",

@@ -79,8 +79,7 @@ static struct tracer_error *pressure_finish(struct diagnosis *diagnosis, void *s
 	const struct pressure *pressure = state;
 	tally_for_each_whole(&pressure->stalls, whole)
 		TRY(stalls_report(diagnosis, &pressure->stalls, whole));
-	tally_for_each_whole(&pressure->kills, kill)
-	{
+	tally_for_each_whole(&pressure->kills, kill) {
 		struct finding finding = finding_of_total("memory_pressure", kill);
 		finding.fatal = true;
 		TRY(finding_add(diagnosis, &finding,

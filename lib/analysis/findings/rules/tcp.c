@@ -43,9 +43,10 @@ static struct tracer_error *retransmits_report(struct diagnosis *diagnosis,
 
 static struct tracer_error *tcp_finish(struct diagnosis *diagnosis, void *state)
 {
-	tally_for_each_whole((const struct tally *)state, total) TRY(
-		total->holdup.reason == REASON_ACCEPT_QUEUE ? overflow_report(diagnosis, total)
-							    : retransmits_report(diagnosis, total));
+	tally_for_each_whole((const struct tally *)state, total)
+		TRY(total->holdup.reason == REASON_ACCEPT_QUEUE
+			    ? overflow_report(diagnosis, total)
+			    : retransmits_report(diagnosis, total));
 	return NULL;
 }
 

@@ -12,8 +12,7 @@ static struct tracer_error *throttled_event(struct diagnosis *diagnosis, void *s
 static struct tracer_error *throttled_finish(struct diagnosis *diagnosis, void *state)
 {
 	const struct tally *tally = state;
-	tally_for_each_whole(tally, whole)
-	{
+	tally_for_each_whole(tally, whole) {
 		const struct holdup *holdup = &whole->holdup;
 		struct finding finding = finding_of_total("throttled", whole);
 		/* A thread may be stopped with a lock in hand. */

@@ -1,4 +1,4 @@
-#include "shared/descriptors.h"
+#include "sys/descriptors.h"
 
 #include "base/util.h"
 
