@@ -1,6 +1,6 @@
 /* Page faults and tracepoints. */
-#include "base/cursor.h"
 #include "dump/dump.h"
+#include "query/tracepoint_fields.h"
 
 #define FIELD_NAME_SIZE 128
 
@@ -17,36 +17,35 @@ static void fault_fields(struct dump *dump, const struct tracer_event *event)
 	dump_string(dump, "object", mapping ? mapping->object->path : NULL);
 }
 
-static void tracepoint_value(struct dump *dump, const char *name, struct cursor *cur)
+static void tracepoint_value(struct dump *dump, const struct tracepoint_field *field,
+			     bool is_static)
 {
-	switch (cursor_u8(cur)) {
-	case TRACEPOINT_UINT:
-		dump_cell(dump, name, CELL_COUNT, cell_number(cursor_varint(cur)));
-		break;
-	case TRACEPOINT_INT:
-		dump_number(dump, name, zigzag_decode(cursor_varint(cur)));
-		break;
-	case TRACEPOINT_ADDR:
-		dump_address(dump, name, cursor_varint(cur));
-		break;
-	case TRACEPOINT_TEXT:
-		dump_text(dump, name, cursor_sized(cur));
-		break;
-	default: /* TRACEPOINT_DATA, and any type of a later release. */
-		dump_data(dump, name, cursor_sized(cur));
-	}
+	char name[FIELD_NAME_SIZE];
+	bytes_to_string(field->name, name, sizeof(name));
+	/* A static probe does not say which of its arguments are pointers. */
+	if (is_static && field->type == TRACEPOINT_UINT && !dump->json)
+		dump_cell(dump, name, field->number > UINT32_MAX ? CELL_ADDRESS : CELL_ID,
+			  cell_number(field->number));
+	else if (field->type == TRACEPOINT_ADDR)
+		dump_address(dump, name, field->number);
+	else if (field->type == TRACEPOINT_UINT)
+		dump_cell(dump, name, CELL_COUNT, cell_number(field->number));
+	else if (field->type == TRACEPOINT_INT)
+		dump_number(dump, name, (int64_t)field->number);
+	else if (field->type == TRACEPOINT_TEXT)
+		dump_text(dump, name, field->bytes);
+	else
+		dump_data(dump, name, field->bytes);
 }
 
 static void tracepoint_fields(struct dump *dump, const struct tracer_event *event)
 {
-	dump_string(dump, "event", reader_string(dump->reader, (uint32_t)event->tracepoint.event));
-	struct cursor cur = cursor_of(event_bytes(event, event->tracepoint.fields));
+	const char *name = reader_string(dump->reader, (uint32_t)event->tracepoint.event);
+	dump_string(dump, "event", name);
 	dump_open(dump, "fields", '{');
-	while (cursor_left(&cur) && !cur.failed) {
-		char name[FIELD_NAME_SIZE];
-		bytes_to_string(cursor_sized(&cur), name, sizeof(name));
-		tracepoint_value(dump, name, &cur);
-	}
+	struct tracepoint_field field;
+	for (struct cursor cur = tracepoint_fields_of(event); tracepoint_field_next(&cur, &field);)
+		tracepoint_value(dump, &field, !strncmp(name, "usdt:", strlen("usdt:")));
 	dump_close(dump, '}');
 }
 

@@ -89,8 +89,11 @@ static void instant_put(struct perfetto *perfetto, const struct tracer_event *ev
 	buf_put(&name, digest->name.data, digest->name.size);
 	/* Track 0 is the whole trace's. */
 	uint64_t track = event->task ? perfetto_thread_track(perfetto, event->task, "events") : 0;
-	perfetto_event(perfetto, track, PERFETTO__EVENT__TYPE__INSTANT, event->time,
-		       buf_bytes(&name), digest->value ? "value" : NULL, digest->value);
+	if (event->kind == EVENT_tracepoint)
+		perfetto_tracepoint(perfetto, track, buf_bytes(&name), event);
+	else
+		perfetto_event(perfetto, track, PERFETTO__EVENT__TYPE__INSTANT, event->time,
+			       buf_bytes(&name), digest->value ? "value" : NULL, digest->value);
 }
 
 static struct tracer_error *event_write(void *arg, const struct tracer_event *event)

@@ -2,8 +2,10 @@
 
 #include "exports/message.h"
 #include "print/cell.h"
+#include "query/tracepoint_fields.h"
 #include "text/safe.h"
 
+#define ANNOTATION_LIMIT 64 /* More than any tracepoint has fields. */
 #define SEQUENCE_ID 1
 #define STATE_CLEARED 1
 #define NEEDS_STATE 2
@@ -178,6 +180,48 @@ void perfetto_event(struct perfetto *perfetto, uint64_t track, Perfetto__Event__
 	}
 	event.name = name.size ? name_of(perfetto, name) : NULL;
 	event_put(perfetto, track, type, time, &event);
+}
+
+/* Its texts go to `texts`, which must last as long as the annotation. */
+static void annotation_fill(Perfetto__Annotation *annotation, const struct tracepoint_field *field,
+			    struct buf texts[2])
+{
+	*annotation = (Perfetto__Annotation)PERFETTO__ANNOTATION__INIT;
+	text_put_utf8(&texts[0], field->name);
+	annotation->name = (char *)text_string(&texts[0]);
+	if (field->type == TRACEPOINT_UINT) {
+		message_set(*annotation, count, field->number);
+	} else if (field->type == TRACEPOINT_INT) {
+		message_set(*annotation, number, (int64_t)field->number);
+	} else if (field->type == TRACEPOINT_ADDR) {
+		message_set(*annotation, address, field->number);
+	} else {
+		(field->type == TRACEPOINT_TEXT ? text_put_utf8 : text_put_hex)(&texts[1],
+										field->bytes);
+		annotation->text = (char *)text_string(&texts[1]);
+	}
+}
+
+void perfetto_tracepoint(struct perfetto *perfetto, uint64_t track, struct bytes name,
+			 const struct tracer_event *hit)
+{
+	Perfetto__Annotation annotations[ANNOTATION_LIMIT], *pointers[ANNOTATION_LIMIT];
+	struct buf texts[ANNOTATION_LIMIT][2] = { 0 };
+	Perfetto__Event event = PERFETTO__EVENT__INIT;
+	struct tracepoint_field field;
+	size_t count = 0;
+	for (struct cursor cur = tracepoint_fields_of(hit);
+	     count < ANNOTATION_LIMIT && tracepoint_field_next(&cur, &field); count++)
+		annotation_fill(pointers[count] = &annotations[count], &field, texts[count]);
+	event.n_annotations = count;
+	event.annotations = pointers;
+	event.name = name_of(perfetto, name);
+	event_put(perfetto, track, PERFETTO__EVENT__TYPE__INSTANT, hit->time, &event);
+	for (size_t i = 0; i < count; i++) {
+		perfetto->out.failed |= texts[i][0].failed || texts[i][1].failed;
+		buf_deinit(&texts[i][0]);
+		buf_deinit(&texts[i][1]);
+	}
 }
 
 void perfetto_count(struct perfetto *perfetto, uint64_t track, uint64_t time, int64_t value)

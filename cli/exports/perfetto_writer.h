@@ -30,5 +30,8 @@ uint64_t perfetto_counter_track(struct perfetto *perfetto, const char *name);
 /* key, if not NULL, names a value to show with the event. */
 void perfetto_event(struct perfetto *perfetto, uint64_t track, Perfetto__Event__Type type,
 		    uint64_t time, struct bytes name, const char *key, int64_t value);
+/* An instant that shows the fields of a tracepoint's event. */
+void perfetto_tracepoint(struct perfetto *perfetto, uint64_t track, struct bytes name,
+			 const struct tracer_event *hit);
 void perfetto_count(struct perfetto *perfetto, uint64_t track, uint64_t time, int64_t value);
 struct tracer_error *perfetto_sample(struct perfetto *perfetto, const struct tracer_event *event);

@@ -66,6 +66,7 @@ def test_only_the_target_pays_and_only_meanwhile(trace, notes):
             assert tell(target) == tell(other) == "done"
         wait_until(lambda: not semaphore(target.pid, notes), "the semaphore to drop")
         listed = json.loads(tracectl("events", "-p", target.pid, "python:*", "--json").stdout)
+        assert "usdt:python:gc__start" in tracectl("events", "-p", target.pid, "c__sta").stdout
     assert [hit["arg0"] for hit in hits(trace, "python:gc__start")] == [0] * 5 + [2] * 3
     assert len(hits(trace, "python:gc__done")) == 8
     declared = {f"usdt:python:{name}" for name in re.findall(r"Name: (\w+)", notes)}

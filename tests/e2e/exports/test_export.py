@@ -231,6 +231,21 @@ def test_perfetto_nests_calls(tmp_path):
 
 
 @needs_root
+def test_perfetto_shows_a_static_probes_arguments(tmp_path):
+    if "Provider: python" not in run("readelf", "-n", "/usr/bin/python3").stdout:
+        pytest.skip("this Python has no static probes")
+    trace, script = tmp_path / "t.trc", "import sys; sys.audit('counted')"
+    record(trace, "-e", "usdt:python:audit/str0", "--", "/usr/bin/python3", "-S", "-c", script)
+    (fields,) = (e["fields"] for e in dump(trace, "--kind", "tracepoint") if "counted" in str(e))
+    prefix = "track_event.debug_annotations."
+    (packet,) = (p for p in perfetto(trace) if p[prefix + "string_value"] == ["counted"])
+    assert packet[prefix + "name"] == ["arg0", "arg1"]
+    assert packet[prefix + "uint_value"] == [fields["arg1"]]
+    shown = re.search(r"counted.* arg1=(\w+)", tracectl("dump", "-i", trace).stdout)[1]
+    assert int(shown, 0) == fields["arg1"]
+
+
+@needs_root
 def test_perfetto_of_real_calls(tmp_path):
     program = shutil.copy(workload("report_phases"), tmp_path)
     record(tmp_path / "t.trc", "--call", "main", "--call", "nap", "--", program, 0, 3, 0)
