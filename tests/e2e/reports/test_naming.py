@@ -117,6 +117,8 @@ def test_a_running_redis_is_called_redis_server_in_every_segment(trace, tmp_path
         with recording(trace, "-p", server.pid, "--ring", "64k"):
             began = time.monotonic_ns()
             run("redis-benchmark", "-s", server.socket, "-t", "get", "-n", 20000, "-q")
+            # The ring holds some 10 ms of that, which may have no sample. This makes few events.
+            run("redis-cli", "-s", server.socket, "eval", "for i = 1, 2e7 do end", 0)
         file = os.readlink(f"/proc/{server.pid}/exe")
     assert report(trace, "info")["start_ns"] > began  # The first segment is gone.
     assert objects_of(trace)[file] == "redis-server"
