@@ -19,7 +19,7 @@ struct ring_map {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
 	__uint(key_size, sizeof(__u32));
-	/* The collector sets both. */
+	/* The collector makes these maps itself, with other values for both. */
 	__uint(value_size, sizeof(struct ring_header));
 	__uint(max_entries, 1);
 };

@@ -1,8 +1,11 @@
 /* The collector's side of bpf/ring.h. */
+#include <bpf/bpf.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 
 #include "base/parse.h"
+#include "collector/bpf_options.h"
+#include "collector/loader.h"
 #include "collector/state.h"
 #include "tracer.skel.h"
 
@@ -25,14 +28,61 @@ static uint32_t rings_assign(const struct collector *collector, __u16 *ring_of_c
 	return count;
 }
 
-struct tracer_error *bpf_rings_size(struct collector *collector)
+/* As struct ring_map of bpf/ring.h. Gives a descriptor or -errno. */
+static int rings_create(const char *name, size_t size, uint32_t count)
+{
+	BPF_OPTIONS(bpf_map_create_opts, options);
+	options.map_flags = BPF_F_MMAPABLE;
+	return bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(uint32_t),
+			      (uint32_t)ring_stride(size), count, &options);
+}
+
+static void *allocation_main(void *arg)
+{
+	struct collector *collector = arg;
+	struct ring_allocation *allocation = &collector->ring_allocation;
+	allocation->cpu_rings =
+		rings_create("cpu_rings", collector->buffer_size, collector->ring_count);
+	allocation->process_ring = rings_create("process_ring", PROCESS_RING_SIZE, 1);
+	return NULL;
+}
+
+struct tracer_error *bpf_rings_allocate(struct collector *collector)
+{
+	struct ring_allocation *allocation = &collector->ring_allocation;
+	collector->ring_count = rings_assign(collector, (__u16[CPU_LIMIT]){ 0 });
+	int errnum = pthread_create(&allocation->thread, NULL, allocation_main, collector);
+	allocation->is_running = !errnum;
+	return errnum ? tracer_error_create(errnum, "start a thread") : NULL;
+}
+
+/* Its descriptors are then the caller's. */
+static struct ring_allocation allocation_finish(struct collector *collector)
+{
+	struct ring_allocation *allocation = &collector->ring_allocation;
+	if (!allocation->is_running)
+		return (struct ring_allocation){ .cpu_rings = -1, .process_ring = -1 };
+	pthread_join(allocation->thread, NULL);
+	allocation->is_running = false;
+	return *allocation;
+}
+
+static struct tracer_error *map_adopt(struct bpf_map *map, int fd)
+{
+	int result = fd < 0 ? fd : bpf_map__reuse_fd(map, fd);
+	return result < 0 ? loader_error(-result) : NULL;
+}
+
+struct tracer_error *bpf_rings_adopt(struct collector *collector)
 {
 	struct tracer_bpf *bpf = collector->bpf;
+	struct ring_allocation allocation = allocation_finish(collector);
+	scoped_fd cpu_rings = allocation.cpu_rings;
+	scoped_fd process_ring = allocation.process_ring;
+	TRY(map_adopt(bpf->maps.cpu_rings, cpu_rings));
+	TRY(map_adopt(bpf->maps.process_ring, process_ring));
 	bpf->rodata->settings.ring_mask = collector->buffer_size - 1;
-	collector->ring_count = rings_assign(collector, bpf->rodata->settings.ring_of_cpu);
-	bpf_map__set_max_entries(bpf->maps.cpu_rings, collector->ring_count);
-	bpf_map__set_value_size(bpf->maps.cpu_rings, (uint32_t)ring_stride(collector->buffer_size));
-	bpf_map__set_value_size(bpf->maps.process_ring, (uint32_t)ring_stride(PROCESS_RING_SIZE));
+	rings_assign(collector, bpf->rodata->settings.ring_of_cpu);
 	if (getrandom(&bpf->bss->ring_secret, sizeof(bpf->bss->ring_secret), GRND_INSECURE) < 0)
 		return tracer_error_create(errno, "get random bytes");
 	return NULL;
@@ -88,6 +138,9 @@ struct tracer_error *bpf_rings_map(struct collector *collector)
 
 void bpf_rings_deinit(struct collector *collector)
 {
+	struct ring_allocation unused = allocation_finish(collector);
+	close_if_open(&unused.cpu_rings);
+	close_if_open(&unused.process_ring);
 	cpu_drain_deinit(&collector->cpu_drain);
 	ring_buffer__free(take_ptr(collector->doorbell));
 	free(collector->cpu_rings);

@@ -192,7 +192,7 @@ static void helpers_start(struct loader *loader)
 		loader->helper_count++;
 }
 
-static struct tracer_error *load_error(int errnum)
+struct tracer_error *loader_error(int errnum)
 {
 	char reason[128];
 	libbpf_strerror(errnum, reason, sizeof(reason)); /* It has numbers of its own. */
@@ -220,16 +220,20 @@ bool loader_has_tracepoint(const struct loader *loader, const char *name)
 	return btf__find_by_name_kind(loader->kernel, type, BTF_KIND_TYPEDEF) > 0;
 }
 
+struct tracer_error *loader_prepare(struct loader *loader)
+{
+	peeks_prepare(loader);
+	return kernel_types_excerpt(loader->kernel, bpf_object__btf(loader->bpf->obj),
+				    loader->excerpt_fd);
+}
+
 struct tracer_error *loader_load(struct loader *loader)
 {
-	TRY(kernel_types_excerpt(loader->kernel, bpf_object__btf(loader->bpf->obj),
-				 loader->excerpt_fd));
-	peeks_prepare(loader);
 	if (tracer_bpf__load(loader->bpf))
-		return load_error(errno);
+		return loader_error(errno);
 	/* libbpf leaves the variables out, without a word, if its probe for them fails. */
 	if (!loader->bpf->bss)
-		return load_error(ENOMEM);
+		return loader_error(ENOMEM);
 	close_if_open(&loader->excerpt_fd);
 
 	vec_sort(&loader->jobs, job_compare);
@@ -267,7 +271,7 @@ struct tracer_error *loader_await(struct loader *loader, const struct bpf_progra
 	while (job && !job->done)
 		pthread_cond_wait(&loader->progress, &loader->lock);
 	pthread_mutex_unlock(&loader->lock);
-	return job && job->errnum ? load_error(job->errnum) : NULL;
+	return job && job->errnum ? loader_error(job->errnum) : NULL;
 }
 
 static struct tracer_error *skeleton_open(struct loader *loader)

@@ -75,7 +75,7 @@ struct tracer_error *programs_open(struct collector *collector)
 	size_t listed = recording->pids.count + recording->tids.count +
 			recording->descendants.count + recording->excluded.count;
 	bpf_map__set_max_entries(bpf->maps.wanted, (uint32_t)listed + 1);
-	return bpf_rings_size(collector);
+	return NULL;
 }
 
 static struct tracer_error *attach(struct collector *collector, struct bpf_program *program)
@@ -109,6 +109,8 @@ struct tracer_error *programs_load(struct collector *collector)
 	struct tracer_bpf *bpf = collector->bpf;
 	const struct recording *recording = collector->recording;
 	preemption_choose_programs(collector);
+	TRY(loader_prepare(collector->loader));
+	TRY(bpf_rings_adopt(collector));
 	TRY(loader_load(collector->loader));
 	TRY(bpf_rings_map(collector));
 	BPF_OPTIONS(bpf_test_run_opts, run);

@@ -77,10 +77,11 @@ struct tracer_error *collector_start(struct collector *collector)
 	if (!vec_reserve(&collector->losses, 1))
 		return tracer_error_nomem();
 	TRY(cpus_init(collector));
+	TRY(bpf_rings_allocate(collector));
 	TRY(queue_init(&collector->queue));
 	TRY(programs_open(collector));
 	TRY(prepare_sources(collector));
-	/* Before any BPF or perf descriptor exists; the writer sets itself up meanwhile. */
+	/* Before any program or perf event exists; the writer sets itself up meanwhile. */
 	TRY(launch_writer(collector));
 	TRY(programs_load(collector));
 	for_each_active_source(collector, source)

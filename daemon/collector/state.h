@@ -30,6 +30,12 @@ struct pending_loss {
 	uint64_t count;
 };
 
+struct ring_allocation {
+	pthread_t thread;
+	bool is_running;
+	int cpu_rings, process_ring; /* Descriptors of maps, or -errno. */
+};
+
 struct collector {
 	struct recording *recording;
 	VEC(struct source) sources;
@@ -46,6 +52,7 @@ struct collector {
 	VEC(struct bpf_link *) links;
 	struct bpf_ring *cpu_rings, process_ring;
 	uint32_t ring_count;
+	struct ring_allocation ring_allocation;
 	struct cpu_drain cpu_drain;
 	uint64_t lost_records[RECORD_KIND_LIMIT], missed_runs; /* Counted so far. */
 	VEC(struct perf_group) perf_groups;
@@ -83,7 +90,10 @@ void programs_count_missed_runs(struct collector *collector);
 void programs_detach(struct collector *collector);
 
 /* bpf_rings.c */
-struct tracer_error *bpf_rings_size(struct collector *collector);
+/* The kernel takes long to clear their memory, so a thread has it begin on that. */
+struct tracer_error *bpf_rings_allocate(struct collector *collector);
+/* Waits for that, and gives the rings to the programs, which are yet to be loaded. */
+struct tracer_error *bpf_rings_adopt(struct collector *collector);
 struct tracer_error *bpf_rings_map(struct collector *collector);
 void bpf_rings_deinit(struct collector *collector);
 /* Empties that ring into the queue. False if something stays behind. */
