@@ -58,24 +58,66 @@ static void populate(struct queue *queue, uint64_t data_size)
 	queue->populated = size;
 }
 
+/* After a burst. Only at an early turn, when all that lies beyond this lap has been released. */
+static void trim(struct queue *queue, uint64_t lap)
+{
+	uint64_t longest = MAX(lap, queue->last_lap);
+	uint64_t kept = ALIGN_UP(longest + longest / 4, getpagesize());
+	queue->last_lap = lap;
+	if (kept < queue->populated &&
+	    !madvise((char *)queue->shared + kept, queue->populated - kept, MADV_REMOVE))
+		queue->populated = kept;
+}
+
+/*
+ * After an early turn, until the writer has come to it. If the head meets the tail, it leaps over
+ * what the writer still needs, into the memory that the turn left out. Gives how far it may go.
+ */
+static uint64_t room_before_turn(struct queue *queue, uint64_t tail, size_t size)
+{
+	uint64_t landing = queue->early_turn + QUEUE_SIZE + sizeof(struct record);
+	uint64_t last_leap = tail + QUEUE_SIZE - sizeof(struct queue_run);
+	if (queue->head < landing && queue->head + size <= last_leap)
+		return last_leap - queue->head;
+	if (queue->head < landing) {
+		queue_run_init((struct queue_run *)queue_at(queue, queue->head), 0,
+			       landing - queue->head - sizeof(struct queue_run));
+		queue->head = landing;
+	}
+	return ALIGN_UP(landing, QUEUE_SIZE) - queue->head;
+}
+
+/* Gives how far the head may go, after a turn back to the start if that is due. */
+static uint64_t room_find(struct queue *queue, uint64_t tail, size_t size)
+{
+	if (queue->early_turn && tail <= queue->early_turn)
+		return room_before_turn(queue, tail, size);
+	uint64_t used = MIN(queue->head - tail, QUEUE_SIZE), offset = queue->head % QUEUE_SIZE;
+	uint64_t to_end = QUEUE_SIZE - offset;
+	/* A recording that keeps up turns back early, and so never touches most of the memory. */
+	bool early = offset >= SHORTEST_LAP && used + size <= offset / 2 && to_end >= SHORTEST_LAP;
+	if (!early && (size <= to_end || used + to_end + size > QUEUE_SIZE))
+		return MIN(to_end, QUEUE_SIZE - used);
+	queue_at(queue, queue->head)->size = 0;
+	queue->head += to_end;
+	if (!early)
+		return QUEUE_SIZE - used - to_end;
+	queue->early_turn = queue->head - to_end;
+	trim(queue, offset);
+	return room_before_turn(queue, tail, size);
+}
+
 bool queue_make_room(struct queue *queue, size_t size)
 {
 	uint64_t tail = __atomic_load_n(&queue->shared->tail, __ATOMIC_ACQUIRE);
-	uint64_t used = MIN(queue->head - tail, QUEUE_SIZE), offset = queue->head % QUEUE_SIZE;
-	uint64_t to_end = QUEUE_SIZE - offset;
-	/* A quiet recording turns back early, and so never touches most of the memory. */
-	bool turn = size > to_end || (offset >= SHORTEST_LAP && used + size <= offset / 4);
-	if (used + size + (turn ? to_end : 0) > QUEUE_SIZE) {
+	/* The writer is not trusted, and a tail that went back would put the head out of bounds. */
+	queue->tail = MIN(MAX(tail, queue->tail), queue->head);
+	uint64_t room = room_find(queue, queue->tail, size);
+	if (size > room) {
 		queue->refused = true;
 		return false;
 	}
-	if (turn) {
-		queue_at(queue, queue->head)->size = 0;
-		queue->head += to_end;
-		used += to_end;
-		to_end = QUEUE_SIZE;
-	}
-	queue->limit = queue->head + MIN(MIN(to_end, QUEUE_SIZE - used), MAX(size, LOOK_INTERVAL));
+	queue->limit = queue->head + MIN(room, MAX(size, LOOK_INTERVAL));
 	populate(queue, queue->head % QUEUE_SIZE + (queue->limit - queue->head));
 	return true;
 }

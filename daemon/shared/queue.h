@@ -43,12 +43,15 @@ static inline void queue_run_init(struct queue_run *run, size_t records_size, si
 
 struct queue {
 	struct queue_shared *shared;
-	int memory;	    /* The file behind it, until the writer has that. */
-	int doorbell;	    /* An eventfd that the writer polls. */
-	uint64_t head;	    /* The collector's: bytes ever reserved. */
-	bool refused;	    /* A reservation has failed since the collector last cleared this. */
-	uint64_t limit;	    /* The head may go this far without another look at the tail. */
-	uint64_t populated; /* Bytes of the mapping that have their pages. */
+	int memory;	     /* The file behind it, until the writer has that. */
+	int doorbell;	     /* An eventfd that the writer polls. */
+	uint64_t head;	     /* The collector's: bytes ever reserved. */
+	bool refused;	     /* A reservation has failed since the collector last cleared this. */
+	uint64_t limit;	     /* The head may go this far without another look at the tail. */
+	uint64_t populated;  /* Bytes of the mapping that have their pages. */
+	uint64_t tail;	     /* The furthest that the writer has claimed to be. */
+	uint64_t early_turn; /* The head, when it last turned back before the end; or 0. */
+	uint64_t last_lap;   /* How far from the start that was. */
 };
 
 struct tracer_error *queue_init(struct queue *queue);

@@ -66,7 +66,7 @@ static uint64_t gather(struct writer *writer)
 
 bool writer_is_behind(const struct writer *writer)
 {
-	return writer->merge.scanned - writer->queue->shared->tail > QUEUE_SIZE / 4;
+	return merge_backlog(&writer->merge, writer->queue->shared->tail) > QUEUE_SIZE / 4;
 }
 
 static void run_round(struct writer *writer)

@@ -85,11 +85,19 @@ void merge_scan(struct merge *merge, const struct queue *queue, uint64_t head)
 		} else if (first->size) {
 			run.end = run_end(merge, start, start + MIN(head - merge->scanned, size));
 			size = (size_t)(run.end - start);
+		} else {
+			merge->turn = merge->scanned;
 		}
 		run.end_position = merge->scanned + (size_t)(run.end - start);
 		merge->scanned += size;
 		add_run(merge, run);
 	}
+}
+
+uint64_t merge_backlog(const struct merge *merge, uint64_t tail)
+{
+	bool spans_turn = merge->turn && tail <= merge->turn;
+	return merge->scanned - tail - (spans_turn ? QUEUE_SIZE - merge->turn % QUEUE_SIZE : 0);
 }
 
 static void close_open_run(struct merge *merge)

@@ -26,6 +26,7 @@ struct merge {
 	VEC(struct run) heap;
 	uint64_t arrivals;
 	uint64_t scanned; /* The queue's position up to which records are in runs. */
+	uint64_t turn;	  /* Where the queue last turned back to its start. */
 	struct run open;  /* Of pushed records; it may still grow. */
 	uint64_t open_time;
 	struct block *filling, *blocks;
@@ -37,6 +38,8 @@ struct merge {
 
 /* Takes in what the collector has published up to head. */
 void merge_scan(struct merge *merge, const struct queue *queue, uint64_t head);
+/* How many bytes of what it has taken in lie after that position. */
+uint64_t merge_backlog(const struct merge *merge, uint64_t tail);
 void merge_push(struct merge *merge, const struct record *record);
 /* Calls fn for each record up to the time, in order. fn may push. */
 void merge_until(struct merge *merge, uint64_t time,

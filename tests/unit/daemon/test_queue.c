@@ -63,6 +63,47 @@ START_TEST(records_come_out_in_order_through_laps_and_a_full_queue)
 }
 END_TEST
 
+/* The writer stays that many records behind; gives how many fit. */
+static uint64_t pass_records(struct queue *queue, struct merge *merge, struct seen *seen,
+			     uint64_t *serial, uint64_t count, uint64_t lag)
+{
+	for (uint64_t i = 0; i < count; i++) {
+		struct record *record = queue_reserve(queue, 4 * KIB);
+		if (!record)
+			return i;
+		++*serial;
+		fill(record, *serial, *serial, 4 * KIB);
+		merge_scan(merge, queue, queue->head);
+		merge_until(merge, *serial - MIN(lag, *serial), check_order, seen);
+		queue->shared->tail = merge_release(merge);
+	}
+	return count;
+}
+
+START_TEST(a_stall_finds_the_whole_queue_wherever_it_begins_and_the_memory_is_given_back)
+{
+	for (uint64_t start = 1000; start < 3000; start += 250) {
+		scoped(queue_deinit) struct queue queue;
+		scoped(merge_deinit) struct merge merge = { 0 };
+		struct seen seen = { 0 };
+		uint64_t serial = 0, lag = 400, all = QUEUE_SIZE / (4 * KIB);
+		ck_assert_ok(queue_init(&queue));
+		pass_records(&queue, &merge, &seen, &serial, start, lag);
+		ck_assert_uint_le(queue.populated, 5 * MIB);
+		ck_assert_uint_le(merge_backlog(&merge, queue.shared->tail), lag * 4 * KIB);
+		uint64_t fitted = pass_records(&queue, &merge, &seen, &serial, all, UINT64_MAX);
+		ck_assert_uint_ge(fitted + lag, all - 4);
+
+		merge_until(&merge, serial, check_order, &seen);
+		queue.shared->tail = merge_release(&merge);
+		ck_assert_uint_eq(pass_records(&queue, &merge, &seen, &serial, all, 0), all);
+		ck_assert_uint_le(queue.populated, 6 * MIB);
+		ck_assert_uint_eq(seen.faults, 0);
+		ck_assert_uint_eq(seen.count, serial);
+	}
+}
+END_TEST
+
 START_TEST(records_older_than_one_already_passed_on_are_kept_and_counted)
 {
 	scoped(merge_deinit) struct merge merge = { 0 };
@@ -81,4 +122,5 @@ START_TEST(records_older_than_one_already_passed_on_are_kept_and_counted)
 END_TEST
 
 UNIT_MAIN(records_come_out_in_order_through_laps_and_a_full_queue,
+	  a_stall_finds_the_whole_queue_wherever_it_begins_and_the_memory_is_given_back,
 	  records_older_than_one_already_passed_on_are_kept_and_counted)
