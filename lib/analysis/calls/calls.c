@@ -26,6 +26,9 @@ struct calls {
 	struct map functions; /* From the feed's own key to the table's id. */
 	struct map stacks;
 	struct map insn_nodes; /* By the caller's node and the function's index. */
+	/* Of the thread whose instructions came last. */
+	struct call_stack *latest_stack;
+	uint32_t latest_task;
 };
 
 static void stack_destroy(struct call_stack *stack)
@@ -75,7 +78,8 @@ static void stack_cut(struct call_stack *stack, uint64_t depth)
 	stack->open.count = depth - stack->base_depth;
 }
 
-static struct tracer_error *node_end_call(struct call_node *node, const struct event_call_end *end)
+static inline struct tracer_error *node_end_call(struct call_node *node,
+						 const struct event_call_end *end)
 {
 	node->total_ns += end->total_ns;
 	node->self_ns += end->self_ns;
@@ -129,12 +133,20 @@ static uint32_t insn_node_get(struct calls *calls, const struct call_stack *stac
 	return entry ? (uint32_t)entry->value : 0;
 }
 
+static struct call_stack *insn_stack_get(struct calls *calls, const struct task *task)
+{
+	if (unlikely(!calls->latest_stack || calls->latest_task != task->index)) {
+		calls->latest_stack = stack_get(calls, task->index);
+		calls->latest_task = task->index;
+	}
+	return calls->latest_stack;
+}
+
 static struct tracer_error *insn_enter(struct insn_call_sink *sink, const struct insn_call *call)
 {
 	struct calls *calls = (struct calls *)sink;
 	const struct insn_function *function = call->function;
-	struct call_stack *stack =
-		map_get(&calls->stacks, call->task->index) ?: stack_get(calls, call->task->index);
+	struct call_stack *stack = insn_stack_get(calls, call->task);
 	uint32_t id = stack ? insn_node_get(calls, stack, function) : 0;
 	if (!id)
 		return tracer_error_nomem();
@@ -151,7 +163,9 @@ static struct tracer_error *insn_enter(struct insn_call_sink *sink, const struct
 static struct tracer_error *insn_leave(struct insn_call_sink *sink, const struct insn_call *call)
 {
 	struct calls *calls = (struct calls *)sink;
-	struct call_stack *stack = map_get(&calls->stacks, call->task->index);
+	struct call_stack *stack = insn_stack_get(calls, call->task);
+	if (!stack)
+		return tracer_error_nomem();
 	struct open_call left = stack->open.items[--stack->open.count];
 	uint64_t duration = call->time - MIN(left.start, call->time);
 	if (stack->open.count)

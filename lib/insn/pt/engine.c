@@ -211,7 +211,7 @@ static struct tracer_error *open_next_job(struct engine *engine)
 	if (open.output.runs.count)
 		engine->open.items[engine->open.count++] = open;
 	else
-		pt_output_deinit(&open.output);
+		pt_pool_recycle(engine->pool, &open.output);
 	if (engine->counts && engine->next_job == engine->jobs.jobs.count)
 		pt_pool_report(engine->pool);
 	return NULL;
@@ -255,7 +255,7 @@ static void step_past_run(struct engine *engine, struct open_job *open)
 {
 	if (++open->next_run < open->output.runs.count)
 		return;
-	pt_output_deinit(&open->output);
+	pt_pool_recycle(engine->pool, &open->output);
 	size_t after = --engine->open.count - (size_t)(open - engine->open.items);
 	memmove(open, open + 1, after * sizeof(*open));
 }

@@ -28,6 +28,9 @@ struct pt_pool {
 	pthread_cond_t has_room, has_output;
 	size_t count, started, taken, slot_count;
 	struct slot *slots; /* Job n's is n % slot_count. */
+	/* Fresh memory would cost a page fault for every few hundred steps. */
+	struct pt_output spares[THREAD_LIMIT];
+	size_t spare_count;
 };
 
 static void *work(void *arg)
@@ -41,8 +44,10 @@ static void *work(void *arg)
 			continue;
 		}
 		size_t index = pool->started++;
-		pthread_mutex_unlock(&pool->lock);
 		struct slot slot = { .done = true };
+		if (pool->spare_count)
+			slot.output = pool->spares[--pool->spare_count];
+		pthread_mutex_unlock(&pool->lock);
 		slot.err = pt_decoder_run(&worker->decoder, &pool->jobs[index], &slot.output);
 		pthread_mutex_lock(&pool->lock);
 		pool->slots[index % pool->slot_count] = slot;
@@ -118,6 +123,8 @@ void pt_pool_destroy(struct pt_pool *pool)
 		pt_output_deinit(&pool->slots[i].output);
 		tracer_error_destroy(pool->slots[i].err);
 	}
+	while (pool->spare_count)
+		pt_output_deinit(&pool->spares[--pool->spare_count]);
 	free(pool->slots);
 	free(pool);
 }
@@ -138,6 +145,19 @@ struct tracer_error *pt_pool_take(struct pt_pool *pool, struct pt_output *ret)
 	else
 		*ret = taken.output;
 	return taken.err;
+}
+
+void pt_pool_recycle(struct pt_pool *pool, struct pt_output *output)
+{
+	pthread_mutex_lock(&pool->lock);
+	if (pool->spare_count < ARRAY_SIZE(pool->spares)) {
+		output->runs.count = output->steps.count = 0;
+		pool->spares[pool->spare_count++] =
+			(struct pt_output){ output->runs, output->steps };
+		*output = (struct pt_output){ 0 };
+	}
+	pthread_mutex_unlock(&pool->lock);
+	pt_output_deinit(output);
 }
 
 void pt_pool_report(struct pt_pool *pool)
