@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
  * Reads the kernel's memory at an address whose type the verifier does not know, for the paths that
- * every syscall takes. BPF_CORE_READ() calls a helper, which takes some 15 ns. From Linux 6.2 the
+ * every syscall takes. BPF_CORE_READ() calls a helper for each read. From Linux 6.2 the
  * address can be cast to a type, and is then read by a plain load that gives 0 if it faults.
  */
 #pragma once

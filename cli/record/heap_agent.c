@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 
 #include "record/keeper.h"
-#include "sys/procfs.h"
+#include "record/targets.h"
 #include "wire/user_ring.h"
 
 #define WARNING_LIMIT 5
@@ -31,22 +31,9 @@ static void keeper_warn(struct agent_keeper *heap, struct tracer_error *err)
 		tracer_error_destroy(err);
 }
 
-static struct tracer_error *targets_list(const json_t *options, struct id_list *ret)
+static struct tracer_error *process_attach(void *arg, uint32_t pid)
 {
-	static const char *const keys[] = { "pid", "tid" };
-	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
-		size_t index;
-		const json_t *id;
-		json_array_foreach(json_object_get(options, keys[i]), index, id)
-			if (!vec_push(&ret->ids, procfs_status_id((uint32_t)json_integer_value(id),
-								  "Tgid", 0)))
-				return tracer_error_nomem();
-	}
-	return NULL;
-}
-
-static struct tracer_error *process_attach(struct agent_keeper *heap, uint32_t pid)
-{
+	struct agent_keeper *heap = arg;
 	struct tracer_error *err = agent_attach(heap->recording, pid);
 	if (!err)
 		return map_insert(&heap->keeper.changed, pid) ? NULL : tracer_error_nomem();
@@ -58,28 +45,6 @@ static struct tracer_error *process_attach(struct agent_keeper *heap, uint32_t p
 		tracer_error_destroy(err);
 	else
 		keeper_warn(heap, tracer_error_wrap(err, "pid %u gets traps, not the agent", pid));
-	return NULL;
-}
-
-/* A parent comes before its children are listed: any that it forks later are born with the hooks.
- */
-static struct tracer_error *targets_attach(struct agent_keeper *heap, const json_t *options)
-{
-	scoped_vec struct id_list queue = { 0 };
-	scoped(map_deinit) struct map seen = { 0 };
-	TRY(targets_list(options, &queue));
-	size_t named = queue.ids.count, roots = json_array_size(json_object_get(options, "pid"));
-	for (size_t i = 0; i < queue.ids.count; i++) {
-		uint32_t pid = queue.ids.items[i];
-		struct map_entry *entry = map_insert(&seen, pid);
-		if (!entry)
-			return tracer_error_nomem();
-		if (entry->value++ || pid == heap->keeper.client)
-			continue;
-		TRY(process_attach(heap, pid));
-		if ((i < roots || i >= named) && !option_given(options, "no_children"))
-			TRY(procfs_children(pid, &queue));
-	}
 	return NULL;
 }
 
@@ -131,8 +96,9 @@ static void ring_empty(int fd)
 static _Noreturn void keeper_main(struct agent_keeper *heap, const json_t *options)
 {
 	keeper_isolate(&heap->keeper, heap->socket, heap->options.ring_fd);
-	struct tracer_error *err = agent_recording_create(heap->options, &heap->recording)
-					   ?: targets_attach(heap, options);
+	struct tracer_error *err =
+		agent_recording_create(heap->options, &heap->recording)
+			?: targets_for_each(options, heap->keeper.client, process_attach, heap);
 	if (err) {
 		message_post_error(heap->socket, err);
 	} else {

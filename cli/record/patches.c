@@ -16,6 +16,7 @@
 #include "record/patch_summary.h"
 #include "record/plugin.h"
 #include "record/progress.h"
+#include "record/targets.h"
 #include "sys/procfs.h"
 
 #define GATE_TIMEOUT_MS 60000
@@ -137,22 +138,9 @@ static void process_patch(struct patches *patches, uint32_t pid,
 	inject_close(inject);
 }
 
-/* A parent comes first, so that a child is either born with its patches or found afterwards. */
-static struct tracer_error *running_patch(const json_t *options, struct patches *patches)
+static struct tracer_error *running_patch(void *patches, uint32_t pid)
 {
-	const json_t *named = json_object_get(options, "pid");
-	scoped_vec struct id_list pids = { 0 };
-	for (size_t i = 0; i < json_array_size(named); i++)
-		if (!vec_push(&pids.ids, (uint32_t)json_integer_value(json_array_get(named, i))))
-			return tracer_error_nomem();
-	for (size_t i = 0; i < pids.ids.count; i++) {
-		uint32_t pid = pids.ids.items[i];
-		if (pid == procfs_self())
-			continue;
-		process_patch(patches, pid, inject_open);
-		if (!option_given(options, "no_children"))
-			TRY(procfs_children(pid, &pids));
-	}
+	process_patch(patches, pid, inject_open);
 	return NULL;
 }
 
@@ -165,7 +153,7 @@ static struct tracer_error *patches_started(struct record_session *session, void
 		patches->holds_command = !err;
 		complain(patches, (uint32_t)session->child, err);
 	} else {
-		TRY(running_patch(session->options, patches));
+		TRY(targets_for_each(session->options, procfs_self(), running_patch, patches));
 	}
 	if (!patches->holds_command)
 		gate_open(patches);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/pidfd.h>
 
+#include "base/map.h"
 #include "control/request.h"
 #include "sys/procfs.h"
 #include "text/safe.h"
@@ -152,4 +153,39 @@ struct tracer_error *targets_add(struct record_session *session)
 		TRY(add_process(request, "process", (uint64_t)session->child));
 	TRY(request_add_cgroup(request, session->options));
 	return describe(session);
+}
+
+static struct tracer_error *targets_list(const json_t *options, struct id_list *ret)
+{
+	static const char *const keys[] = { "pid", "tid" };
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+		size_t index;
+		const json_t *id;
+		json_array_foreach(json_object_get(options, keys[i]), index, id)
+			if (!vec_push(&ret->ids, procfs_status_id((uint32_t)json_integer_value(id),
+								  "Tgid", 0)))
+				return tracer_error_nomem();
+	}
+	return NULL;
+}
+
+struct tracer_error *targets_for_each(const json_t *options, uint32_t except, target_fn *fn,
+				      void *arg)
+{
+	scoped_vec struct id_list queue = { 0 };
+	scoped(map_deinit) struct map seen = { 0 };
+	TRY(targets_list(options, &queue));
+	size_t named = queue.ids.count, roots = json_array_size(json_object_get(options, "pid"));
+	for (size_t i = 0; i < queue.ids.count; i++) {
+		uint32_t pid = queue.ids.items[i];
+		struct map_entry *entry = map_insert(&seen, pid);
+		if (!entry)
+			return tracer_error_nomem();
+		if (entry->value++ || pid == except)
+			continue;
+		TRY(fn(arg, pid));
+		if ((i < roots || i >= named) && !option_given(options, "no_children"))
+			TRY(procfs_children(pid, &queue));
+	}
+	return NULL;
 }

@@ -105,7 +105,7 @@ static struct tracer_error *start_apply(struct request_tracker *tracker, struct 
 	span->queued_ns = began - span->start_ns;
 	/* What has already elapsed is the end of the thread's stretch, such as the call that sent
 	 * it. */
-	const struct stretch *stretch = &worker->roles[span->role].stretch;
+	const struct stretch_times *stretch = &worker->roles[span->role].stretch;
 	span->running_ns = MIN(event->time - began, stretch->running);
 	span->runnable_ns = MIN(event->time - began - span->running_ns, stretch->runnable);
 	if (span->role == ROLE_CLIENT) {

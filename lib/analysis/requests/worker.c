@@ -8,7 +8,7 @@ static void worker_advance(struct worker *worker, uint64_t time)
 	uint64_t elapsed = time - MIN(time, worker->since);
 	worker->since = time;
 	for (struct workload *work = worker->roles; work < worker->roles + ROLE_COUNT; work++) {
-		struct stretch *stretch = &work->stretch;
+		struct stretch_times *stretch = &work->stretch;
 		if (worker->state == TASK_RUNNING) {
 			stretch->running += elapsed;
 		} else if (worker->state == TASK_RUNNABLE) {
@@ -23,7 +23,7 @@ static void worker_advance(struct worker *worker, uint64_t time)
 }
 
 static void span_charge(struct request_tracker *tracker, struct request_span *span,
-			const struct worker *worker, const struct stretch *stretch)
+			const struct worker *worker, const struct stretch_times *stretch)
 {
 	span->running_ns += stretch->running;
 	span->runnable_ns += stretch->runnable;
@@ -47,7 +47,7 @@ void worker_turn(struct request_tracker *tracker, struct worker *worker, enum re
 		request->is_current = false;
 		id = request->newer;
 	}
-	work->stretch = (struct stretch){ worker->since };
+	work->stretch = (struct stretch_times){ worker->since };
 }
 
 void worker_turn_to(struct request_tracker *tracker, struct worker *worker, uint32_t id)
@@ -96,7 +96,7 @@ void worker_give_up(struct request_tracker *tracker, uint32_t id, uint64_t time)
 		request->is_current = false;
 		work->current = work->current == id ? request->newer : work->current;
 		if (!--work->batch)
-			work->stretch = (struct stretch){ time };
+			work->stretch = (struct stretch_times){ time };
 	}
 	*(request->older == NO_ID ? &work->oldest : &all[request->older].newer) = request->newer;
 	*(request->newer == NO_ID ? &work->newest : &all[request->newer].older) = request->older;
@@ -121,7 +121,7 @@ void worker_answer(struct request_tracker *tracker, struct worker *worker,
 	if (work->answered_at != worker->since)
 		work->answered = work->stretch;
 	work->answered_at = worker->since;
-	work->stretch = (struct stretch){ worker->since };
+	work->stretch = (struct stretch_times){ worker->since };
 	span_charge(tracker, span, worker, &work->answered);
 }
 

@@ -6,7 +6,7 @@
 #define NO_ID UINT32_MAX
 
 /* Some of a thread's time. */
-struct stretch {
+struct stretch_times {
 	uint64_t from;
 	uint64_t running, runnable;
 	uint64_t longest_wait;
@@ -18,10 +18,10 @@ struct workload {
 	uint32_t oldest, newest, count;
 	/* What it is working on: `batch` requests, from `current` on, that came in one call. */
 	uint32_t current, batch;
-	struct stretch stretch; /* Since it last turned to something, and not yet charged. */
+	struct stretch_times stretch; /* Since it last turned to something, and not yet charged. */
 	/* What the responses of one call share. */
 	uint64_t answered_at;
-	struct stretch answered;
+	struct stretch_times answered;
 };
 
 struct worker {
