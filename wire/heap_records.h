@@ -38,6 +38,8 @@ struct heap_record {
 
 /* In the value of RAW_HEAP_START. */
 #define HEAP_START_BY_AGENT 1ULL
+/* The whole value, in a record of no process: one of those with the agent has lost its hooks. */
+#define HEAP_START_WITHDRAWN 2ULL
 
 /* Another thread may have the address by now: only a block from before `began` is meant. */
 struct heap_resize_record {

@@ -133,7 +133,7 @@ struct tracer_error *heap_keeper_start(struct record_session *session, struct ag
 	scoped_fd socket = ends[0];
 	scoped_fd keepers_end = ends[1];
 	struct agent_keeper heap = {
-		{ "allocations", options.trap_fd, .await_end = end_await,
+		{ WITHDRAWN_HEAP_HOOKS, options.trap_fd, .await_end = end_await,
 		  .detach = process_detach },
 		options,
 		.socket = keepers_end,

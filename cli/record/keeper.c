@@ -25,7 +25,7 @@ struct tracer_error *keeper_prepare(struct keeper *keeper, struct record_session
 	scoped_fd collectors_end = ends[1];
 	keeper->notes = ends[0];
 	keeper->client = procfs_self();
-	return message_add_fd(&session->request, "notes", collectors_end);
+	return message_add_fd(&session->request, WITHDRAWALS_FD, collectors_end);
 }
 
 /* Whoever reads the client's output must see it close. Only the recording's end is to end us. */
@@ -111,13 +111,8 @@ static bool process_guard(struct keeper *keeper, uint32_t pid)
 	if (!tracer || !is_held_by_debugger(keeper, pid, tracer))
 		return false;
 	keeper->detach(keeper, pid, true);
-	char text[160];
-	int size =
-		snprintf(text, sizeof(text),
-			 "a debugger has attached to pid %u, so Tracer's code was taken out of it: "
-			 "its %s from now on are not recorded",
-			 pid, keeper->loss);
-	send(keeper->notes, text, (size_t)size, MSG_DONTWAIT | MSG_NOSIGNAL);
+	struct withdrawal withdrawal = { pid, keeper->what };
+	send(keeper->notes, &withdrawal, sizeof(withdrawal), MSG_DONTWAIT | MSG_NOSIGNAL);
 	return true;
 }
 

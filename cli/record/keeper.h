@@ -6,11 +6,12 @@
 
 #include "base/map.h"
 #include "record/plugin.h"
+#include "wire/withdrawal.h"
 
 struct keeper {
-	const char *loss; /* What a process goes without once the code is out: "calls". */
-	int mark;	  /* A memfd that every process with the code has mapped. */
-	int notes;	  /* Where warnings for the trace go. */
+	enum withdrawn what;
+	int mark;  /* A memfd that every process with the code has mapped. */
+	int notes; /* Where it tells the collector of a withdrawal. */
 	uint32_t client;
 	struct map changed; /* The pids that were given the code, and did not inherit it. */
 	/* Whether the recording has ended within that time. */

@@ -66,7 +66,7 @@ struct tracer_error *patch_keeper_start(struct patch_keeper *keeper, const struc
 	keeper->busy = ends[1];
 	keeper->files = *files;
 	keeper->gate = gate;
-	keeper->keeper.loss = "patched calls";
+	keeper->keeper.what = WITHDRAWN_PATCHES;
 	keeper->keeper.mark = files->ring;
 	keeper->keeper.await_end = end_await;
 	keeper->keeper.detach = process_detach;

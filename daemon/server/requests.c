@@ -37,6 +37,14 @@ static struct tracer_error *find_job(const struct connection *connection,
 	if (matches > 1)
 		return tracer_error_create(
 			-ENOTUNIQ, "several users have a recording %s; choose with --user", name);
+	char old_name[RECORDING_NAME_LIMIT + sizeof(OLD_RING_SUFFIX)];
+	snprintf(old_name, sizeof(old_name), "%.*s" OLD_RING_SUFFIX, RECORDING_NAME_LIMIT, name);
+	const struct job *old = matches ? NULL : job_find(connection->server, uid, old_name);
+	if (old && old->is_old_ring && may_see(connection, old))
+		return tracer_error_create(-ENOENT,
+					   "no recording is named %s; since tracerd's restart, its "
+					   "ring is %s",
+					   name, old_name);
 	if (!matches)
 		return tracer_error_create(
 			-ENOENT, "no recording is named %s; `tracectl list` shows yours", name);

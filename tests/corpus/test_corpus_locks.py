@@ -133,7 +133,17 @@ def test_a_goroutine_never_lets_go_of_a_mutex(case):
         client.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
     with case.recording(server):
         time.sleep(1.5)
-    case.expect("lock", "mutex in main.quote", "holder seems to be in main.refreshRates")
+    case.expect("lock", "mutex in main.quote", "the one that is held in main.refreshRates")
+
+
+def test_of_two_goroutines_with_a_mutex_each_neither_is_called_the_holder(case):
+    server = case.start(go_service(PROGRAMS / "bank.go", "stuck"))
+    for path in ("/", "/", "/audit"):
+        client = case.start(socket.create_connection(("127.0.0.1", server.port)))
+        client.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
+    with case.recording(server):
+        time.sleep(1.5)
+    case.expect("lock", "may be one of those", "in main.refreshRates", "in main.audit")
 
 
 def test_a_go_service_whose_mutex_is_held_briefly(case):

@@ -82,6 +82,12 @@ def wait_until(condition, what, timeout=30):
     return result
 
 
+def wait_until_asleep(*pids):
+    """A server may be preempted by the client that it has just answered, before its call returns."""
+    files = [path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/stat")]
+    wait_until(lambda: all(") S " in path.read_text() for path in files), "every thread to sleep")
+
+
 @contextlib.contextmanager
 def running(*argv, **kwargs):
     """A process with text pipes for stdin and stdout, killed on the way out."""

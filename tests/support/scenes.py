@@ -5,7 +5,7 @@ import types
 from collections import Counter
 from pathlib import Path
 
-from support.harness import record, recording, running, tell, wait_until
+from support.harness import record, recording, running, tell, wait_until_asleep
 from support.runtimes import frames_of, names, places
 
 
@@ -24,8 +24,7 @@ def record_asleep(trace, *argv, options=()):
     with running(*argv) as workload:
         workload.stdout.readline()
         truths = json.loads(tell(workload))
-        files = list(Path(f"/proc/{workload.pid}/task").glob("*/stat"))
-        wait_until(lambda: all(") S " in path.read_text() for path in files), "it to sleep")
+        wait_until_asleep(workload.pid)
         record(trace, "-p", workload.pid, "-d", "100ms", *options)
     return truths
 

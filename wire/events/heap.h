@@ -46,10 +46,11 @@ enum heap_method {
 	HEAP_BY_AGENT,
 };
 
-/* Where a heap's heap_flow events come from. */
+/* Why a heap's blocks are not all in alloc and free events. */
 enum heap_flag {
 	HEAP_IN_WINDOWS = 1, /* Traps were in place for only a part of the time. */
 	HEAP_FROM_GO = 2,    /* The memory profile that Go's runtime keeps. */
+	HEAP_CUT_SHORT = 4,  /* Its hooks may have been taken out, for a debugger. */
 };
 
 /* With neither READ nor WRITE, the sample gave no address, and the others may say why. */

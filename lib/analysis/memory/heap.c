@@ -93,7 +93,7 @@ static void rise_describe(const struct memory_walk *walk, enum rise rise, struct
 	};
 	rows_fact(rows, "resident_rise_bytes", NULL, CELL_BYTES,
 		  cell_number_if(walk->resident.known, walk->resident.rise));
-	if (rise == RISE_UNSEEN && (walk->heap.flags & HEAP_IN_WINDOWS))
+	if (rise == RISE_UNSEEN && (walk->heap.flags & (HEAP_IN_WINDOWS | HEAP_CUT_SHORT)))
 		rows_note(rows,
 			  "Resident memory grew by %s, mostly outside the blocks that were seen. "
 			  "`report rss` shows where.",
@@ -202,6 +202,8 @@ static void totals_add(const struct heap_state *heap, struct rows *rows)
 			  "Estimated from one sample in every %s allocated; "
 			  "`record --heap-interval 1` is exact.",
 			  human_size(heap->interval).text);
+	if (heap->flags & HEAP_CUT_SHORT)
+		rows_note(rows, "Where a debugger attached, the figures end at that moment.");
 	if (heap->prior_bytes && !(heap->flags & HEAP_FROM_GO))
 		rows_note(rows, "%s of private memory predates the attach, and is in no row.",
 			  human_size(heap->prior_bytes).text);

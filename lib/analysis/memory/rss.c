@@ -106,7 +106,8 @@ static void notes_add(const struct rss *rss, uint64_t interval)
 	if (rss->malloc_unsplit)
 		rows_note(rss->rows,
 			  "`malloc` is both live and free in a Go program, or one that was "
-			  "followed in windows; `report heap` has the live blocks.");
+			  "followed in windows or until a debugger attached; `report heap` has the "
+			  "live blocks.");
 	if (interval > 1 && (rss->malloc_predates || !rss->malloc_unsplit))
 		rows_note(rss->rows,
 			  "Live and free are estimated from one sample in every %s allocated.",

@@ -138,6 +138,16 @@ static void group_add_row(const struct tracer_reader *reader, const struct group
 		 cell_text(name), cell_text(peer), cell_text((char *)label.data));
 }
 
+/* For a row whose only timed requests may be those that turned out to be mispaired. */
+static void group_forget_times(struct group *group)
+{
+	sketch_deinit(&group->durations);
+	map_deinit(&group->waits);
+	group->durations = (struct sketch){ 0 };
+	group->running = group->runnable = group->blocked = group->queued = 0;
+	group->uncertain = group->count;
+}
+
 struct tracer_error *requests_analyse(struct tracer_reader *reader, struct rows *rows)
 {
 	scoped(grouping_deinit) struct grouping grouping = { reader };
@@ -146,7 +156,10 @@ struct tracer_error *requests_analyse(struct tracer_reader *reader, struct rows 
 	TRY(request_tracker_walk(&tracker, reader));
 	uint64_t unanswered = 0, uncertain = 0;
 	for (uint32_t i = 0; i < grouping.groups.count; i++) {
-		const struct group *group = &grouping.groups.items[i];
+		struct group *group = &grouping.groups.items[i];
+		if (group->uncertain &&
+		    group->durations.count <= tracker.unfollowed[UNFOLLOWED_PIPELINE])
+			group_forget_times(group);
 		group_add_row(reader, (const void *)intern_get(&grouping.keys, i + 1).data, group,
 			      rows);
 		unanswered += group->unanswered;
@@ -157,8 +170,10 @@ struct tracer_error *requests_analyse(struct tracer_reader *reader, struct rows 
 		rows_note(rows, "%s more had no response yet at the end; --slowest includes them.",
 			  human_count(unanswered).text);
 	if (uncertain)
-		rows_note(rows, "%s are counted but not timed: their responses were not copied.",
-			  human_count(uncertain).text);
+		rows_note(rows, "%s are counted but not timed: %s.", human_count(uncertain).text,
+			  tracker.unfollowed[UNFOLLOWED_PIPELINE]
+				  ? "which response is whose could not be told"
+				  : "their responses were not copied");
 	unfollowed_tell(tracker.unfollowed, rows);
 	return rows_error(rows);
 }

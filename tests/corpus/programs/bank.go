@@ -68,6 +68,14 @@ func awaitApproval(http.ResponseWriter, *http.Request) {
 	<-make(chan bool)
 }
 
+var auditMutex sync.Mutex
+
+func audit(http.ResponseWriter, *http.Request) {
+	auditMutex.Lock()
+	defer auditMutex.Unlock()
+	<-make(chan bool)
+}
+
 func main() {
 	delay := 150 * time.Millisecond
 	if os.Args[2] == "fine" {
@@ -88,5 +96,6 @@ func main() {
 	http.HandleFunc("/narrow", askInTurn)
 	http.HandleFunc("/validate", validate)
 	http.HandleFunc("/stuck", awaitApproval)
+	http.HandleFunc("/audit", audit)
 	panic(http.ListenAndServe("127.0.0.1:"+os.Args[1], nil))
 }

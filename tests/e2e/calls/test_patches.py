@@ -78,8 +78,8 @@ def test_patches_give_way_to_a_debugger(trace, server):
         ):
             assert tell(server, "plain") == result
     assert methods(trace) == {"leaf_add": (200, "patch")}
-    assert "its patched calls from now on are not recorded" in client.messages
-    assert "a debugger has attached" in tracectl("report", "-i", trace).stderr
+    assert "its patched calls from then on are not recorded" in client.messages
+    assert "a debugger attached" in tracectl("report", "-i", trace).stderr
 
 
 def test_patches_stay_under_strace(trace, server):

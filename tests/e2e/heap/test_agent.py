@@ -179,8 +179,26 @@ def test_the_hooks_give_way_to_a_debugger(trace):
             assert code_of(target.pid) != code
             with debugged(target.pid, "malloc", lambda: code_of(target.pid) == code):
                 assert tell(target) == "intact"
-        assert "its allocations from now on are not recorded" in client.messages
+        assert "its allocations from then on are not recorded" in client.messages
         finish(target)
+
+
+def test_what_leaks_after_a_debugger_came_is_not_taken_for_free_memory(trace):
+    def leak(kib):
+        goal = int(status_field(target.pid, "RssAnon")) + kib
+        wait_until(lambda: int(status_field(target.pid, "RssAnon")) > goal, "the leak to grow")
+
+    with running(workload("memory_habits"), "leak") as target:
+        target.stdout.readline()
+        code = code_of(target.pid)
+        with recording(trace, "-e", "+heap", "-p", target.pid):
+            print(file=target.stdin, flush=True)
+            leak(2048)
+            with debugged(target.pid, "malloc", lambda: code_of(target.pid) == code):
+                leak(6144)
+    growth = {row["part"]: row["growth_bytes"] for row in report(trace, "rss")["rows"]}
+    assert growth["malloc"] > 3 << 20 and not growth.get("malloc free")
+    assert report(trace, "info")["lost"]
 
 
 def test_the_hooks_go_though_the_main_thread_has(trace):

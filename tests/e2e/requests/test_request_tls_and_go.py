@@ -6,6 +6,7 @@ import ssl
 import pytest
 
 from support.harness import ROOT, need, needs_root, record, recording, report, run
+from support.harness import wait_until_asleep
 from support.request_checks import MS, counts, decompressed, requests, scripted_server, slowest
 from support.servers import free_port, get, listening, nginx
 
@@ -71,6 +72,7 @@ def test_node_hands_openssl_the_bytes_itself(trace, keys):
     with listening(port, "node", "-e", script, port, *keys) as server:
         with recording(trace, "--tls", "-e", "requests", "-p", server.pid):
             run("ab", "-k", "-n", 40, "-c", 2, f"https://127.0.0.1:{port}/page")
+            wait_until_asleep(server.pid)
     row = requests(trace, "server")["GET /page"]
     assert (row["count"], row["errors"], row["peer"]) == (40, 0, "127.0.0.1")
     # A newer libuv makes its calls of epoll_ctl through io_uring.
@@ -87,6 +89,7 @@ def test_go_tls_with_http2_and_grpc(trace, tmp_path, keys, go_server):
             for status, count in ((0, 5), (14, 3)):
                 run(go_server, "fetch", f"{url}/shop.Cart/Total?status={status}", count)
             run(go_server, "fetch", f"{url}/nap", 1)
+            wait_until_asleep(server.pid)
     rows = requests(tmp_path / "server.trc", "server")
     assert {name: (row["protocol"], row["count"], row["errors"]) for name, row in rows.items()} == {
         "GET /users/{id}": ("http2", 100, 0),

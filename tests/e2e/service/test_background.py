@@ -137,6 +137,7 @@ def test_rings_outlive_the_daemon(tmp_path, target, trace):
         wait_until(lambda: listed(server)[longest]["state"] == "finished", "the recording to end")
     with started() as server:
         assert listed(server)["live.old"]["reason"] == "tracerd was stopped"
+        assert "its ring is live.old" in one_line(ctl("snapshot", "live", "-o", trace, status=1))
         ctl("snapshot", "live.old", "-o", trace)
         assert is_complete(trace) and counted_calls(trace) == 30
         detach(server, target, "live", "--ring", "1M")

@@ -249,9 +249,23 @@ static void profiles_read(struct heap *heap, uint64_t time)
 	heap->profile_due = time + MAX(PROFILE_INTERVAL_NS, MIN(took * PROFILE_CPU_FRACTION, SEC));
 }
 
+/* The client's number for the process may not be ours, so all that have the agent are marked. */
+static void agents_cut_short(struct heap *heap, uint64_t time)
+{
+	map_for_each(&writer_model(heap->writer)->tasks, entry) {
+		const struct task *task = entry->pointer;
+		struct heap_process *process = map_get(&heap->processes, task->pid);
+		struct record place = { time, task->pid, task->tid, .cpu = RECORD_NO_CPU };
+		if (process && process->started && process->live.start.method == HEAP_BY_AGENT)
+			live_heap_flag(&process->live, heap->writer, &place, HEAP_CUT_SHORT);
+	}
+}
+
 static void on_start(struct writer *writer, void *state, const struct record *record)
 {
 	uint64_t value = ((const struct heap_record *)record)->value;
+	if (value == HEAP_START_WITHDRAWN)
+		return agents_cut_short(state, record->time);
 	if (value & HEAP_START_BY_AGENT)
 		agent_note(state, record->pid);
 	process_start(state, record, value & ~HEAP_START_BY_AGENT);

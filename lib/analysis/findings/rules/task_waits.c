@@ -15,6 +15,7 @@
 
 /* Fewer sightings are chance: a busy program's lock has a waiter now and then. */
 #define LEAST_LISTS 2
+#define SUSPECTS_NAMED 3
 
 /* The members of a waiting cost's user[]. */
 enum {
@@ -185,55 +186,110 @@ static size_t package_size(const char *name)
 	return (size_t)(slash - name) + strcspn(slash, ".") + 1;
 }
 
-struct suspect {
-	unsigned signs; /* The higher, the surer. */
-	uint64_t seen_ns;
-	uint32_t stack;
-	const char *state;
+/* Why a task may hold the lock. The higher, the surer. */
+enum sign {
+	SIGN_SAME_PACKAGE = 1, /* As the waiter. Only with SIGN_HOLDS_MUTEX. */
+	SIGN_SAME_TYPE = 2,    /* It is in a method of the waiter's type. */
+	SIGN_LOCKER = 4, /* In a function that was seen to wait for a lock, or hand one over. */
+	SIGN_HOLDS_MUTEX = 8, /* Which one is not known. */
 };
 
-/* A lock is seldom used outside its package, and methods of one type usually share theirs. */
-static unsigned signs_of_holding(const struct task_waits *waits, const struct tracer_reader *reader,
-				 uint32_t stack, const char *waiter, bool is_mutex)
+struct suspect {
+	unsigned signs;
+	uint64_t seen_ns;
+	const char *code, *state; /* Equal texts are equal pointers. */
+};
+
+typedef VEC(struct suspect) suspect_list;
+
+static unsigned signs_find(const struct task_waits *waits, const struct tracer_reader *reader,
+			   uint32_t stack, const char *waiter, bool is_mutex)
 {
 	size_t receiver = receiver_size(waiter), package = package_size(waiter);
 	unsigned most = 0;
 	code_for_each(reader, stack, code) {
 		const char *name = code_function(reader, code);
-		bool shares = map_find(&waits->lockers, code_identity(code)) ||
-			      (receiver && !strncmp(name, waiter, receiver));
-		bool holds = is_mutex && code.frame->flags & FRAME_HOLDS_MUTEX &&
-			     code.name_index + 1 == code.frame->name_count &&
-			     (shares || !strncmp(name, waiter, package));
-		most = MAX(most, 2U * holds + shares);
+		unsigned signs = map_find(&waits->lockers, code_identity(code)) ? SIGN_LOCKER : 0;
+		if (receiver && !strncmp(name, waiter, receiver))
+			signs |= SIGN_SAME_TYPE;
+		bool is_near = !strncmp(name, waiter, package);
+		if (is_mutex && code.frame->flags & FRAME_HOLDS_MUTEX &&
+		    code.name_index + 1 == code.frame->name_count &&
+		    (is_near || code_origin(reader, code) == CODE_PROGRAM))
+			signs |= SIGN_HOLDS_MUTEX | (is_near ? SIGN_SAME_PACKAGE : 0);
+		most = MAX(most, signs);
 	}
 	return most;
 }
 
-static const char *holder_describe(struct diagnosis *diagnosis, const struct task_waits *waits,
-				   const struct cost *waited)
+static int suspect_compare(const void *left, const void *right)
+{
+	const struct suspect *a = left, *b = right;
+	return COMPARE(b->signs, a->signs) ?: COMPARE(b->seen_ns, a->seen_ns) ?: strcmp(a->code, b->code);
+}
+
+/* Adds the tasks of `other`. If they are held up too, only holding a mutex tells of them. */
+static void suspects_add(struct diagnosis *diagnosis, const struct task_waits *waits,
+			 const struct cost *waited, const struct cost *other, const char *state,
+			 bool are_held_up, suspect_list *list)
 {
 	const struct tracer_reader *reader = diagnosis->reader;
 	struct code waiter = code_telling(reader, cost_stack(diagnosis, waited));
 	bool is_mutex = !strcmp((const char *)waited->user[NOUN], "mutex");
-	struct suspect best = { 0 };
-	costs_for_each(&waits->others, other) {
-		const char *state = reader_string(reader, (uint32_t)(other->key >> 32));
-		/* That lets go of its lock. */
-		if (!waiter.stack || other->pid != waited->pid || !strcmp(state, "sync.Cond.Wait"))
+	if (!waiter.stack || other == waited || other->pid != waited->pid)
+		return;
+	map_for_each(&other->stacks, entry) {
+		uint32_t stack = (uint32_t)entry->key;
+		unsigned signs =
+			signs_find(waits, reader, stack, code_function(reader, waiter), is_mutex);
+		if (are_held_up && other->user[NOUN])
+			signs &= ~SIGN_LOCKER;
+		if (!signs || (are_held_up && !(signs & SIGN_HOLDS_MUTEX)))
 			continue;
-		map_for_each(&other->stacks, entry) {
-			unsigned signs = signs_of_holding(waits, reader, (uint32_t)entry->key,
-							  code_function(reader, waiter), is_mutex);
-			if (signs > best.signs ||
-			    (signs == best.signs && entry->value > best.seen_ns))
-				best = (struct suspect){ signs, entry->value, (uint32_t)entry->key,
-							 state };
-		}
+		struct suspect found = { signs, entry->value, diagnosis_code(diagnosis, stack),
+					 state };
+		struct suspect *same = NULL;
+		vec_for_each(list, known)
+			same = known->code == found.code ? known : same;
+		if (!same)
+			(void)vec_push(list, found);
+		else if (suspect_compare(&found, same) < 0)
+			*same = found;
 	}
-	return best.signs ? diagnosis_printf(diagnosis, "; its holder seems to be in %s (%s)",
-					     diagnosis_code(diagnosis, best.stack), best.state)
-			  : "";
+}
+
+/* One task is called the holder only if it is the one that was seen at a lock that is contended. */
+static const char *holder_describe(struct diagnosis *diagnosis, const struct task_waits *waits,
+				   const struct cost *waited)
+{
+	scoped_vec suspect_list list = { 0 };
+	costs_for_each(&waits->others, other) {
+		const char *state = reader_string(diagnosis->reader, (uint32_t)(other->key >> 32));
+		if (strcmp(state, "sync.Cond.Wait") != 0) /* That lets go of its lock. */
+			suspects_add(diagnosis, waits, waited, other, state, false, &list);
+	}
+	costs_for_each(&waits->waited, other)
+		suspects_add(diagnosis, waits, waited, other,
+			     other->user[NOUN] ? "waiting too" : "sleep", true, &list);
+	if (!list.count)
+		return "";
+	vec_sort(&list, suspect_compare);
+	const struct suspect *first = list.items;
+	size_t count = 1;
+	while (count < list.count && !((first[count].signs ^ first->signs) & SIGN_HOLDS_MUTEX))
+		count++;
+	if (first->signs & SIGN_LOCKER && (count == 1 || !(first[1].signs & SIGN_LOCKER)))
+		return diagnosis_printf(diagnosis, "; its holder seems to be in %s (%s)",
+					first->code, first->state);
+	const char *text = !(first->signs & SIGN_HOLDS_MUTEX) ? "; its holder may be"
+			   : count == 1			      ? "; it may be the one that is held"
+					: "; it may be one of those that are held";
+	for (size_t i = 0; i < MIN(count, SUSPECTS_NAMED); i++)
+		text = diagnosis_printf(diagnosis, "%s%s in %s (%s)", text, i ? ", or" : "",
+					first[i].code, first[i].state);
+	return count > SUSPECTS_NAMED ? diagnosis_printf(diagnosis, "%s, or in %zu other places",
+							 text, count - SUSPECTS_NAMED)
+				      : text;
 }
 
 static struct tracer_error *task_waits_finish(struct diagnosis *diagnosis, void *state)
