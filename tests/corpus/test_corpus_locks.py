@@ -2,7 +2,6 @@
 
 import socket
 import sys
-import socket
 import time
 
 import pytest

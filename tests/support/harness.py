@@ -83,7 +83,7 @@ def wait_until(condition, what, timeout=30):
 
 
 def wait_until_asleep(*pids):
-    """A server may be preempted by the client that it has just answered, before its call returns."""
+    """A server may be preempted by a client that it has just answered, before its call returns."""
     files = [path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/stat")]
     wait_until(lambda: all(") S " in path.read_text() for path in files), "every thread to sleep")
 
