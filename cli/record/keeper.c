@@ -6,7 +6,6 @@
 #include <sys/socket.h>
 
 #include "base/io.h"
-#include "inject/inject.h"
 #include "sys/descriptors.h"
 #include "sys/memfd.h"
 #include "sys/procfs.h"
@@ -91,7 +90,7 @@ static bool is_strace(uint32_t tid)
 
 /*
  * A sampler stops threads only for moments. So does strace, unless it is kept waiting itself.
- * Another recording holds inject_open()'s lock meanwhile.
+ * Another recording has the lock on its memory meanwhile.
  */
 static bool is_held_by_debugger(const struct keeper *keeper, uint32_t pid, uint32_t tracer)
 {
@@ -99,9 +98,9 @@ static bool is_held_by_debugger(const struct keeper *keeper, uint32_t pid, uint3
 	if (!before || is_strace(tracer) || procfs_status_id(tracer, "Tgid", 0) == keeper->client)
 		return false;
 	usleep(STILL_TIME_US);
-	scoped(inject_close_pointee) struct inject *inject = NULL;
-	tracer_error_destroy(inject_open(pid, &inject));
-	return inject && stillness_of(pid) == before;
+	scoped_fd memory = -1;
+	tracer_error_destroy(procfs_lock_memory(pid, &memory));
+	return memory >= 0 && stillness_of(pid) == before;
 }
 
 /* Whether the process needs no more watching. */

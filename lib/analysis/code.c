@@ -95,9 +95,10 @@ static bool is_go_library(const char *function, const char *file)
 static bool is_in_node(const struct tracer_reader *reader, struct code code, const char *object)
 {
 	static const char *const nodes[] = { "node::*", "v8::*", "uv_*", NULL };
+	static const char *const thread_starts[] = { "main", "worker", NULL };
 	if (strcmp(object, "node") != 0)
 		return false;
-	if (!strcmp(code_function(reader, code), "main"))
+	if (name_match(code_function(reader, code), thread_starts) >= 0)
 		return true;
 	code_for_each(reader, code.stack, caller)
 		if (frame_flags_runtime(caller.frame->flags) == RUNTIME_V8 ||

@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -12,33 +11,18 @@
 #include "sys/procfs.h"
 
 #define MAPS_SIZE_LIMIT (64 * MIB)
-#define LOCK_PATIENCE_NS (5 * SEC)
 #define LOWEST_ADDRESS (1 * MIB)
 #define STACK_MARGIN (64 * MIB)
 #define MOST_STACK_REACH (64 * GIB)
-
-static struct tracer_error *memory_lock(int memory)
-{
-	uint64_t deadline = now_ns() + LOCK_PATIENCE_NS;
-	while (flock(memory, LOCK_EX | LOCK_NB) < 0) {
-		if (errno != EWOULDBLOCK || now_ns() > deadline)
-			return tracer_error_create(errno, "wait for another recording to attach");
-		usleep(1000);
-	}
-	return NULL;
-}
 
 struct tracer_error *inject_open(uint32_t pid, struct inject **ret)
 {
 	scoped(inject_close_pointee) struct inject *inject = calloc(1, sizeof(*inject));
 	if (!inject)
 		return tracer_error_nomem();
-	char path[32];
-	snprintf(path, sizeof(path), "/proc/%u/mem", pid);
 	inject->pid = pid;
-	if ((inject->memory = open(path, O_RDWR | O_CLOEXEC)) < 0)
-		return tracer_error_create(errno == ENOENT ? ESRCH : errno, "open its memory");
-	TRY(memory_lock(inject->memory));
+	inject->memory = -1;
+	TRY(procfs_lock_memory(pid, &inject->memory));
 	TRY(inject_maps_reload(inject));
 	struct rlimit stack = { 0 };
 	prlimit((pid_t)pid, RLIMIT_STACK, NULL, &stack);

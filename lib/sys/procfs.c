@@ -4,11 +4,13 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/file.h>
 #include <sys/mount.h>
 
 #include "base/io.h"
 #include "base/util.h"
 
+#define LOCK_PATIENCE_NS (5 * SEC)
 #define PROC_PATH_SIZE 64
 
 static struct tracer_error *list_ids(const char *path, struct id_list *list)
@@ -135,5 +137,22 @@ struct tracer_error *procfs_make_own(void)
 		return tracer_error_create(
 			-ENOTSUP, "/proc is not this pid namespace's, and another cannot be "
 				  "mounted (%m); use unshare --mount-proc");
+	return NULL;
+}
+
+struct tracer_error *procfs_lock_memory(uint32_t pid, int *ret)
+{
+	char path[PROC_PATH_SIZE];
+	snprintf(path, sizeof(path), "/proc/%u/mem", pid);
+	scoped_fd memory = open(path, O_RDWR | O_CLOEXEC);
+	if (memory < 0)
+		return tracer_error_create(errno == ENOENT ? ESRCH : errno, "open its memory");
+	uint64_t deadline = now_ns() + LOCK_PATIENCE_NS;
+	while (flock(memory, LOCK_EX | LOCK_NB) < 0) {
+		if (errno != EWOULDBLOCK || now_ns() > deadline)
+			return tracer_error_create(errno, "wait for another recording to attach");
+		usleep(1000);
+	}
+	*ret = take_fd(memory);
 	return NULL;
 }

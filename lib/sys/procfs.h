@@ -40,3 +40,5 @@ enum stat_field {
 uint64_t procfs_stat_field(uint32_t pid, enum stat_field field);
 /* The pid; or if its first thread has ended, and /proc shows no memory for it, another thread. */
 uint32_t procfs_live_thread(uint32_t pid);
+/* Opens its memory for writing, once no other recording has it open so. */
+struct tracer_error *procfs_lock_memory(uint32_t pid, int *ret);

@@ -1,5 +1,6 @@
 """Programs that compute."""
 
+import re
 import time
 
 from support.corpus import PROGRAMS, go_service, java_service, node_service, quick
@@ -42,3 +43,8 @@ def test_node_hashes_passwords_on_its_event_loop(case):
 def test_java_collects_garbage_in_each_request(case):
     ask_for_a_second(case, case.start(java_service(PROGRAMS / "Orders.java")), "/tidy")
     case.expect("gc", "set off by System.gc() in Orders.tidy")
+
+
+def test_node_hashes_passwords_in_its_pool(case):
+    ask_for_a_second(case, case.start(node_service(PROGRAMS / "gateway.js")), "/signup")
+    assert re.search("(?i)sha256|hmac|pbkdf2", case.expect("cpu")["text"])

@@ -1,5 +1,6 @@
 """Threads, goroutines and transactions that wait for one another."""
 
+import queue
 import socket
 import sys
 import time
@@ -168,3 +169,24 @@ def test_java_monitors_taken_in_two_orders(case):
     with case.recording(server):
         time.sleep(1)
     case.expect("deadlock", "holds", "Orders.takeBoth")
+
+
+def test_postgres_sessions_that_commit_in_turn_are_not_called_idle(case):
+    """Each waits a moment for the others' flush of the log, and a title is of another moment."""
+    server = case.start(postgres("fsync=on", "commit_delay=1000", "commit_siblings=0"))
+    server.sql("CREATE TABLE log (n int)")
+    clients = queue.Queue()
+    for _ in range(4):
+        clients.put(case.start(running(*server.client)))
+
+    def commit():
+        client = clients.get()
+        tell(client, "BEGIN; INSERT INTO log VALUES (1); COMMIT;" * 50 + "SELECT 1;")
+        clients.put(client)
+
+    with case.recording(server):
+        repeat(commit, clients=4)
+    (lock,) = (
+        f["text"] for f in case.findings() if "XLogFlush" in f["text"] and "lock" in f["text"]
+    )
+    assert "; postgres processes held it" in lock

@@ -139,6 +139,21 @@ def test_flask_hands_its_work_to_a_thread_that_sleeps(case):
     case.expect("lock", "result from another thread in delegated", "asleep at back_off")
 
 
+def quotes():
+    port = free_port()
+    return listening(port, sys.executable, PROGRAMS / "quotes.py", port)
+
+
+def test_asyncio_awaits_a_pool_whose_job_sleeps(case):
+    load(case, case.start(quotes()), "/legacy", clients=4)
+    case.expect("sleep", "in ask_mainframe", "serving GET /legacy")
+
+
+def test_asyncio_answers_at_the_tick_of_a_thread_that_is_not_to_blame(case):
+    load(case, case.start(quotes()), "/next", clients=4)
+    case.expect_healthy()
+
+
 def test_a_server_of_an_unknown_protocol_sleeps(case):
     script = """if True:
         import socket, sys, time

@@ -65,7 +65,8 @@ const char *holder_describe(struct diagnosis *diagnosis, const struct holder *ho
 	if (holder->tid)
 		buf_printf(&text, "; %s (tid %u) %s it", holder->name, holder->tid, verb);
 	else
-		buf_printf(&text, "; %s threads %s it", holder->name, verb);
+		buf_printf(&text, "; %s %s %s it", holder->name,
+			   holder->in_many_processes ? "processes" : "threads", verb);
 	const char *doing = code_describe(diagnosis, activity->stack);
 	const char *held_in = code_describe(diagnosis, holder->stack);
 	if (activity->asleep)

@@ -16,7 +16,8 @@ struct activity {
 };
 
 struct holder {
-	uint32_t pid, tid;
+	uint32_t pid, tid; /* tid is 0 for several that are alike. */
+	bool in_many_processes;
 	const char *name;
 	uint32_t stack; /* Where it released the lock. */
 	struct activity activity;

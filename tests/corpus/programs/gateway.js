@@ -17,6 +17,7 @@ http.createServer((request, response) => {
     else if (request.url === "/poll") setTimeout(() => response.end("no news"), 1200);
     else if (request.url === "/convert") response.end(require("child_process").execSync("sleep 0.2"));
     else if (request.url === "/login") response.end(hashPassword());
+    else if (request.url === "/signup") require("crypto").pbkdf2("a", "b", 100000, 32, "sha256", () => response.end());
     else if (request.url === "/await") response.end(awaitWorker());
     else response.end("fine");
 }).listen(Number(port), "127.0.0.1");

@@ -2,6 +2,8 @@
  * The function that used most of a busy program's CPU time. A program is all the processes of one
  * name. It is busy if it wanted a CPU for half of the range; if not, its long bursts still count.
  */
+#include <fnmatch.h>
+
 #include "analysis/code.h"
 #include "analysis/cpu/samples.h"
 #include "analysis/findings/costs.h"
@@ -15,7 +17,6 @@
 #define SELF_PERCENT 30
 #define CUMULATIVE_PERCENT 40
 #define FUNCTIONS_NAMED 3
-#define JAVA_GLUE "java.lang.invoke."
 
 struct usage_by_pace {
 	struct cost all, bursts;
@@ -187,6 +188,15 @@ static uint64_t function_choose(const struct diagnosis *diagnosis, const struct 
 	return top.key;
 }
 
+/* What Java links many a call through, asyncio's event loop, and a function without a name. */
+static bool is_glue(const struct tracer_reader *reader, struct code code)
+{
+	static const char glue[] =
+		"@(java.lang.invoke.*|?anonymous?|*/asyncio/@(runners|base_events|events).py)";
+	return !fnmatch(glue, code_function(reader, code), FNM_EXTMATCH) ||
+	       !fnmatch(glue, reader_string(reader, code.frame->object), FNM_EXTMATCH);
+}
+
 /* The function of the language's own library that it calls, if that has over half of its time. */
 static const char *callee_describe(struct diagnosis *diagnosis, const struct map *stacks,
 				   uint64_t function, uint64_t total_ns)
@@ -198,8 +208,7 @@ static const char *callee_describe(struct diagnosis *diagnosis, const struct map
 		code_for_each(reader, (uint32_t)entry->key, code) {
 			if (code_identity(code) == function)
 				break;
-			/* Java links many a call through these. */
-			if (strncmp(code_function(reader, code), JAVA_GLUE, strlen(JAVA_GLUE)) != 0)
+			if (!is_glue(reader, code))
 				callee = code;
 		}
 		enum code_origin origin = callee.stack ? code_origin(reader, callee) : CODE_MISSING;

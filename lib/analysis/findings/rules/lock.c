@@ -12,6 +12,7 @@
 #include "text/safe.h"
 #include "text/units.h"
 
+#define TITLED_WAIT_NS (100 * MSEC)
 #define STUCK_NS (250 * MSEC)
 
 struct lock_thread {
@@ -84,11 +85,15 @@ static struct holder holder_find(struct diagnosis *diagnosis, uint64_t key,
 	uint64_t taken_ns = waker && key && waker->lock_key == key ? waker->lock_end_ns : 0;
 	if (taken_ns > middle)
 		return waker->lock_holder;
+	/* A title, such as Postgres's "idle in transaction", was read at some other moment. */
+	bool is_brief = span->end_ns - span->start_ns < TITLED_WAIT_NS;
 	return (struct holder){
 		.pid = task ? task->pid : 0,
 		.tid = span->waker.tid,
 		.name = diagnosis_printf(diagnosis, "%s",
-					 task ? task_name(task) : span->waker_comm),
+					 !task	    ? span->waker_comm
+					 : is_brief ? task_program(task)
+						    : task_name(task)),
 		.stack = span->waker.stack,
 		.activity =
 			waker ? activity_during(&waker->recent, span, MAX(span->start_ns, taken_ns))
@@ -109,6 +114,8 @@ static uint32_t holder_keep(struct locks *locks, const struct tracer_reader *rea
 	struct holder *kept = &locks->holders.items[id - 1];
 	if (kept->name && kept->tid != holder.tid)
 		holder.tid = 0;
+	holder.in_many_processes =
+		kept->in_many_processes || (kept->name && kept->pid != holder.pid);
 	*kept = holder;
 	return id;
 }
@@ -275,7 +282,9 @@ static struct tracer_error *lock_report(struct diagnosis *diagnosis, const struc
 
 	struct finding finding = finding_of_cost("lock", "report waits --by cause", &lock->waited);
 	finding.tid = 0; /* The holder is part of the evidence. */
-	finding.pid = holder && holder->pid != finding.pid ? 0 : finding.pid;
+	finding.pid = holder && (holder->pid != finding.pid || holder->in_many_processes)
+			      ? 0
+			      : finding.pid;
 	finding.explains = "sleep";
 	finding.is_effect = lock->is_result;
 	return finding_add(

@@ -1,7 +1,8 @@
 /*
  * Code that sleeps while work waits: inside a request, or while requests lie unread that its thread
- * then serves. On an unknown protocol, a request lasts from a read of an accepted socket to the
- * next write to it. A thread that sleeps between rounds of its own holds nothing up.
+ * then serves, or in a job that an event loop awaits before it answers. On an unknown protocol, a
+ * request lasts from a read of an accepted socket to the next write to it. A thread that sleeps
+ * between rounds of its own holds nothing up.
  */
 #include "analysis/code.h"
 #include "analysis/findings/costs.h"
@@ -26,6 +27,7 @@ struct sleep_thread {
 	uint64_t streaming;	/* The serial of a request to which it has begun to respond. */
 	/* When a timer ended its last wait for events; 0 if another thing did. */
 	uint64_t timer_ns;
+	uint32_t helper_tid; /* The other thread of its process that ended that wait, or 0. */
 };
 
 static const struct rule sleep_rule;
@@ -59,8 +61,10 @@ static struct tracer_error *sleep_wait(struct diagnosis *diagnosis, void *state,
 	bool for_events =
 		span->syscall && syscall_info_or_opaque(span->syscall - 1)->traits & TRAIT_IDLE;
 	bool by_timer = span->ender == ENDER_INTERRUPT && span->interrupt == INTERRUPT_TIMER;
-	if (for_events)
+	if (for_events) {
 		thread->timer_ns = by_timer && purpose.kind == PURPOSE_OTHER ? span->end_ns : 0;
+		thread->helper_tid = span->waker_pid == span->task->pid ? span->waker.tid : 0;
+	}
 	if (purpose.kind != PURPOSE_SLEEP || span->claimed || !span->weight_ns)
 		return NULL;
 	const struct request_span *owed =
@@ -123,6 +127,29 @@ static void sleep_thread_deinit(void *thread)
 	cost_deinit(&((struct sleep_thread *)thread)->since_read);
 }
 
+/* Charges the thread's last sleep outside a request, as far as this request lasted then. */
+static struct tracer_error *last_sleep_charge(struct diagnosis *diagnosis, struct sleeps *sleeps,
+					      uint32_t tid, const struct request_span *request)
+{
+	struct sleep_thread *thread = diagnosis_thread(diagnosis, &sleep_rule, tid);
+	struct wait_span span = {
+		.task = model_task(reader_model(diagnosis->reader), tid),
+		.start_ns = MAX(request->start_ns, thread->start_ns),
+		.end_ns = thread->end_ns,
+		.stack = thread->stack,
+	};
+	span.weight_ns = span.end_ns - span.start_ns;
+	thread->end_ns = 0;
+	return sleep_charge(&sleeps->in_code, code_telling_identity(diagnosis->reader, span.stack),
+			    &span, request);
+}
+
+static bool is_answered_at(const struct request_span *request, uint64_t time)
+{
+	return time > request->seen_ns &&
+	       request->end_ns <= time + TIMER_ANSWER_NS + request->runnable_ns;
+}
+
 static struct tracer_error *sleep_request(struct diagnosis *diagnosis, void *state,
 					  const struct request_span *request)
 {
@@ -136,26 +163,23 @@ static struct tracer_error *sleep_request(struct diagnosis *diagnosis, void *sta
 	struct sleep_thread *thread = diagnosis_thread(diagnosis, &sleep_rule, request->tid);
 	if (!thread || request->unanswered || request->goroutine)
 		return NULL;
-	struct wait_span span = {
-		.task = model_task(reader_model(diagnosis->reader), request->tid),
-		.start_ns = MAX(request->start_ns, thread->start_ns),
-		.end_ns = thread->end_ns,
-		.stack = thread->stack,
-	};
-	if (span.end_ns > span.start_ns) {
-		thread->end_ns = 0;
-		span.weight_ns = span.end_ns - span.start_ns;
-		return sleep_charge(&sleeps->in_code,
-				    code_telling_identity(diagnosis->reader, span.stack), &span,
-				    request);
-	}
-	if (asked || request->flags & REQUEST_LONG_POLL || request->blocked_ns >= LONG_POLL_NS ||
-	    thread->timer_ns <= request->seen_ns ||
-	    request->end_ns > thread->timer_ns + TIMER_ANSWER_NS + request->runnable_ns ||
+	if (thread->end_ns > MAX(request->start_ns, thread->start_ns))
+		return last_sleep_charge(diagnosis, sleeps, request->tid, request);
+	if (request->flags & REQUEST_LONG_POLL ||
 	    request->blocked_ns <= request_duration(request) / 2)
 		return NULL;
-	span = (struct wait_span){ span.task, request->end_ns - request->blocked_ns,
-				   request->end_ns, request->blocked_ns };
+	/* A thread that ticks for a long poll is asleep before the request comes. */
+	const struct sleep_thread *helper =
+		diagnosis_thread(diagnosis, &sleep_rule, thread->helper_tid);
+	if (helper && helper->start_ns > request->seen_ns &&
+	    is_answered_at(request, helper->end_ns))
+		return last_sleep_charge(diagnosis, sleeps, thread->helper_tid, request);
+	if (asked || request->blocked_ns >= LONG_POLL_NS ||
+	    !is_answered_at(request, thread->timer_ns))
+		return NULL;
+	struct wait_span span = { model_task(reader_model(diagnosis->reader), request->tid),
+				  request->end_ns - request->blocked_ns, request->end_ns,
+				  request->blocked_ns };
 	return sleep_charge(&sleeps->in_loops, request->name, &span, request);
 }
 
