@@ -1,6 +1,7 @@
 #include "record/keeper.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -79,23 +80,26 @@ static uint64_t stillness_of(uint32_t pid)
 	return switches;
 }
 
-static bool is_strace(uint32_t tid)
+/* strace, and Tracer itself as it steps. */
+static bool sets_no_breakpoints(uint32_t tid)
 {
 	char path[32];
 	snprintf(path, sizeof(path), "/proc/%u/comm", tid);
 	scoped(buf_deinit) struct buf name = { 0 };
 	tracer_error_destroy(read_file_at(AT_FDCWD, path, KIB, &name));
-	return bytes_equal(buf_bytes(&name), bytes_of_string("strace\n"));
+	return name.size &&
+	       !fnmatch("@(strace|tracectl|tracer-*)\n", (const char *)name.data, FNM_EXTMATCH);
 }
 
 /*
- * A sampler stops threads only for moments. So does strace, unless it is kept waiting itself.
+ * A sampler stops threads only for moments, unless it is kept waiting itself.
  * Another recording has the lock on its memory meanwhile.
  */
 static bool is_held_by_debugger(const struct keeper *keeper, uint32_t pid, uint32_t tracer)
 {
 	uint64_t before = stillness_of(pid);
-	if (!before || is_strace(tracer) || procfs_status_id(tracer, "Tgid", 0) == keeper->client)
+	if (!before || sets_no_breakpoints(tracer) ||
+	    procfs_status_id(tracer, "Tgid", 0) == keeper->client)
 		return false;
 	usleep(STILL_TIME_US);
 	scoped_fd memory = -1;
