@@ -123,6 +123,10 @@ static __always_inline void switch_out(void *ctx, struct target *target, struct 
 	struct turn *turn = &target->turn;
 	if (turn_is_off_cpu(turn))
 		restore_arrival(target, task, now, now, task_queue_clock(task));
+	/* It was last seen asleep, from outside. Its next wait must be described in its turn. */
+	if (target->wait_described && turn->place == PLACE_UNKNOWN)
+		__sync_fetch_and_add(&missed_switches, 1);
+	target->wait_described = target->wait_provisional = false;
 	/* Whole turns that no hook saw leave nothing to restore them from. */
 	__u32 before = turn->voluntary + turn->involuntary;
 	__u32 unseen = task->nvcsw + task->nivcsw - before - 1;

@@ -199,7 +199,8 @@ static void windows_follow(struct collector *collector, struct heap_source *heap
 static void allocator_judge(struct collector *collector, struct heap_source *heap)
 {
 	if (heap->probes && !heap->judged && !probes_exist(heap->probes) && heap->agent_trap < 0 &&
-	    !heap->told_of_left_out && !collector_bpf(collector)->bss->go_plans_exist)
+	    !heap->told_of_left_out &&
+	    !__atomic_load_n(&collector_bpf(collector)->bss->go_plans_exist, __ATOMIC_RELAXED))
 		collector_warn(collector, NO_ALLOCATOR);
 	heap->judged = true;
 }

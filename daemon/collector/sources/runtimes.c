@@ -145,7 +145,8 @@ static void serve_plan(const struct runtime_request *request)
 	const struct map_entry *entry = map_find(&server.processes, request->pid);
 	if (server.bpf && entry && entry->value != UNREAD && plan_store(request)) {
 		server.bpf->bss->runtime_plans_exist = true;
-		server.bpf->bss->go_plans_exist |= request->plan.runtime == RUNTIME_GO;
+		if (request->plan.runtime == RUNTIME_GO)
+			__atomic_store_n(&server.bpf->bss->go_plans_exist, true, __ATOMIC_RELAXED);
 	}
 	pthread_mutex_unlock(&server.lock);
 	reply_send(request, 0, -1);

@@ -7,8 +7,10 @@ from collections import Counter, defaultdict
 
 import pytest
 from support.harness import dump, need, needs_root, record, report, rows_by, run, running, workload
+from support.harness import recording, tracectl, wait_until, wait_until_asleep
 from support.outside import last_cpu, pin
 from support.scripted import MS, Script
+from support.service import proc_text
 
 RESTORED, WAKER_UNKNOWN, RUNNING, RUNNABLE, BLOCKED = 1, 3, 1, 2, 3
 SWITCH = re.compile(r"(\d+) +(\d+)\.(\d{9}): PERF_RECORD_SWITCH (IN|OUT)( preempt)?")
@@ -129,3 +131,26 @@ def test_a_counter_that_shared_the_hardware_is_scaled_and_flagged(trace):
     assert rows["instructions"] == (30 * MS, "samples")
     (note,) = answer["notes"]
     assert "cycles" in note and "25.0%" in note
+
+
+def test_a_wait_has_its_stack_though_no_hook_saw_the_one_before_it_end(trace):
+    script = """if True:
+        import sys, time
+        def second(): time.sleep(1000)
+        def first(): print(flush=True); sys.stdin.readline()
+        first(); second()
+    """
+
+    def is_described(function):
+        events = tracectl("dump", "-i", trace, "--kind", "wait", "--json", status=None).stdout
+        return f'"{function}"' in events
+
+    with running("/usr/bin/python3", "-c", script) as target:
+        target.stdout.readline()
+        wait_until_asleep(target.pid)
+        with recording(trace, "-p", target.pid, env={**os.environ, "TRACER_DROP_HOOKS": "1"}):
+            wait_until(lambda: is_described("first"), "the first wait's stack")
+            print(file=target.stdin, flush=True)
+            wait_until(lambda: "nanosleep" in proc_text(target.pid, "wchan"), "the second wait")
+    (last,) = (row for row in report(trace, "waits")["rows"] if row["unfinished"])
+    assert "second" in last["stack"] and report(trace, "info")["lost"]
