@@ -1,6 +1,7 @@
 """CPython's frames in every kind of stack, against `traceback`."""
 
 import ast
+import itertools
 import json
 import os
 import re
@@ -128,6 +129,8 @@ def test_frames_that_come_and_go_are_never_wrong(python, trace):
         *(callers[i:] for i in range(6)),
     ]
     events = dump(trace, "--frames", "--kind", "sample")
+    # How soon a new process is recognised is the matter of another test.
+    events = itertools.dropwhile(lambda event: not places(event["stack"], "python"), events)
     stacks = [event["stack"] for event in events if event["tid"] != event["pid"]]
     # Without the GIL, an ending thread takes long to give up its heap, and runs no Python.
     stacks = [stack for stack in stacks if "PyThreadState_Clear" not in names(stack)]
