@@ -19,13 +19,8 @@
 
 struct tracer_error *keeper_prepare(struct keeper *keeper, struct record_session *session)
 {
-	int ends[2];
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-		return tracer_error_create(errno, "create a socket");
-	scoped_fd collectors_end = ends[1];
-	keeper->notes = ends[0];
 	keeper->client = procfs_self();
-	return message_add_fd(&session->request, WITHDRAWALS_FD, collectors_end);
+	return message_add_socket(&session->request, WITHDRAWALS_FD, &keeper->notes);
 }
 
 /* Whoever reads the client's output must see it close. Only the recording's end is to end us. */

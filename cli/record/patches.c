@@ -63,16 +63,6 @@ static bool wants_patches(const struct record_session *session)
 			      : option_given(options, "pid"));
 }
 
-static struct tracer_error *gate_create(struct record_session *session, struct patches *patches)
-{
-	int ends[2];
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-		return tracer_error_create(errno, "create a socket");
-	scoped_fd collectors_end = ends[1];
-	patches->gate = ends[0];
-	return message_add_fd(&session->request, "call_gate", collectors_end);
-}
-
 /* Before the recording begins, so that none of its time goes on this. */
 static void running_plan(const json_t *pids, struct patches *patches)
 {
@@ -112,7 +102,7 @@ static struct tracer_error *patches_prepare(struct record_session *session, void
 	TRY(message_add_fd(&session->request, "call_ring", patches->files.ring));
 	TRY(message_add_fd(&session->request, "call_trap", patches->files.trap));
 	TRY(keeper_prepare(&patches->keeper.keeper, session));
-	return gate_create(session, patches);
+	return message_add_socket(&session->request, "call_gate", &patches->gate);
 }
 
 /* The patches start to record only once the uprobes are in too. */

@@ -82,6 +82,16 @@ struct tracer_error *message_add_fd(struct message *message, const char *name, i
 	return NULL;
 }
 
+struct tracer_error *message_add_socket(struct message *message, const char *name, int *ret)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return tracer_error_create(errno, "create a socket");
+	scoped_fd peers_end = ends[1];
+	*ret = ends[0];
+	return message_add_fd(message, name, peers_end);
+}
+
 int message_fd(const struct message *message, const char *name, size_t index)
 {
 	const json_t *names = json_object_get(message->body, "fds");

@@ -38,6 +38,8 @@ json_t *message_text(const char *text, size_t limit);
 
 /* Adds a duplicate of fd. Several may have one name. */
 struct tracer_error *message_add_fd(struct message *message, const char *name, int fd);
+/* Adds one end of a new pair of sockets. The caller closes the other, *ret, even on failure. */
+struct tracer_error *message_add_socket(struct message *message, const char *name, int *ret);
 /* Borrows the index'th descriptor of that name, or gives -1. */
 int message_fd(const struct message *message, const char *name, size_t index);
 
