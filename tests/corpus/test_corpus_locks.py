@@ -1,12 +1,11 @@
 """Threads, goroutines and transactions that wait for one another."""
 
 import queue
-import socket
 import sys
 import time
 
 import pytest
-from support.corpus import PROGRAMS, go_service, java_service, quick
+from support.corpus import PROGRAMS, asked, go_service, java_service, quick
 from support.harness import report, running, tell, workload
 from support.servers import get, gunicorn, mariadb, postgres, repeat
 
@@ -127,20 +126,16 @@ def test_goroutines_share_a_mutex(case):
 
 def test_a_goroutine_never_lets_go_of_a_mutex(case):
     """No Unlock is seen, so only the lines of the holder's function tell it from the others."""
-    server = case.start(go_service(PROGRAMS / "bank.go", "stuck"))
-    for path in ("/", "/", "/stuck", "/stuck", "/stuck"):
-        client = case.start(socket.create_connection(("127.0.0.1", server.port)))
-        client.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
+    server = asked(
+        case, go_service(PROGRAMS / "bank.go", "stuck"), "/", "/", "/stuck", "/stuck", "/stuck"
+    )
     with case.recording(server):
         time.sleep(1.5)
     case.expect("lock", "mutex in main.quote", "the one that is held in main.refreshRates")
 
 
 def test_of_two_goroutines_with_a_mutex_each_neither_is_called_the_holder(case):
-    server = case.start(go_service(PROGRAMS / "bank.go", "stuck"))
-    for path in ("/", "/", "/audit"):
-        client = case.start(socket.create_connection(("127.0.0.1", server.port)))
-        client.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
+    server = asked(case, go_service(PROGRAMS / "bank.go", "stuck"), "/", "/", "/audit")
     with case.recording(server):
         time.sleep(1.5)
     case.expect("lock", "may be one of those", "in main.refreshRates", "in main.audit")
@@ -162,10 +157,7 @@ def test_java_threads_share_a_lock(case, path, code):
 
 
 def test_java_monitors_taken_in_two_orders(case):
-    server = case.start(java_service(PROGRAMS / "Orders.java"))
-    for path in "buy", "sell":
-        client = case.start(socket.create_connection(("127.0.0.1", server.port)))
-        client.sendall(f"GET /{path} HTTP/1.0\r\n\r\n".encode())
+    server = asked(case, java_service(PROGRAMS / "Orders.java"), "/buy", "/sell")
     with case.recording(server):
         time.sleep(1)
     case.expect("deadlock", "holds", "Orders.takeBoth")

@@ -8,7 +8,7 @@ import threading
 import time
 
 import pytest
-from support.corpus import PROGRAMS, favour_tree, go_service, java_service, quick, slow_peer
+from support.corpus import PROGRAMS, asked, favour_tree, go_service, java_service, quick, slow_peer
 from support.harness import ROOT, daemon, need, redis, run, running, tell, workload
 from support.outside import hog, last_cpu, pin
 from support.servers import get, gunicorn, postgres
@@ -42,15 +42,6 @@ def clients(action, count=1, pause=0):
 def loaded(case, service, path, **kwargs):
     server = case.start(service)
     case.start(clients(lambda: get(server.url + path), **kwargs))
-    return server
-
-
-def asked(case, service, *paths):
-    """A server with requests that it will never answer."""
-    server = case.start(service)
-    for path in paths:
-        client = case.start(socket.create_connection(("127.0.0.1", server.port)))
-        client.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
     return server
 
 

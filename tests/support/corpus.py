@@ -14,6 +14,7 @@ import http.server
 import os
 import re
 import shlex
+import socket
 import socketserver
 import threading
 import time
@@ -90,6 +91,15 @@ def node_service(source, *args):
     with listening(port, "node", source, port, *args) as server:
         get(server.url)
         yield server
+
+
+def asked(case, service, *paths):
+    """A server with requests that it will never answer."""
+    server = case.start(service)
+    for path in paths:
+        client = case.start(socket.create_connection(("127.0.0.1", server.port)))
+        client.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
+    return server
 
 
 class SlowHttp(http.server.BaseHTTPRequestHandler):
