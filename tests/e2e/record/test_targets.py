@@ -105,8 +105,7 @@ mkfifo "$1.log"
 exec 3<"$1.log"
 read -r line <&3
 kill $first; wait $first
-echo $((first - 1)) >/proc/sys/kernel/ns_last_pid
-sh -c '/bin/true; echo $$' >"$1.pid"
+"$2" $first sh -c '/bin/true; echo $$' >"$1.pid"
 echo $first
 kill $second; wait $recorder
 """
@@ -114,11 +113,9 @@ kill $second; wait $recorder
 
 def test_a_stranger_who_gets_a_targets_pid_is_not_followed(trace):
     need("unshare")
-    if not os.path.exists("/proc/sys/kernel/ns_last_pid"):
-        pytest.skip("this kernel cannot choose the next pid")
-    done = run("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", REUSE, TRACECTL, trace)
-    if done.stdout != Path(f"{trace}.pid").read_text():
-        pytest.skip("one of the recorder's own threads took the pid")
+    script = ["sh", "-c", REUSE, TRACECTL, trace, workload("with_pid")]
+    done = run("unshare", "--pid", "--fork", "--mount-proc", *script)
+    assert done.stdout == Path(f"{trace}.pid").read_text()
     assert len(dump(trace, "--kind", "exit")) == 2 and not dump(trace, "--kind", "fork")
 
 
