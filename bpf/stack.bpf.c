@@ -6,6 +6,7 @@
 /* In a ucontext_t, which the kernel aligns to 16 under at most 16 KiB of vector registers. */
 #define CONTEXT_STACK_OFFSET 16
 #define COPIED_INSTRUCTION_LIMIT 16
+#define SIGNAL_RETURN_CODE_LIMIT 32
 #define CONTEXT_ALIGNMENT 16
 #define CONTEXT_PLACES 1024
 #define CONTEXT_PLACES_IN_NMI 288 /* Enough for AVX-512, and for arm64 without SVE. */
@@ -182,6 +183,20 @@ static __always_inline void see_through_uprobe(struct raw_stack_regs *record,
 				(is_breakpoint(ip) ? STACK_AT_BREAKPOINT : 0);
 }
 
+/*
+ * sigreturn puts sp back before ip. In between, ip is still in the few instructions that the
+ * handler returned to, and the signal's frame is no longer where sp says.
+ */
+static __always_inline bool registers_are_half_restored(struct pt_regs *regs)
+{
+	if (regs_syscall_id(regs) != __NR_rt_sigreturn)
+		return false;
+	__u64 code;
+	bpf_probe_read_user(&code, sizeof(code), (void *)regs_ip(regs) - sizeof(code));
+	return code_calls_sigreturn(code) &&
+	       regs_ip(regs) - regs_returned_to(regs) > SIGNAL_RETURN_CODE_LIMIT;
+}
+
 /* The registers, and the stack that they point into. Returns the bytes spent, or -1. */
 __noinline int stack_copy_current(struct target *target, __u64 time)
 {
@@ -201,7 +216,9 @@ __noinline int stack_copy_current(struct target *target, __u64 time)
 			target->in_nmi ? CONTEXT_PLACES_IN_NMI : CONTEXT_PLACES);
 	record->top = loop.copy.interrupted.sp ? loop.copy.interrupted.top : loop.copy.span.top;
 	record_commit(&ticket, record);
-	bpf_loop(2 * STACK_SPAN_LIMIT / PAGE_SIZE, stack_copy_step, &loop, 0);
+	/* With no memory, the walk is marked as cut after its first frame. */
+	if (!registers_are_half_restored(task_regs(task)))
+		bpf_loop(2 * STACK_SPAN_LIMIT / PAGE_SIZE, stack_copy_step, &loop, 0);
 	return loop.copy.spent;
 }
 

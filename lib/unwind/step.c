@@ -64,9 +64,9 @@ enum step step_by_rule(struct stack_walk *walk, struct bytes bytes, struct code_
 	    (caller[abi.sp] == walk->registers[abi.sp] &&
 	     caller[abi.ip] == walk->registers[abi.ip]))
 		return STEP_FAILED;
-	/* Thread and fiber libraries end a stack so. */
+	/* Thread and fiber libraries end a stack so. Under a signal, it is a call to address 0. */
 	if (!caller[abi.ip])
-		return STEP_OUTERMOST;
+		return kind == RULE_SIGNAL ? STEP_FAILED : STEP_OUTERMOST;
 	memcpy(walk->registers, caller, sizeof(caller));
 	walk->ip_is_return = kind != RULE_SIGNAL;
 	walk->followed_frame_pointer = false;

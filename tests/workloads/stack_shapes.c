@@ -115,6 +115,38 @@ KEPT static void shape_alternate_stack(void)
 	NOT_A_TAIL_CALL();
 }
 
+static void ignore(int signal __attribute__((unused)))
+{
+}
+
+/* Zeros lie above the interrupted stack pointer, and would pass for a stack's end. */
+KEPT static void shape_signal_storm(void)
+{
+	char zeros[512] = "";
+	pid_t self = getpid();
+	__asm__ volatile("" ::"r"(zeros) : "memory");
+	signal(SIGUSR1, ignore);
+	FOR_MS(ms)
+	{
+		for (int i = 0; i < 1000; i++)
+			tgkill(self, self, SIGUSR1);
+	}
+}
+
+KEPT static void crash_handler(int signal __attribute__((unused)))
+{
+	burn();
+	_exit(0);
+}
+
+KEPT static void shape_null_call(void)
+{
+	static void (*volatile nothing)(void);
+	signal(SIGSEGV, crash_handler);
+	nothing(); /* NOLINT(clang-analyzer-core.CallAndMessage) */
+	NOT_A_TAIL_CALL();
+}
+
 /* Nearly all prologue and epilogue. */
 KEPT static void tiny(void)
 {
@@ -280,11 +312,12 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} shapes[] = { SHAPE(split),	  SHAPE(recursion), SHAPE(large_frame),
-		       SHAPE(realigned),  SHAPE(signal),    SHAPE(alternate_stack),
-		       SHAPE(entries),	  SHAPE(vdso),	    SHAPE(plt),
-		       SHAPE(kernel),	  SHAPE(fiber),	    SHAPE(libraries),
-		       SHAPE(main_exits), SHAPE(exec),	    SHAPE(generated) };
+	} shapes[] = { SHAPE(split),	    SHAPE(recursion), SHAPE(large_frame),
+		       SHAPE(realigned),    SHAPE(signal),    SHAPE(alternate_stack),
+		       SHAPE(entries),	    SHAPE(vdso),      SHAPE(plt),
+		       SHAPE(kernel),	    SHAPE(fiber),     SHAPE(libraries),
+		       SHAPE(main_exits),   SHAPE(exec),      SHAPE(generated),
+		       SHAPE(signal_storm), SHAPE(null_call) };
 	for (size_t i = 0; argc > 2 && i < sizeof(shapes) / sizeof(*shapes); i++) {
 		if (strcmp(argv[1], shapes[i].name) != 0)
 			continue;

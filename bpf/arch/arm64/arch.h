@@ -5,6 +5,7 @@
 /* arm64's own header is not at hand in a cross-build. */
 #define __NR_fcntl 25
 #define __NR_flock 32
+#define __NR_rt_sigreturn 139
 #define __NR_prctl 167
 
 /* The smallest page: all of an aligned run of this size is readable, or none of it. */
@@ -16,6 +17,8 @@
 /* The byte that a uprobe's trap leaves just before ip; 0 if it leaves ip alone. */
 #define BREAKPOINT_BEFORE_IP 0
 /* There is none, but Go saves the frame pointer below the stack pointer. */
+/* Of the eight bytes before ip: "mov x8, #139; svc #0". */
+#define code_calls_sigreturn(word) ((word) == 0xd4000001d2801168)
 #define RED_ZONE_SIZE 16
 #define CALL_PUSH_SIZE 0
 #define SYSCALL_BASE SYSCALL_BASE_ARM64
@@ -128,6 +131,9 @@ static __always_inline __u64 regs_return_address(struct pt_regs *regs)
 {
 	return regs->regs[30] & CODE_ADDRESS_MASK;
 }
+
+/* Just after a return, the address that it went to. */
+#define regs_returned_to regs_return_address
 
 /* The first sixteen general registers, as instructions number them. */
 static __always_inline void regs_by_encoding(struct pt_regs *regs, __u64 *out)

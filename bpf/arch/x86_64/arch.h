@@ -12,6 +12,8 @@
 #define SAVED_IP_INDEX 16
 /* The byte that a uprobe's trap leaves just before ip; 0 if it leaves ip alone. */
 #define BREAKPOINT_BEFORE_IP 0xcc
+/* Of the eight bytes before ip: "mov $15, %rax; syscall". */
+#define code_calls_sigreturn(word) ((word) >> 16 == 0x050f0000000f)
 #define RED_ZONE_SIZE 128
 #define CALL_PUSH_SIZE 8
 #define SYSCALL_BASE 0
@@ -109,6 +111,14 @@ static __always_inline __u64 regs_return_address(struct pt_regs *regs)
 {
 	__u64 address;
 	bpf_probe_read_user(&address, sizeof(address), (void *)regs->sp);
+	return address;
+}
+
+/* Just after a return, the address that it went to. */
+static __always_inline __u64 regs_returned_to(struct pt_regs *regs)
+{
+	__u64 address;
+	bpf_probe_read_user(&address, sizeof(address), (void *)regs->sp - sizeof(address));
 	return address;
 }
 

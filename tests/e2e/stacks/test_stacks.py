@@ -60,6 +60,20 @@ def test_hard_shapes(hard_shapes, shape):
     assert sum("[truncated]" in stack for stack in stacks) <= 1, commonest(stacks)
 
 
+def test_a_sample_inside_sigreturn_is_whole_or_marked(tmp_path):
+    stacks = profile(tmp_path, SHAPES, "signal_storm", 2000, options=["-F", 20000])
+    returning = [stack for stack in stacks if any("rt_sigreturn" in name for name in stack)]
+    cut = [stack for stack in returning if stack[-1] == "[truncated]"]
+    whole = [stack for stack in returning if stack[-1] != "[truncated]"]
+    assert all("shape_signal_storm" in stack for stack in whole), commonest(whole)
+    assert len(whole) >= 100 and len(cut) <= len(returning) / 20, commonest(cut)
+
+
+def test_the_handler_of_a_call_to_address_0_is_marked_as_cut(tmp_path):
+    stacks = [s for s in profile(tmp_path, SHAPES, "null_call", 40) if "crash_handler" in s]
+    assert stacks and all(stack[-1] == "[truncated]" for stack in stacks), commonest(stacks)
+
+
 def test_recursion_has_every_level(tmp_path):
     stacks = profile(tmp_path, SHAPES, "recursion", 80, 1500, 200, options=["-F", 999])
     assert_callers(stacks, "burn", ["shape_recursion", "main"])
@@ -183,12 +197,12 @@ def test_after_the_main_thread_has_exited(tmp_path):
 def test_a_reused_pid(tmp_path):
     need("unshare")
     programs = [build(tmp_path / n, "-no-pie", f"-DLEAF={n}") for n in ("former", "latter")]
-    # In a pid namespace of its own, with the recorder, where the next pid can be chosen.
-    script = "; ".join(f"echo 499 > /proc/sys/kernel/ns_last_pid; {p} 40" for p in programs)
+    # In a pid namespace of its own, with the recorder, where that pid is free.
+    script = "; ".join(f"{workload('with_pid')} 500 {program} 40" for program in programs)
     trace = tmp_path / "t.trc"
     run(
         *["unshare", "--pid", "--fork", "--mount-proc", SHAPES.parents[2] / "tracectl", "record"],
-        *[*SAMPLING, "-o", trace, "--", "sh", "-c", script + "; true"],
+        *[*SAMPLING, "-o", trace, "--", "sh", "-c", script],
     )
     stacks = stacks_in(trace, "--pid", 500)
     for program in programs:
