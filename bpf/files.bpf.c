@@ -144,10 +144,8 @@ static __always_inline void unix_socket_describe(struct raw_file *record, struct
 		record->name_size = size;
 }
 
-static __always_inline void socket_describe(struct raw_file *record, struct file *file)
+static __always_inline void socket_describe(struct raw_file *record, struct sock *sock)
 {
-	struct socket *socket = BPF_CORE_READ(file, private_data);
-	struct sock *sock = BPF_CORE_READ(socket, sk);
 	struct sock_common *common = (void *)sock;
 	__u16 family = record->family = BPF_CORE_READ(common, skc_family);
 	record->protocol = BPF_CORE_READ(sock, sk_protocol);
@@ -187,7 +185,11 @@ __noinline int file_describe(struct target *target, struct file_query *query)
 	record->readdressed = query->readdressed;
 	if (magic == SOCKFS_MAGIC) {
 		record->type = FILE_SOCKET;
-		socket_describe(record, file);
+		struct socket *socket = BPF_CORE_READ(file, private_data);
+		struct sock *sock = BPF_CORE_READ(socket, sk);
+		socket_describe(record, sock);
+		if (tcp_is_checked && !file_is_described(query->id))
+			retransmits_count_missed((__u64)sock, query->id, 0);
 	} else {
 		record->type = magic == PIPEFS_MAGIC	      ? FILE_PIPE
 			       : magic == ANON_INODE_FS_MAGIC ? FILE_ANONYMOUS

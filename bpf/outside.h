@@ -83,5 +83,8 @@ struct lock_request {
 /* Writes the file_lock event of a request that cannot be granted now. */
 int file_lock_explain(struct target *target, struct lock_request *request, __u64 task, __u64 time);
 
+/* After a call that may have connected the file. */
+int connect_check(__u64 file, __u64 file_id);
+
 /* After a call that made a descriptor from the one given, as accept() does. */
 int accept_queue_check(struct target *target, __u64 file, __u64 file_id, __u64 time);

@@ -12,7 +12,6 @@
 #define PROT_EXEC 4
 
 const volatile struct syscall_options syscall_options = { 0 };
-const volatile bool accepts_are_checked = false;
 
 /* What is copied is gathered here first, so that its record takes no more room than it needs. */
 struct copies {
@@ -156,7 +155,9 @@ static __always_inline void emit_call(struct target *target, struct task_struct 
 	if (rule_flags & RULE_NEW_FD && ret >= 0)
 		new_file = file_identify(target, task, ret, now, false);
 	end->file = file;
-	if (accepts_are_checked && file && new_file)
+	if (tcp_is_checked && file && rule_flags & RULE_READDRESSES)
+		connect_check((__u64)task_file(task, target->syscall_args[0]), file);
+	if (tcp_is_checked && file && new_file)
 		accept_queue_check(target, (__u64)task_file(task, target->syscall_args[0]), file,
 				   now);
 	if (target->wait_longest)

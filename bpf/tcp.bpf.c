@@ -1,16 +1,23 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* TCP's troubles on the targets' sockets: segments sent again, failed connections, full queues. */
+#include <linux/in.h>
 #include <linux/magic.h>
 
 #include "cpu_state.h"
 #include "outside.h"
+#include "switches.h"
 
 #define AF_INET6 10
+#define SOCK_STREAM 1
+#define TCP_ESTABLISHED 1
 #define TCP_SYN_SENT 2
 #define TCP_CLOSE 7
 #define TCP_LISTEN 10
 #define TCP_CA_LOSS 4
 #define LISTENER_SLOT_COUNT 256
+#define SENDER_SLOT_COUNT 4096
+#define SENDER_COUNT_MASK 0xffffffULL
+#define RESTORED_SYN_LIMIT 8
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -36,6 +43,7 @@ struct sock {
 		int counter;
 	} sk_drops;
 	int sk_err;
+	__u16 sk_protocol, sk_type;
 	__u32 sk_ack_backlog, sk_max_ack_backlog;
 	struct socket *sk_socket;
 };
@@ -43,6 +51,18 @@ struct sock {
 struct inet_connection_sock {
 	__u32 icsk_rto;
 	__u8 icsk_ca_state : 5;
+};
+
+struct tcp_sock {
+	__u32 total_retrans, data_segs_out;
+};
+
+struct sk_buff {
+	char cb[48];
+};
+
+struct tcp_skb_cb {
+	__u16 tcp_gso_segs;
 };
 
 #pragma clang attribute pop
@@ -55,14 +75,30 @@ struct listener {
 
 static struct listener listeners[LISTENER_SLOT_COUNT];
 
+/* A socket's id, with its count of retransmits at the last look in the low bits. */
+static __u64 senders[SENDER_SLOT_COUNT];
+
+const volatile bool tcp_is_checked = false;
+/* Those that no hook saw. */
+__u64 missed_retransmits = 0;
+
 /* These run in whatever task an interrupt finds. A socket is a target's if one has described it. */
-static __always_inline int retry_emit(struct sock *sock, __u32 timeout_ticks, __u32 error)
+static __always_inline __u64 target_socket_id(struct sock *sock)
 {
 	struct file *file = BPF_CORE_READ(sock, sk_socket, file);
-	if (!file || recording_paused || recording_stopped)
-		return 0;
-	__u64 user = file_user(file_id(file));
-	if (!user)
+	__u64 id = file ? file_id(file) : 0;
+	return id && file_user(id) ? id : 0;
+}
+
+struct retry {
+	__u32 timeout_ticks, error;
+	bool restored;
+};
+
+__noinline int retry_emit(__u64 sock, __u64 id, const struct retry *retry)
+{
+	__u64 user = file_user(id);
+	if (!retry || !user || recording_paused || recording_stopped)
 		return 0;
 	const struct target process = { .pid = user >> 32 };
 	struct ticket ticket;
@@ -70,13 +106,14 @@ static __always_inline int retry_emit(struct sock *sock, __u32 timeout_ticks, __
 		record_begin(&ticket, &process, RAW_TCP_RETRY, bpf_ktime_get_ns(), sizeof(*record));
 	if (!record)
 		return 0;
-	struct sock_common *common = &sock->__sk_common;
+	struct sock_common *common = (void *)sock;
 	record->thread = user;
-	record->connecting = common->skc_state == TCP_SYN_SENT;
-	record->error = error;
-	record->timeout_ticks = timeout_ticks;
-	record->family = common->skc_family;
-	record->port = common->skc_dport;
+	record->restored = retry->restored;
+	record->connecting = retry->restored || BPF_CORE_READ(common, skc_state) == TCP_SYN_SENT;
+	record->error = retry->error;
+	record->timeout_ticks = retry->timeout_ticks;
+	record->family = BPF_CORE_READ(common, skc_family);
+	record->port = BPF_CORE_READ(common, skc_dport);
 	if (record->family == AF_INET6 && bpf_core_field_exists(common->skc_v6_daddr))
 		bpf_core_read(record->address, 16, &common->skc_v6_daddr);
 	else
@@ -85,24 +122,77 @@ static __always_inline int retry_emit(struct sock *sock, __u32 timeout_ticks, __
 	return 0;
 }
 
-SEC("tp_btf/tcp_retransmit_skb")
-int BPF_PROG(on_retransmit, struct sock *sock)
+__noinline __u32 retransmits_count_missed(__u64 address, __u64 id, __u32 seen)
 {
-	struct inet_connection_sock *connection = (void *)address_of(sock);
+	struct sock *sock = (void *)address;
+	if (BPF_CORE_READ(sock, sk_protocol) != IPPROTO_TCP ||
+	    BPF_CORE_READ(sock, sk_type) != SOCK_STREAM)
+		return 0;
+	__u64 *slot = &senders[id % SENDER_SLOT_COUNT], before = *slot;
+	__u64 count = BPF_CORE_READ((struct tcp_sock *)sock, total_retrans) & SENDER_COUNT_MASK;
+	__u64 now = *slot = (id & ~SENDER_COUNT_MASK) | count;
+	if ((now ^ before) > SENDER_COUNT_MASK || now <= before + seen || recording_paused)
+		return 0;
+	__sync_fetch_and_add(&missed_retransmits, now - before - seen);
+	return now - before - seen;
+}
+
+/* Only of a SYN can the timeout be told afterwards. */
+__noinline int retransmits_check(__u64 sock, __u64 id, __u32 seen)
+{
+	__u32 missed = retransmits_count_missed(sock, id, seen);
+	if (!missed || BPF_CORE_READ((struct tcp_sock *)sock, data_segs_out))
+		return 0;
+	__u8 state = BPF_CORE_READ((struct sock_common *)sock, skc_state);
+	if (state != TCP_SYN_SENT && state != TCP_ESTABLISHED)
+		return 0;
+	const struct retry retry = { .restored = true };
+	for (__u32 i = 0; i < missed && i < RESTORED_SYN_LIMIT; i++)
+		retry_emit(sock, id, &retry);
+	return 0;
+}
+
+SEC("tp_btf/tcp_retransmit_skb")
+int BPF_PROG(on_retransmit, struct sock *sock, struct sk_buff *segments)
+{
+	__u64 id = target_socket_id(sock), address = address_of(sock);
+	if (!id || hook_is_dropped())
+		return 0;
+	struct tcp_skb_cb *control = (void *)segments->cb;
+	retransmits_check(address, id, BPF_CORE_READ(control, tcp_gso_segs));
+
+	struct inet_connection_sock *connection = (void *)address;
 	struct cpu_state *cpu = cpu_state();
 	/* The timeout is doubled only after this. */
 	bool timed_out = cpu && cpu->soft == 1 + INTERRUPT_TIMER &&
 			 (BPF_CORE_READ_BITFIELD_PROBED(connection, icsk_ca_state) == TCP_CA_LOSS);
-	return retry_emit(sock, timed_out ? BPF_CORE_READ(connection, icsk_rto) : 0, 0);
+	const struct retry retry = { timed_out ? BPF_CORE_READ(connection, icsk_rto) : 0 };
+	retry_emit(address, id, &retry);
+	return 0;
 }
 
-/* A connect() that does not block leaves its error here, where no syscall's result shows it. */
+/* The socket still has its old state. */
 SEC("tp_btf/inet_sock_set_state")
 int BPF_PROG(on_connection_state, struct sock *sock, int old, int new)
 {
-	return old == TCP_SYN_SENT && new == TCP_CLOSE && sock->sk_err
-		       ? retry_emit(sock, 0, sock->sk_err)
-		       : 0;
+	__u64 id = target_socket_id(sock), address = address_of(sock);
+	if (!id || (old == TCP_SYN_SENT && new == TCP_ESTABLISHED &&hook_is_dropped()))
+		return 0;
+	retransmits_check(address, id, 0);
+	/* A connect() that does not block leaves its error here, where no result shows it. */
+	const struct retry retry = { .error = sock->sk_err };
+	if (old == TCP_SYN_SENT && new == TCP_CLOSE && retry.error)
+		retry_emit(address, id, &retry);
+	return 0;
+}
+
+__noinline int connect_check(__u64 address, __u64 id)
+{
+	struct file *file = (void *)address;
+	struct socket *socket = BPF_CORE_READ(file, private_data);
+	if (BPF_CORE_READ(file, f_inode, i_sb, s_magic) == SOCKFS_MAGIC)
+		retransmits_check((__u64)BPF_CORE_READ(socket, sk), id, 0);
+	return 0;
 }
 
 __noinline int accept_queue_check(struct target *target, __u64 address, __u64 id, __u64 time)

@@ -6,6 +6,9 @@
 #include "wire/outside_records.h"
 #include "writer/modules/files.h"
 
+/* TCP's first timeout, and so the least that a SYN waits. */
+#define SYN_TIMEOUT SEC
+
 struct outside {
 	uint64_t tick_ns;
 	struct map faulting; /* The tids that have waited for I/O outside a system call. */
@@ -31,13 +34,14 @@ static void take_tcp_retry(struct writer *writer, void *state, const struct reco
 	inet_ntop(record->family, record->address, address, sizeof(address));
 	snprintf(peer, sizeof(peer), record->family == AF_INET6 ? "[%s]:%u" : "%s:%u", address,
 		 ntohs(record->port));
+	uint64_t timeout_ns = record->timeout_ticks * ((struct outside *)state)->tick_ns;
 	struct tracer_event event = { 0 };
 	event_from_header(header, EVENT_tcp_retry, &event);
 	event.tcp_retry = (struct event_tcp_retry){
 		.peer = encoder_string(writer_encoder(writer), bytes_of_string(peer)),
 		.thread = record->thread,
 		.connecting = record->connecting,
-		.timeout_ns = record->timeout_ticks * ((struct outside *)state)->tick_ns,
+		.timeout_ns = record->restored ? SYN_TIMEOUT : timeout_ns,
 		.error = record->error,
 	};
 	writer_emit(writer, &event);

@@ -1,5 +1,6 @@
 """The events of causes outside the process, against the kernel's accounts and the programs' own."""
 
+import os
 import socket
 import sys
 import time
@@ -18,6 +19,7 @@ from support.harness import (
     tracectl,
     wait_until,
 )
+from support.load_checks import lost
 from support.outside import (
     full_listener,
     hog,
@@ -196,10 +198,15 @@ input()
 """
 
 
-def test_retransmits_are_tcps_own_count_and_only_the_targets(trace):
+hooks = pytest.mark.parametrize("drop", [0, 1], ids=["as-they-come", "hooks-skipped"])
+
+
+@hooks
+def test_retransmits_are_tcps_own_count_and_only_the_targets(trace, drop):
+    env = {**os.environ, "TRACER_DROP_HOOKS": str(drop)}
     with full_listener() as listener, socket.socket() as stranger:
         address, port = listener.getsockname()
-        with python(CONNECTOR, port) as target, recording(trace, "-p", target.pid):
+        with python(CONNECTOR, port) as target, recording(trace, "-p", target.pid, env=env):
             stranger.setblocking(False)
             stranger.connect_ex((address, port))
             print(file=target.stdin, flush=True)
@@ -233,12 +240,16 @@ print(listener.getsockname()[1], retransmits(), time.monotonic_ns() - start)
 """
 
 
-def test_lost_segments_are_counted_with_their_timeouts(trace):
-    port, count, took = map(int, record(trace, "--", sys.executable, "-Sc", LOSSY).stdout.split())
-    (row,) = reasons(trace, "retransmit")
-    assert (row["on"], row["count"]) == (f"127.0.0.1:{port}", count)
+@hooks
+def test_lost_segments_are_counted_with_their_timeouts(trace, drop):
+    env = {**os.environ, "TRACER_DROP_HOOKS": str(drop)}
+    done = record(trace, "--", sys.executable, "-Sc", LOSSY, env=env)
+    port, count, took = map(int, done.stdout.split())
+    rows, unseen = reasons(trace, "retransmit"), lost(trace, "tcp_retry")
+    assert sum(row["count"] for row in rows) + unseen == count
+    assert [row["on"] for row in rows] == ([] if drop else [f"127.0.0.1:{port}"])
     # The first is a probe for a lost tail, whose shorter timer is not counted.
-    assert took / 2 < row["total_ns"] <= took
+    assert unseen or took / 2 < rows[0]["total_ns"] <= took
 
 
 ACCEPTOR = """
