@@ -218,11 +218,12 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
 
 /* A second sight of each switch, from the thread that has come in. Linux 6.15 and later. */
 SEC("tp_btf/sched_exit_tp")
-int BPF_PROG(on_switched)
+int BPF_PROG(on_switched, bool is_switch)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct target *target = target_of(task);
-	if (target && turn_is_off_cpu(&target->turn))
+	if (target &&
+	    (turn_is_off_cpu(&target->turn) || (is_switch && target->turn.place == PLACE_UNKNOWN)))
 		switch_in(ctx, target, task, bpf_ktime_get_ns(), 0);
 	return 0;
 }

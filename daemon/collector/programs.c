@@ -258,5 +258,7 @@ struct tracer_bpf *collector_bpf(const struct collector *collector)
 
 bool collector_has_tracepoint(const struct collector *collector, const char *name)
 {
-	return loader_has_tracepoint(collector->loader, name);
+	/* For tests: as on an older kernel. */
+	const char *hidden = getenv("TRACER_HIDE_TRACEPOINT") ?: "";
+	return strcmp(name, hidden) != 0 && loader_has_tracepoint(collector->loader, name);
 }

@@ -37,7 +37,7 @@ static struct tracer_error *switch_hooks_choose(struct collector *collector)
 	if (err)
 		return tracer_error_wrap(err, "TRACER_DROP_HOOKS");
 	bpf->rodata->hooks_drop_one_in = (uint32_t)one_in;
-	bool second_sight = !one_in && collector_has_tracepoint(collector, "sched_exit_tp");
+	bool second_sight = collector_has_tracepoint(collector, "sched_exit_tp");
 	bpf_program__set_autoload(second_sight ? bpf->progs.on_switched : bpf->progs.on_switch_tick,
 				  true);
 	bpf_program__set_autoload(bpf->progs.on_exiting_switch, false);

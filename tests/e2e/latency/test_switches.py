@@ -4,16 +4,23 @@ import contextlib
 import os
 import re
 from collections import Counter, defaultdict
+from pathlib import Path
 
 import pytest
 from support.harness import dump, need, needs_root, record, report, rows_by, run, running, workload
-from support.harness import recording, tracectl, wait_until, wait_until_asleep
+from support.harness import recording, tell, tracectl, wait_until, wait_until_asleep
 from support.outside import last_cpu, pin
 from support.scripted import MS, Script
 from support.service import proc_text
 
 RESTORED, WAKER_UNKNOWN, RUNNING, RUNNABLE, BLOCKED = 1, 3, 1, 2, 3
 SWITCH = re.compile(r"(\d+) +(\d+)\.(\d{9}): PERF_RECORD_SWITCH (IN|OUT)( preempt)?")
+
+
+def skipping_hooks(one_in):
+    """Without the second sight of each switch that newer kernels give."""
+    hidden = "sched_exit_tp" if one_in else ""
+    return {**os.environ, "TRACER_DROP_HOOKS": str(one_in), "TRACER_HIDE_TRACEPOINT": hidden}
 
 
 def times_by_perf(data):
@@ -50,7 +57,7 @@ def test_switches_and_times_agree_with_the_kernel_and_perf(trace, tmp_path, drop
     data = tmp_path / "perf.data"
     perf = "perf", "record", "-q", "-N", "-B", "--no-bpf-event", "-e", "dummy", "--switch-events"
     command = *perf, "-k", "monotonic", "-o", data, workload("turns"), "crowded"
-    env = {**os.environ, "TRACER_DROP_HOOKS": str(drop)}
+    env = skipping_hooks(drop)
     tids = list(map(int, record(trace, "-e", "sched", "--", *command, env=env).stdout.split()))
     events = dump(trace, "--kind", "switch_in,switch_out,wakeup")
     assert_no_step_is_missing(event for event in events if event["tid"] in tids)
@@ -133,6 +140,7 @@ def test_a_counter_that_shared_the_hardware_is_scaled_and_flagged(trace):
     assert "cycles" in note and "25.0%" in note
 
 
+@needs_root
 def test_a_wait_has_its_stack_though_no_hook_saw_the_one_before_it_end(trace):
     script = """if True:
         import sys, time
@@ -148,9 +156,24 @@ def test_a_wait_has_its_stack_though_no_hook_saw_the_one_before_it_end(trace):
     with running("/usr/bin/python3", "-c", script) as target:
         target.stdout.readline()
         wait_until_asleep(target.pid)
-        with recording(trace, "-p", target.pid, env={**os.environ, "TRACER_DROP_HOOKS": "1"}):
+        with recording(trace, "-p", target.pid, env=skipping_hooks(1)):
             wait_until(lambda: is_described("first"), "the first wait's stack")
             print(file=target.stdin, flush=True)
             wait_until(lambda: "nanosleep" in proc_text(target.pid, "wchan"), "the second wait")
     (last,) = (row for row in report(trace, "waits")["rows"] if row["unfinished"])
     assert "second" in last["stack"] and report(trace, "info")["lost"]
+
+
+@needs_root
+def test_the_second_sight_misses_no_switch_not_even_the_first(trace):
+    if b"btf_trace_sched_exit_tp" not in Path("/sys/kernel/btf/vmlinux").read_bytes():
+        pytest.skip("this kernel has no sched_exit_tp")
+    with running("cat") as target:
+        tell(target)
+        wait_until_asleep(target.pid)
+        with recording(trace, "-p", target.pid, env={**os.environ, "TRACER_DROP_HOOKS": "1"}):
+            tell(target)
+            wait_until_asleep(target.pid)
+    kinds = [event["kind"] for event in dump(trace, "--kind", "switch_in,switch_out")]
+    assert kinds and kinds == ["switch_in", "switch_out"] * (len(kinds) // 2)
+    assert report(trace, "info")["lost"] == 0
