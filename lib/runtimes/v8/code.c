@@ -139,6 +139,7 @@ static struct js_code *code_read(struct v8 *v8, uint64_t address)
 		.size = header_field(&header, version->code_size, sizeof(uint32_t)),
 		.identity = header_identity(version, &header),
 		.seen = now,
+		.present = now,
 		.kind = kind < layout->kind_baseline	? CODE_STUB
 			: kind == layout->kind_baseline ? CODE_BASELINE
 							: CODE_OPTIMIZED,
@@ -188,15 +189,24 @@ static bool code_still_holds(struct v8 *v8, struct js_code *code)
 		return true;
 	struct header header;
 	code->seen = now_ns();
-	return !code->incomplete && header_read(v8, code->holder, &header) &&
-	       header_identity(v8->layout.version, &header) == code->identity;
+	if (code->incomplete || !header_read(v8, code->holder, &header) ||
+	    header_identity(v8->layout.version, &header) != code->identity)
+		return false;
+	code->present = code->seen;
+	return true;
+}
+
+/* It was there before, and either afterwards too or with no collection since. */
+bool js_code_is_certain(const struct v8 *v8, const struct js_code *code)
+{
+	return code->confirmed && (v8->time <= code->present || code->confirmed > v8->collected);
 }
 
 /*
  * Code that has gone since it was last seen, or whose process has, is given as long as no other is
  * there. The caller knows the frame's function, and can tell whether it fits.
  */
-const struct js_code *js_code_find(struct v8 *v8, uint64_t address)
+struct js_code *js_code_find(struct v8 *v8, uint64_t address)
 {
 	size_t index = codes_search(v8, address);
 	struct js_code *old = index < v8->codes.count && v8->codes.items[index]->start <= address

@@ -28,7 +28,7 @@ struct visit {
 	struct runtime_stack *stack;
 	const struct native_frame *frame;
 	uint64_t address;
-	const struct js_code *code; /* NULL for built-in code, and for code that has gone. */
+	struct js_code *code; /* NULL for built-in code, and for code that has gone. */
 };
 
 static bool code_is(const struct visit *visit, unsigned kind)
@@ -178,12 +178,17 @@ static void closure_add(const struct visit *visit, uint64_t closure)
 		return;
 	}
 	if (code_is(visit, CODE_OPTIMIZED)) {
-		/* BPF found no function, as while the collector moves it. Other code may be there
-		 * now. */
-		if (!function && visit->capture->part_count)
+		struct js_code *code = visit->code;
+		bool fits = function && code->function && code->function->id == function->id;
+		if (fits)
+			code->confirmed = visit->v8->time;
+		/*
+		 * BPF found no function: the collector was moving it, or a library had hidden the
+		 * frame pointer. Other code may be there now.
+		 */
+		if (!function && visit->capture->part_count && !js_code_is_certain(visit->v8, code))
 			runtime_stack_cut(visit->stack, CUT_RUNTIME);
-		else if (!function ||
-			 (visit->code->function && visit->code->function->id == function->id))
+		else if (!function || fits)
 			optimized_add(visit);
 		else
 			gap_add(visit, function);
@@ -286,7 +291,11 @@ enum runtime_step v8_step(struct v8 *v8, const struct runtime_capture *capture,
 	} else if (has_frame && is_wasm) {
 		wasm_add(&visit);
 	} else if (frame->interrupted && code_is(&visit, CODE_OPTIMIZED)) {
-		optimized_add(&visit);
+		/* With no closure to check it by, the code may have come since the sample. */
+		if (js_code_is_certain(v8, visit.code))
+			optimized_add(&visit);
+		else
+			runtime_stack_keep(stack, 0, FRAME_INTERNAL);
 	}
 	if (has_frame && !caller_by_link(stack, frame, frame->fp, &caller))
 		return RUNTIME_STEP_FAILED;

@@ -92,6 +92,7 @@ static enum runtime_step step(struct runtime_process *process, void *state,
 	struct v8 *v8 = state;
 	if (frame->in_runtime &&
 	    frame->ip - v8->layout.collector_start < v8->layout.collector_size) {
+		v8->collected = capture->time;
 		runtime_stack_keep(stack, 0, 0);
 		runtime_stack_add(stack,
 				  runtime_function(process, bytes_of_string(MARK_COLLECTOR),

@@ -67,7 +67,9 @@ struct js_inlining {
 struct js_code {
 	uint64_t holder, start, size;
 	uint64_t identity, seen;
-	bool incomplete; /* The collector was moving what describes it: read it again. */
+	uint64_t present;   /* When a look last found it there. */
+	uint64_t confirmed; /* The time of the last stack in which its function's frame ran it. */
+	bool incomplete;    /* The collector was moving what describes it: read it again. */
 	enum {
 		CODE_STUB,
 		CODE_BASELINE,	/* Sparkplug's */
@@ -86,6 +88,7 @@ struct v8 {
 	uint64_t meta_map;	   /* The map of V8's own maps, once one is found. */
 	uint64_t instructions_map; /* Likewise, that of the objects that hold instructions. */
 	uint64_t time;		   /* Of the stack that is being walked. */
+	uint64_t collected;	   /* Of the last one that was in the collector. */
 
 	struct pool pool; /* Holds all that these point to. */
 	struct map functions, scripts, types, exits;
@@ -150,7 +153,9 @@ uint32_t js_function_line(const struct js_function *function, int32_t source);
 /* code.c */
 
 /* NULL if V8's heap has none at the address. */
-const struct js_code *js_code_find(struct v8 *v8, uint64_t address);
+struct js_code *js_code_find(struct v8 *v8, uint64_t address);
+/* Whether it was at its address at the time of the present stack, and no other code. */
+bool js_code_is_certain(const struct v8 *v8, const struct js_code *code);
 
 /* walk.c */
 

@@ -211,6 +211,8 @@ static void describe_write(const struct v8_layout *layout, struct chain_program 
 void v8_walk_write(const struct v8_layout *layout, struct chain_program *p)
 {
 	chain_set_seed(p, SEED);
+	/* A row of no frame tells the writer that BPF has looked, should it find no other. */
+	chain_put(p, CHAIN_EMIT, CHAIN_ZERO, CHAIN_ZERO, CHAIN_ZERO, CHAIN_ROW_FRAME);
 	chain_move(p, FRAME, CHAIN_FRAME_POINTER);
 	chain_move(p, CURSOR, CHAIN_STACK_POINTER);
 	/* A library may have put the frame pointer to another use, but has then saved it. */
