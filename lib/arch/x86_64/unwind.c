@@ -8,6 +8,11 @@
 #define RET 0xc3
 #define CALL 0xe8
 #define CALL_SIZE 5
+/* Each is followed by one byte, N. */
+#define SUBTRACT_FROM_SP "\x48\x83\xec" /* sub $N, %rsp */
+#define ADD_TO_SP "\x48\x83\xc4"	/* add $N, %rsp */
+#define STORE_BP "\x48\x89\x6c\x24"	/* mov %rbp, N(%rsp) */
+#define POINT_BP "\x48\x8d\x6c\x24"	/* lea N(%rsp), %rbp */
 #define STUB_WORD_LIMIT 3
 /* How far into a function that sets up no frame an address may plausibly be. */
 #define FRAMELESS_SIZE_LIMIT 4096
@@ -71,7 +76,22 @@ static bool top_is_own_return(struct stack_walk *walk, struct code_reader *code)
 		return false;
 	/* Under a function that has set up a frame, the word is a leftover of some earlier call. */
 	const unsigned char *entry = code->bytes(code, function);
+	if (entry && !memcmp(entry, SUBTRACT_FROM_SP, 3))
+		return walk->registers[walk->abi.ip] == function;
 	return entry && !(entry[0] == PUSH_BP && sets_frame_pointer(entry + 1));
+}
+
+/*
+ * Before 1.21, Go makes room for a frame first and saves the frame pointer in it, and leaves in the
+ * opposite order. Gives how far above sp the return address is meanwhile, or 0 elsewhere.
+ */
+static unsigned room_without_frame_pointer(const unsigned char *at)
+{
+	if (!memcmp(at, ADD_TO_SP, 3) && at[4] == RET)
+		return at[3];
+	bool saves = !memcmp(at, STORE_BP, 4) && !memcmp(at - 4, SUBTRACT_FROM_SP, 3);
+	bool sets = !memcmp(at, POINT_BP, 4) && !memcmp(at - 5, STORE_BP, 4);
+	return saves || sets ? at[4] + 8U : 0;
 }
 
 /*
@@ -84,6 +104,8 @@ static bool step_without_frame(struct stack_walk *walk, struct code_reader *code
 	const unsigned char *at = code->bytes(code, walk->registers[walk->abi.ip]);
 	if (at && !memcmp(at, "\xf3\x0f\x1e\xfa", 4)) /* endbr64 */
 		at += 4;
+	else if (at && room_without_frame_pointer(at))
+		return return_through(walk, sp + room_without_frame_pointer(at), code);
 	if ((at && (at[0] == RET || (at[0] == PUSH_BP && sets_frame_pointer(at + 1)))) ||
 	    top_is_own_return(walk, code))
 		return return_through(walk, sp, code);

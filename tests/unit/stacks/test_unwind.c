@@ -57,6 +57,18 @@ __asm__(".text\n"
 	"frameless: nop; nop; ret\n");
 void framed(void);
 
+/*
+ * A frame as Go made them before 1.21, which no table covers. Its second call finds the first one's
+ * return address left on top of the stack.
+ */
+__asm__(".text\n"
+	"old_go: sub $24, %rsp; mov %rbp, 16(%rsp); lea 16(%rsp), %rbp; nop\n"
+	"	mov 16(%rsp), %rbp; add $24, %rsp; ret\n"
+	"call_old_go_twice: .cfi_startproc\n"
+	"	sub $24, %rsp; .cfi_adjust_cfa_offset 24; call old_go\n"
+	"	add $24, %rsp; .cfi_adjust_cfa_offset -24; call old_go; ret; .cfi_endproc\n");
+void call_old_go_twice(void);
+
 static void *callers[64];
 static int caller_count;
 
@@ -70,6 +82,7 @@ __attribute__((noinline)) static void step_through_calls(void)
 	stepping = true;
 	__asm__ volatile("int3");
 	framed();
+	call_old_go_twice();
 	struct timespec now;
 	timespec_get(&now, TIME_UTC);
 	stepping = false;
