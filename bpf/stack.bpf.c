@@ -252,7 +252,7 @@ __noinline int stack_capture_user(struct target *target, __u64 time)
 		return false;
 	struct stack_span more = { 0 };
 	/* A second stack has a limit of its own, except in an NMI. */
-	if (runtime_plans_exist && runtime_capture(target, time, &more))
+	if (runtime_capture(target, time, &more))
 		stack_copy_span(target, time, &more, target->in_nmi ? spent : 0);
 	return true;
 }
