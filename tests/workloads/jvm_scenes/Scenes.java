@@ -166,16 +166,20 @@ public class Scenes {
             sink = i;
     }
 
+    // It varies, so that the rounds cannot keep step with the samples.
+    static long share = 10000;
+
     static void heavy() {
-        spin(30000);
+        spin(3 * share);
     }
 
     static void light() {
-        spin(10000);
+        spin(share);
     }
 
     static void shares() throws Exception {
         repeat(300, () -> {
+            share = 5000 + share * 7919 % 10007;
             heavy();
             light();
         });
