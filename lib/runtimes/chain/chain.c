@@ -185,6 +185,11 @@ bool chain_merge(struct runtime_process *process, void *state,
 	    runs_generated_code(chain, frames, count))
 		chain->frames.items[0].line = 0;
 	chain_interleave(&chain->loop, frames, count, chain->groups.items, chain->groups.count);
+	if (frames[0].ip - chain->loop.start < chain->loop.entry_size && chain->groups.count &&
+	    !chain->groups.items[0].owner) {
+		chain->groups.count = 0;
+		thread.whole = false;
+	}
 	/* The collector may be paused in a finalizer of another thread's. */
 	thread.collecting &= !chain_loop_runs(&chain->loop, &frames[0]);
 	thread.awaits_lock &= !frames[0].in_runtime;

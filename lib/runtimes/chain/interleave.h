@@ -14,6 +14,8 @@ struct chain_group {
 /* The function that runs bytecode. All zeros if it has no symbol. */
 struct chain_loop {
 	uint64_t start, size;
+	/* In this many first bytes it may have joined the chain before its own links are set. */
+	uint64_t entry_size;
 	uint64_t frame_size; /* As last seen. It also marks the parts that the compiler moved away.
 			      */
 };

@@ -145,6 +145,23 @@ def test_frames_that_come_and_go_are_never_wrong(python, trace):
     assert share_whole(stacks) >= 0.95 and seen.total() >= 0.9 * len(stacks) and len(seen) == 5
 
 
+def test_a_call_from_c_that_is_just_starting_is_never_wrong(python, trace):
+    program = """if 1:
+        import time
+        def key(number): return number
+        def order(**options): return sorted(range(50), **options)
+        def main():
+            while time.thread_time() < 1.5:
+                order(**{"key": key})
+        time.sleep(0.3)
+        main()"""
+    record(trace, "-e", "cpu", "-F", 10000, "--", python, "-S", "-c", program)
+    stacks = [stack for stack in frames_of(trace, "sample") if "main" in names(stack)]
+    found = Counter(tuple(place[0] for place in places(stack, "python")) for stack in stacks)
+    chain = ("key", "order", "main", "<module>")
+    assert set(found) == {chain, chain[1:], chain[2:]} and share_whole(stacks) == 1
+
+
 def test_a_stack_that_is_too_deep_is_cut(python, trace):
     play(trace, python, "-e", "cpu", "-F", 200, scenes=["bottomless"])
     stacks = [names(stack) for stack in frames_of(trace, "sample") if "spin" in names(stack)]
