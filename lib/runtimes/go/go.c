@@ -206,7 +206,8 @@ static enum runtime_step go_step(struct runtime_process *process, void *state,
 	bool stays = frame->sp - part.stack_low < size ||
 		     (kind == GO_CALL_C && frame->fp - part.stack_low >= size &&
 		      frame->fp - frame->sp < SAME_STACK_REACH);
-	if (stays)
+	/* With no goroutine, systemstack has nothing to switch from, and only jumps on. */
+	if (stays || (kind == GO_SYSTEMSTACK && frame->interrupted && known && !size))
 		return RUNTIME_STEP_NATIVE;
 	if (kind == GO_CALL_C && scratch[RESUME_SP])
 		return resume_at(frame, stack, scratch[RESUME_IP], scratch[RESUME_SP]);
