@@ -4,6 +4,7 @@
 
 #include <linux/magic.h>
 
+#include "retransmits.h"
 #include "sockets.h"
 
 #define COMPONENT_LIMIT 256

@@ -80,14 +80,6 @@ int file_note_described(const struct target *target, __u64 id);
 /* Who described the file: the pid << 32 | the tid; or 0. */
 __u64 file_user(__u64 id);
 
-extern const volatile bool tcp_is_checked;
-
-/*
- * A kernel may skip the hook at a retransmit. This gives how many TCP has counted on the socket
- * since the last call, beyond those seen, and counts them as lost. The first call gives 0.
- */
-__u32 retransmits_count_missed(__u64 sock, __u64 id, __u32 seen);
-
 struct file_query {
 	__u64 id, time;
 	__u64 task, file; /* Kernel addresses. */

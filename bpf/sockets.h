@@ -20,6 +20,7 @@ struct in6_addr {
 struct sock_common {
 	__u32 skc_daddr, skc_rcv_saddr;
 	__u16 skc_dport, skc_num, skc_family;
+	unsigned char skc_state;
 	struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr;
 };
 
@@ -30,16 +31,22 @@ struct sk_buff_head {
 struct sock {
 	struct sock_common __sk_common;
 	struct sk_buff_head sk_receive_queue;
+	struct {
+		int counter;
+	} sk_drops;
+	int sk_err;
 	__u16 sk_type, sk_protocol;
-	__u32 sk_max_ack_backlog;
+	__u32 sk_ack_backlog, sk_max_ack_backlog;
+	struct socket *sk_socket;
 	struct pid *sk_peer_pid;
 };
 
 struct tcp_sock {
-	__u32 copied_seq, write_seq;
+	__u32 copied_seq, write_seq, total_retrans, data_segs_out;
 };
 
 struct socket {
+	struct file *file;
 	struct sock *sk;
 };
 

@@ -2,6 +2,7 @@
 /* One record for each syscall, written at its exit. */
 #include "go.h"
 #include "outside.h"
+#include "retransmits.h"
 #include "syscall_copy.h"
 #include "thinning.h"
 #include "threads.h"

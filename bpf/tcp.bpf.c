@@ -1,60 +1,26 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* TCP's troubles on the targets' sockets: segments sent again, failed connections, full queues. */
-#include <linux/in.h>
 #include <linux/magic.h>
 
 #include "cpu_state.h"
 #include "outside.h"
+#include "retransmits.h"
+#include "sockets.h"
 #include "switches.h"
 
-#define AF_INET6 10
-#define SOCK_STREAM 1
 #define TCP_ESTABLISHED 1
 #define TCP_SYN_SENT 2
 #define TCP_CLOSE 7
 #define TCP_LISTEN 10
 #define TCP_CA_LOSS 4
 #define LISTENER_SLOT_COUNT 256
-#define SENDER_SLOT_COUNT 4096
-#define SENDER_COUNT_MASK 0xffffffULL
 #define RESTORED_SYN_LIMIT 8
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct in6_addr {
-	__u8 unread[16];
-};
-
-struct sock_common {
-	__u32 skc_daddr;
-	__u16 skc_dport, skc_family;
-	unsigned char skc_state;
-	struct in6_addr skc_v6_daddr;
-};
-
-struct socket {
-	struct file *file;
-	struct sock *sk;
-};
-
-struct sock {
-	struct sock_common __sk_common;
-	struct {
-		int counter;
-	} sk_drops;
-	int sk_err;
-	__u16 sk_protocol, sk_type;
-	__u32 sk_ack_backlog, sk_max_ack_backlog;
-	struct socket *sk_socket;
-};
-
 struct inet_connection_sock {
 	__u32 icsk_rto;
 	__u8 icsk_ca_state : 5;
-};
-
-struct tcp_sock {
-	__u32 total_retrans, data_segs_out;
 };
 
 struct sk_buff {
@@ -74,13 +40,6 @@ struct listener {
 };
 
 static struct listener listeners[LISTENER_SLOT_COUNT];
-
-/* A socket's id, with its count of retransmits at the last look in the low bits. */
-static __u64 senders[SENDER_SLOT_COUNT];
-
-const volatile bool tcp_is_checked = false;
-/* Those that no hook saw. */
-__u64 missed_retransmits = 0;
 
 /* These run in whatever task an interrupt finds. A socket is a target's if one has described it. */
 static __always_inline __u64 target_socket_id(struct sock *sock)
@@ -120,21 +79,6 @@ __noinline int retry_emit(__u64 sock, __u64 id, const struct retry *retry)
 		bpf_core_read(record->address, 4, &common->skc_daddr);
 	record_commit(&ticket, record);
 	return 0;
-}
-
-__noinline __u32 retransmits_count_missed(__u64 address, __u64 id, __u32 seen)
-{
-	struct sock *sock = (void *)address;
-	if (BPF_CORE_READ(sock, sk_protocol) != IPPROTO_TCP ||
-	    BPF_CORE_READ(sock, sk_type) != SOCK_STREAM)
-		return 0;
-	__u64 *slot = &senders[id % SENDER_SLOT_COUNT], before = *slot;
-	__u64 count = BPF_CORE_READ((struct tcp_sock *)sock, total_retrans) & SENDER_COUNT_MASK;
-	__u64 now = *slot = (id & ~SENDER_COUNT_MASK) | count;
-	if ((now ^ before) > SENDER_COUNT_MASK || now <= before + seen || recording_paused)
-		return 0;
-	__sync_fetch_and_add(&missed_retransmits, now - before - seen);
-	return now - before - seen;
 }
 
 /* Only of a SYN can the timeout be told afterwards. */

@@ -14,9 +14,8 @@ static uint64_t loop_entry_size(struct runtime_process *process, uint64_t start)
 	struct instruction instruction;
 	if (!runtime_read_file(process, start, code, sizeof(code)))
 		return 0;
-	for (size_t at = 0, branches = 0;
-	     arch_native()->decode((struct bytes){ code + at, sizeof(code) - at }, start + at,
-				   &instruction);
+	for (size_t at = 0, branches = 0; arch_native()->decode(
+		     (struct bytes){ code + at, sizeof(code) - at }, start + at, &instruction);
 	     at += instruction.size)
 		if (instruction.kind == INSTRUCTION_BRANCH && ++branches == 2)
 			return at;
