@@ -51,11 +51,13 @@ UPROBE(on_call_site)
 	struct target *target = target_current();
 	if (!target)
 		return 0;
-	__u64 now = bpf_ktime_get_ns(), cookie = site_cookie(ctx);
+	__u64 cookie = site_cookie(ctx), now;
 	struct stack_hold hold = { 0 };
 	if (cookie & SITE_ENTRY && call_stacks) {
-		stack_hold_begin(&hold, target, now);
+		now = stack_hold_begin(&hold, target);
 		stack_capture_user(target, now);
+	} else {
+		now = bpf_ktime_get_ns();
 	}
 	hit_send(ctx, target, now, cookie);
 	stack_hold_end(&hold);

@@ -218,13 +218,15 @@ static __always_inline void block_allocate(struct pt_regs *ctx, struct target *t
 {
 	thread->last_block = addr;
 	bool counts = addr && !recording_paused, chosen = counts && block_chosen(thread, size);
-	__u64 now = bpf_ktime_get_ns();
+	__u64 now;
 	thread->flags |= HEAP_CALL_ALLOCATES | (taken == HEAP_TAKEN_AT_RET ? HEAP_CALL_AT_RET : 0);
 	struct stack_hold hold = { 0 };
 	if (chosen || (counts && heap_bounded && !(bpf_get_prandom_u32() % HEAP_CALLS_PER_STACK))) {
-		stack_hold_begin(&hold, target, now);
+		now = stack_hold_begin(&hold, target);
 		stack_capture(ctx, target, now, STACK_USER);
 		thread->flags |= HEAP_CALL_HAS_STACK;
+	} else {
+		now = bpf_ktime_get_ns();
 	}
 	call_send(target, thread, now, addr, size);
 	struct ticket ticket;
@@ -338,18 +340,19 @@ UPROBE(heap_trap)
 	struct target *target = target_even_if_paused(bpf_get_current_task_btf());
 	if (!target)
 		return 0;
-	__u64 args[6], now = bpf_ktime_get_ns();
+	__u64 args[6];
 	regs_call_arguments(ctx, false, args);
 	struct ticket ticket;
 	struct heap_trap_record *record;
 	struct stack_hold hold = { 0 };
 	if ((__u32)args[0] == TRAP_STACK) {
-		stack_hold_begin(&hold, target, now);
+		__u64 now = stack_hold_begin(&hold, target);
 		stack_capture_user(target, now);
 		record = record_begin(&ticket, target, RAW_HEAP_TRAP, now, sizeof(*record));
 	} else {
 		/* Without its hello, none of the thread's records would count. */
-		record = process_record_begin(&ticket, target, RAW_HEAP_TRAP, now, sizeof(*record));
+		record = process_record_begin(&ticket, target, RAW_HEAP_TRAP, bpf_ktime_get_ns(),
+					      sizeof(*record));
 	}
 	if (record) {
 		record->op = (__u32)args[0];

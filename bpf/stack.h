@@ -72,26 +72,33 @@ static __always_inline void stack_save_registers(struct raw_stack_regs *record,
 
 /*
  * A uprobe's program can be preempted between a stack and the record that it belongs to, and the
- * writer keeps a stack only for one round. The collector stops at a slot that is not committed, so
- * an empty one in front of both keeps them together.
+ * writer keeps a stack only for one round. A slot in front of both keeps the writer's clock from
+ * passing them until the collector has read both; see bpf_ring_horizon().
  */
 struct stack_hold {
 	struct ticket ticket;
-	void *slot;
+	struct raw_stack_hold *slot;
 };
 
-static __always_inline void stack_hold_begin(struct stack_hold *hold, const struct target *target,
-					     __u64 time)
+/* Gives the time for both. One that was read before the slot was taken could be past already. */
+static __always_inline __u64 stack_hold_begin(struct stack_hold *hold, const struct target *target)
 {
-	hold->slot =
-		record_begin(&hold->ticket, target, RAW_STACK_MEMORY, time, sizeof(struct record));
+	hold->slot = record_begin(&hold->ticket, target, RAW_STACK_HOLD, 0, sizeof(*hold->slot));
+	__u64 now = bpf_ktime_get_ns();
+	if (hold->slot)
+		hold->slot->header.time = now;
+	return now;
 }
 
-/* Takes a zeroed one too. */
+/* Takes a zeroed one too. A program stays on its CPU, so the ring is the one that it began in. */
 static __always_inline void stack_hold_end(const struct stack_hold *hold)
 {
-	if (hold->slot)
-		record_discard(&hold->ticket, hold->slot);
+	if (!hold->slot)
+		return;
+	__u32 key = settings.ring_of_cpu[bpf_get_smp_processor_id() % CPU_LIMIT];
+	const volatile struct ring_header *ring = bpf_map_lookup_elem(&cpu_rings, &key);
+	hold->slot->end = ring ? ring->head : 0;
+	record_discard(&hold->ticket, hold->slot);
 }
 
 /* False if the current task has a user stack and the ring has no room for its registers. */

@@ -13,6 +13,8 @@ $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(BUILD)/libi
 
 # The unit tests of the daemon's parts.
 $(BUILD)/obj/tests/unit/%.o: INCLUDES += -Idaemon
+$(BUILD)/tests/unit/daemon/test_cpu_drain: $(call objects,daemon/shared/queue.c \
+	daemon/collector/cpu_drain.c)
 $(BUILD)/tests/unit/daemon/test_queue: $(call objects,daemon/shared/queue.c daemon/writer/merge.c)
 $(BUILD)/tests/unit/daemon/test_sandbox: $(call objects,daemon/shared/sandbox.c)
 $(BUILD)/tests/unit/stacks/test_opener: $(call objects,$(wildcard daemon/collector/files/*.c) \

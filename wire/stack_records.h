@@ -12,6 +12,16 @@ enum {
 	RAW_STACK_REGS,
 	RAW_STACK_MEMORY,
 	RAW_STACK_RUNTIME, /* A struct raw_runtime. */
+	RAW_STACK_HOLD,
+};
+
+/*
+ * Goes in front of a stack whose program can be preempted, and is discarded once the record that
+ * the stack belongs to is written. Only the collector reads it.
+ */
+struct raw_stack_hold {
+	struct record header;
+	__u64 end; /* A position in the ring that is past that record. */
 };
 
 #define KERNEL_STACK_DEPTH 127

@@ -3,12 +3,21 @@
 
 #include "base/util.h"
 #include "wire/settings.h"
+#include "wire/stack_records.h"
+
+/* Until the ring is read as far as `end`, it may have more records of this time. */
+struct ring_hold {
+	uint64_t time, end;
+};
 
 struct bpf_ring {
 	struct ring_header *header;
 	uint64_t mask, secret;
 	uint64_t last_time; /* Of the last record taken. */
 	bool emptied;	    /* By the last reading. */
+	/* Holds that overlap are joined, but never to the oldest, which could then last for ever.
+	 */
+	struct ring_hold oldest_hold, later_holds;
 };
 
 /* One pass over what a ring held when the pass began. */
@@ -57,6 +66,28 @@ static inline void ring_reading_copy(struct ring_reading *reading, struct record
 	to->size = (uint32_t)reading->size;
 }
 
+static inline void ring_holds_expire(struct bpf_ring *ring, uint64_t tail)
+{
+	if (ring->oldest_hold.end > tail)
+		return;
+	ring->oldest_hold =
+		ring->later_holds.end > tail ? ring->later_holds : (struct ring_hold){ 0 };
+	ring->later_holds = (struct ring_hold){ 0 };
+}
+
+/* For a discarded record, in place of the copy. */
+static inline void ring_reading_skip(struct ring_reading *reading)
+{
+	if (reading->record->kind != RAW_STACK_HOLD)
+		return;
+	const struct raw_stack_hold *record = (const void *)reading->record;
+	struct bpf_ring *ring = reading->ring;
+	ring_holds_expire(ring, reading->tail);
+	struct ring_hold *hold = ring->oldest_hold.end ? &ring->later_holds : &ring->oldest_hold;
+	hold->time = hold->end ? MIN(hold->time, record->header.time) : record->header.time;
+	hold->end = MAX(hold->end, record->end);
+}
+
 static inline void ring_reading_release(struct ring_reading *reading)
 {
 	reading->released = reading->tail;
@@ -76,4 +107,16 @@ static inline void ring_reading_end(struct ring_reading *reading)
 	if (reading->tail != reading->released)
 		ring_reading_release(reading);
 	reading->ring->emptied = reading->tail == reading->head;
+	ring_holds_expire(reading->ring, reading->tail);
+}
+
+/* The time from which records may still come, as far as the last reading can tell. */
+static inline uint64_t bpf_ring_horizon(const struct bpf_ring *ring)
+{
+	uint64_t horizon = ring->emptied ? UINT64_MAX : ring->last_time;
+	if (ring->oldest_hold.end)
+		horizon = MIN(horizon, ring->oldest_hold.time);
+	if (ring->later_holds.end)
+		horizon = MIN(horizon, ring->later_holds.time);
+	return horizon;
 }

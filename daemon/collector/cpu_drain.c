@@ -63,8 +63,10 @@ static void ring_copy(struct cpu_drain *drain, struct bpf_ring *ring)
 	struct block block = { 0 };
 	struct ring_reading reading = ring_reading_begin(ring);
 	for (; ring_reading_peek(&reading); ring_reading_advance(&reading)) {
-		if (!reading.size)
+		if (!reading.size) {
+			ring_reading_skip(&reading);
 			continue;
+		}
 		if (unlikely(!block.run || reading.size + sizeof(*block.run) >
 						   (size_t)(block.end - block.next))) {
 			if (!block_replace(drain, &block, reading.head - reading.tail))

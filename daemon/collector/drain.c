@@ -17,8 +17,7 @@ static bool drain_cpus(struct collector *collector, uint64_t *horizon)
 	cpu_drain_round(&collector->cpu_drain);
 	for (uint32_t i = 0; i < collector->ring_count; i++) {
 		const struct bpf_ring *ring = &collector->cpu_rings[i];
-		if (!ring->emptied)
-			*horizon = MIN(*horizon, ring->last_time);
+		*horizon = MIN(*horizon, bpf_ring_horizon(ring));
 		emptied &= ring->emptied;
 	}
 	return emptied;

@@ -20,6 +20,7 @@ def test_preempted_probes_keep_their_own_arguments_and_stacks(guest, scene):
     for call in calls:
         assert int(call["args"][0], 16) == numbers[call["tid"]], call
         assert call["stack"][:2] == ["probed", "rival"] and "[truncated]" not in call["stack"], call
+        assert not call.get("late"), call
 
 
 @pytest.mark.kernels("backports")
