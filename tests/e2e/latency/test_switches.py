@@ -4,7 +4,9 @@ import contextlib
 import os
 import re
 from collections import Counter, defaultdict
+from itertools import pairwise
 from pathlib import Path
+from statistics import median_low
 
 import pytest
 from support.harness import dump, need, needs_root, record, report, rows_by, run, running, workload
@@ -15,6 +17,7 @@ from support.service import proc_text
 
 RESTORED, WAKER_UNKNOWN, RUNNING, RUNNABLE, BLOCKED = 1, 3, 1, 2, 3
 SWITCH = re.compile(r"(\d+) +(\d+)\.(\d{9}): PERF_RECORD_SWITCH (IN|OUT)( preempt)?")
+LONGEST_SWITCH_NS = 100_000  # In a longer gap, something else has had the CPU.
 
 
 def skipping_hooks(one_in):
@@ -24,15 +27,29 @@ def skipping_hooks(one_in):
 
 
 def times_by_perf(data):
-    """For each thread, the time that followed each kind of switch."""
+    """For each thread, the time that followed each kind of switch, and the time of its last.
+
+    perf marks OUT before a context switch and IN after it, so the switch is no thread's time, where
+    the kernel counts it as running. At 10 us each that is 1% here. So every IN is moved back by
+    what a switch from one of these threads straight to another usually took.
+    """
     script = run("perf", "script", "-i", data, "--show-switch-events", "--ns", "-F", "tid,time")
+    marks = [
+        (int(tid), way, int(seconds + fraction))
+        for tid, seconds, fraction, way, _ in SWITCH.findall(script.stdout)
+    ]
+    switch_ns = median_low(
+        end - start
+        for (leaver, left, start), (comer, came, end) in pairwise(marks)
+        if (left, came) == ("OUT", "IN") and leaver != comer and end - start < LONGEST_SWITCH_NS
+    )
     times, last = defaultdict(Counter), {}
-    for tid, seconds, fraction, way, _ in SWITCH.findall(script.stdout):
-        time = int(seconds + fraction)
+    for tid, way, time in marks:
+        time -= switch_ns if way == "IN" else 0
         if tid in last:
-            times[int(tid)][last[tid][0]] += time - last[tid][1]
+            times[tid][last[tid][0]] += time - last[tid][1]
         last[tid] = way, time
-    return times, {int(tid): time for tid, (_, time) in last.items()}
+    return times, {tid: time for tid, (_, time) in last.items()}
 
 
 def assert_no_step_is_missing(events):
