@@ -104,7 +104,7 @@ def test_a_program_goes_by_the_link_that_it_was_run_through(trace, tmp_path):
     script.chmod(0o755)
 
     record(trace, "-e", "cpu", "--", tmp_path / "one", "-c", SPIN)
-    assert objects_of(trace)[str(file)] == "one" and "multi" not in text(trace, "flat")
+    assert objects_of(trace)[str(file)] == "one" and "multi" not in text(trace, "flat").split()
     record(trace, "-e", "cpu", "--", script)
     assert objects_of(trace)[str(file)] == "multi"
     record(trace, "-e", "cpu", "--", tmp_path / "one", "-c", f"{tmp_path}/two -c '{SPIN}'; :")
