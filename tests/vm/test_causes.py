@@ -57,8 +57,8 @@ def counter(case, name, key):
     return int(dict(map(str.split, (case.directory / name).read_text().splitlines()))[key])
 
 
-def total_ns(case, *reasons):
-    rows = report(case.trace, "waits", "--by", "reason")["rows"]
+def total_ns(case, *reasons, filters=()):
+    rows = report(case.trace, "waits", "--by", "reason", *filters)["rows"]
     return sum(row["total_ns"] for row in rows if row["reason"] in reasons)
 
 
@@ -76,9 +76,11 @@ def test_a_parents_cpu_quota_throttles_redis_in_a_container(play):
     )
     first = case.expect("throttled", "container 5e5e5e5e5e5e", "0.1 CPUs", absent=[CONTAINER])
     assert "cgroup /limits-" in first["text"]
-    # The kernel also counts a CPU that stays throttled after the thread has left it.
+    # The kernel counts by CPU: also one that stays throttled after the thread has left it, but only
+    # once where jemalloc's thread waits too. So the main thread alone is compared.
     kernels_ns = 1000 * counter(case, "cpu.stat", "throttled_usec")
-    assert kernels_ns / 3 < total_ns(case, "throttled") <= 1.01 * kernels_ns
+    (pid,) = {event["pid"] for event in dump(case.trace, "--kind", "throttle")}
+    assert kernels_ns / 3 < total_ns(case, "throttled", filters=("--tid", pid)) <= 1.01 * kernels_ns
 
 
 @one_kernel
