@@ -104,7 +104,8 @@ def test_a_program_goes_by_the_link_that_it_was_run_through(trace, tmp_path):
     script.chmod(0o755)
 
     record(trace, "-e", "cpu", "--", tmp_path / "one", "-c", SPIN)
-    assert objects_of(trace)[str(file)] == "one" and "multi" not in text(trace, "flat").split()
+    assert objects_of(trace)[str(file)] == "one"
+    assert not re.search(r"\bmulti\b", text(trace, "flat"))  # The kernel has a flush_tlb_multi.
     record(trace, "-e", "cpu", "--", script)
     assert objects_of(trace)[str(file)] == "multi"
     record(trace, "-e", "cpu", "--", tmp_path / "one", "-c", f"{tmp_path}/two -c '{SPIN}'; :")
