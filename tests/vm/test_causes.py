@@ -57,9 +57,9 @@ def counter(case, name, key):
     return int(dict(map(str.split, (case.directory / name).read_text().splitlines()))[key])
 
 
-def total_ns(case, *reasons, filters=()):
-    rows = report(case.trace, "waits", "--by", "reason", *filters)["rows"]
-    return sum(row["total_ns"] for row in rows if row["reason"] in reasons)
+def throttled_ns(case, tid):
+    rows = report(case.trace, "waits", "--by", "reason", "--tid", tid)["rows"]
+    return sum(row["total_ns"] for row in rows if row["reason"] == "throttled")
 
 
 def test_a_parents_cpu_quota_throttles_redis_in_a_container(play):
@@ -80,7 +80,7 @@ def test_a_parents_cpu_quota_throttles_redis_in_a_container(play):
     # once where jemalloc's thread waits too. So the main thread alone is compared.
     kernels_ns = 1000 * counter(case, "cpu.stat", "throttled_usec")
     (pid,) = {event["pid"] for event in dump(case.trace, "--kind", "throttle")}
-    assert kernels_ns / 3 < total_ns(case, "throttled", filters=("--tid", pid)) <= 1.01 * kernels_ns
+    assert kernels_ns / 3 < throttled_ns(case, pid) <= 1.01 * kernels_ns
 
 
 @one_kernel
