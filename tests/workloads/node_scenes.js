@@ -131,7 +131,7 @@ const scenes = {
   // Scripts come and go, so that functions and code take each other's addresses.
   churn() {
     let n = 0;
-    forCpu(900, () => {
+    forCpu(3000, () => {
       n++;
       const source = '\n'.repeat(n % 7) +
         `function in${n}(k) { let s = 0; while (k--) s = (s * 3 + k) & 255; return s; }\n` +

@@ -46,6 +46,13 @@ static uint64_t header_identity(const struct v8_version *version, const struct h
 			 header_field(header, version->code_data, WORD_SIZE));
 }
 
+static bool header_is_unchanged(struct v8 *v8, const struct js_code *code)
+{
+	struct header header;
+	return header_read(v8, code->holder, &header) &&
+	       header_identity(v8->layout.version, &header) == code->identity;
+}
+
 /* The nearest object with instructions that starts at or below the address, or 0. */
 static uint64_t holder_search(struct v8 *v8, uint64_t address)
 {
@@ -109,6 +116,7 @@ static void code_describe(struct v8 *v8, const struct header *header, struct js_
 	uint64_t data = header_field(header, version->code_data, WORD_SIZE);
 	uint64_t table = header_field(header, version->code_table, WORD_SIZE);
 	scoped_vec js_position_list list = { 0 };
+	size_t reads = v8->reads.size;
 	bool whole;
 	if (code->kind == CODE_BASELINE) {
 		code->bytecode = v8_bytecode_in(v8, data);
@@ -118,6 +126,11 @@ static void code_describe(struct v8 *v8, const struct header *header, struct js_
 		whole = code->function && inlinings_read(v8, data, code) &&
 			js_positions_read(v8, table, &list) &&
 			js_positions_complete(v8, code, data, &list);
+	}
+	if (!v8_reads_hold(v8, reads) || !header_is_unchanged(v8, code)) {
+		whole = false;
+		code->function = NULL;
+		code->bytecode = code->inlining_count = 0;
 	}
 	code->positions = whole ? js_positions_keep(v8, &list) : NULL;
 	code->incomplete |= !code->positions;
@@ -187,10 +200,8 @@ static bool code_still_holds(struct v8 *v8, struct js_code *code)
 {
 	if (v8->time <= code->seen)
 		return true;
-	struct header header;
 	code->seen = now_ns();
-	if (code->incomplete || !header_read(v8, code->holder, &header) ||
-	    header_identity(v8->layout.version, &header) != code->identity)
+	if (code->incomplete || !header_is_unchanged(v8, code))
 		return false;
 	code->present = code->seen;
 	return true;

@@ -73,9 +73,7 @@ static struct js_script *script_create(struct v8 *v8, uint64_t address)
 {
 	scoped_vec line_ends ends = { 0 };
 	uint64_t name;
-	if (!chain_read(&v8->memory, OBJECT_ADDRESS(address) + v8->layout.script_name, &name,
-			sizeof(name)) ||
-	    !text_read(v8, name))
+	if (!v8_field_read(v8, address, v8->layout.script_name, &name) || !text_read(v8, name))
 		return NULL;
 	path_of_url(&v8->text);
 	if (!line_ends_read(v8, v8_field(v8, address, v8->layout.script_source), &ends))
@@ -85,6 +83,7 @@ static struct js_script *script_create(struct v8 *v8, uint64_t address)
 	if (!script)
 		return NULL;
 	script->first_line = 1 + (uint32_t)SMALL_INTEGER(v8_field(v8, address, SCRIPT_LINE_OFFSET));
+	script->copied = v8->memory.copies.size;
 	vec_for_each(&ends, end)
 		script->line_ends[script->line_count++] = *end;
 	script->file = (struct bytes){ (void *)(script->line_ends + ends.count), v8->text.size };
@@ -95,9 +94,16 @@ static struct js_script *script_create(struct v8 *v8, uint64_t address)
 
 static const struct js_script *script_find(struct v8 *v8, uint64_t address)
 {
+	size_t reads = v8->reads.size;
 	uint64_t key = chain_mix(address, v8_field(v8, address, SCRIPT_ID_OFFSET));
-	struct js_script *script = map_get(&v8->scripts, key) ?: script_create(v8, address);
-	struct map_entry *entry = script ? map_insert(&v8->scripts, key) : NULL;
+	struct js_script *known = map_get(&v8->scripts, key);
+	if (known && (known->copied || !v8->memory.copies.size))
+		return known;
+	struct js_script *script =
+		v8_type(v8, address) == v8->layout.type_script ? script_create(v8, address) : NULL;
+	if (!script || !v8_reads_hold(v8, reads))
+		return NULL;
+	struct map_entry *entry = map_insert(&v8->scripts, key);
 	return entry ? entry->pointer = script : NULL;
 }
 
@@ -106,25 +112,23 @@ static bool name_read(struct v8 *v8, uint64_t shared)
 {
 	const struct v8_layout *layout = &v8->layout;
 	uint64_t name, count;
-	if (!chain_read(&v8->memory, OBJECT_ADDRESS(shared) + layout->shared_name, &name,
-			sizeof(name)))
+	if (!v8_field_read(v8, shared, layout->shared_name, &name))
 		return false;
 	if (v8_type(v8, name) == layout->type_scope) {
-		uint64_t slots = OBJECT_ADDRESS(name) + WORD_SIZE;
-		if (!chain_read(&v8->memory,
-				slots + (uint64_t)layout->scope_local_count * WORD_SIZE, &count,
-				sizeof(count)))
+		if (!v8_field_read(v8, name, (layout->scope_local_count + 1ULL) * WORD_SIZE,
+				   &count))
 			return false;
 		count >>= 32;
 		uint64_t index =
 			layout->scope_variables + (count < INLINE_NAME_LIMIT ? count : 1) + count;
-		if (!chain_read(&v8->memory, slots + index * WORD_SIZE, &name, sizeof(name)))
+		if (!v8_field_read(v8, name, (index + 1) * WORD_SIZE, &name))
 			return false;
 	}
 	return text_read(v8, name);
 }
 
-static struct js_function *function_create(struct v8 *v8, struct js_function found)
+/* The reads that it rests on began when v8->reads had this size. */
+static struct js_function *function_create(struct v8 *v8, struct js_function found, size_t reads)
 {
 	const struct v8_layout *layout = &v8->layout;
 	uint64_t script = v8_field(v8, found.shared, layout->shared_script);
@@ -137,6 +141,8 @@ static struct js_function *function_create(struct v8 *v8, struct js_function fou
 		return NULL;
 	found.id = chain_mix(found.id,
 			     found.script ? v8_field(v8, script, SCRIPT_ID_OFFSET) : found.shared);
+	if (!v8_reads_hold(v8, reads))
+		return NULL;
 	found.function = runtime_function(v8->memory.process,
 					  v8->text.size ? buf_bytes(&v8->text)
 							: bytes_of_string("(anonymous)"),
@@ -166,17 +172,27 @@ static uint64_t key_of(struct v8 *v8, uint64_t shared)
 			       v8_field(v8, script, SCRIPT_ID_OFFSET));
 }
 
+/* BPF copies a function while it runs. The writer may have read it after its death. */
+static struct js_function *function_known(struct v8 *v8, uint64_t key)
+{
+	struct js_function *function = map_get(&v8->functions, key);
+	return function && (function->copied || !v8->memory.copies.size) ? function : NULL;
+}
+
 struct js_function *js_function_find(struct v8 *v8, uint64_t shared, uint64_t key)
 {
-	struct js_function *function = key ? map_get(&v8->functions, key) : NULL;
+	size_t reads = v8->reads.size;
+	struct js_function *function = key ? function_known(v8, key) : NULL;
 	uint64_t present = function ? 0 : key_of(v8, shared);
 	if (!present || (key && key != present))
 		return function;
-	return map_get(&v8->functions, present)
-		       ?: function_create(v8, (struct js_function){
-						      .shared = shared,
-						      .key = present,
-						      .id = hash_number(number_of(v8, shared)) });
+	if ((function = function_known(v8, present)))
+		return function;
+	struct js_function found = { .shared = shared,
+				     .key = present,
+				     .id = hash_number(number_of(v8, shared)),
+				     .copied = v8->memory.copies.size };
+	return function_create(v8, found, reads);
 }
 
 /* Baseline code takes the bytecode's place in the function, and points to it. */
@@ -202,14 +218,9 @@ uint64_t v8_bytecode_in(struct v8 *v8, uint64_t data)
 	return v8_type(v8, data) == v8->layout.type_bytecode ? data : 0;
 }
 
-void js_function_refresh(struct v8 *v8, struct js_function *function)
+static void bytecode_describe(struct v8 *v8, struct js_function *function)
 {
-	bool from_copies = v8->memory.copies.size;
-	if (!function->script || (!from_copies && v8->time < function->bytecode_seen))
-		return;
-	function->bytecode_seen = from_copies ? 0 : now_ns();
-	uint64_t bytecode =
-		key_of(v8, function->shared) == function->key ? bytecode_find(v8, function) : 0;
+	uint64_t bytecode = bytecode_find(v8, function);
 	if (!bytecode)
 		return;
 	function->bytecode = bytecode;
@@ -221,6 +232,20 @@ void js_function_refresh(struct v8 *v8, struct js_function *function)
 			      &list) &&
 	    list.count)
 		function->positions = js_positions_keep(v8, &list);
+}
+
+void js_function_refresh(struct v8 *v8, struct js_function *function)
+{
+	bool from_copies = v8->memory.copies.size;
+	if (!function->script || (!from_copies && v8->time < function->bytecode_seen))
+		return;
+	function->bytecode_seen = from_copies ? 0 : now_ns();
+	size_t reads = v8->reads.size;
+	struct js_function found = *function;
+	if (key_of(v8, found.shared) == found.key)
+		bytecode_describe(v8, &found);
+	if (v8_reads_hold(v8, reads))
+		*function = found;
 }
 
 uint32_t js_function_line(const struct js_function *function, int32_t source)

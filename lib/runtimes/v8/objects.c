@@ -5,6 +5,40 @@
 #define OWN_TYPE_LIMIT 512 /* Maps of the types below this are read-only, and never move. */
 #define STRING_PIECE_LIMIT 256
 
+struct field {
+	uint64_t address, value;
+};
+
+bool v8_field_read(struct v8 *v8, uint64_t object, uint64_t offset, uint64_t *ret)
+{
+	struct field field = { OBJECT_ADDRESS(object) + offset };
+	if (!IS_OBJECT(object) ||
+	    !chain_read(&v8->memory, field.address, &field.value, sizeof(field.value)))
+		return false;
+	buf_put(&v8->reads, &field, sizeof(field));
+	*ret = field.value;
+	return true;
+}
+
+uint64_t v8_field(struct v8 *v8, uint64_t object, uint64_t offset)
+{
+	uint64_t value;
+	return v8_field_read(v8, object, offset, &value) ? value : 0;
+}
+
+/* Last first: a pointer that is unchanged vouches for what was read through it before. */
+bool v8_reads_hold(struct v8 *v8, size_t since)
+{
+	bool hold = !v8->reads.failed;
+	for (size_t end = v8->reads.size; hold && end > since; end -= sizeof(struct field)) {
+		struct field field;
+		memcpy(&field, v8->reads.data + end - sizeof(field), sizeof(field));
+		hold = chain_read_word(&v8->memory, field.address) == field.value;
+	}
+	v8->reads.size = since;
+	return hold;
+}
+
 uint16_t v8_type(struct v8 *v8, uint64_t object)
 {
 	uint64_t map = v8_field(v8, object, 0), words[2];

@@ -43,12 +43,16 @@ static void v8_forget(struct runtime_process *process, void *state)
 		map_deinit(maps[i]);
 	vec_deinit(&v8->codes);
 	buf_deinit(&v8->copies);
+	buf_deinit(&v8->reads);
 	buf_deinit(&v8->text);
 	buf_deinit(&v8->table);
 }
 
 static void caches_limit(struct v8 *v8)
 {
+	/* No description is under way, so nothing will ask for what is left. */
+	v8->reads.size = 0;
+	v8->reads.failed = false;
 	if (v8->pool.size > POOL_SIZE_LIMIT)
 		v8_forget(v8->memory.process, v8);
 	if (v8->misses.count > MISS_LIMIT)

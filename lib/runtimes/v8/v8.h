@@ -18,6 +18,7 @@
 
 struct js_script {
 	struct bytes file;
+	bool copied; /* Described from BPF's copies, and not from the process. */
 	uint32_t first_line, line_count;
 	uint32_t line_ends[];
 };
@@ -51,6 +52,7 @@ struct js_function {
 	uint64_t shared, key;
 	uint64_t id;			/* Unlike the key, it stays when the function moves. */
 	const struct js_script *script; /* NULL for a built-in one. */
+	bool copied;			/* As for a script. */
 	/* These are read when they are first needed. */
 	uint64_t bytecode, bytecode_size, bytecode_seen;
 	const struct js_positions *positions;
@@ -95,17 +97,22 @@ struct v8 {
 	VEC(struct js_code *) codes; /* By address. They do not overlap. */
 	struct map misses;	     /* When each address was last found to be in no code. */
 	struct buf copies;	     /* BPF's, of the function that it is describing. */
+	struct buf reads;	     /* The fields that v8_reads_hold() has yet to check. */
 	struct buf text, table;	     /* Scratch. */
 };
 
 /* objects.c */
 
+/* False if it cannot be read. */
+bool v8_field_read(struct v8 *v8, uint64_t object, uint64_t offset, uint64_t *ret);
 /* 0 if it cannot be read. */
-static inline uint64_t v8_field(struct v8 *v8, uint64_t object, uint64_t offset)
-{
-	return IS_OBJECT(object) ? chain_read_word(&v8->memory, OBJECT_ADDRESS(object) + offset)
-				 : 0;
-}
+uint64_t v8_field(struct v8 *v8, uint64_t object, uint64_t offset);
+/*
+ * Between any two reads, the collector may move an object and give its place to another. So before
+ * a description is kept, the fields that were read for it are read again. `since` is the size that
+ * v8->reads had at its start.
+ */
+bool v8_reads_hold(struct v8 *v8, size_t since);
 
 /* NO_TYPE for what is no object. */
 uint16_t v8_type(struct v8 *v8, uint64_t object);

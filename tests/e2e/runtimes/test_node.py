@@ -8,7 +8,19 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import ROOT, needs_root, record, report, run, running, tracectl, wait_until
+from support.harness import (
+    ROOT,
+    TRACECTL,
+    need,
+    needs_root,
+    record,
+    report,
+    run,
+    running,
+    tracectl,
+    unsanitized,
+    wait_until,
+)
 from support.runtimes import assert_stacks_match, frames_of, names, places, share_whole, versions
 
 pytestmark = needs_root
@@ -141,24 +153,58 @@ def test_webassembly_and_regular_expressions_keep_their_callers(tmp_path, node):
     assert share_whole(matching) > 0.95
 
 
-@every_node
-def test_a_reused_address_never_has_the_old_name(tmp_path, node):
-    trace = tmp_path / "t.trc"
+def churn(node):
     flags = ["--expose-gc", "--compact-on-every-full-gc", "--no-compilation-cache"]
-    record(trace, "-e", "cpu", "--", *scene(node, "churn", flags=flags))
+    return scene(node, "churn", flags=flags)
+
+
+def assert_each_script_has_its_own_places(trace):
     scripts = []
     for stack in frames_of(trace, "sample"):
-        own = [place for place in places(stack, "v8") if place[1].startswith("script")]
+        found = places(stack, "v8")
+        own = [i for i, place in enumerate(found) if place[1].startswith("script")]
         if not own:
             continue
-        n = int(own[-1][1].removeprefix("script").removesuffix(".js"))
+        found = found[: own[-1] + 1]
+        n = int(found[-1][1].removeprefix("script").removesuffix(".js"))
         lines = {f"in{n}": n % 7 + 1, f"out{n}": n % 7 + 2, "(anonymous)": n % 7 + 3}
-        for name, file, line in own:
-            assert file == f"script{n}.js", own
-            assert line in (None, lines[name]) or (name, line) == ("(anonymous)", 1), own
+        assert [place[0] for place in found] == [
+            name for name in lines if any(name == place[0] for place in found)
+        ], found
+        for name, file, line in found:
+            assert file == f"script{n}.js", found
+            assert line in (None, lines[name]) or (name, line) == ("(anonymous)", 1), found
         scripts.append(n)
     assert scripts == sorted(scripts)
     assert len(set(scripts)) > 30
+
+
+@every_node
+def test_a_reused_address_never_has_the_old_name(tmp_path, node):
+    record(trace := tmp_path / "t.trc", "-e", "cpu", "--", *churn(node))
+    assert_each_script_has_its_own_places(trace)
+
+
+@every_node
+@unsanitized("the leak check cannot run under strace")
+def test_objects_that_move_between_two_reads(tmp_path, node):
+    """strace holds the writer up at some of its reads, as a busy machine would."""
+    need("strace")
+    delays = ["-e", "trace=pread64", "-e", "inject=pread64:delay_enter=30ms:when=50+61"]
+    strace = ["strace", "-f", "--seccomp-bpf", "-o", log := tmp_path / "strace.log", *delays]
+    run(
+        *strace,
+        TRACECTL,
+        "record",
+        "-o",
+        trace := tmp_path / "t.trc",
+        "-e",
+        "cpu",
+        "--",
+        *churn(node),
+    )
+    assert log.read_text().count("(DELAYED)") > 10
+    assert_each_script_has_its_own_places(trace)
 
 
 @every_node
