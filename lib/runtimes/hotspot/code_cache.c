@@ -182,16 +182,20 @@ struct blob *blob_find(struct hotspot *vm, uint64_t address)
 	return blob && address >= blob->address && address < blob->end ? blob : NULL;
 }
 
+bool blob_is_there(struct hotspot *vm, const struct blob *blob)
+{
+	unsigned char copy[HEADER_SIZE_LIMIT];
+	struct bytes header = header_read(vm, blob->address, copy);
+	return header.size && blob->identity == blob_identity(vm, blob->kind, header);
+}
+
 bool blob_still_holds(struct hotspot *vm, struct blob *blob, uint64_t address)
 {
 	if (blob->kind == BLOB_INTERPRETER || vm->time <= blob->seen)
 		return true;
 	if (!blob->freed && !blob->replaced) {
-		unsigned char copy[HEADER_SIZE_LIMIT];
 		uint64_t now = now_ns();
-		struct bytes header = header_read(vm, blob->address, copy);
-		blob->freed =
-			!header.size || blob->identity != blob_identity(vm, blob->kind, header);
+		blob->freed = !blob_is_there(vm, blob);
 		if (!blob->freed) {
 			blob->seen = now;
 			return true;

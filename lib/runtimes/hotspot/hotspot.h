@@ -123,6 +123,8 @@ bool code_heaps_read(struct hotspot *vm);
 const struct code_heap *code_heap_of(const struct hotspot *vm, uint64_t address);
 /* The code that held the address at vm->time, or NULL. */
 struct blob *blob_find(struct hotspot *vm, uint64_t address);
+/* Whether it is in the code cache now. */
+bool blob_is_there(struct hotspot *vm, const struct blob *blob);
 /* Whether the blob, which held the address earlier, still stands for it at vm->time. */
 bool blob_still_holds(struct hotspot *vm, struct blob *blob, uint64_t address);
 

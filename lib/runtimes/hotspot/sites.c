@@ -80,6 +80,9 @@ static struct code_site *site_create(struct hotspot *vm, uint64_t address)
 			scopes[count++] = (struct scope){ method->function, 0 };
 		else if (!(count = scopes_read(vm, blob, description.scope, scopes)))
 			return NULL;
+		/* If it was freed meanwhile, the tables that were read may be another's. */
+		if (!blob_is_there(vm, blob))
+			return NULL;
 	}
 	struct code_site *site = pool_allocate(&vm->pool, sizeof(*site) + count * sizeof(*scopes));
 	if (!site)
