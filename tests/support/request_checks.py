@@ -4,6 +4,7 @@ import sys
 
 from support import spec_reader
 from support.harness import ROOT, need, report
+from support.load_checks import lost
 from support.servers import free_port, listening
 
 PARTS = ("running_ns", "runnable_ns", "blocked_ns", "queued_ns")
@@ -11,9 +12,10 @@ MS = 1_000_000
 
 
 def requests(trace, role, *args):
-    """The rows of one role by name, once nothing is lost and every row's parts add up."""
+    """The rows of one role by name, once none is lost and every row's parts add up."""
     result = report(trace, "requests", *args)
-    assert result["lost"] == 0
+    # A kernel may skip the hook at a retransmit, of which no request is made.
+    assert not result["lost"] or result["lost"] == lost(trace, "tcp_retry")
     for row in result["rows"]:
         assert row["running_ns"] is None or sum(row[part] for part in PARTS) == row["total_ns"]
     return {row["name"]: row for row in result["rows"] if row["role"] == role}
