@@ -11,3 +11,5 @@ extern const volatile bool tcp_is_checked;
  * as lost. The first call gives 0.
  */
 __u32 retransmits_count_missed(__u64 sock, __u64 id, __u32 seen);
+/* Whether TCP is known to have counted none since that call. */
+int retransmits_are_unchanged(__u64 sock, __u64 id);

@@ -100,7 +100,8 @@ SEC("tp_btf/tcp_retransmit_skb")
 int BPF_PROG(on_retransmit, struct sock *sock, struct sk_buff *segments)
 {
 	__u64 id = target_socket_id(sock), address = address_of(sock);
-	if (!id || hook_is_dropped())
+	/* Recent kernels also come here with nothing sent, as when the segment is still queued. */
+	if (!id || retransmits_are_unchanged(address, id) || hook_is_dropped())
 		return 0;
 	struct tcp_skb_cb *control = (void *)segments->cb;
 	retransmits_check(address, id, BPF_CORE_READ(control, tcp_gso_segs));

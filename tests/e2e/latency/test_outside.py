@@ -14,6 +14,7 @@ from support.harness import (
     record,
     recording,
     report,
+    run,
     running,
     tell,
     tracectl,
@@ -250,6 +251,37 @@ def test_lost_segments_are_counted_with_their_timeouts(trace, drop):
     assert [row["on"] for row in rows] == ([] if drop else [f"127.0.0.1:{port}"])
     # The first is a probe for a lost tail, whose shorter timer is not counted.
     assert unseen or took / 2 < rows[0]["total_ns"] <= took
+
+
+SHAPED = """
+import socket, struct, subprocess, time
+def info(offset):
+    whole = sender.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 104)
+    return struct.unpack_from("I", whole, offset)[0]
+subprocess.run("ip link set lo up".split(), check=True)
+listener = socket.create_server(("127.0.0.1", 0))
+sender, receiver = socket.create_connection(listener.getsockname()), listener.accept()[0]
+subprocess.run(SHAPER.split(), check=True)
+for _ in range(2):
+    sender.send(bytes(1400))
+    receiver.recv(1400)
+UNACKNOWLEDGED, RETRANSMITS = 24, 100
+while info(UNACKNOWLEDGED):
+    time.sleep(0.01)
+print(info(RETRANSMITS))
+"""
+
+
+def test_a_segment_that_waits_in_a_local_queue_is_not_sent_again(trace):
+    """The second waits for over a second, in which TCP's timer goes off twice to no effect."""
+    need("unshare", "ip", "tc")
+    shaper = "tc qdisc add dev lo root tbf rate 8kbit burst 1600 limit 100000"
+    if run("unshare", "-n", *shaper.split(), status=None).returncode:
+        pytest.skip("this kernel cannot limit a link's rate")
+    script = f"SHAPER = {shaper!r}" + SHAPED
+    count = int(record(trace, "--", "unshare", "-n", sys.executable, "-Sc", script).stdout)
+    rows = reasons(trace, "retransmit")
+    assert sum(row["count"] for row in rows) + lost(trace, "tcp_retry") == count
 
 
 ACCEPTOR = """
