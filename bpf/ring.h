@@ -83,6 +83,18 @@ static __always_inline void record_fill(struct record *record, const struct targ
 	record->cpu = cpu;
 }
 
+/* Together they take one slot of the stack, of which the deepest callers have none to spare. */
+struct ring_place {
+	__u32 ring, cpu;
+};
+
+static __always_inline struct ring_header *ring_of_this_cpu(struct ring_place *ret)
+{
+	ret->cpu = bpf_get_smp_processor_id();
+	ret->ring = settings.ring_of_cpu[ret->cpu % CPU_LIMIT];
+	return bpf_map_lookup_elem(&cpu_rings, &ret->ring);
+}
+
 /*
  * Room for a record of `size` bytes, header included, at most RING_SLOT_LIMIT - 16. The header is
  * filled in; the rest is not zeroed. Its size may be lowered afterwards. NULL, and a counted loss,
@@ -91,13 +103,8 @@ static __always_inline void record_fill(struct record *record, const struct targ
 static __always_inline void *record_begin(struct ticket *ticket, const struct target *target,
 					  __u32 kind, __u64 time, __u64 size)
 {
-	/* Together they take one slot of the stack, of which the deepest callers have none to
-	 * spare. */
-	struct {
-		__u32 ring, cpu;
-	} place = { .cpu = bpf_get_smp_processor_id() };
-	place.ring = settings.ring_of_cpu[place.cpu % CPU_LIMIT];
-	struct ring_header *ring = bpf_map_lookup_elem(&cpu_rings, &place.ring);
+	struct ring_place place;
+	struct ring_header *ring = ring_of_this_cpu(&place);
 	if (!ring)
 		return NULL;
 	struct record *record = ring_reserve(ring, settings.ring_mask, ticket, kind, size);

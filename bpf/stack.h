@@ -95,8 +95,8 @@ static __always_inline void stack_hold_end(const struct stack_hold *hold)
 {
 	if (!hold->slot)
 		return;
-	__u32 key = settings.ring_of_cpu[bpf_get_smp_processor_id() % CPU_LIMIT];
-	const volatile struct ring_header *ring = bpf_map_lookup_elem(&cpu_rings, &key);
+	struct ring_place place;
+	const volatile struct ring_header *ring = ring_of_this_cpu(&place);
 	hold->slot->end = ring ? ring->head : 0;
 	record_discard(&hold->ticket, hold->slot);
 }

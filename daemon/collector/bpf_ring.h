@@ -15,8 +15,7 @@ struct bpf_ring {
 	uint64_t mask, secret;
 	uint64_t last_time; /* Of the last record taken. */
 	bool emptied;	    /* By the last reading. */
-	/* Holds that overlap are joined, but never to the oldest, which could then last for ever.
-	 */
+	/* Overlapping holds are joined, but not to the oldest, which could then last for ever. */
 	struct ring_hold oldest_hold, later_holds;
 };
 
