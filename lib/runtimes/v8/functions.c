@@ -127,6 +127,27 @@ static bool name_read(struct v8 *v8, uint64_t shared)
 	return text_read(v8, name);
 }
 
+/* The function's number in its script follows its flags. */
+static uint64_t number_of(struct v8 *v8, uint64_t shared)
+{
+	return v8_field(v8, shared, v8->layout.shared_flags) >> 32;
+}
+
+/*
+ * A function that has died or moved stays readable until its place is used again, while what it
+ * points to may have been. Its script then no longer lists it. A built-in one has `undefined`.
+ */
+static bool function_is_intact(struct v8 *v8, uint64_t shared, uint64_t script, uint16_t type)
+{
+	if (type != v8->layout.type_script)
+		return type == v8->layout.type_oddball;
+	if (v8->memory.copies.size)
+		return true;
+	uint64_t functions = v8_field(v8, script, SCRIPT_FUNCTIONS_OFFSET);
+	return OBJECT_ADDRESS(v8_element(v8, functions, number_of(v8, shared))) ==
+	       OBJECT_ADDRESS(shared);
+}
+
 /* The reads that it rests on began when v8->reads had this size. */
 static struct js_function *function_create(struct v8 *v8, struct js_function found, size_t reads)
 {
@@ -135,7 +156,7 @@ static struct js_function *function_create(struct v8 *v8, struct js_function fou
 	if (v8_type(v8, script) == layout->type_debug_info)
 		script = v8_field(v8, script, DEBUG_INFO_SCRIPT_OFFSET);
 	uint16_t type = v8_type(v8, script);
-	if (type == NO_TYPE ||
+	if (!function_is_intact(v8, found.shared, script, type) ||
 	    (type == layout->type_script && !(found.script = script_find(v8, script))) ||
 	    !name_read(v8, found.shared))
 		return NULL;
@@ -154,12 +175,6 @@ static struct js_function *function_create(struct v8 *v8, struct js_function fou
 		return NULL;
 	*function = found;
 	return entry->pointer = function;
-}
-
-/* The function's number in its script follows its flags. */
-static uint64_t number_of(struct v8 *v8, uint64_t shared)
-{
-	return v8_field(v8, shared, v8->layout.shared_flags) >> 32;
 }
 
 /* 0 if no function is there. */

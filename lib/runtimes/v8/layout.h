@@ -21,6 +21,7 @@
 	X(true, type_function, "type_JSFunction__JS_FUNCTION_TYPE")                    \
 	X(true, type_shared, "type_SharedFunctionInfo__SHARED_FUNCTION_INFO_TYPE")     \
 	X(true, type_script, "type_Script__SCRIPT_TYPE")                               \
+	X(true, type_oddball, "type_Oddball__ODDBALL_TYPE")                            \
 	X(true, type_debug_info, "type_DebugInfo__DEBUG_INFO_TYPE")                    \
 	X(true, type_scope, "type_ScopeInfo__SCOPE_INFO_TYPE")                         \
 	X(true, type_bytecode, "type_BytecodeArray__BYTECODE_ARRAY_TYPE")              \
@@ -38,7 +39,8 @@
 #define CODE_HEADER_SIZE 64  /* It has all that we need of a Code, or of a BytecodeArray. */
 #define SCRIPT_LINE_OFFSET 24
 #define SCRIPT_ID_OFFSET 64
-#define INLINE_NAME_LIMIT 75 /* A scope with as many variables has their names in a table. */
+#define SCRIPT_FUNCTIONS_OFFSET 88 /* A weak array of them, by their numbers. */
+#define INLINE_NAME_LIMIT 75	   /* A scope with as many variables has their names in a table. */
 
 /* A frame's slots, in words below the frame pointer. */
 #define CONTEXT_SLOT 1
