@@ -141,6 +141,17 @@ const scenes = {
     });
   },
 
+  // Code that has no file. Says where Error.stack puts each function's loop.
+  evaluated() {
+    const body = '\n\nif (!k) return new Error().stack; while (k--) s = (s * 3 + k) & 255; return s;';
+    const make = (name, end) => new Function(`return function ${name}(k, s) {${body}}${end}`)();
+    for (const work of [make('bare', ''), make('labelled', '\n//# sourceURL=views/page.tpl')]) {
+      const [, file, line] = work(0).split('\n')[1].match(/([^ (]+):(\d+):\d+\)$/);
+      say([[work.name, file, Number(line)]]);
+      forCpu(150, () => work(1e5, 0));
+    }
+  },
+
   // Says how long its collections took, by its own clock.
   collections() {
     global.kept = Array.from({ length: 300000 }, (_, i) => ({ i }));

@@ -8,6 +8,7 @@
 #define DEBUG_INFO_SCRIPT_OFFSET 24
 #define INTERPRETER_DATA_BYTECODE_OFFSET 8
 #define URL_PREFIX "file://"
+#define NAMELESS_SCRIPT "<anonymous>"
 
 typedef VEC(uint32_t) line_ends;
 
@@ -69,13 +70,28 @@ static void path_of_url(struct buf *text)
 	text->size = size;
 }
 
+/* Puts into v8->text the name that Error.stack gives the script. One made by eval() has none. */
+static bool script_name_read(struct v8 *v8, uint64_t script)
+{
+	const uint64_t offsets[] = { v8->layout.version->script_url, v8->layout.script_name };
+	for (size_t i = 0; i < ARRAY_SIZE(offsets); i++) {
+		uint64_t name;
+		if (!v8_field_read(v8, script, offsets[i], &name) || !text_read(v8, name))
+			return false;
+		if (v8->text.size) {
+			path_of_url(&v8->text);
+			return true;
+		}
+	}
+	buf_put(&v8->text, NAMELESS_SCRIPT, strlen(NAMELESS_SCRIPT));
+	return !v8->text.failed;
+}
+
 static struct js_script *script_create(struct v8 *v8, uint64_t address)
 {
 	scoped_vec line_ends ends = { 0 };
-	uint64_t name;
-	if (!v8_field_read(v8, address, v8->layout.script_name, &name) || !text_read(v8, name))
+	if (!script_name_read(v8, address))
 		return NULL;
-	path_of_url(&v8->text);
 	if (!line_ends_read(v8, v8_field(v8, address, v8->layout.script_source), &ends))
 		ends.count = 0;
 	struct js_script *script = pool_allocate(
@@ -87,8 +103,7 @@ static struct js_script *script_create(struct v8 *v8, uint64_t address)
 	vec_for_each(&ends, end)
 		script->line_ends[script->line_count++] = *end;
 	script->file = (struct bytes){ (void *)(script->line_ends + ends.count), v8->text.size };
-	if (v8->text.size)
-		memcpy(script->line_ends + ends.count, v8->text.data, v8->text.size);
+	memcpy(script->line_ends + ends.count, v8->text.data, v8->text.size);
 	return script;
 }
 

@@ -71,6 +71,7 @@ struct v8_version {
 	/* Elements of the data for deoptimization. */
 	uint8_t index_literals, index_shared, index_inlinings;
 	uint8_t position_flag_bits; /* Below each change of offset in a table of positions. */
+	uint8_t script_url;	    /* What a `//# sourceURL` comment says. */
 };
 
 #define V8_MEMBER(needed, member, glob) uint32_t member;

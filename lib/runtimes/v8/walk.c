@@ -38,6 +38,7 @@ enum label {
 	EMIT,
 	NEXT_FRAME,
 	DESCRIBE,
+	URL,
 	FILE_NAME,
 	NAME,
 	NAME_SLOT,
@@ -52,6 +53,7 @@ enum label {
 
 enum stage {
 	AFTER_SOURCE,
+	AFTER_URL,
 	AFTER_FILE_NAME,
 	AFTER_NAME,
 };
@@ -134,24 +136,28 @@ static void copy_string_write(const struct v8_layout *layout, struct chain_progr
 	chain_put(p, CHAIN_COPY, CHAIN_ZERO, ADDRESS, A, STRING_FIRST_OFFSET);
 
 	chain_label(p, STRING_COPIED);
+	chain_put(p, CHAIN_JUMP_IF_EQUAL, FILE_NAME, STAGE, CHAIN_ZERO, AFTER_URL);
 	chain_put(p, CHAIN_JUMP_IF_EQUAL, NAME, STAGE, CHAIN_ZERO, AFTER_FILE_NAME);
 	chain_put(p, CHAIN_JUMP_IF_EQUAL, BYTECODE, STAGE, CHAIN_ZERO, AFTER_NAME);
 	chain_put(p, CHAIN_REMEMBER, 0, SOURCE_MEMO, SHARED, 0);
-	chain_jump(p, FILE_NAME);
+	chain_jump(p, URL);
 }
 
 /* The source is needed for where its lines end. It is sent once for all of a script's functions. */
 static void copy_script_write(const struct v8_layout *layout, struct chain_program *p)
 {
 	unsigned script = shared_field(layout->shared_script);
-	copy_object(layout, p, script, SCRIPT_ID_OFFSET + WORD_SIZE);
+	copy_object(layout, p, script, layout->version->script_url + WORD_SIZE);
 	jump_unless_type(p, NAME, layout->type_script);
 	chain_put(p, CHAIN_ADD, SOURCE_MEMO, SEED, script, 0);
 	chain_put(p, CHAIN_HASH, SOURCE_MEMO, SCRIPT_ID, 1, 0);
 	chain_put(p, CHAIN_RECALL, A, SOURCE_MEMO, 0, 0);
-	chain_jump_if_set(p, FILE_NAME, A);
+	chain_jump_if_set(p, URL, A);
 	load_field(p, STRING, script, layout->script_source);
 	call_copy_string(p, AFTER_SOURCE);
+	chain_label(p, URL);
+	load_field(p, STRING, script, layout->version->script_url);
+	call_copy_string(p, AFTER_URL);
 	chain_label(p, FILE_NAME);
 	load_field(p, STRING, script, layout->script_name);
 	call_copy_string(p, AFTER_FILE_NAME);

@@ -153,6 +153,17 @@ def test_webassembly_and_regular_expressions_keep_their_callers(tmp_path, node):
     assert share_whole(matching) > 0.95
 
 
+@every_node
+def test_code_that_is_made_from_a_string(tmp_path, node):
+    trace = tmp_path / "t.trc"
+    truths = said(record(trace, "-e", "cpu", "--", *scene(node, "evaluated")).stdout)
+    frames = [frame for stack in frames_of(trace, "sample") for frame in stack]
+    assert len(truths) == 2
+    for [(name, file, line)] in truths:
+        found = Counter((f["file"], f["line"]) for f in frames if f["function"] == name)
+        assert found[file, line] > 50, found
+
+
 def churn(node):
     flags = ["--expose-gc", "--compact-on-every-full-gc", "--no-compilation-cache"]
     return scene(node, "churn", flags=flags)
