@@ -13,6 +13,7 @@
 #define TCP_CLOSE 7
 #define TCP_LISTEN 10
 #define TCP_CA_LOSS 4
+#define ICSK_TIME_LOSS_PROBE 5
 #define LISTENER_SLOT_COUNT 256
 #define RESTORED_SYN_LIMIT 8
 
@@ -21,6 +22,7 @@
 struct inet_connection_sock {
 	__u32 icsk_rto;
 	__u8 icsk_ca_state : 5;
+	__u8 icsk_pending;
 };
 
 struct sk_buff {
@@ -50,7 +52,7 @@ static __always_inline __u64 target_socket_id(struct sock *sock)
 }
 
 struct retry {
-	__u32 timeout_ticks, error;
+	__u32 timeout_ticks, probe_us, error;
 	bool restored;
 };
 
@@ -71,6 +73,7 @@ __noinline int retry_emit(__u64 sock, __u64 id, const struct retry *retry)
 	record->connecting = retry->restored || BPF_CORE_READ(common, skc_state) == TCP_SYN_SENT;
 	record->error = retry->error;
 	record->timeout_ticks = retry->timeout_ticks;
+	record->probe_us = retry->probe_us;
 	record->family = BPF_CORE_READ(common, skc_family);
 	record->port = BPF_CORE_READ(common, skc_dport);
 	if (record->family == AF_INET6 && bpf_core_field_exists(common->skc_v6_daddr))
@@ -96,6 +99,22 @@ __noinline int retransmits_check(__u64 sock, __u64 id, __u32 seen)
 	return 0;
 }
 
+/* How long the timer that has just sent a segment again had waited. */
+static __always_inline struct retry timer_waited(__u64 address)
+{
+	struct inet_connection_sock *connection = (void *)address;
+	struct tcp_sock *tcp = (void *)address;
+	/* The timeout is doubled only after this. */
+	struct retry retry = { BPF_CORE_READ(connection, icsk_rto) };
+	if (BPF_CORE_READ_BITFIELD_PROBED(connection, icsk_ca_state) == TCP_CA_LOSS)
+		return retry;
+	if (BPF_CORE_READ(connection, icsk_pending) != ICSK_TIME_LOSS_PROBE)
+		return (struct retry){ 0 };
+	/* A probe for a lost tail is what mends most requests. TCP does not keep its timeout. */
+	retry.probe_us = BPF_CORE_READ(tcp, tcp_mstamp) - BPF_CORE_READ(tcp, first_tx_mstamp);
+	return retry;
+}
+
 SEC("tp_btf/tcp_retransmit_skb")
 int BPF_PROG(on_retransmit, struct sock *sock, struct sk_buff *segments)
 {
@@ -106,12 +125,10 @@ int BPF_PROG(on_retransmit, struct sock *sock, struct sk_buff *segments)
 	struct tcp_skb_cb *control = (void *)segments->cb;
 	retransmits_check(address, id, BPF_CORE_READ(control, tcp_gso_segs));
 
-	struct inet_connection_sock *connection = (void *)address;
 	struct cpu_state *cpu = cpu_state();
-	/* The timeout is doubled only after this. */
-	bool timed_out = cpu && cpu->soft == 1 + INTERRUPT_TIMER &&
-			 (BPF_CORE_READ_BITFIELD_PROBED(connection, icsk_ca_state) == TCP_CA_LOSS);
-	const struct retry retry = { timed_out ? BPF_CORE_READ(connection, icsk_rto) : 0 };
+	struct retry retry = { 0 };
+	if (cpu && cpu->soft == 1 + INTERRUPT_TIMER)
+		retry = timer_waited(address);
 	retry_emit(address, id, &retry);
 	return 0;
 }

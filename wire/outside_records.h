@@ -24,6 +24,7 @@ struct raw_tcp_retry {
 	struct record header;
 	__u32 thread, connecting, error;
 	__u32 timeout_ticks;
+	__u32 probe_us;	    /* What a probe for a lost tail waited, if that is less; else 0. */
 	__u32 restored;	    /* No hook saw this SYN, and its timeout is not known. */
 	__u16 family, port; /* The second in network order. */
 	__u8 address[16];

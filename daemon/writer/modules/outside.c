@@ -35,6 +35,8 @@ static void take_tcp_retry(struct writer *writer, void *state, const struct reco
 	snprintf(peer, sizeof(peer), record->family == AF_INET6 ? "[%s]:%u" : "%s:%u", address,
 		 ntohs(record->port));
 	uint64_t timeout_ns = record->timeout_ticks * ((struct outside *)state)->tick_ns;
+	if (record->probe_us)
+		timeout_ns = MIN(timeout_ns, record->probe_us * USEC);
 	struct tracer_event event = { 0 };
 	event_from_header(header, EVENT_tcp_retry, &event);
 	event.tcp_retry = (struct event_tcp_retry){

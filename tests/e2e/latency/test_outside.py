@@ -249,8 +249,9 @@ def test_lost_segments_are_counted_with_their_timeouts(trace, drop):
     rows, unseen = reasons(trace, "retransmit"), lost(trace, "tcp_retry")
     assert sum(row["count"] for row in rows) + unseen == count
     assert [row["on"] for row in rows] == ([] if drop else [f"127.0.0.1:{port}"])
-    # The first is a probe for a lost tail, whose shorter timer is not counted.
     assert unseen or took / 2 < rows[0]["total_ns"] <= took
+    # The first is a probe for a lost tail, which has a timer of its own.
+    assert unseen or all(event["timeout_ns"] for event in dump(trace, "--kind", "tcp_retry"))
 
 
 SHAPED = """
