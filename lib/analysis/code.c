@@ -34,8 +34,10 @@ struct code code_next(const struct tracer_reader *reader, struct code code)
 
 uint64_t code_identity(struct code code)
 {
+	/* Many files of a script have a `get` or an `(anonymous)`. */
+	uint64_t file = code.frame->flags & FRAME_SOURCE ? code.frame->object : 0;
 	if (code_is_named(code))
-		return code.frame->names[code.name_index].function;
+		return file << 32 | code.frame->names[code.name_index].function;
 	return hash_number(code.frame->function_address ^ (uint64_t)code.frame->object << 40) |
 	       1ULL << 63;
 }

@@ -286,6 +286,27 @@ def finding(trace, kind):
     return next(found for found in findings if found["kind"] == kind)
 
 
+NAMESAKES = """
+import time
+def make(file):
+    scope = {"time": time}
+    source = "def get(end):\\n while time.process_time() < end: sum(range(9000))"
+    exec(compile(source, file, "exec"), scope)
+    return scope["get"]
+make("orders.py")(time.process_time() + 0.6)
+make("users.py")(time.process_time() + 0.3)
+"""
+
+
+def test_functions_of_one_name_in_two_files_are_not_added_up(python, trace):
+    record(trace, "-e", "cpu,sched", "--", python, "-c", NAMESAKES)
+    found = finding(trace, "cpu")
+    files = [places(stack, "python")[:1] for stack in frames_of(trace, "sample")]
+    samples = Counter(place[0][1] for place in files if place)
+    assert found["text"].startswith("get") and samples["users.py"] > 100
+    assert found["impact_ns"] == pytest.approx(samples["orders.py"] * 1e6, rel=0.05)
+
+
 @pytest.mark.parametrize("holder", ["crunch", "doze"])
 def test_who_held_the_gil(python, trace, holder):
     truth = serve(trace, python, "gil", holder)
