@@ -9,6 +9,7 @@
 #include "analysis/latency/deadlocks.h"
 #include "analysis/latency/parked.h"
 #include "analysis/latency/stack_weights.h"
+#include "syscall/table.h"
 #include "text/safe.h"
 #include "text/units.h"
 
@@ -34,7 +35,9 @@ struct lock {
 	uint64_t group; /* Locks with the same are one finding, such as those of a table's rows. */
 	size_t merged;	/* How many more it stands for. */
 	uint32_t stuck; /* Threads that were still waiting at the end. */
-	uint32_t owner_tid; /* Its holder then, if known. */
+	uint64_t unfinished_ns; /* How long they had waited. */
+	uint32_t owner_tid;	/* Its holder then, if known. */
+	uint64_t owned_futex;
 	struct map holders; /* Waiting time by the index of a holder in struct locks. */
 };
 
@@ -44,6 +47,9 @@ struct locks {
 	struct intern holder_keys;
 	VEC(struct holder) holders; /* By id - 1. */
 	struct map survivors; /* The id of each thread that outlived the trace, as a holder. */
+	/* The futex of each that was still waiting then; 0 if it woke before its stack was taken.
+	 */
+	struct map awaited;
 };
 
 static const struct rule lock_rule;
@@ -61,6 +67,7 @@ static void locks_deinit(void *state)
 	intern_deinit(&locks->holder_keys);
 	map_deinit(&locks->indexes);
 	map_deinit(&locks->survivors);
+	map_deinit(&locks->awaited);
 }
 
 static struct tracer_error *lock_sample(struct diagnosis *diagnosis, void *state, void *own,
@@ -167,7 +174,11 @@ static struct tracer_error *lock_charge(struct diagnosis *diagnosis, struct lock
 		return tracer_error_nomem();
 	if (span->ender == ENDER_NOBODY) {
 		lock->stuck += span->end_ns - span->start_ns >= STUCK_NS;
-		lock->owner_tid = span->owner_tid ?: span->holder_tid ?: lock->owner_tid;
+		lock->unfinished_ns += span->weight_ns;
+		if (span->owner_tid || span->holder_tid) {
+			lock->owner_tid = span->owner_tid ?: span->holder_tid;
+			lock->owned_futex = span->futex;
+		}
 	}
 	TRY(cost_add(&lock->waited, span->task, span->start_ns, span->end_ns, span->weight_ns,
 		     purpose.callers));
@@ -229,6 +240,12 @@ static struct tracer_error *lock_wait(struct diagnosis *diagnosis, void *state, 
 {
 	struct locks *locks = state;
 	struct lock_thread *thread = own;
+	if (span->ender == ENDER_NOBODY && (span->futex || !span->stack)) {
+		struct map_entry *awaited = map_insert(&locks->awaited, span->task->tid);
+		if (!awaited)
+			return tracer_error_nomem();
+		awaited->value = span->futex;
+	}
 	if (!span->weight_ns)
 		return NULL;
 	struct purpose purpose = diagnosis_purpose(diagnosis, span);
@@ -260,12 +277,26 @@ static struct tracer_error *lock_thread_end(struct diagnosis *diagnosis, void *s
 		.name = diagnosis_printf(diagnosis, "%s", task_name(task)),
 		.activity = activity_last(&thread->recent),
 	};
+	/* It was woken too late to tell where it had waited, which may be at the very lock. */
+	const struct activity *last = &holder.activity;
+	if (!last->stack && last->syscall &&
+	    syscall_info_or_opaque(last->syscall - 1)->traits & TRAIT_FUTEX)
+		return NULL;
 	struct map_entry *entry = map_insert(&locks->survivors, task->tid);
 	uint32_t id = intern_add(&locks->holder_keys, &task->tid, sizeof(task->tid));
 	if (!entry || !id || !vec_ensure(&locks->holders, id))
 		return tracer_error_nomem();
 	locks->holders.items[(entry->value = id) - 1] = holder;
 	return NULL;
+}
+
+/* The owner is read a moment after the end, by when one of the waiters may have got the lock. */
+static const struct map_entry *last_holder_find(const struct locks *locks, const struct lock *lock)
+{
+	const struct map_entry *awaited = map_find(&locks->awaited, lock->owner_tid);
+	if (awaited && (!awaited->value || awaited->value == lock->owned_futex))
+		return NULL;
+	return map_find(&locks->survivors, lock->owner_tid);
 }
 
 static struct tracer_error *lock_report(struct diagnosis *diagnosis, const struct locks *locks,
@@ -275,8 +306,8 @@ static struct tracer_error *lock_report(struct diagnosis *diagnosis, const struc
 	map_for_each(&lock->holders, entry)
 		if (entry->value > usual.value)
 			usual = *entry;
-	const struct map_entry *last = map_find(&locks->survivors, lock->owner_tid);
-	bool holds_on = last && usual.value < lock->waited.total_ns / 2;
+	const struct map_entry *last = last_holder_find(locks, lock);
+	bool holds_on = last && usual.value < MIN(lock->unfinished_ns, lock->waited.total_ns / 2);
 	uint64_t id = holds_on ? last->value : usual.key;
 	const struct holder *holder = id ? &locks->holders.items[id - 1] : NULL;
 
@@ -311,6 +342,7 @@ static struct tracer_error *lock_merge(struct lock *lock, const struct lock *oth
 {
 	lock->merged += lock->name != other->name;
 	lock->stuck += other->stuck;
+	lock->unfinished_ns += other->unfinished_ns;
 	map_for_each(&other->holders, entry)
 		if (!stack_weights_add(&lock->holders, (uint32_t)entry->key, entry->value))
 			return tracer_error_nomem();
