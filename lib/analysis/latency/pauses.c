@@ -81,7 +81,7 @@ struct tracer_error *pauses_list(struct tracer_reader *reader, struct rows *rows
 	rows_fact(rows, "pauses", "Pauses", CELL_COUNT, cell_number(listing.count));
 	rows_fact(rows, "paused_ns", "Paused", CELL_DURATION, cell_number(listing.total_ns));
 	if (!listing.count)
-		rows_note(rows, "Pauses are recorded for Java and Python.");
+		rows_note(rows, "Pauses are recorded for Java, Node and Python.");
 	if (listing.has_sampled)
 		rows_note(rows,
 			  "A pause with a stack is a run of samples, and its length is CPU time.");

@@ -232,6 +232,17 @@ def test_the_collectors_pauses(tmp_path, node):
 
 
 @every_node
+def test_the_collectors_helper_threads_count_towards_its_cost(tmp_path, node):
+    trace = tmp_path / "t.trc"
+    [[[used_us]]] = said(
+        record(trace, "--", *scene(node, "collections", flags=["--expose-gc"])).stdout
+    )
+    [finding] = [f for f in report(trace, "summary")["findings"] if f["kind"] == "gc"]
+    assert "tidy" in finding["text"] and "more in the background" in finding["text"]
+    assert finding["impact_ns"] == pytest.approx(used_us * 1000, rel=0.3)
+
+
+@every_node
 def test_pauses_of_a_process_that_already_runs(tmp_path, node):
     """V8 may have mapped its built-in functions again, below its own file."""
     trace = tmp_path / "t.trc"

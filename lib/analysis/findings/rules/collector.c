@@ -1,10 +1,15 @@
 /* The garbage collector's pauses: those that a runtime told of, and those that samples show. */
+#include "analysis/code.h"
+#include "analysis/cpu/samples.h"
 #include "analysis/findings/costs.h"
 #include "analysis/latency/sampled_pauses.h"
+#include "text/units.h"
 
-/* The member of a cost's user[]. */
+/* The members of a cost's user[]. */
 enum {
 	IS_SAMPLED,
+	IS_V8,
+	BACKGROUND_NS,
 };
 
 struct collections {
@@ -12,6 +17,7 @@ struct collections {
 	struct costs pauses; /* By the index of the process. */
 	struct costs asked;  /* The same, of the waits in Java's System.gc(). */
 	struct marked_stacks asking;
+	struct map in_background; /* By stack: 1 if it is V8's collector at work, else 0. */
 };
 
 static void collections_deinit(void *state)
@@ -21,6 +27,7 @@ static void collections_deinit(void *state)
 	costs_deinit(&collections->pauses);
 	costs_deinit(&collections->asked);
 	marked_stacks_deinit(&collections->asking);
+	map_deinit(&collections->in_background);
 }
 
 static struct tracer_error *sampled_add(struct diagnosis *diagnosis, void *state, void *thread,
@@ -34,7 +41,11 @@ static struct tracer_error *sampled_add(struct diagnosis *diagnosis, void *state
 	if (!cost)
 		return tracer_error_nomem();
 	cost->user[IS_SAMPLED] = true;
-	return cost_add(cost, task, pause.start_ns, pause.end_ns, pause.cpu_ns, pause.stack);
+	cost->user[IS_V8] |= pause.runtime == RUNTIME_V8;
+	/* Node's event loop starts many a collection by itself, which tells nothing. */
+	bool tells = pause.runtime != RUNTIME_NATIVE;
+	return cost_add(cost, task, pause.start_ns, pause.end_ns, pause.cpu_ns,
+			tells ? pause.stack : 0);
 }
 
 static struct tracer_error *told_add(struct collections *collections,
@@ -50,6 +61,37 @@ static struct tracer_error *told_add(struct collections *collections,
 	return NULL;
 }
 
+/* V8 does most of its collecting on helper threads, and some in steps between the pauses. */
+static struct tracer_error *background_add(struct diagnosis *diagnosis,
+					   struct collections *collections,
+					   const struct tracer_event *event)
+{
+	/* clang-format off */
+	static const char *const jobs[] = {
+		"v8::internal::Scavenger*", "v8::internal::ConcurrentMarking*",
+		"v8::internal::IncrementalMarking::Step*", "v8::internal::MarkCompactCollector*",
+		"v8::internal::MinorMark*", "v8::internal::Evacuator*",
+		"v8::internal::PointersUpdatingJob*", "v8::internal::Sweeper*", NULL,
+	};
+	/* clang-format on */
+	uint64_t process = event->task->process->index;
+	if (!map_find(&collections->pauses.indexes, process) ||
+	    !sample_event_is_clock(reader_string(diagnosis->reader, (uint32_t)event->sample.event)))
+		return NULL;
+	struct cost *cost = costs_get(&collections->pauses, process);
+	if (!cost || !cost->user[IS_V8])
+		return cost ? NULL : tracer_error_nomem();
+	uint32_t stack = (uint32_t)event->sample.stack;
+	struct map_entry *known = map_find(&collections->in_background, stack);
+	if (!known) {
+		if (!(known = map_insert(&collections->in_background, stack)))
+			return tracer_error_nomem();
+		known->value = stack_match(diagnosis->reader, stack, jobs) >= 0;
+	}
+	cost->user[BACKGROUND_NS] += known->value ? event->sample.period : 0;
+	return NULL;
+}
+
 static struct tracer_error *collections_event(struct diagnosis *diagnosis, void *state,
 					      void *thread, const struct tracer_event *event)
 {
@@ -58,8 +100,11 @@ static struct tracer_error *collections_event(struct diagnosis *diagnosis, void 
 		return NULL;
 	if (event->kind == EVENT_pause)
 		return told_add(collections, event);
-	return sampled_pause_follow(thread, &collections->marked, diagnosis->reader, event)
-		       ? sampled_add(diagnosis, state, thread, event->task)
+	struct sampled_pause *pause = thread;
+	if (sampled_pause_follow(pause, &collections->marked, diagnosis->reader, event))
+		TRY(sampled_add(diagnosis, state, thread, event->task));
+	return event->kind == EVENT_sample && !pause->cpu_ns
+		       ? background_add(diagnosis, collections, event)
 		       : NULL;
 }
 
@@ -99,12 +144,18 @@ static struct tracer_error *collections_finish(struct diagnosis *diagnosis, void
 			return tracer_error_nomem();
 		struct finding finding = finding_of_cost("gc", "report pauses", cost);
 		finding.explains = "cpu";
-		TRY(finding_add(diagnosis, &finding, "the garbage collector paused %s for %s%s%s",
-				cost->tid ? cost_who(diagnosis, cost)
-					  : diagnosis_printf(diagnosis, "pid %u", cost->pid),
-				cost_time(diagnosis, cost),
-				cost->user[IS_SAMPLED] ? " of CPU time" : "",
-				cause_describe(diagnosis, cost, asked)));
+		uint64_t background_ns = cost->user[BACKGROUND_NS];
+		finding.impact_ns += background_ns;
+		TRY(finding_add(
+			diagnosis, &finding, "the garbage collector paused %s for %s%s%s%s",
+			cost->tid ? cost_who(diagnosis, cost)
+				  : diagnosis_printf(diagnosis, "pid %u", cost->pid),
+			cost_time(diagnosis, cost), cost->user[IS_SAMPLED] ? " of CPU time" : "",
+			cause_describe(diagnosis, cost, asked),
+			background_ns
+				? diagnosis_printf(diagnosis, "; it used %s more in the background",
+						   human_duration(background_ns).text)
+				: ""));
 	}
 	return NULL;
 }
