@@ -81,6 +81,11 @@ static enum runtime_attach tls_find(struct runtime_process *process, struct go *
 static enum runtime_attach go_attach(struct runtime_process *process, void *state)
 {
 	struct go *go = state;
+	runtime_symbols(
+		process,
+		"@(runtime.@(systemstack?(_switch)|morestack|asmcgocall|cgocallback|schedule|"
+		"sigreturn*|load_g)|_cgoexp_*|crosscall2)",
+		function_note, go);
 	unsigned minor = minor_version(process);
 	if (minor < OLDEST_MINOR || minor > NEWEST_MINOR) {
 		char version[32] = "an unknown Go";
@@ -90,15 +95,10 @@ static enum runtime_attach go_attach(struct runtime_process *process, void *stat
 			     "%s was built by %s (1.%d to 1.%d are known): no goroutines, and "
 			     "stacks are cut where they leave a goroutine's",
 			     runtime_path(process), version, OLDEST_MINOR, NEWEST_MINOR);
-		return RUNTIME_REFUSED;
+		return RUNTIME_ATTACHED;
 	}
 	for (go->layout = layouts; go->layout->first_minor > minor;)
 		go->layout++;
-	runtime_symbols(
-		process,
-		"@(runtime.@(systemstack?(_switch)|morestack|asmcgocall|cgocallback|schedule|"
-		"sigreturn*|load_g)|_cgoexp_*|crosscall2)",
-		function_note, go);
 	enum runtime_attach status =
 		GO_TLS_NEEDS_C && !go->has_c ? RUNTIME_ATTACHED : tls_find(process, go);
 	if (status != RUNTIME_ATTACHED)
@@ -174,10 +174,23 @@ static enum runtime_step step_signal_return(struct native_frame *frame, struct r
 	return RUNTIME_STEP_DONE;
 }
 
+/* Past a switch of stacks, the frame pointer may skip a function, so the stack ends there. */
+static enum runtime_step step_without_layout(const struct go *go, const struct native_frame *frame,
+					     struct runtime_stack *stack)
+{
+	if (!frame->in_runtime || frame->has_rule ||
+	    switch_at(go, frame->ip - !frame->interrupted) == GO_SWITCH_COUNT)
+		return RUNTIME_STEP_NATIVE;
+	runtime_stack_keep(stack, 0, 0);
+	return RUNTIME_STEP_FAILED;
+}
+
 static enum runtime_step go_step(struct runtime_process *process, void *state,
 				 const struct runtime_capture *capture, struct native_frame *frame,
 				 struct runtime_stack *stack)
 {
+	if (!((const struct go *)state)->layout)
+		return step_without_layout(state, frame, stack);
 	uint64_t *scratch = runtime_stack_scratch(stack);
 	if (capture->asleep && !scratch[TRIED_SLEEPER]) {
 		scratch[TRIED_SLEEPER] = true;

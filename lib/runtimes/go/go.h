@@ -33,7 +33,7 @@ struct go_profile {
 
 struct go {
 	struct go_profile profile;
-	const struct go_layout *layout;
+	const struct go_layout *layout; /* NULL if the version is not known. */
 	struct go_plan plan;
 	struct {
 		uint64_t start, size;

@@ -153,6 +153,8 @@ void go_list_tasks(struct runtime_process *process, void *state, struct runtime_
 {
 	struct go *go = state;
 	struct listing listing = { process, go, tasks };
+	if (!go->layout)
+		return;
 	if (!go->all_goroutines) {
 		go->all_goroutines = section_search(&listing, ".bss", 3, is_all_goroutines);
 		go->wait_reasons = section_search(&listing, ".data", 6, is_wait_reasons);

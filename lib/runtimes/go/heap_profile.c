@@ -121,7 +121,10 @@ static size_t returns_keep(struct runtime_process *process, uint64_t *frames, si
 
 bool go_list_heap(struct runtime_process *process, void *state, runtime_heap_fn *fn, void *arg)
 {
-	struct go_profile *profile = &((struct go *)state)->profile;
+	struct go *go = state;
+	struct go_profile *profile = &go->profile;
+	if (!go->layout)
+		return false;
 	if (!profile->located)
 		profile_locate(process, profile);
 	uint64_t interval = profile->absent ? 0 : sampling_ensure(process, profile);
