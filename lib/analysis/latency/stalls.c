@@ -100,6 +100,12 @@ static struct thread_clock thread_times(const struct thread *thread, uint64_t ti
 	return times;
 }
 
+/* A thread that polls during a request is idle, if it proves to serve several at once. */
+static bool stall_was_idle(const struct thread *thread, const struct stall *stall)
+{
+	return thread->multiplexes && stall->syscall && syscall_has(stall->syscall - 1, TRAIT_IDLE);
+}
+
 static struct tracer_error *stretch_end(struct stalls *stalls, struct thread *thread,
 					enum style style, struct thread_clock end, bool unfinished)
 {
@@ -120,6 +126,8 @@ static struct tracer_error *stretch_end(struct stalls *stalls, struct thread *th
 
 	struct stall stall;
 	TRY(stretch_describe(stretch, stalls->reader, end, &stall));
+	if (stall_was_idle(thread, &stall))
+		return NULL;
 	stall.state_is_known = stalls->has_states;
 	stall.partial = stretch->partial || unfinished;
 	stall.cut = (stretch->partial && thread->joined_late) ||
@@ -243,11 +251,23 @@ static struct tracer_error *thread_settle(struct thread *thread, const struct ev
 	return NULL;
 }
 
+static void thread_note_multiplexing(struct thread *thread)
+{
+	struct reading *reading = &thread->readings[STYLE_EVENT_LOOP];
+	size_t kept = 0;
+	thread->multiplexes = true;
+	vec_for_each(&reading->longest, stall)
+		if (!stall_was_idle(thread, stall))
+			reading->longest.items[kept++] = *stall;
+	reading->longest.count = kept;
+}
+
 /* A thread that takes one request at a time is not waiting for work until it has answered. */
 static bool thread_is_engaged(const struct stalls *stalls, struct thread *thread)
 {
 	uint32_t pending = request_tracker_pending(&stalls->requests, thread->task->tid);
-	thread->multiplexes |= pending > 1;
+	if (pending > 1 && !thread->multiplexes)
+		thread_note_multiplexing(thread);
 	return pending && !thread->multiplexes;
 }
 

@@ -117,6 +117,30 @@ def test_a_parked_thread_is_not_stalled(trace, function):
     assert loop.stall(trace)["duration_ns"] // MS == 7
 
 
+@pytest.mark.parametrize("overlap", [False, True])
+def test_a_wait_in_epoll_is_a_stall_only_where_requests_come_one_at_a_time(trace, overlap):
+    epoll_wait, served = 232, {"protocol": 0, "role": 0, "name": "GET /", "socket": "front"}
+    script = Script(events="syscalls,sched,requests").thread("app")
+
+    def wait(start, end):
+        script.add("switch_out", start * MS, state=BLOCKED, syscall=epoll_wait + 1)
+        script.add("wakeup", end * MS).add("switch_in", end * MS)
+        script.add("syscall", end * MS, nr=epoll_wait, duration_ns=(end - start) * MS, ret=1)
+
+    wait(1, 10)
+    for number, start in enumerate([10, 300]):
+        script.add("request_start", (start + 1) * MS, id=number, **served)
+        wait(start + 2, start + 200)
+        if overlap and number:
+            script.add("request_start", (start + 201) * MS, id=2, **served)
+            wait(start + 202, start + 204)
+            script.add("request_end", (start + 205) * MS, id=2)
+        script.add("request_end", (start + 206) * MS, id=number)
+        wait(start + 207, 1000 if number else 300)
+    rows = report(script.write(trace), "stalls")["rows"]
+    assert sum(row["duration_ns"] > 100 * MS for row in rows) == (0 if overlap else 2)
+
+
 def test_a_goroutine_does_not_inherit_the_read_of_the_one_before(trace):
     loop = Loop().call(READ, 5, goroutine=1)
     for i in range(1, 51):
