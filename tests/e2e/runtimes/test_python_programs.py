@@ -1,6 +1,7 @@
 """CPython inside other programs, and a version that is not known."""
 
 import json
+import time
 
 import pytest
 
@@ -57,11 +58,15 @@ def test_a_program_that_embeds_python(tmp_path, trace, linking):
 def test_gunicorn_with_flask(tmp_path, trace, threads):
     with shop(tmp_path, "--workers", 2, "--threads", threads) as server:
         with recording(trace, "-p", server.pid) as client:
+            live = time.monotonic_ns()
             for _ in range(100):
                 server.fetch()
     assert "warning" not in client.messages
     stacks = frames_of(trace, "sample")
     assert share_whole(stacks) >= 0.99
+    # A worker may still be starting at the attach. Its frames are due from when `record` is live.
+    since = live - report(trace, "info")["start_ns"]
+    stacks = frames_of(trace, "sample", "--from", f"{since // 1000}us")
     assert sum(bool(places(stack, "python")) for stack in stacks) >= 0.95 * len(stacks)
     viewing = [names(stack) for stack in stacks if "stock" in names(stack)]
     assert len(viewing) > 20
