@@ -268,6 +268,12 @@ def test_the_figures_of_a_stack(trace):
     assert len([line for line in oneline.splitlines() if "scratch" in line]) == 1
 
 
+def test_a_stack_that_needs_a_capture_is_whole_from_the_first_moment(trace):
+    for _ in range(20):  # The command races with the writer's first round.
+        record(trace, *EXACT, "--", CASES, "signals")
+        assert "main" in only_row(trace, "in_handler")["stack"]
+
+
 def test_fork_exec_and_signal_handlers(trace):
     record(trace, *EXACT, "--", CASES, "family")
     found = totals(trace)

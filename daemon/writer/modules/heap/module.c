@@ -466,7 +466,12 @@ static struct tracer_error *heap_init(struct writer *writer, void *state, bool *
 		writer_set_info(writer, "heap_pause_ns", pause);
 	}
 	int ring = heap_request_ring(recording);
-	return ring < 0 ? NULL : user_ring_reader_init(&heap->ring, ring);
+	if (ring < 0)
+		return NULL;
+	TRY(user_ring_reader_init(&heap->ring, ring));
+	/* A command may allocate before the first round. */
+	__atomic_store_n(&heap->ring.ring->capture_room, heap->capture_room, __ATOMIC_RELAXED);
+	return NULL;
 }
 
 static void heap_deinit(struct writer *writer, void *state)
