@@ -83,8 +83,9 @@ func raise(tell bool) {
 	if tell {
 		tellStack(false)
 	}
+	pid, tid := os.Getpid(), syscall.Gettid()
 	for i := 0; i < 100; i++ {
-		syscall.Tgkill(os.Getpid(), syscall.Gettid(), syscall.SIGWINCH)
+		syscall.Tgkill(pid, tid, syscall.SIGWINCH)
 	}
 }
 
