@@ -150,6 +150,8 @@ def gil(holder):
     say("ready")
     input()
     hog.start()
+    # If it lacked a CPU, respond() would keep the GIL and be the holder itself.
+    os.setpriority(os.PRIO_PROCESS, hog.native_id, -15)
     say({"holder": hog.native_id, "waiter": os.getpid(), "blocked_ns": respond()})
     done.append(True)
     input()
