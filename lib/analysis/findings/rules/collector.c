@@ -74,13 +74,12 @@ static struct tracer_error *background_add(struct diagnosis *diagnosis,
 		"v8::internal::PointersUpdatingJob*", "v8::internal::Sweeper*", NULL,
 	};
 	/* clang-format on */
-	uint64_t process = event->task->process->index;
-	if (!map_find(&collections->pauses.indexes, process) ||
+	const struct map_entry *index =
+		map_find(&collections->pauses.indexes, event->task->process->index);
+	struct cost *cost = index ? &collections->pauses.all.items[index->value - 1] : NULL;
+	if (!cost || !cost->user[IS_V8] ||
 	    !sample_event_is_clock(reader_string(diagnosis->reader, (uint32_t)event->sample.event)))
 		return NULL;
-	struct cost *cost = costs_get(&collections->pauses, process);
-	if (!cost || !cost->user[IS_V8])
-		return cost ? NULL : tracer_error_nomem();
 	uint32_t stack = (uint32_t)event->sample.stack;
 	struct map_entry *known = map_find(&collections->in_background, stack);
 	if (!known) {

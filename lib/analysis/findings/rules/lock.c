@@ -47,8 +47,7 @@ struct locks {
 	struct intern holder_keys;
 	VEC(struct holder) holders; /* By id - 1. */
 	struct map survivors; /* The id of each thread that outlived the trace, as a holder. */
-	/* The futex of each that was still waiting then; 0 if it woke before its stack was taken.
-	 */
+	/* The futex of each that still waited then; 0 if it woke before its stack was taken. */
 	struct map awaited;
 };
 
@@ -279,8 +278,7 @@ static struct tracer_error *lock_thread_end(struct diagnosis *diagnosis, void *s
 	};
 	/* It was woken too late to tell where it had waited, which may be at the very lock. */
 	const struct activity *last = &holder.activity;
-	if (!last->stack && last->syscall &&
-	    syscall_info_or_opaque(last->syscall - 1)->traits & TRAIT_FUTEX)
+	if (!last->stack && last->syscall && syscall_has(last->syscall - 1, TRAIT_FUTEX))
 		return NULL;
 	struct map_entry *entry = map_insert(&locks->survivors, task->tid);
 	uint32_t id = intern_add(&locks->holder_keys, &task->tid, sizeof(task->tid));

@@ -32,8 +32,8 @@ static struct tracer_error *retransmits_report(struct diagnosis *diagnosis,
 					       const struct total *total)
 {
 	struct finding finding = finding_of_total("slow_peer", total);
-	finding.precedes =
-		"slow_peer"; /* The same time looks like a peer that is slow to answer. */
+	/* The same time looks like a peer that is slow to answer. */
+	finding.precedes = "slow_peer";
 	return finding_add(
 		diagnosis, &finding, "%s lost %s to TCP retransmits to %s%s",
 		total_who(diagnosis, total), cost_time(diagnosis, &total->cost),
