@@ -154,8 +154,7 @@ def test_webassembly_and_regular_expressions_keep_their_callers(tmp_path, node):
 
 
 @every_node
-def test_code_that_is_made_from_a_string(tmp_path, node):
-    trace = tmp_path / "t.trc"
+def test_code_that_is_made_from_a_string(trace, node):
     truths = said(record(trace, "-e", "cpu", "--", *scene(node, "evaluated")).stdout)
     frames = [frame for stack in frames_of(trace, "sample") for frame in stack]
     assert len(truths) == 2
@@ -191,29 +190,19 @@ def assert_each_script_has_its_own_places(trace):
 
 
 @every_node
-def test_a_reused_address_never_has_the_old_name(tmp_path, node):
-    record(trace := tmp_path / "t.trc", "-e", "cpu", "--", *churn(node))
+def test_a_reused_address_never_has_the_old_name(trace, node):
+    record(trace, "-e", "cpu", "--", *churn(node))
     assert_each_script_has_its_own_places(trace)
 
 
 @every_node
 @unsanitized("the leak check cannot run under strace")
-def test_objects_that_move_between_two_reads(tmp_path, node):
+def test_objects_that_move_between_two_reads(tmp_path, trace, node):
     """strace holds the writer up at some of its reads, as a busy machine would."""
     need("strace")
     delays = ["-e", "trace=pread64", "-e", "inject=pread64:delay_enter=30ms:when=50+61"]
     strace = ["strace", "-f", "--seccomp-bpf", "-o", log := tmp_path / "strace.log", *delays]
-    run(
-        *strace,
-        TRACECTL,
-        "record",
-        "-o",
-        trace := tmp_path / "t.trc",
-        "-e",
-        "cpu",
-        "--",
-        *churn(node),
-    )
+    run(*strace, TRACECTL, "record", "-o", trace, "-e", "cpu", "--", *churn(node))
     assert log.read_text().count("(DELAYED)") > 10
     assert_each_script_has_its_own_places(trace)
 
@@ -232,8 +221,7 @@ def test_the_collectors_pauses(tmp_path, node):
 
 
 @every_node
-def test_the_collectors_helper_threads_count_towards_its_cost(tmp_path, node):
-    trace = tmp_path / "t.trc"
+def test_the_collectors_helper_threads_count_towards_its_cost(trace, node):
     [[[used_us]]] = said(
         record(trace, "--", *scene(node, "collections", flags=["--expose-gc"])).stdout
     )

@@ -66,8 +66,8 @@ def test_gunicorn_with_flask(tmp_path, trace, threads):
     assert share_whole(stacks) >= 0.99
     # A worker may still be starting at the attach. Its frames are due from when `record` is live.
     since = live - report(trace, "info")["start_ns"]
-    stacks = frames_of(trace, "sample", "--from", f"{since // 1000}us")
-    assert sum(bool(places(stack, "python")) for stack in stacks) >= 0.95 * len(stacks)
+    due = frames_of(trace, "sample", "--from", f"{since // 1000}us")
+    assert sum(bool(places(stack, "python")) for stack in due) >= 0.95 * len(due)
     viewing = [names(stack) for stack in stacks if "stock" in names(stack)]
     assert len(viewing) > 20
     for stack in viewing:
