@@ -65,13 +65,19 @@ static struct tracer_error *series_make_room(struct page_series *series)
 	return NULL;
 }
 
-struct tracer_error *page_series_add(struct page_series *series, const struct series_event *event)
+static struct tracer_error *row_add(struct page_series *series, uint32_t pid, uint32_t tid,
+				    const struct series_key *key, struct series_row row)
 {
 	if (series->rows.count >= MAX(series->row_limit, ROW_LIMIT))
 		TRY(series_make_room(series));
+	row.thread = page_thread(series->page, pid, tid);
+	row.key = intern_add(&series->keys, key, sizeof(*key));
+	return row.thread && row.key && vec_push(&series->rows, row) ? NULL : tracer_error_nomem();
+}
+
+struct tracer_error *page_series_add(struct page_series *series, const struct series_event *event)
+{
 	struct series_row row = {
-		.thread = page_thread(series->page, event->pid, event->tid),
-		.key = intern_add(&series->keys, &event->key, sizeof(event->key)),
 		.end = page_time(series->page, event->end_ns),
 		.length = event->duration_ns,
 		.count = 1,
@@ -79,7 +85,19 @@ struct tracer_error *page_series_add(struct page_series *series, const struct se
 		.max_ns = event->duration_ns,
 		.weight = event->weight,
 	};
-	return row.thread && row.key && vec_push(&series->rows, row) ? NULL : tracer_error_nomem();
+	return row_add(series, event->pid, event->tid, &event->key, row);
+}
+
+struct tracer_error *page_series_add_sums(struct page_series *series,
+					  const struct series_sums *sums)
+{
+	struct series_row row = {
+		.end = page_time(series->page, sums->time_ns),
+		.count = sums->count,
+		.total_ns = sums->total_ns,
+		.max_ns = sums->max_ns,
+	};
+	return row_add(series, sums->pid, sums->tid, &sums->key, row);
 }
 
 static int row_compare(const void *left, const void *right)
@@ -88,6 +106,12 @@ static int row_compare(const void *left, const void *right)
 	if (a->thread != b->thread)
 		return a->thread < b->thread ? -1 : 1;
 	return (a->end > b->end) - (a->end < b->end);
+}
+
+/* If so, its total and its maximum are its length, and are left out. */
+static bool row_is_one_event(const struct series_row *row)
+{
+	return row->count == 1 && row->total_ns == row->length;
 }
 
 /* Column by column, and as differences, so that most of it is runs of zeros that deflate well. */
@@ -106,8 +130,8 @@ static void rows_encode(const struct page_series *series, struct buf *out)
 	COLUMN_ENCODE(row->key - 1);
 	COLUMN_ENCODE(row->length);
 	COLUMN_ENCODE(row->count);
-	COLUMN_ENCODE(row->count > 1 ? row->total_ns : 0);
-	COLUMN_ENCODE(row->count > 1 ? row->max_ns : 0);
+	COLUMN_ENCODE(row_is_one_event(row) ? 0 : row->total_ns);
+	COLUMN_ENCODE(row_is_one_event(row) ? 0 : row->max_ns);
 	COLUMN_ENCODE(row->weight);
 #undef COLUMN_ENCODE
 }

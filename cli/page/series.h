@@ -19,6 +19,14 @@ struct series_event {
 	uint64_t weight;
 };
 
+/* Events that were thinned, of which the trace has only sums. They count at one instant. */
+struct series_sums {
+	uint32_t pid, tid;
+	struct series_key key;
+	uint64_t time_ns;
+	uint64_t count, total_ns, max_ns;
+};
+
 struct series_row {
 	uint32_t thread, key;
 	uint64_t end, length; /* From the first start to the last end of its events. */
@@ -37,6 +45,8 @@ struct page_series {
 #define scoped_page_series scoped(page_series_deinit) struct page_series
 
 struct tracer_error *page_series_add(struct page_series *series, const struct series_event *event);
+struct tracer_error *page_series_add_sums(struct page_series *series,
+					  const struct series_sums *sums);
 /* Adds it to the page as this member. */
 struct tracer_error *page_series_put(struct page_series *series, const char *name);
 void page_series_deinit(struct page_series *series);

@@ -9,10 +9,20 @@
 #define STALL_LIMIT 1000
 #define MARK_LIMIT 1000
 #define TEXT_COLUMNS 80
+/* In the keys of states and syscalls: whether the row is of thinned events. */
+#define THINNED_WORD 2
+
+enum page_state {
+	PAGE_RUNNING,
+	PAGE_RUNNABLE,
+	PAGE_BLOCKED
+};
 
 static struct tracer_error *state_add(void *series, const struct state_span *span)
 {
-	uint32_t state = span->state == TASK_RUNNING ? 0 : span->state == TASK_RUNNABLE ? 1 : 2;
+	enum page_state state = span->state == TASK_RUNNING    ? PAGE_RUNNING
+				: span->state == TASK_RUNNABLE ? PAGE_RUNNABLE
+							       : PAGE_BLOCKED;
 	struct series_event event = { span->task->pid,
 				      span->task->tid,
 				      { { state } },
@@ -21,20 +31,71 @@ static struct tracer_error *state_add(void *series, const struct state_span *spa
 	return page_series_add(series, &event);
 }
 
+static struct tracer_error *thinned_states_add(void *series, const struct tracer_event *event)
+{
+	const uint64_t times[] = {
+		[PAGE_RUNNING] = event->thinned_switches.running_ns,
+		[PAGE_RUNNABLE] = event->thinned_switches.runnable_ns,
+		[PAGE_BLOCKED] = event->thinned_switches.blocked_ns,
+	};
+	for (uint32_t state = 0; state < ARRAY_SIZE(times); state++) {
+		struct series_sums sums = {
+			.pid = event->pid,
+			.tid = event->tid,
+			.key = { { state, [THINNED_WORD] = true } },
+			.time_ns = event->time,
+			.count = 1,
+			.total_ns = times[state],
+		};
+		if (sums.total_ns)
+			TRY(page_series_add_sums(series, &sums));
+	}
+	return NULL;
+}
+
 static struct tracer_error *states_put(struct page *page)
 {
 	scoped_page_series series = { page };
 	TRY(input_restart(page->input));
 	TRY(states_for_each(page->reader, state_add, &series));
+	if (page->totals->kinds & KIND_BIT(EVENT_thinned_switches)) {
+		TRY(input_restart(page->input));
+		TRY(events_for_each(page->reader, KIND_BIT(EVENT_thinned_switches),
+				    thinned_states_add, &series));
+	}
 	return page_series_put(&series, "states");
+}
+
+static uint32_t syscall_text(struct page *page, uint64_t nr)
+{
+	char buffer[SYSCALL_NAME_SIZE];
+	return page_text(page, syscall_name((uint32_t)nr, buffer));
+}
+
+static struct tracer_error *thinned_syscalls_add(struct page_series *series,
+						 const struct tracer_event *event)
+{
+	const struct event_thinned_syscalls *calls = &event->thinned_syscalls;
+	uint32_t name = syscall_text(series->page, calls->nr);
+	struct series_sums sums = {
+		.pid = event->pid,
+		.tid = event->tid,
+		.key = { { name, calls->error != 0, [THINNED_WORD] = true } },
+		.time_ns = event->time,
+		.count = calls->calls,
+		.total_ns = calls->duration_ns,
+		.max_ns = calls->max_ns,
+	};
+	return page_series_add_sums(series, &sums);
 }
 
 static struct tracer_error *syscall_add(void *arg, const struct tracer_event *event)
 {
 	struct page_series *series = arg;
+	if (event->kind == EVENT_thinned_syscalls)
+		return thinned_syscalls_add(series, event);
 	const struct event_syscall *call = &event->syscall;
-	char buffer[SYSCALL_NAME_SIZE];
-	uint32_t name = page_text(series->page, syscall_name((uint32_t)call->nr, buffer));
+	uint32_t name = syscall_text(series->page, call->nr);
 	bool failed = !(call->flags & (SYSCALL_UNFINISHED | SYSCALL_NO_RETURN)) &&
 		      syscall_failed(call->ret);
 	return page_series_add(series, &(struct series_event){ event->pid,
@@ -57,15 +118,15 @@ static struct tracer_error *call_add(void *arg, const struct tracer_event *event
 							       event->time, call->duration_ns });
 }
 
-static struct tracer_error *events_put(struct page *page, const char *name, uint32_t kind,
+static struct tracer_error *events_put(struct page *page, const char *name, kind_set kinds,
 				       unsigned keeps, event_fn *add)
 {
-	if (!page->totals->counts[kind])
+	if (!(page->totals->kinds & kinds))
 		return NULL;
 	scoped_page_series series = { page };
 	TRY(input_restart(page->input));
 	reader_keep_only(page->reader, keeps);
-	TRY(events_for_each(page->reader, KIND_BIT(kind), add, &series));
+	TRY(events_for_each(page->reader, kinds, add, &series));
 	return page_series_put(&series, name);
 }
 
@@ -137,8 +198,9 @@ static struct tracer_error *marks_put(struct page *page)
 struct tracer_error *page_put_timeline(struct page *page)
 {
 	TRY(states_put(page));
-	TRY(events_put(page, "syscalls", EVENT_syscall, 0, syscall_add));
-	TRY(events_put(page, "calls", EVENT_call_end, KEEP_IDS, call_add));
+	TRY(events_put(page, "syscalls", KIND_BIT(EVENT_syscall) | KIND_BIT(EVENT_thinned_syscalls),
+		       0, syscall_add));
+	TRY(events_put(page, "calls", KIND_BIT(EVENT_call_end), KEEP_IDS, call_add));
 	TRY(stalls_put(page));
 	return marks_put(page);
 }

@@ -1,9 +1,11 @@
 // Events of one kind, by thread and then by their end. See cli/page/series.h.
-/* exported Series */
+/* exported Series, THINNED_WORD */
 "use strict";
 
 const KEY_WORDS = 5;
 const SERIES_COLUMNS = 8;
+/** In the keys of states and syscalls: whether the row is of thinned events, and has only sums. */
+const THINNED_WORD = 2;
 
 class Series {
   /**
@@ -31,7 +33,7 @@ class Series {
     this.first = new Uint32Array(threadCount + 1);
     for (let row = 0; row < size; row++) {
       this.end[row] += this.first[this.thread[row] + 1]++ ? this.end[row - 1] : 0;
-      if (this.count[row] === 1) {
+      if (this.count[row] === 1 && !this.total[row]) {
         this.total[row] = this.max[row] = this.length[row];
       }
     }

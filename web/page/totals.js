@@ -1,6 +1,6 @@
 // The tables of threads, syscalls and requests, added up for the selection.
 /* global trace, selectedThreads, coveredSpan, sourceNote, liveTable, countCell, durationCell,
-   clamp, element */
+   clamp, element, THINNED_WORD */
 /* exported threadTotals, syscallTotals, requestTotals, unansweredTotals, REQUEST_IS */
 "use strict";
 
@@ -29,8 +29,10 @@ function percentile(sorted, percent) {
  */
 function durationRows(series, counts, untimedFlag) {
   const span = coveredSpan(series);
-  /** @type {() => {count: number, errors: number, total: number, max: number, each: number[]}} */
-  const empty = () => ({ count: 0, errors: 0, total: 0, max: 0, each: [] });
+  const empty = () => {
+    const each = /** @type {number[]} */ ([]);
+    return { count: 0, errors: 0, total: 0, max: 0, each, hasSums: series.step > 1 };
+  };
   /** @type {Map<number, ReturnType<typeof empty>>} */
   const groups = new Map();
   series.ending(selectedThreads(), span, (row) => {
@@ -43,14 +45,15 @@ function durationRows(series, counts, untimedFlag) {
     }
     group.count += series.count[row];
     group.errors += (series.word(row, 1) & 1) * series.count[row];
+    group.hasSums ||= series === trace.syscalls && Boolean(series.word(row, THINNED_WORD));
     if (!(series.word(row, 1) & untimedFlag)) {
       group.total += series.total[row];
       group.max = Math.max(group.max, series.max[row]);
       group.each.push(series.length[row]);
     }
   });
-  return [...groups].map(([text, { count, errors, total, max, each }]) => {
-    const sorted = Float64Array.from(series.step > 1 ? [] : each).sort();
+  return [...groups].map(([text, { count, errors, total, max, each, hasSums }]) => {
+    const sorted = Float64Array.from(hasSums ? [] : each).sort();
     return [
       countCell(count),
       countCell(errors),

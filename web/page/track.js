@@ -1,6 +1,6 @@
 // One row of the timeline. From the top: states, stalls, syscalls, requests and calls.
 /* global report, trace, themeColour, drawLabel, clamp, formatCount, formatDuration,
-   formatSeconds, REQUEST_IS, WAIT_IS_IDLE */
+   formatSeconds, REQUEST_IS, WAIT_IS_IDLE, THINNED_WORD */
 /* exported trackHeight, TrackPainter, eventAt, describeEvent, STATE_HEIGHT */
 "use strict";
 
@@ -98,6 +98,11 @@ function eventAt(track, y, near) {
  */
 function describeEvent(track, { from, to, series, row, text }) {
   const when = `${formatDuration(to - from)} from ${formatSeconds(from)} s`;
+  if ((series === trace.states || series === trace.syscalls) && series.word(row, THINNED_WORD)) {
+    const times = series === trace.syscalls ? `${formatCount(series.count[row])} times, ` : "";
+    const sum = `${times}${formatDuration(series.total[row])} in all`;
+    return `${text}, thinned\n${sum}, before ${formatSeconds(to)} s`;
+  }
   if (series && series.count[row] > 1) {
     const total = formatDuration(series.total[row]);
     const sum = `${formatCount(series.count[row])} times, ${total} in all`;

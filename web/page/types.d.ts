@@ -97,9 +97,9 @@ interface Report {
    * the time that a sampled wait stands for.
    */
   waits?: PackedSeries;
-  /** The key is 0 for running, 1 for runnable and 2 for blocked. */
+  /** The key is 0 for running, 1 for runnable and 2 for blocked. See also THINNED_WORD. */
   states?: PackedSeries;
-  /** The key is a text, and whether it failed. */
+  /** The key is a text, and whether it failed. See also THINNED_WORD. */
   syscalls?: PackedSeries;
   /** The key is a text and a depth. */
   calls?: PackedSeries;

@@ -12,7 +12,7 @@ from support.firefox import firefox
 from support.harness import dump, needs_root, record, recording, report, running, tracectl, workload
 from support.pages import follow, page_of, sums, table, text, visit
 from support.request_checks import scripted_server
-from support.scripted import BLOCKED, MS, Script
+from support.scripted import BLOCKED, MS, START, Script
 from support.servers import get
 
 
@@ -211,6 +211,33 @@ def test_sums_stay_exact_when_events_share_rows(browser, tmp_path):
             (row["calls"], row["errors"], row["total_ns"], row["max_ns"], row["name"])
             for row in run_shown(browser, "#plain-panel code")["rows"]
         )
+
+
+@pytest.mark.parametrize("kept", [100, 250_000], ids=["a-row-each", "shared-rows"])
+def test_totals_include_what_was_thinned(browser, trace, kept):
+    script = Script(events="syscalls,sched").thread("app")
+    for i in range(kept):
+        script.add("syscall", 1000 + i * 400, nr=0, duration_ns=200, ret=1)
+    script.add("thinned_switches", 200 * MS, state=0)
+    script.add("thinned_syscalls", 400 * MS, nr=0, calls=5000, duration_ns=9 * MS, max_ns=7000)
+    script.add("thinned_syscalls", 400 * MS, nr=1, error=11, calls=1, duration_ns=300, max_ns=300)
+    times = {"running_ns": 50 * MS, "runnable_ns": 30 * MS, "blocked_ns": 120 * MS}
+    script.add(
+        "thinned_switches", 400 * MS, state=BLOCKED, state_since_ns=START + 400 * MS, **times
+    )
+    browser.open(page_of(script.write(trace)), fragment="#tab=syscalls")
+    assert [(*row[:3], *row[5:]) for row in table(browser, "#plain-panel")] == [
+        (kept + 5000, 0, kept * 200 + 9 * MS, 7000, "read"),
+        (1, 1, 300, 300, "write"),
+    ]
+    visit(browser, tab="threads")
+    assert table(browser, "#plain-panel")[0][2:5] == [250 * MS, 30 * MS, 720 * MS]
+    for span, calls in [(f"{150 * MS},{300 * MS}", []), (f"{300 * MS},{500 * MS}", [5000, 1])]:
+        visit(browser, range=span, tab="syscalls")
+        assert [row[0] for row in table(browser, "#plain-panel")] == calls
+        visit(browser, range=span, tab="threads")
+        [row] = run_shown(browser, "#plain-panel code")["rows"]
+        assert table(browser, "#plain-panel")[0][2:5] == [row[key] for key in times]
 
 
 def test_states_and_sampled_waits_that_share_rows(browser, tmp_path):
