@@ -43,8 +43,10 @@ static uint64_t clock_read(clockid_t clock)
 BURN_DEFINE(burn_a, 20000)
 BURN_DEFINE(burn_b, 20001)
 BURN_DEFINE(burn_c, 20002)
+BURN_DEFINE(warm_up, 20003)
 
-static void (*const burns[])(void) = { burn_a, burn_b, burn_c };
+static void (*const burns[])(void) = { burn_a, burn_b, burn_c, warm_up };
+#define WARM_UP 3
 
 static void run(char *start, int which)
 {
@@ -165,9 +167,12 @@ static void dump_move(const char *from, const char *to)
 }
 
 /* a is on line 10 and b on 11. c has no lines, and those before it are of no code. */
-static void scene_dump(void)
+static void scene_dump(const char *directory)
 {
 	burn_ns = 3 * MSEC;
+	/* So the recorder has looked for a dump in vain just before there is one. */
+	run(page + 1024, WARM_UP);
+	dump_open(directory);
 	for (int i = 0; i < 90; i++) {
 		int which = i % 3;
 		dump_lines(which == 2 ? page + 512 : page, 10 + (uint32_t)which);
@@ -196,8 +201,7 @@ int main(int argc, char **argv)
 	} else if (!strcmp(argv[1], "rewritten")) {
 		scene_rewritten();
 	} else {
-		dump_open(argv[2]);
-		scene_dump();
+		scene_dump(argv[2]);
 	}
 	return 0;
 }

@@ -32,8 +32,10 @@ static enum runtime_attach jit_attach(struct runtime_process *process, void *sta
 static void jit_mapped(struct runtime_process *process, void *state, const struct mapping *mapping)
 {
 	struct jit *jit = state;
-	if (!jit->dump_object && path_is_jitdump(mapping->object->path))
-		jit->dump_object = object_get(mapping->object);
+	if (jit->dump_object || !path_is_jitdump(mapping->object->path))
+		return;
+	jit->dump_object = object_get(mapping->object);
+	jit->open_time = 0; /* An earlier look in vain must not put off the next. */
 }
 
 /* A jitdump has all that the same program's perf map has, and times. */
