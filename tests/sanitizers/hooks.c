@@ -23,10 +23,14 @@ void __sanitizer_on_print(const char *text);
 int __real_setrlimit(int resource, const struct rlimit *limit);
 int __wrap_setrlimit(int resource, const struct rlimit *limit);
 
-/* A forked child would be blamed for the threads that its parent has yet to join. */
+/*
+ * The daemon forks while it has other threads. Such a child would be blamed for the threads that
+ * its parent has yet to join, would wait a second for them at its exit, and would be killed for
+ * starting one of its own.
+ */
 const char *__tsan_default_options(void)
 {
-	return "report_thread_leaks=0";
+	return "report_thread_leaks=0 atexit_sleep_ms=0 die_after_fork=0";
 }
 
 __attribute__((constructor)) static void map_log(void)
