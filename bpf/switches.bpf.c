@@ -124,13 +124,13 @@ static __always_inline void switch_out(void *ctx, struct target *target, struct 
 	if (turn_is_off_cpu(turn))
 		restore_arrival(target, task, now, now, task_queue_clock(task));
 	/* It was last seen asleep, from outside. Its next wait must be described in its turn. */
-	if (target->wait_described && turn->place == PLACE_UNKNOWN)
+	if (target->wait_described && !turn_is_known(turn))
 		__sync_fetch_and_add(&missed_switches, 1);
 	target->wait_described = target->wait_provisional = false;
 	/* Whole turns that no hook saw leave nothing to restore them from. */
 	__u32 before = turn->voluntary + turn->involuntary;
 	__u32 unseen = task->nvcsw + task->nivcsw - before - 1;
-	if (unseen && before && turn->place != PLACE_UNKNOWN)
+	if (unseen && before && turn_is_known(turn))
 		__sync_fetch_and_add(&missed_switches, 2 * unseen);
 	turn_note_accounts(turn, task);
 	turn->since = now;
@@ -145,8 +145,7 @@ static __always_inline void switch_out(void *ctx, struct target *target, struct 
 	/* A preemption may come between a wait and the exit that describes it. */
 	if (state)
 		target->wait_syscall = syscall;
-	if (state && __sync_lock_test_and_set(&turn->place, PLACE_ASLEEP) == PLACE_ON_CPU_WOKEN &&
-	    task_is_being_woken(task))
+	if (state && turn_fall_asleep(turn) && task_is_being_woken(task))
 		target->blocked_since = state = syscall = 0;
 	if (!state) {
 		turn->place = PLACE_RUNNABLE;
@@ -210,7 +209,7 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
 	turn_end(prev, left, target && cpu_wait_length(&target->turn, now) >= CPU_WAIT_LEAST_NS);
 	if (!target || hook_is_dropped())
 		return 0;
-	if (target->turn.place != PLACE_UNKNOWN && !turn_is_off_cpu(&target->turn))
+	if (turn_is_known(&target->turn) && !turn_is_off_cpu(&target->turn))
 		restore_departure(target, next, now);
 	switch_in(ctx, target, next, now, 0);
 	return 0;
@@ -223,7 +222,7 @@ int BPF_PROG(on_switched, bool is_switch)
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct target *target = target_of(task);
 	if (target &&
-	    (turn_is_off_cpu(&target->turn) || (is_switch && target->turn.place == PLACE_UNKNOWN)))
+	    (turn_is_off_cpu(&target->turn) || (is_switch && !turn_is_known(&target->turn))))
 		switch_in(ctx, target, task, bpf_ktime_get_ns(), 0);
 	return 0;
 }

@@ -25,8 +25,18 @@ static __always_inline bool is_stranger(struct task_struct *task)
 static __always_inline void turn_note_wakeup(struct turn *turn)
 {
 	__u32 place = turn->place;
+	if (place == PLACE_UNKNOWN)
+		place = __sync_val_compare_and_swap(&turn->place, PLACE_UNKNOWN,
+						    PLACE_UNKNOWN_WOKEN);
 	if (place == PLACE_ON_CPU)
 		place = __sync_val_compare_and_swap(&turn->place, PLACE_ON_CPU, PLACE_ON_CPU_WOKEN);
 	if (place == PLACE_ASLEEP)
 		turn->place = PLACE_RUNNABLE;
+}
+
+/* Returns whether a wake-up came first. */
+static __always_inline bool turn_fall_asleep(struct turn *turn)
+{
+	__u32 place = __sync_lock_test_and_set(&turn->place, PLACE_ASLEEP);
+	return place == PLACE_UNKNOWN_WOKEN || place == PLACE_ON_CPU_WOKEN;
 }

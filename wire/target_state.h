@@ -14,8 +14,9 @@ enum target_status {
 /* Where the last hook that saw the thread left it. */
 enum thread_place {
 	PLACE_UNKNOWN,
+	PLACE_UNKNOWN_WOKEN, /* Seen only by a wake-up: perhaps on its way to sleep. */
 	PLACE_ON_CPU,
-	PLACE_ON_CPU_WOKEN, /* Woken since it got the CPU: perhaps on its way to sleep. */
+	PLACE_ON_CPU_WOKEN, /* Woken since it got the CPU: the same may hold. */
 	PLACE_RUNNABLE,
 	PLACE_ASLEEP,
 };
