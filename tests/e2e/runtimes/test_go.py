@@ -103,7 +103,9 @@ def subject(request, go, tmp_path_factory):
         for job in ["park"] + ["sleepInC"] * int(cgo):
             ask(process, job)
         parked = wait_until(lambda: settled(process), "the goroutines to park")
-        with recording(trace, "-F", 2000, "-p", process.pid) as client:
+        # The job that raises signals makes 400,000 of these a second, and is there for its samples.
+        quiet = "--syscalls", "!tgkill,!rt_sigreturn,!futex"
+        with recording(trace, "-F", 2000, *quiet, "-p", process.pid) as client:
             told = {job: ask(process, job) for job in JOBS + JOBS_WITH_C * int(cgo)}
     assert "warning" not in client.messages
     samples = dump(trace, "--frames", "--kind", "sample")
