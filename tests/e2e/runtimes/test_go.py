@@ -104,7 +104,7 @@ def subject(request, go, tmp_path_factory):
             ask(process, job)
         parked = wait_until(lambda: settled(process), "the goroutines to park")
         # The job that raises signals makes 400,000 of these a second, and is there for its samples.
-        quiet = "--syscalls", "!tgkill,!rt_sigreturn,!futex"
+        quiet = "--syscalls", "!tgkill,!rt_sigreturn"
         with recording(trace, "-F", 2000, *quiet, "-p", process.pid) as client:
             told = {job: ask(process, job) for job in JOBS + JOBS_WITH_C * int(cgo)}
     assert "warning" not in client.messages
