@@ -38,10 +38,14 @@ static void print_cpu_time(void)
 				(children.ru_utime.tv_usec + children.ru_stime.tv_usec) * 1000);
 }
 
+/*
+ * A virtual machine's host may pause the CPU for some milliseconds in mid-switch. The scheduler
+ * dates that switch before the pause, and perf after it. This runs long enough to dwarf that.
+ */
 static void *works_and_naps(void *unused __attribute__((unused)))
 {
 	printf("%d\n", gettid());
-	for (int i = 0; i < 40; i++) {
+	for (int i = 0; i < 160; i++) {
 		FOR_MS(6) spin(10000);
 		usleep(5000);
 	}

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 from collections import Counter, defaultdict
-from itertools import pairwise
 from pathlib import Path
 from statistics import median_low
 
@@ -16,8 +15,9 @@ from support.scripted import MS, Script
 from support.service import proc_text
 
 RESTORED, WAKER_UNKNOWN, RUNNING, RUNNABLE, BLOCKED = 1, 3, 1, 2, 3
-SWITCH = re.compile(r"(\d+) +(\d+)\.(\d{9}): PERF_RECORD_SWITCH (IN|OUT)( preempt)?")
-LONGEST_SWITCH_NS = 100_000  # In a longer gap, something else has had the CPU.
+MARK = re.compile(r"(\d+) +(\d+)\.(\d{9}): (?:PERF_RECORD_SWITCH (IN|OUT))?")
+# A sample just before each switch from one of the workload's threads straight to another.
+DIRECT_SWITCHES = "-e", "sched:sched_switch", "--filter", 'next_comm == "turns"'
 
 
 def skipping_hooks(one_in):
@@ -36,15 +36,15 @@ def times_by_perf(data):
     script = run("perf", "script", "-i", data, "--show-switch-events", "--ns", "-F", "tid,time")
     marks = [
         (int(tid), way, int(seconds + fraction))
-        for tid, seconds, fraction, way, _ in SWITCH.findall(script.stdout)
+        for tid, seconds, fraction, way in MARK.findall(script.stdout)
     ]
     switch_ns = median_low(
         end - start
-        for (leaver, left, start), (comer, came, end) in pairwise(marks)
-        if (left, came) == ("OUT", "IN") and leaver != comer and end - start < LONGEST_SWITCH_NS
+        for (_, first, _), (_, left, start), (_, came, end) in zip(marks, marks[1:], marks[2:])
+        if (first, left, came) == ("", "OUT", "IN")
     )
     times, last = defaultdict(Counter), {}
-    for tid, way, time in marks:
+    for tid, way, time in (mark for mark in marks if mark[1]):
         time -= switch_ns if way == "IN" else 0
         if tid in last:
             times[tid][last[tid][0]] += time - last[tid][1]
@@ -72,8 +72,10 @@ def assert_no_step_is_missing(events):
 def test_switches_and_times_agree_with_the_kernel_and_perf(trace, tmp_path, drop):
     need("perf")
     data = tmp_path / "perf.data"
-    perf = "perf", "record", "-q", "-N", "-B", "--no-bpf-event", "-e", "dummy", "--switch-events"
-    command = *perf, "-k", "monotonic", "-o", data, workload("turns"), "crowded"
+    perf = "perf", "record", "-q", "-N", "-B", "--no-bpf-event", *DIRECT_SWITCHES, "--switch-events"
+    # A switch from an outsider takes longer than those that can be timed, so let there be few.
+    favoured = "nice", "-n", -20, workload("turns"), "crowded"
+    command = *perf, "-k", "monotonic", "-o", data, *favoured
     env = skipping_hooks(drop)
     tids = list(map(int, record(trace, "-e", "sched", "--", *command, env=env).stdout.split()))
     events = dump(trace, "--kind", "switch_in,switch_out,wakeup")
