@@ -101,8 +101,9 @@ void losses_describe(struct losses *losses, json_t *sentences)
 	for (uint32_t i = 0; i < losses->causes.count; i++) {
 		const uint32_t *key = (const void *)intern_get(&losses->cause_ids, i + 1).data;
 		uint64_t count = losses->causes.items[i].count;
-		buf_printf(&text, "lost %s events (%s), so figures may be too low: %s",
-			   human_count(count).text, reader_string(losses->reader, key[0]),
+		buf_printf(&text, "lost %s event%s (%s), so figures may be too low: %s",
+			   human_count(count).text, plural(count, "s"),
+			   reader_string(losses->reader, key[0]),
 			   reader_string(losses->reader, key[1]));
 		sentence_finish(sentences, &text);
 		unexplained -= MIN(count, unexplained);
@@ -110,10 +111,10 @@ void losses_describe(struct losses *losses, json_t *sentences)
 	if (unexplained) {
 		buf_printf(
 			&text,
-			"lost %s events in parts of the trace that were not read, or around "
+			"lost %s event%s in parts of the trace that were not read, or around "
 			"the point where --max-size ended it; 'tracectl dump --kind lost' may say "
 			"why, and a larger --buffer may help",
-			human_count(unexplained).text);
+			human_count(unexplained).text, plural(unexplained, "s"));
 		sentence_finish(sentences, &text);
 	}
 	thinned_describe(sentences, losses->thinned_syscalls.count, "syscalls",

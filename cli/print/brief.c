@@ -123,9 +123,9 @@ static void step_put(struct buf *out, const struct tracer_reader *reader, const 
 	const struct frame *frame = step->code.frame;
 	const struct frame_name *name = &frame->names[step->code.name_index];
 	code_put(out, reader, step->code);
-	if (step->need == NEED_PLACE && name->file)
+	if (step->need == NEED_PLACE && name->line)
 		buf_printf(out, ":%u", name->line);
-	else if (step->need == NEED_PLACE)
+	else if (step->need == NEED_PLACE && !name->file)
 		buf_printf(out, "+%#llx",
 			   (unsigned long long)((frame->address ?: frame->offset) -
 						frame->function_address));

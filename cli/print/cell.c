@@ -83,9 +83,11 @@ static void code_put_line(struct buf *out, const struct tracer_reader *reader, s
 		code_put(&text, reader, code);
 	if (repeats > 1)
 		buf_printf(&text, " (%zu times)", repeats);
-	if (name->file)
-		buf_printf(&text, "  %s:%u", basename(reader_string(reader, name->file)),
-			   name->line);
+	const char *file = basename(reader_string(reader, name->file));
+	if (name->file && name->line)
+		buf_printf(&text, "  %s:%u", file, name->line);
+	else if (name->file)
+		buf_printf(&text, "  %s", file);
 	else if (*object && code_is_named(code))
 		buf_printf(&text, "  %s", object);
 	else if (*object && !frame->function_address)

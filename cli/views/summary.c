@@ -137,11 +137,6 @@ static const struct summary_part *part_find(const struct summary *summary, const
 	return NULL;
 }
 
-static const char *plural(uint64_t count, const char *ending)
-{
-	return count == 1 ? "" : ending;
-}
-
 static void story_open(struct summary *summary, const char *subject)
 {
 	const struct totals *totals = &summary->totals;

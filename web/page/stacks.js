@@ -17,8 +17,8 @@ class Stacks {
     }
     this.lines = [{ fn: 0, place: "" }];
     for (let i = 0; i < lines.length; i += 3) {
-      const file = texts[lines[i + 1]];
-      this.lines.push({ fn: lines[i], place: file && `${file}:${lines[i + 2]}` });
+      const [file, line] = [texts[lines[i + 1]], lines[i + 2]];
+      this.lines.push({ fn: lines[i], place: file && line ? `${file}:${line}` : file });
     }
     this.functions.push({ name: "[no stack]", object: "", runtime: "" });
     this.lines.push({ fn: this.functions.length - 1, place: "" });

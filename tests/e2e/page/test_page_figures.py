@@ -141,7 +141,7 @@ def test_lines_and_runtimes(browser, busy):
     browser.value(f"document.querySelectorAll('#profile-table a')[{index}].click()")
     assert "python" in text(browser, "#flame-keys")
     assert sorted((row[4], row[1], row[3]) for row in table(browser, "#profile-table")) == sorted(
-        (f"{row['file']}:{row['line']}", row["self"], row["cumul"])
+        (f"{row['file']}:{row['line']}" if row["line"] else row["file"], row["self"], row["cumul"])
         for row in rows
         if row["runtime"] == "python"
     )

@@ -213,6 +213,11 @@ def test_a_wait_and_its_waker(played):
     assert_as_told(frames_of(played.trace, "wakeup"), waker, at_least=3)
 
 
+def test_a_native_method_has_a_file_and_no_line(played):
+    text = tracectl("dump", "-i", played.trace, "--kind", "wait").stdout
+    assert re.search(r"Unsafe\.park  Unsafe\.java$", text, re.M) and ".java:0" not in text
+
+
 def test_sleeping_threads_are_as_jstack_has_them(played):
     waits = {e["tid"]: e["stack"] for e in dump(played.trace, "--frames", "--kind", "wait")}
     compared = set()
