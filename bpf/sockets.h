@@ -43,9 +43,9 @@ struct sock {
 
 struct tcp_sock {
 	__u32 copied_seq, write_seq, total_retrans, data_segs_out;
-	/* In microseconds: now, and when the first in flight or the last to be answered was sent.
-	 */
-	__u64 tcp_mstamp, first_tx_mstamp;
+	/* In microseconds. */
+	__u64 tcp_mstamp;      /* Now. */
+	__u64 first_tx_mstamp; /* When the first in flight, or the last answered, was sent. */
 };
 
 struct socket {

@@ -10,6 +10,7 @@
 #include "symbols/finder.h"
 #include "sys/counters.h"
 #include "sys/tracefs.h"
+#include "text/units.h"
 
 #define PT_DEVICE "/sys/bus/event_source/devices/intel_pt"
 
@@ -86,7 +87,7 @@ static struct tracer_error *list_file_probes(struct listing *listing, int fd, co
 			continue;
 		char about[NAME_MAX + 32];
 		snprintf(about, sizeof(about), "%u argument%s, in %.255s", site->argument_count,
-			 site->argument_count == 1 ? "" : "s", basename(path));
+			 plural(site->argument_count, "s"), basename(path));
 		list(listing, site->name, "usdt", true, about);
 	}
 	return NULL;

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "insn/table.h"
+#include "text/units.h"
 
 struct engine {
 	const struct insn_engine *ops;
@@ -253,7 +254,7 @@ const char *insn_stream_warning(struct insn_stream *stream)
 	vec_for_each(&stream->troubles, trouble)
 		buf_printf(&stream->warning, "%s%s (%" PRIu64 " time%s)",
 			   trouble == stream->troubles.items ? "instructions are missing: " : "; ",
-			   trouble->why, trouble->times, trouble->times == 1 ? "" : "s");
+			   trouble->why, trouble->times, plural(trouble->times, "s"));
 	if (stream->warning.failed)
 		return "instructions are missing";
 	return stream->warning.size ? (const char *)stream->warning.data : NULL;

@@ -45,7 +45,9 @@ function durationRows(series, counts, untimedFlag) {
     }
     group.count += series.count[row];
     group.errors += (series.word(row, 1) & 1) * series.count[row];
-    group.hasSums ||= series === trace.syscalls && Boolean(series.word(row, THINNED_WORD));
+    if (series === trace.syscalls && series.word(row, THINNED_WORD)) {
+      group.hasSums = true;
+    }
     if (!(series.word(row, 1) & untimedFlag)) {
       group.total += series.total[row];
       group.max = Math.max(group.max, series.max[row]);

@@ -34,7 +34,7 @@ void unfollowed_tell(const uint64_t counts[UNFOLLOWED_REASON_COUNT], struct rows
 		rows_fact(rows, reasons[i].key, NULL, CELL_COUNT, cell_number(counts[i]));
 		if (counts[i])
 			rows_note(rows, "%s %s%s %s.", human_count(counts[i]).text, reasons[i].noun,
-				  counts[i] == 1 ? "" : "s", reasons[i].sentence);
+				  plural(counts[i], "s"), reasons[i].sentence);
 	}
 }
 

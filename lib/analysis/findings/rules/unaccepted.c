@@ -26,7 +26,7 @@ static struct tracer_error *unaccepted_finish(struct diagnosis *diagnosis, void 
 				"%s had %s connection%s waiting to be accepted at the end, for up "
 				"to %s",
 				reader_string(diagnosis->reader, socket->name),
-				human_count(socket->count).text, socket->count == 1 ? "" : "s",
+				human_count(socket->count).text, plural(socket->count, "s"),
 				human_duration(socket->duration_ns).text));
 	}
 	return NULL;
