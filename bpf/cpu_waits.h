@@ -28,12 +28,6 @@ static __always_inline void cpu_wait_begin(struct target *target, struct task_st
 	throttles_note(target, (__u64)BPF_CORE_READ(grouped, sched_task_group));
 }
 
-/* Whether a hook has seen the thread come or go. */
-static __always_inline bool turn_is_known(const struct turn *turn)
-{
-	return turn->place >= PLACE_ON_CPU;
-}
-
 /* For how long a thread that is known to be runnable has been so. */
 static __always_inline __s64 cpu_wait_length(const struct turn *turn, __u64 now)
 {
@@ -44,7 +38,7 @@ static __always_inline void cpu_wait_end(struct target *target, struct task_stru
 					 __u64 time)
 {
 	__s64 length = cpu_wait_length(&target->turn, time);
-	if (length >= CPU_WAIT_LEAST_NS && turn_is_known(&target->turn))
+	if (length >= CPU_WAIT_LEAST_NS && target->turn.place != PLACE_UNKNOWN)
 		cpu_wait_explain(target, address_of(task), time, length);
 	target->throttles_noted = false;
 }

@@ -101,6 +101,12 @@ static __always_inline void switch_in(void *ctx, struct target *target, struct t
 	arrival_emit(target, time, flags, asleep ? &missed : NULL);
 }
 
+/* Whether a hook has seen the thread come or go. */
+static __always_inline bool turn_is_known(const struct turn *turn)
+{
+	return turn->place >= PLACE_ON_CPU;
+}
+
 static __always_inline bool turn_is_off_cpu(const struct turn *turn)
 {
 	return turn->place >= PLACE_RUNNABLE;

@@ -19,6 +19,7 @@ from support.harness import (
     tell,
     tracectl,
     wait_until,
+    wait_until_asleep,
 )
 from support.load_checks import lost
 from support.outside import (
@@ -35,6 +36,7 @@ from support.outside import (
 from support.service import cgroup_of_our_own, proc_text
 
 pytestmark = needs_root
+CPU_WAIT_LEAST_NS = 500_000
 NAMES = {"flock": "flock", "posix": "POSIX lock", "ofd": "OFD lock"}
 
 
@@ -77,6 +79,25 @@ def test_waits_for_a_cpu_add_up_to_the_kernels_and_name_the_rival(trace):
     assert rows[0]["limit"].startswith(f"CPU {cpu} of ")
     halves = reasons(trace, "cpu", "--to", "300ms") + reasons(trace, "cpu", "--from", "300ms")
     assert sum(row["total_ns"] for row in halves) == sum(row["total_ns"] for row in rows)
+
+
+def test_the_first_wait_for_a_cpu_of_a_thread_that_slept_at_the_attach(trace):
+    """With the batch policy, the later of the two does not preempt the earlier."""
+    with python(SPINNER) as one, python(SPINNER) as other:
+        for process in one, other:
+            pin(process.pid, last_cpu())
+            os.sched_setscheduler(process.pid, os.SCHED_BATCH, os.sched_param(0))
+        wait_until_asleep(one.pid, other.pid)
+        with recording(trace, "-p", f"{one.pid},{other.pid}"):
+            print("go", file=one.stdin, flush=True)
+            tell(other)
+    for process in one, other:
+        events = dump(trace, "--kind", "wakeup,cpu_wait,switch_in", "--tid", process.pid)
+        woken, following = events[:2]
+        if following["time_ns"] - woken["time_ns"] >= CPU_WAIT_LEAST_NS:
+            assert following.get("duration_ns") == following["time_ns"] - woken["time_ns"]
+            return
+    pytest.skip("both got the CPU at once")
 
 
 @pytest.mark.parametrize("kind", NAMES)
