@@ -8,7 +8,7 @@ from support.harness import dump, record, recording, run, running, tell, workloa
 both_engines = pytest.mark.parametrize("engine", ["valgrind", "ptrace"])
 
 SUBJECT = workload("insn_subject")
-ARENA = 0x20000000
+ARENA = 0x60000000
 NOISE_ROUNDS = 4000000
 COUNTED = 4 * 1000 + 1
 

@@ -17,7 +17,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#define ARENA ((char *)0x20000000)
+/* Above the first gigabyte, anywhere in which a static program's heap may begin. */
+#define ARENA ((char *)0x60000000)
 #define ARENA_SIZE (1 << 20)
 #define PAGE 4096L
 #define OPAQUE __attribute__((weak)) /* The compiler neither inlines it nor looks inside. */
