@@ -45,6 +45,10 @@ int BPF_PROG(on_rename, struct task_struct *task, const char *name)
 		target = target_renumbered(task);
 	if (!target || target->status == TARGET_GONE)
 		return 0;
+	/* What it has done so far belongs under its old name. */
+	if (target->status == TARGET_LIVE && task == bpf_get_current_task_btf() &&
+	    !recording_stopped)
+		own_sums_flush(target, bpf_ktime_get_ns());
 	/* The new credentials come just after this, and are first seen in on_exec. */
 	if (in_exec)
 		target->concealed = true;

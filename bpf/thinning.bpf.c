@@ -256,6 +256,13 @@ int flush_sums(struct bpf_iter__task *ctx)
 	return 0;
 }
 
+__noinline int own_sums_flush(struct target *target, __u64 now)
+{
+	if (target && process_ring_has_room())
+		sums_flush(target, bpf_get_current_task_btf(), now);
+	return 0;
+}
+
 __noinline int sums_close(struct target *target, __u64 now)
 {
 	if (!target)

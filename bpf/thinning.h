@@ -39,7 +39,9 @@ int turn_thin(struct target *target, __u64 time, __u64 state);
 
 /* Writes the thread's sums, and has its switches recorded one by one again. */
 int thinned_switches_flush(struct target *target, __u64 now);
-/* Writes all sums of the current thread, which is exiting, for the last time. */
+/* Writes all sums of the current thread, if there is room. */
+int own_sums_flush(struct target *target, __u64 now);
+/* Writes them for the last time, as it exits. */
 int sums_close(struct target *target, __u64 now);
 
 static __always_inline bool switches_are_thinned(const struct target *target)

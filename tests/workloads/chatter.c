@@ -3,6 +3,7 @@
  *   chat N  takes N turns with a new thread. In each, both make a writev() of three bytes, and this
  *           one an fchdir() that fails. Answers with that thread's switches, as the kernel counts.
  *   poll N  makes N calls of ppoll() that return at once.
+ *   name N  makes N calls of getppid() while it is named "first", then N of getuid() as "second".
  */
 #include <poll.h>
 #include <pthread.h>
@@ -10,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -66,6 +68,17 @@ static long poll_often(void)
 	return turns;
 }
 
+static long call_under_two_names(void)
+{
+	prctl(PR_SET_NAME, "first");
+	for (long i = 0; i < turns; i++)
+		getppid();
+	prctl(PR_SET_NAME, "second");
+	for (long i = 0; i < turns; i++)
+		getuid();
+	return turns;
+}
+
 int main(void)
 {
 	cpu_set_t here;
@@ -77,6 +90,8 @@ int main(void)
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	puts("ready");
 	for (char word[16]; scanf("%15s %ld", word, &turns) == 2;)
-		printf("%ld\n", strcmp(word, "chat") ? poll_often() : chat());
+		printf("%ld\n", !strcmp(word, "chat")	? chat()
+				: !strcmp(word, "poll") ? poll_often()
+							: call_under_two_names());
 	return 0;
 }

@@ -65,6 +65,14 @@ def test_totals_of_syscalls(trace):
     assert "were thinned" in tracectl("report", "-i", trace).stderr
 
 
+def test_calls_count_under_the_name_that_their_thread_had(trace):
+    with overloaded(trace) as (_, take_turns):
+        take_turns("name")
+    for comm, own, other in ("first", "getppid", "getuid"), ("second", "getuid", "getppid"):
+        rows = rows_by("name", trace, "syscalls", "--comm", comm)
+        assert rows[own]["calls"] == TURNS and other not in rows
+
+
 def test_totals_of_switches(trace):
     """The partner lives inside the trace, and tells the kernel's count just before it exits."""
     with overloaded(trace) as (target, take_turns):
