@@ -35,7 +35,7 @@ static struct tracer_error *export_with(const json_t *options)
 		return tracer_error_create(-EINVAL, "%s is not for a terminal; name a file with -o",
 					   exporter->name);
 
-	scoped_input input = { 0 };
+	scoped_input input = { .is_exported = true };
 	scoped_outfile(out);
 	TRY(input_open(&input, options, NULL, INPUT_REWINDS));
 	TRY(outfile_open(&out, path));

@@ -265,6 +265,7 @@ struct tracer_error *input_open(struct input *input, const json_t *options, cons
 		reader_show_internal_frames(input->reader);
 	TRY(input_find_names(input));
 	TRY(input_filter(input));
+	losses_narrow(input->losses, option_given(options, "from") || option_given(options, "to"));
 	const char *request = option_string(options, "request", NULL);
 	return request ? requests_narrow_reader(input->reader, request) : NULL;
 }
@@ -302,7 +303,7 @@ json_t *input_warnings(struct input *input)
 	const char *damage = tracer_reader_warning(input->reader);
 	if (damage)
 		json_array_append_new(warnings, json_string_nocheck(damage));
-	losses_describe(input->losses, warnings);
+	losses_describe(input->losses, input->is_exported, warnings);
 	return warnings;
 }
 

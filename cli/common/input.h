@@ -13,6 +13,7 @@ struct input {
 	const json_t *options;	      /* Borrowed. */
 	const char *name;	      /* For messages. */
 	bool flushes_stdout;	      /* Before each wait for more of a pipe. */
+	bool is_exported;	      /* Warnings then speak of events, not of totals. */
 	/* Private. */
 	struct losses *losses;
 	struct inspector *inspector;

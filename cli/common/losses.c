@@ -17,6 +17,8 @@ struct losses {
 	VEC(struct cause) causes;
 	struct intern notes;
 	struct cause thinned_syscalls, thinned_switches;
+	bool is_window;
+	uint64_t from_ns;
 };
 
 static void cause_add(struct cause *cause, uint64_t count)
@@ -34,9 +36,10 @@ static void losses_notice(void *arg, const struct tracer_event *event)
 			intern_add(&losses->notes, text.data, text.size);
 		return;
 	}
-	if (event->kind == EVENT_thinned_syscalls)
+	/* Sums follow what they stand for. */
+	if (event->kind == EVENT_thinned_syscalls && event->time >= losses->from_ns)
 		cause_add(&losses->thinned_syscalls, event->thinned_syscalls.calls);
-	if (event->kind == EVENT_thinned_switches)
+	if (event->kind == EVENT_thinned_switches && event->time >= losses->from_ns)
 		cause_add(&losses->thinned_switches, event->thinned_switches.switches);
 	if (event->kind != EVENT_lost)
 		return;
@@ -75,26 +78,39 @@ void losses_new_pass(struct losses *losses)
 	losses->thinned_syscalls.in_this_pass = losses->thinned_switches.in_this_pass = 0;
 }
 
+void losses_narrow(struct losses *losses, bool is_window)
+{
+	losses->is_window = is_window;
+	losses->from_ns = reader_from_ns(losses->reader);
+	losses->thinned_syscalls = losses->thinned_switches = (struct cause){ 0 };
+}
+
 static void sentence_finish(json_t *sentences, struct buf *text)
 {
 	json_array_append_new(sentences, json_string_nocheck(text_string(text)));
 	text->size = 0;
 }
 
-static void thinned_describe(json_t *sentences, uint64_t count, const char *what,
-			     const char *effect)
+static void thinned_describe(const struct losses *losses, bool for_export, json_t *sentences,
+			     uint64_t count, const char *what, const char *lack)
 {
 	scoped(buf_deinit) struct buf text = { 0 };
 	if (!count)
 		return;
-	buf_printf(&text,
-		   "%s %s came too fast to be written one by one, and were thinned: %s; to keep "
-		   "each one, record less with -e, or raise --buffer",
-		   human_count(count).text, what, effect);
+	buf_printf(&text, "%s %s came too fast to be written one by one, and were thinned: ",
+		   human_count(count).text, what);
+	if (for_export)
+		text_put(&text, "the export has no events for them");
+	else if (!reader_selects_cpu(losses->reader, TRACER_NO_CPU))
+		text_put(&text, "their CPUs are not known, so these figures leave them out");
+	else
+		buf_printf(&text, "totals include them, %sbut %s",
+			   losses->is_window ? "placed to within 0.2 s, " : "", lack);
+	text_put(&text, "; to keep each one, record less with -e, or raise --buffer");
 	sentence_finish(sentences, &text);
 }
 
-void losses_describe(struct losses *losses, json_t *sentences)
+void losses_describe(struct losses *losses, bool for_export, json_t *sentences)
 {
 	scoped(buf_deinit) struct buf text = { 0 };
 	uint64_t unexplained = tracer_reader_lost(losses->reader);
@@ -117,12 +133,10 @@ void losses_describe(struct losses *losses, json_t *sentences)
 			human_count(unexplained).text, plural(unexplained, "s"));
 		sentence_finish(sentences, &text);
 	}
-	thinned_describe(sentences, losses->thinned_syscalls.count, "syscalls",
-			 "totals include them, but they have no files, stacks or stalls");
-	thinned_describe(
-		sentences, losses->thinned_switches.count, "switches",
-		"each thread's totals include them, but their waits are missing, and count "
-		"as running in a request");
+	thinned_describe(losses, for_export, sentences, losses->thinned_syscalls.count, "syscalls",
+			 "they have no files, stacks or stalls");
+	thinned_describe(losses, for_export, sentences, losses->thinned_switches.count, "switches",
+			 "their waits are missing, and count as running in a request");
 	for (uint32_t id = 1; id <= MIN(intern_count(&losses->notes), NOTES_SHOWN + 1); id++) {
 		if (id <= NOTES_SHOWN)
 			text_put_utf8(&text, intern_get(&losses->notes, id));

@@ -11,5 +11,7 @@ struct losses *losses_create(struct tracer_reader *reader);
 void losses_destroy(struct losses *losses); /* Accepts NULL. */
 /* Call it when the reader has gone back, so that nothing counts twice. */
 void losses_new_pass(struct losses *losses);
+/* Call it once the reader has its filter: what was thinned before the window no longer counts. */
+void losses_narrow(struct losses *losses, bool is_window);
 /* Appends a string for each cause of loss and for each note. */
-void losses_describe(struct losses *losses, json_t *sentences);
+void losses_describe(struct losses *losses, bool for_export, json_t *sentences);

@@ -18,7 +18,7 @@ static uint8_t field_typed(const struct kind_info *kind, enum field_type type)
 
 void digester_init(struct digester *digester)
 {
-	static const char *const values[] = { "ret",	"size",	  "period", "count",
+	static const char *const values[] = { "ret",	"size",	  "period", "count", "calls",
 					      "status", "signal", "state",  "major" };
 	*digester = (struct digester){ 0 };
 	for (size_t id = 0; id < EVENT_KIND_LIMIT; id++) {
@@ -47,6 +47,9 @@ void digest_event(const struct digester *digester, const struct tracer_reader *r
 	if (event->kind == EVENT_syscall)
 		digest->name = bytes_of_string(
 			syscall_name((uint32_t)event->syscall.nr, digest->name_buffer));
+	else if (event->kind == EVENT_thinned_syscalls)
+		digest->name = bytes_of_string(
+			syscall_name((uint32_t)event->thinned_syscalls.nr, digest->name_buffer));
 	else if (name && event_kinds[event->kind].fields[name - 1].type == FIELD_STRING)
 		digest->name =
 			bytes_of_string(reader_string(reader, (uint32_t)field_at(event, name)));

@@ -1,6 +1,6 @@
 // The range and threads that are selected, and the command that gives the same figures.
 /* global report, trace, state, element, classed, clamp, formatDuration, formatSeconds,
-   formatSpan */
+   formatSpan, THINNED_WORD */
 /* exported parseSpan, spanText, viewAround, selectedThreads, threadChoice, coveredSpan,
    sourceNote, wholeTraceNote, commandFor */
 "use strict";
@@ -81,6 +81,12 @@ function commandFor(view, span) {
   return element("code", `tracectl report ${view}${Object.values(filters).join("")}`);
 }
 
+/** @param {Series} series */
+function hasThinned(series) {
+  const mayHave = series === trace.states || series === trace.syscalls;
+  return mayHave && series.key.some((key) => series.keyWord(key, THINNED_WORD));
+}
+
 /**
  * Says which command gives the figures that come from a series, and what the page lacks.
  * @param {string} view
@@ -89,11 +95,16 @@ function commandFor(view, span) {
 function sourceNote(view, series) {
   const span = coveredSpan(series);
   const note = classed("p", "note source", commandFor(view, span));
+  const isRough = Boolean(state.range) && hasThinned(series);
   if (series.step > 1) {
     note.append(
       " There are too many events to keep each, so they are summed in steps of " +
-        `${formatDuration(series.step)}. These figures are exact for ${formatSpan(span)}.`
+        `${formatDuration(series.step)}. These figures are ${isRough ? "" : "exact "}` +
+        `for ${formatSpan(span)}.`
     );
+  }
+  if (isRough) {
+    note.append(" Events that were thinned are placed to within 0.2 s.");
   }
   return note;
 }

@@ -97,14 +97,16 @@ struct tracer_error *syscall_totals(struct tracer_reader *reader, enum syscall_c
 	uint64_t calls = 0, unfinished = 0;
 	for (uint32_t i = 0; i < all.totals.count; i++) {
 		struct syscall_total *total = &all.totals.items[i];
+		bool any_kept = total->durations.count;
 		if (!sketch_add_summary(&total->durations, total->thinned, SHORT_SYSCALL_NS))
 			return tracer_error_nomem();
 		const struct sketch *durations = &total->durations;
 		rows_add(rows, cell_text((const char *)intern_get(&all.names, i + 1).data),
 			 cell_number(durations->count), cell_number(total->errors),
-			 cell_number(durations->sum), cell_number(sketch_percentile(durations, 50)),
-			 cell_number(sketch_percentile(durations, 99)), cell_number(durations->max),
-			 cell_number(total->unfinished));
+			 cell_number(durations->sum),
+			 cell_number_if(any_kept, sketch_percentile(durations, 50)),
+			 cell_number_if(any_kept, sketch_percentile(durations, 99)),
+			 cell_number(durations->max), cell_number(total->unfinished));
 		calls += durations->count;
 		unfinished += total->unfinished;
 	}

@@ -93,7 +93,9 @@ static struct tracer_error *sleeper_explain(struct wait_walk *walk, struct sleep
 					    const struct event_wait *place)
 {
 	vec_for_each(&sleeper->unexplained, span) {
-		if (place)
+		/* In another call than the wait's, it is a later wait's, and this one's was lost.
+		 */
+		if (place && (!span->syscall || !place->syscall || span->syscall == place->syscall))
 			span_place(walk, span, place);
 		TRY(span_pass(walk, span));
 	}
@@ -237,6 +239,9 @@ struct tracer_error *sleeper_event(void *arg, void *state, const struct tracer_e
 		sleeper->refused = event->file_lock;
 		return NULL;
 	}
+	/* It has gone on to other waits. */
+	if (event->kind == EVENT_thinned_switches && event->thinned_switches.switches)
+		TRY(sleeper_explain(walk, sleeper, NULL));
 	bool blocked = task->state == TASK_BLOCKED;
 	if (sleeper->blocked && (!blocked || event->kind == EVENT_switch_out))
 		TRY(sleeper_wake(walk, sleeper, event));

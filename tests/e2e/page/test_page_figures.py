@@ -206,7 +206,7 @@ def test_sums_stay_exact_when_events_share_rows(browser, tmp_path):
     assert "syscalls in steps of" in text(browser, "#timeline-note")
     for state, _ in selections(tmp_path / "t.trc", 3, 4):
         visit(browser, range=state.get("range", ""), tab="syscalls")
-        assert "These figures are exact for" in text(browser, "#plain-panel .source")
+        assert re.search("These figures are (exact )?for", text(browser, "#plain-panel .source"))
         assert sorted((*row[:3], *row[5:]) for row in table(browser, "#plain-panel")) == sorted(
             (row["calls"], row["errors"], row["total_ns"], row["max_ns"], row["name"])
             for row in run_shown(browser, "#plain-panel code")["rows"]
@@ -235,6 +235,8 @@ def test_totals_include_what_was_thinned(browser, trace, kept):
     for span, calls in [(f"{150 * MS},{300 * MS}", []), (f"{300 * MS},{500 * MS}", [5000, 1])]:
         visit(browser, range=span, tab="syscalls")
         assert [row[0] for row in table(browser, "#plain-panel")] == calls
+        note = text(browser, "#plain-panel .source")
+        assert "placed to within 0.2 s" in note and "exact" not in note
         visit(browser, range=span, tab="threads")
         [row] = run_shown(browser, "#plain-panel code")["rows"]
         assert table(browser, "#plain-panel")[0][2:5] == [row[key] for key in times]

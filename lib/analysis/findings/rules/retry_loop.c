@@ -250,6 +250,7 @@ static struct tracer_error *retry_wait(struct diagnosis *diagnosis, void *state,
 static struct tracer_error *retry_finish(struct diagnosis *diagnosis, void *state)
 {
 	struct retries *retries = state;
+	bool is_thinned = diagnosis->kinds & KIND_BIT(EVENT_thinned_syscalls);
 	costs_for_each(&retries->costs, cost) {
 		struct finding finding = finding_of_cost("retry_loop", "dump --failed", cost);
 		finding.explains = "cpu sleep";
@@ -259,8 +260,9 @@ static struct tracer_error *retry_finish(struct diagnosis *diagnosis, void *stat
 				diagnosis, "dump --kind tcp_retry --pid %u", cost->pid);
 		else if (cost->user[FROM_TCP])
 			finding.evidence = "dump --kind tcp_retry";
-		TRY(finding_add(diagnosis, &finding, "%s %s times, which cost %s %s%s%s",
+		TRY(finding_add(diagnosis, &finding, "%s %s%s times, which cost %s %s%s%s",
 				(const char *)intern_get(&retries->texts, (uint32_t)cost->key).data,
+				is_thinned && !cost->user[FROM_TCP] ? "at least " : "",
 				human_count(cost->user[FAILURE_COUNT]).text,
 				cost_who(diagnosis, cost), human_duration(cost->total_ns).text,
 				cost->stacks.count ? ", mostly in " : "",
