@@ -167,7 +167,8 @@ def test_a_request_leads_to_its_stack_and_children(browser, busy):
     assert "GET /relay took" in shown and "relay  request_server.py" in shown
     assert [row[0] for row in table(browser, "#request")] == [slowest["children"][0]["duration_ns"]]
     follow(browser, "Its thread's waits")
-    assert sums(browser)["all"]["weight"] == slowest["blocked_ns"]
+    # The thread may still have slept while the request was queued.
+    assert 0 <= sums(browser)["all"]["weight"] - slowest["blocked_ns"] <= slowest["queued_ns"]
     # The other server can begin its nap while this one, having asked, still waits for a CPU.
     assert slowest["blocked_ns"] > 0 and slowest["children"][0]["duration_ns"] >= 300 * MS
     assert f"--tid {slowest['tid']}" in text(browser, "#profile-source")
