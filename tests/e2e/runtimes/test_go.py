@@ -243,7 +243,9 @@ def test_threads_that_sleep_throughout(subject):
     for goroutine in asleep:
         own = through(goroutine.frames[-1][0], waits)
         assert_as_told(own, goroutine)
-    stacks = [row["stack"] for row in report(subject.trace, "waits")["rows"] if row["stack"]]
+    # A wait outside a syscall may be for a page of the very stack, which the kernel is moving.
+    rows = report(subject.trace, "waits")["rows"]
+    stacks = [row["stack"] for row in rows if row["stack"] and row["syscall"]]
     assert not [stack for stack in stacks if "[truncated]" in stack]
 
 
