@@ -59,7 +59,7 @@ def test_gunicorn_with_flask(tmp_path, trace, threads):
     with shop(tmp_path, "--workers", 2, "--threads", threads) as server:
         with recording(trace, "-p", server.pid) as client:
             live = time.monotonic_ns()
-            for _ in range(100):
+            for _ in range(300):
                 server.fetch()
     assert "warning" not in client.messages
     stacks = frames_of(trace, "sample")

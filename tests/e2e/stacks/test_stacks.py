@@ -240,7 +240,7 @@ func leaf() { for i := 0; i < 100000; i++ { sink += i } }
 //go:noinline
 func descend(n int) { if n > 0 { descend(n - 1) } else { leaf() } }
 func main() {
-    for start, i := time.Now(), 0; i < 1000 || time.Since(start) < time.Second/10; i++ {
+    for start, i := time.Now(), 0; i < 3000 || time.Since(start) < time.Second/10; i++ {
         descend(2000)
     }
 }
