@@ -10,6 +10,7 @@ from statistics import median_low
 import pytest
 from support.harness import dump, need, needs_root, record, report, rows_by, run, running, workload
 from support.harness import recording, tell, tracectl, wait_until, wait_until_asleep
+from support.load_checks import lost
 from support.outside import last_cpu, pin
 from support.scripted import MS, Script
 from support.service import proc_text
@@ -95,7 +96,7 @@ def test_switches_and_times_agree_with_the_kernel_and_perf(trace, tmp_path, drop
         assert row["runnable_ns"] + row["blocked_ns"] == pytest.approx(off, rel=0.01)
 
     restored = sum(e["kind"] == "switch_in" and e["flags"] == RESTORED for e in events)
-    assert report(trace, "sched")["lost"] == restored
+    assert lost(trace, "switch") == restored
     assert not drop or restored > 20
     assert not drop or sum(e.get("waker") == WAKER_UNKNOWN for e in events) > 10
 
