@@ -1,6 +1,6 @@
 // The range and threads that are selected, and the command that gives the same figures.
 /* global report, trace, state, element, classed, clamp, formatDuration, formatSeconds,
-   formatSpan, THINNED_WORD */
+   formatSpan, isThinned */
 /* exported parseSpan, spanText, viewAround, selectedThreads, threadChoice, coveredSpan,
    sourceNote, wholeTraceNote, commandFor */
 "use strict";
@@ -81,12 +81,6 @@ function commandFor(view, span) {
   return element("code", `tracectl report ${view}${Object.values(filters).join("")}`);
 }
 
-/** @param {Series} series */
-function hasThinned(series) {
-  const mayHave = series === trace.states || series === trace.syscalls;
-  return mayHave && series.key.some((key) => series.keyWord(key, THINNED_WORD));
-}
-
 /**
  * Says which command gives the figures that come from a series, and what the page lacks.
  * @param {string} view
@@ -95,7 +89,7 @@ function hasThinned(series) {
 function sourceNote(view, series) {
   const span = coveredSpan(series);
   const note = classed("p", "note source", commandFor(view, span));
-  const isRough = Boolean(state.range) && hasThinned(series);
+  const isRough = Boolean(state.range) && series.key.some((_, row) => isThinned(series, row));
   if (series.step > 1) {
     note.append(
       " There are too many events to keep each, so they are summed in steps of " +

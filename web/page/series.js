@@ -1,11 +1,9 @@
 // Events of one kind, by thread and then by their end. See cli/page/series.h.
-/* exported Series, THINNED_WORD */
+/* exported Series */
 "use strict";
 
 const KEY_WORDS = 5;
 const SERIES_COLUMNS = 8;
-/** In the keys of states and syscalls: whether the row is of thinned events, and has only sums. */
-const THINNED_WORD = 2;
 
 class Series {
   /**

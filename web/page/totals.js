@@ -1,6 +1,6 @@
 // The tables of threads, syscalls and requests, added up for the selection.
 /* global trace, selectedThreads, coveredSpan, sourceNote, liveTable, countCell, durationCell,
-   clamp, element, THINNED_WORD */
+   clamp, element, isThinned */
 /* exported threadTotals, syscallTotals, requestTotals, unansweredTotals, REQUEST_IS */
 "use strict";
 
@@ -45,7 +45,7 @@ function durationRows(series, counts, untimedFlag) {
     }
     group.count += series.count[row];
     group.errors += (series.word(row, 1) & 1) * series.count[row];
-    if (series === trace.syscalls && series.word(row, THINNED_WORD)) {
+    if (isThinned(series, row)) {
       group.hasSums = true;
     }
     if (!(series.word(row, 1) & untimedFlag)) {

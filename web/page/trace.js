@@ -1,7 +1,10 @@
 // The data in the page. `trace` is there once loadTrace() has finished.
 /* global byId, unpackBytes, unpackNumbers, Series, Stacks */
-/* exported report, trace, loadTrace */
+/* exported report, trace, loadTrace, isThinned */
 "use strict";
+
+/** In the keys of states and syscalls: whether the row is of thinned events, and has only sums. */
+const THINNED_WORD = 2;
 
 /** @type {Report} */
 const report = {
@@ -38,4 +41,13 @@ let trace;
 
 async function loadTrace() {
   trace = await unpackTrace();
+}
+
+/**
+ * @param {Series} series
+ * @param {number} row
+ */
+function isThinned(series, row) {
+  const mayBe = series === trace.states || series === trace.syscalls;
+  return mayBe && Boolean(series.word(row, THINNED_WORD));
 }

@@ -1,6 +1,6 @@
 // One row of the timeline. From the top: states, stalls, syscalls, requests and calls.
 /* global report, trace, themeColour, drawLabel, clamp, formatCount, formatDuration,
-   formatSeconds, REQUEST_IS, WAIT_IS_IDLE, THINNED_WORD */
+   formatSeconds, REQUEST_IS, WAIT_IS_IDLE, isThinned */
 /* exported trackHeight, TrackPainter, eventAt, describeEvent, STATE_HEIGHT */
 "use strict";
 
@@ -98,7 +98,7 @@ function eventAt(track, y, near) {
  */
 function describeEvent(track, { from, to, series, row, text }) {
   const when = `${formatDuration(to - from)} from ${formatSeconds(from)} s`;
-  if ((series === trace.states || series === trace.syscalls) && series.word(row, THINNED_WORD)) {
+  if (series && isThinned(series, row)) {
     const times = series === trace.syscalls ? `${formatCount(series.count[row])} times, ` : "";
     const sum = `${times}${formatDuration(series.total[row])} in all`;
     return `${text}, thinned\n${sum}, before ${formatSeconds(to)} s`;

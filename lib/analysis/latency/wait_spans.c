@@ -93,8 +93,7 @@ static struct tracer_error *sleeper_explain(struct wait_walk *walk, struct sleep
 					    const struct event_wait *place)
 {
 	vec_for_each(&sleeper->unexplained, span) {
-		/* In another call than the wait's, it is a later wait's, and this one's was lost.
-		 */
+		/* A stack in another call is a later wait's: this one's was lost. */
 		if (place && (!span->syscall || !place->syscall || span->syscall == place->syscall))
 			span_place(walk, span, place);
 		TRY(span_pass(walk, span));

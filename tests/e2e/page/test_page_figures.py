@@ -205,9 +205,11 @@ def test_sums_stay_exact_when_events_share_rows(browser, tmp_path):
     browser.open(page_of(tmp_path / "t.trc"))
     assert (tmp_path / "t.html").stat().st_size < 2e6
     assert "syscalls in steps of" in text(browser, "#timeline-note")
+    thinned = dump(tmp_path / "t.trc", "--kind", "thinned_syscalls")
     for state, _ in selections(tmp_path / "t.trc", 3, 4):
         visit(browser, range=state.get("range", ""), tab="syscalls")
-        assert re.search("These figures are (exact )?for", text(browser, "#plain-panel .source"))
+        claim = "for" if thinned and "range" in state else "exact for"
+        assert f"These figures are {claim}" in text(browser, "#plain-panel .source")
         assert sorted((*row[:3], *row[5:]) for row in table(browser, "#plain-panel")) == sorted(
             (row["calls"], row["errors"], row["total_ns"], row["max_ns"], row["name"])
             for row in run_shown(browser, "#plain-panel code")["rows"]
